@@ -1,0 +1,5 @@
+"""Frequentist model averaging."""
+
+from ._errors import AkaikeError, AkaikeWarning
+
+__all__ = ["AkaikeError", "AkaikeWarning"]

@@ -1,0 +1,87 @@
+"""Checks on arguments, shared by every entry point."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import AkaikeError
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Integers = NDArray[np.int64]
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def floats(values: Any, name: str) -> Floats:
+    """An aligned, C-ordered float64 array, as the Rust core needs. Copies only if it must."""
+    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.carray:
+        return values
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {array.dtype}")
+        array = np.require(array, _FLOAT64, "CA")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise AkaikeError(f"{name} must be an array of real numbers: {error}") from None
+    mask = getattr(values, "mask", None) if isinstance(values, np.ndarray) else None
+    return array if mask is None else np.where(mask, np.nan, array)
+
+
+def first_index(bad: Bools) -> int | tuple[int, ...]:
+    """Where a mask is first true, as a user would index it."""
+    index = tuple(int(i) for i in np.unravel_index(np.argmax(bad), bad.shape))
+    return index[0] if len(index) == 1 else index
+
+
+def require(good: Any, values: Floats, name: str, rule: str) -> None:
+    """Refuse the first entry of `values` that is not `good`."""
+    if not np.all(good):
+        bad = ~np.asarray(good)
+        place = f" at index {first_index(bad)}" if bad.ndim else ""
+        raise AkaikeError(f"{name} must be {rule}, but is {values[bad].flat[0]}{place}")
+
+
+def choice(value: Any, options: Collection[str], name: str) -> str:
+    """One of `options`, whatever its case."""
+    if isinstance(value, str) and value.lower() in options:
+        return value.lower()
+    raise AkaikeError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+
+
+def whole(value: Any, name: str, low: int = 0, high: float = math.inf) -> int:
+    """An integer from `low` to `high`."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool) and low <= value <= high:
+        return int(value)
+    span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+    raise AkaikeError(f"{name} must be a whole number {span}, not {value!r}")
+
+
+def between(value: Any, name: str, low: float, high: float = math.inf) -> float:
+    """A number strictly between `low` and `high`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and low < float(value) < high:
+        return float(value)
+    span = f"above {low:g}" if high == math.inf else f"strictly between {low:g} and {high:g}"
+    raise AkaikeError(f"{name} must be a finite number {span}, not {value!r}")
+
+
+def generator(rng: Any) -> "np.random.Generator":
+    """A generator from anything that SPEC 7 allows."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise AkaikeError(f"rng must be None, a seed or a numpy Generator: {error}") from None
+
+
+def near_match(name: Any, known: Collection[str]) -> str:
+    """The end of a message about an unknown name."""
+    import difflib
+
+    if close := difflib.get_close_matches(str(name), list(known), n=1):
+        return f"did you mean {close[0]!r}?"
+    shown = ", ".join(map(repr, list(known)[:12]))
+    return f"the names are {shown}{', ...' if len(known) > 12 else ''}" if known else "there are none"

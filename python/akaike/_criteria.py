@@ -1,0 +1,47 @@
+"""Information criteria as users name them. The arithmetic is in the Rust core."""
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+from ._checks import between, choice
+from ._errors import AkaikeError
+
+_LABELS = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "hqic": "HQIC"}
+_OPTIMAL_LABELS = {"mallows": "Mallows", "jackknife": "jackknife"}
+
+
+class Criterion(NamedTuple):
+    """The Rust core reads this as a plain tuple."""
+
+    #: "aic", "aicc", "bic", "hqic", "penalty", "mallows" or "jackknife".
+    name: str
+    #: For each parameter, under "aic", "aicc" and "penalty".
+    penalty: float = 2.0
+    c_hat: float | None = None
+
+    @classmethod
+    def parse(cls, criterion: Any, c_hat: Any = None, *, optimal: bool = False) -> "Criterion":
+        """Check a user's options. `optimal` allows Mallows and jackknife weights."""
+        if c_hat is not None:
+            c_hat = between(c_hat, "c_hat", 0)
+        if isinstance(criterion, numbers.Real) and not isinstance(criterion, bool):
+            if not 0 <= float(criterion) < math.inf:
+                raise AkaikeError(f"a criterion's penalty must be finite and not negative, not {criterion}")
+            return cls("penalty", float(criterion), c_hat)
+        names = _LABELS | _OPTIMAL_LABELS if optimal else _LABELS
+        return cls(choice(criterion, names, "criterion (unless it is a penalty per parameter)"), 2.0, c_hat)
+
+    @property
+    def is_optimal(self) -> bool:
+        """Whether the weights minimise a quadratic, rather than follow from scores."""
+        return self.name in _OPTIMAL_LABELS
+
+    @property
+    def needs_n(self) -> bool:
+        return self.name in ("aicc", "bic", "hqic")
+
+    @property
+    def label(self) -> str:
+        label = (_LABELS | _OPTIMAL_LABELS).get(self.name, f"IC({self.penalty:g})")
+        return label if self.c_hat is None else f"Q{label}"

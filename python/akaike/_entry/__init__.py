@@ -1,0 +1,1 @@
+"""The calls that fit or compare models."""

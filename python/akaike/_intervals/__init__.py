@@ -1,0 +1,1 @@
+"""Confidence intervals, each written once against `Quantity`."""

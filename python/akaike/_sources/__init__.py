@@ -1,0 +1,1 @@
+"""Model sources: each yields fitted candidates to the same accumulators."""
