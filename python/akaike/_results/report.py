@@ -1,0 +1,133 @@
+"""Labelled facts, tables and notes, laid out for a terminal and for a notebook."""
+
+import html
+import math
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MIN_WIDTH = 72
+#: In a terminal, longer row names go on to further lines.
+_NAME_WIDTH = 40
+
+
+class Table(NamedTuple):
+    """Cells are text already. The first column names the rows."""
+
+    title: str
+    columns: Mapping[str, Sequence[str]]
+
+    def rows(self) -> list[tuple[str, ...]]:
+        return [tuple(self.columns), *zip(*self.columns.values(), strict=True)]
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A report. Print it in a terminal, or leave it as the last line of a notebook's cell."""
+
+    title: str
+    facts: Mapping[str, str]
+    tables: tuple[Table, ...]
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        tables = [(table.title, _text_rows(table)) for table in self.tables]
+        width = max([_MIN_WIDTH, *(len(rows[0]) for _, rows in tables)])
+        lines = [self.title, "=" * width]
+        indent = max(map(len, self.facts), default=0) + 3
+        for label, fact in self.facts.items():
+            lines += _wrap(fact, width, f"{label}:".ljust(indent), " " * indent)
+        for title, (header, *rows) in tables:
+            rule = "-" * len(header)
+            lines += ["", title, rule, header, rule, *rows, rule]
+        for note in self.notes:
+            lines += _wrap(note, width, "", "")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        facts = "".join(
+            f"<tr>{_cell('th', label, 'left')}{_cell('td', fact, 'left')}</tr>"
+            for label, fact in self.facts.items()
+        )
+        tables = "".join(map(_html_table, self.tables))
+        notes = "".join(f'<p style="max-width:48em;font-size:90%">{html.escape(n)}</p>' for n in self.notes)
+        # The classes stop MathJax from reading a name such as `a$b$` as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{_html_frame(self.title, facts)}{tables}{notes}</div>'
+
+
+def fixed(values: Iterable[float], decimals: int) -> list[str]:
+    """Numbers on one scale, with aligned points. NaN is left blank."""
+    return [
+        "" if math.isnan(value) else f"{value:z.{decimals}{'e' if abs(value) >= 1e10 else 'f'}}"
+        for value in values
+    ]
+
+
+def significant(values: Iterable[float], errors: Iterable[float]) -> list[str]:
+    """Numbers in units of their own, each to the third digit of its standard error or better."""
+    cells = []
+    for value, error in zip(values, errors, strict=True):
+        unit = error if 0 < error < math.inf else abs(value)
+        decimals = 2 - math.floor(math.log10(unit)) if 0 < unit < math.inf else 0
+        plain = -5 <= decimals <= 7
+        cells.append(
+            f"{value:z.{4 if 0 <= decimals <= 4 else max(decimals, 0)}f}" if plain else f"{value:.3e}"
+        )
+    return cells
+
+
+def model_table(title: str, frame: "pd.DataFrame", criterion_label: str) -> Table:
+    """Rows of `table()`, without the columns that nothing is known of."""
+    columns = {
+        "model": [str(name) for name in frame.index],
+        "k": ["" if math.isnan(k) else f"{k:g}" for k in frame["k"]],
+        "loglik": fixed(frame["loglik"], 2),
+        criterion_label: fixed(frame["score"], 2),
+        "delta": fixed(frame["delta"], 2),
+        "weight": fixed(frame["weight"], 3),
+        "cumulative": fixed(frame["cumulative_weight"], 3),
+    }
+    return Table(
+        title, {header: cells for header, cells in columns.items() if any(cells) or header == "model"}
+    )
+
+
+def _wrap(text: str, width: int, first: str, later: str) -> list[str]:
+    lines = textwrap.wrap(text, width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+    return lines or [first]
+
+
+def _text_rows(table: Table) -> list[str]:
+    rows = [(_wrap(name, _NAME_WIDTH, "", "  "), cells) for name, *cells in table.rows()]
+    name_width = max(len(line) for name, _ in rows for line in name)
+    widths = [max(map(len, column)) + 2 for column in zip(*(cells for _, cells in rows), strict=True)]
+    lines = []
+    for (name, *more), cells in rows:
+        lines += [(name.ljust(name_width) + "".join(map(str.rjust, cells, widths))).rstrip(), *more]
+    return lines
+
+
+def _cell(tag: str, text: str, align: str) -> str:
+    return f'<{tag} style="text-align:{align};padding:0.15em 0.6em">{html.escape(text)}</{tag}>'
+
+
+def _html_table(table: Table) -> str:
+    def row(tag: str, cells: tuple[str, ...]) -> str:
+        return f"<tr>{_cell(tag, cells[0], 'left')}{''.join(_cell(tag, c, 'right') for c in cells[1:])}</tr>"
+
+    header, *rows = table.rows()
+    head = f'<thead style="border-bottom:1px solid">{row("th", header)}</thead>'
+    return _html_frame(table.title, f"{head}<tbody>{''.join(row('td', cells) for cells in rows)}</tbody>")
+
+
+def _html_frame(title: str, content: str) -> str:
+    return (
+        '<table style="border-collapse:collapse;border-top:2px solid;border-bottom:2px solid;'
+        'margin:0 0 1em;font-variant-numeric:tabular-nums">'
+        '<caption style="caption-side:top;text-align:left;font-weight:bold;white-space:nowrap">'
+        f"{html.escape(title)}</caption>{content}</table>"
+    )

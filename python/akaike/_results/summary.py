@@ -1,0 +1,74 @@
+"""What the summary of an average says."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._checks import between
+from .._errors import AkaikeError
+from .report import Summary, Table, fixed, model_table, significant
+
+if TYPE_CHECKING:
+    from .average import Average
+
+
+def summarise(
+    fit: "Average",
+    alpha: float = 0.05,
+    *,
+    method: str | None = None,
+    top: int | None = 5,
+    **interval_options: Any,
+) -> Summary:
+    source = fit._source
+    label = source.criterion.label
+    facts = dict(source.facts)
+    if fit.nobs is not None:
+        facts.setdefault("Rows", f"{fit.nobs:,} used")
+    c_hat = source.criterion.c_hat
+    facts["Criterion"] = label if c_hat is None else f"{label}, c_hat = {c_hat:.4g}"
+    facts["Models"] = f"{fit.n_models - fit.n_skipped:,} scored, {fit.n_skipped:,} skipped"
+
+    title, estimates, notes = _estimates(fit, between(alpha, "alpha", 0, 1), method, interval_options)
+    importance, shares = _term_support(fit)
+    coefficients = {"parameter": source.candidates.terms.parameters, **estimates}
+    coefficients |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
+    notes.append(
+        "Importance is the total weight of the models that contain a term, and share is the fraction of the "
+        "candidates that do. Weights measure relative support within this candidate set."
+    )
+    tables = (model_table("Best models", fit.table(top), label), Table(title, coefficients))
+    return Summary("Model average", facts, tables, tuple(notes))
+
+
+def _estimates(
+    fit: "Average", alpha: float, method: str | None, options: dict[str, Any]
+) -> tuple[str, dict[str, list[str]], list[str]]:
+    """The coefficient table's title, columns and notes."""
+    columns = {"estimate": fit.params.to_numpy(), "se": fit.bse.to_numpy()}
+    title = "Full average"
+    try:
+        frame = fit.summary_frame(alpha, method=method, **options)
+    except AkaikeError as error:
+        if method is not None or options:
+            raise
+        note = f"No intervals: {error}"
+    else:
+        if "center" in frame.attrs:
+            columns["center"] = np.array(frame.attrs["center"])
+        columns |= {limit: frame[limit].to_numpy() for limit in ("lower", "upper")}
+        title += f", with {100 * (1 - alpha):.10g}% intervals ({frame.attrs['method']})"
+        note = frame.attrs["note"]
+    cells = {header: significant(values, columns["se"]) for header, values in columns.items()}
+    return title, cells, [note] if note else []
+
+
+def _term_support(fit: "Average") -> np.ndarray:
+    """Each parameter's importance and share, from its term. NaN for the intercept, which has none."""
+    candidates = fit._source.candidates
+    terms = candidates.terms
+    support = np.full((2, len(terms.parameters)), np.nan)
+    importance = fit.importance.to_dict()
+    for name, (start, stop), share in zip(terms.names, terms.spans, candidates.shares(), strict=True):
+        support[:, start:stop] = [[importance[name]], [share]]
+    return support

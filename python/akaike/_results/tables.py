@@ -1,0 +1,105 @@
+"""A ranking as a table, a confidence set and a sentence."""
+
+import numbers
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._checks import whole
+from .._errors import AkaikeError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .._sources.source import Ranking
+
+MAX_ROWS = 2**20 + 1
+#: A sum of weights that is this close to a level has reached it.
+_ROUNDING = 1e-12
+_RIVALS_NAMED = 3
+
+
+def checked_top(top: Any, n_scored: int) -> int:
+    """How many rows a table will have."""
+    count = n_scored if top is None else min(whole(top, "top"), n_scored)
+    if count > MAX_ROWS:
+        raise AkaikeError(
+            f"a table of {count:,} models is past the limit of {MAX_ROWS:,} rows: "
+            "pass a smaller top, use confidence_set, or narrow the candidates"
+        )
+    return count
+
+
+def table_frame(ranking: "Ranking") -> "pd.DataFrame":
+    import pandas as pd
+
+    columns: dict[str, Any] = {
+        "k": ranking.k.astype(np.int64) if np.all(ranking.k % 1 == 0) else ranking.k,
+        "loglik": ranking.loglik,
+        "score": ranking.score,
+        "delta": ranking.delta,
+        "relative_likelihood": ranking.relative_likelihood,
+        "weight": ranking.weight,
+        "cumulative_weight": np.minimum(np.cumsum(ranking.weight), 1.0),
+    }
+    if ranking.terms is not None:
+        columns["terms"] = ranking.terms
+    return pd.DataFrame(columns, index=pd.Index(ranking.names, name="model", tupleize_cols=False))
+
+
+def confidence_set(ranking_of: "Callable[[int], Ranking]", n_scored: int, level: Any) -> "pd.DataFrame":
+    """The table's first rows that together reach the weight `level`."""
+    if isinstance(level, bool) or not isinstance(level, numbers.Real) or not 0 < float(level) <= 1:
+        raise AkaikeError(f"level must be a number above 0 and at most 1, such as 0.95, not {level!r}")
+    if level == 1:
+        return table_frame(ranking_of(checked_top(None, n_scored)))
+    target = float(level) - _ROUNDING
+    count = min(256, n_scored)
+    while True:
+        ranking = ranking_of(count)
+        cumulative = np.cumsum(ranking.weight)
+        if cumulative[-1] >= target or count == n_scored or ranking.weight[-1] == 0:
+            size = int(np.searchsorted(cumulative, target)) + 1
+            return table_frame(ranking._make(None if field is None else field[:size] for field in ranking))
+        # No later model outweighs the last one seen.
+        at_least = count + (target - cumulative[-1]) / ranking.weight[-1]
+        if at_least > MAX_ROWS:
+            raise AkaikeError(
+                f"the confidence set at level {level} holds more than {MAX_ROWS:,} of the {n_scored:,} "
+                "models, which is the limit for a table: lower the level, or narrow the candidates"
+            )
+        count = min(max(8 * count, int(2 * at_least)), n_scored, MAX_ROWS)
+
+
+def interpret(ranking: "Ranking", n_scored: int, criterion_label: str) -> str:
+    """The best model, its rivals' relative support, and the candidate set."""
+    best = f"'{ranking.names[0]}'"
+    if n_scored == 1:
+        return f"Model {best} is the only candidate, so its {criterion_label} weight of 1 compares nothing."
+    rivals = [_rival(ranking, row) for row in range(1, min(len(ranking.names), 1 + _RIVALS_NAMED))]
+    if unnamed := n_scored - 1 - len(rivals):
+        rest = max(0.0, 1.0 - ranking.weight[: 1 + len(rivals)].sum())
+        others = "the one other model" if unnamed == 1 else f"the other {unnamed:,} models together"
+        rivals.append(f"{others} (weight {_weight(rest)})")
+    listed = rivals[0] if len(rivals) == 1 else f"{', '.join(rivals[:-1])} and {rivals[-1]}"
+    tied = len(ranking.names) > 1 and ranking.weight[1] >= ranking.weight[0] * (1 - _ROUNDING)
+    return (
+        f"Among the {n_scored:,} candidate models compared by {criterion_label}, {best} "
+        f"{'ties for' if tied else 'has'} the most support (weight {_weight(ranking.weight[0])}), "
+        f"followed by {listed}; weights measure relative support within this candidate set only."
+    )
+
+
+def _rival(ranking: "Ranking", row: int) -> str:
+    weight, best = ranking.weight[row], ranking.weight[0]
+    support = f"weight {_weight(weight)}"
+    # Mallows and jackknife weights are not ratios of likelihoods.
+    if not np.isnan(ranking.relative_likelihood[row]):
+        ratio = f"{best / weight:.3g}" if weight * 999 > best else "above 999"
+        support += f", evidence ratio {ratio}"
+    return f"'{ranking.names[row]}' ({support})"
+
+
+def _weight(weight: float) -> str:
+    return "below 0.001" if weight < 0.0005 else f"{weight:.3f}"
