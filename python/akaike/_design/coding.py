@@ -1,0 +1,149 @@
+"""From the values of factors to the columns of terms."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .._checks import Floats, Integers
+from .._errors import warn
+from .._terms import Terms
+from .aliasing import independent_columns
+from .columns import require_finite
+from .factors import Factor, Sample
+from .hierarchy import place_terms
+from .matrix import require_parameters, require_room, row_blocks
+from .syntax import Term, TermFinder
+
+#: Each factor's values, by its name.
+Values = Mapping[str, np.ndarray]
+
+
+class _Product:
+    """One term: the products of its factors' columns, the first factor varying fastest."""
+
+    def __init__(self, factors: Sequence[tuple[Factor, bool]]) -> None:
+        self.factors = factors
+        self.name = ":".join(factor.name for factor, _ in factors)
+        self._names = [factor.names(contrasts) for factor, contrasts in factors]
+        self.width = math.prod(map(len, self._names))
+        self._kept: Integers | None = None
+        self._filled_cells: Integers | None = None
+
+    def names(self) -> list[str]:
+        names = [":".join(reversed(parts)) for parts in itertools.product(*reversed(self._names))]
+        return names if self._kept is None else [names[position] for position in self._kept]
+
+    def columns(self, values: Values, rows: slice | Integers) -> np.ndarray:
+        block, *others = (factor.columns(values[factor.name][rows], coded) for factor, coded in self.factors)
+        for other in others:
+            block = (other[:, :, None] * block[:, None, :]).reshape(len(block), -1)
+        return block if self._kept is None else block[:, self._kept]
+
+    def drop_aliased(self, earlier: Sequence["_Product"], values: Values, intercept: bool) -> None:
+        """Drop the columns that its margins and its own earlier columns span, as for an empty cell."""
+        if self.width == 1 or (len(self.factors) == 1 and self.factors[0][0].is_plain_factor):
+            return
+        products = [*earlier, self]
+        factors = {factor for product in products for factor, _ in product.factors}
+        cells = _cells(sorted(factors, key=lambda factor: factor.name), values)
+        n_numeric = math.prod(values[factor.name].shape[1] + 1 for factor in factors if factor.levels is None)
+
+        def independent(rows: slice | Integers) -> Integers:
+            x = np.concatenate([product.columns(values, rows) for product in products], axis=1, dtype=float)
+            if not np.isfinite(x).all():
+                return np.arange(self.width)  # Filling the matrix reports the overflow, with its row.
+            return np.flatnonzero(independent_columns(x, intercept)[-self.width :])
+
+        # For factors alone one row of each cell decides. With numbers, a few rows usually show full rank.
+        rows = _first_in_each(cells, 1 if n_numeric == 1 else 4 * n_numeric)
+        kept = independent(rows)
+        if len(kept) < self.width and n_numeric > 1 and len(rows) < len(cells):
+            kept = independent(slice(None))
+        if len(kept) < self.width:
+            # A term with nothing of its own keeps a column, which makes its candidates rank-deficient.
+            self._kept = kept if len(kept) else np.array([0])
+            self.width = len(self._kept)
+            self._filled_cells = np.unique(_cells([factor for factor, _ in self.factors], values))
+
+    def warn_of_empty_cells(self, values: Values, sample: Sample) -> None:
+        if self._filled_cells is not None:
+            empty = ~np.isin(_cells([factor for factor, _ in self.factors], values), self._filled_cells)
+            if empty.any():
+                warn(
+                    f"row {sample.row(np.argmax(empty))} is in a cell of {self.name!r} that was empty in the "
+                    "fit, so its prediction takes the interaction's dropped columns to have no effect"
+                )
+
+
+class Coding:
+    """The columns of a formula's design matrix, as the fitted data fixed them."""
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        factors: Mapping[str, Factor],
+        values: Values,
+        count: int,
+        intercept: bool,
+    ) -> None:
+        categorical = {code for code, factor in factors.items() if factor.levels is not None}
+        places = place_terms(terms, categorical, intercept)
+        self._intercept = intercept
+        self._products = products = [
+            _Product([(factors[code], code in places[position].contrasts) for code in term])
+            for position, term in enumerate(terms)
+        ]
+        widths = {product.name: product.width for product in products}
+        require_room(count, intercept + sum(product.width for product in products), widths)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for position, place in places.items():
+                support = [other for own in (position, *place.margins) for other in places[own].coded_against]
+                earlier = [products[other] for other in sorted({*place.margins, *support})]
+                products[position].drop_aliased(earlier, values, intercept)
+
+        parameters = ["Intercept"] * intercept + [name for product in products for name in product.names()]
+        require_parameters(parameters)
+        edges = itertools.accumulate((product.width for product in products), initial=int(intercept))
+        self.terms = Terms(
+            parameters=tuple(parameters),
+            names=tuple(product.name for product in products),
+            spans=tuple(itertools.pairwise(edges)),
+            margins={term: place.margins for term, place in places.items() if place.margins},
+            coded_against={
+                term: place.coded_against for term, place in places.items() if place.coded_against
+            },
+            respell=TermFinder(terms),
+        )
+
+    def matrix(self, values: Values, sample: Sample) -> Floats:
+        x = np.empty((sample.count, len(self.terms.parameters)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows in row_blocks(*x.shape):
+                x[rows, : int(self._intercept)] = 1.0
+                for product, (start, stop) in zip(self._products, self.terms.spans, strict=True):
+                    x[rows, start:stop] = block = product.columns(values, rows)
+                    if len(product.factors) > 1 and not np.isfinite(block).all():
+                        require_finite(x[: rows.stop, start:stop], repr(product.name), sample.rows)
+        return x
+
+    def warn_of_empty_cells(self, values: Values, sample: Sample) -> None:
+        for product in self._products:
+            product.warn_of_empty_cells(values, sample)
+
+
+def _cells(factors: Sequence[Factor], values: Values) -> Integers:
+    """A number for each row's combination of levels."""
+    cells = np.zeros(len(values[factors[0].name]), np.int64)
+    for factor in factors:
+        if factor.levels is not None:
+            cells = cells * len(factor.levels) + values[factor.name]
+    return cells
+
+
+def _first_in_each(cells: Integers, count: int) -> Integers:
+    # NumPy sorts small integers by radix, in linear time.
+    order = np.argsort(cells.astype(np.min_scalar_type(cells.max())), kind="stable")
+    ordered = cells[order]
+    return np.concatenate([order[:count], order[count:][ordered[count:] != ordered[:-count]]])

@@ -1,0 +1,245 @@
+"""The values of one factor of a formula, numeric or categorical, in the fitted data and in new data."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+
+from .._checks import Floats, Integers, floats, near_match
+from .._errors import AkaikeError
+from .columns import Column, read_column, require_finite
+from .expressions import Expression
+from .matrix import require_room
+from .scope import Categorical
+from .text import numbers_of, refuse_misread
+
+_MOST_REPEATED_ROWS = 50_000_000
+
+
+class Sample:
+    """The columns that a formula reads, in some of the user's rows."""
+
+    def __init__(self, columns: Mapping[str, Column], rows: Integers | None, n_input: int) -> None:
+        self.columns = {name: column.take(rows) for name, column in columns.items()}
+        self.rows = rows
+        self.count = n_input if rows is None else len(rows)
+
+    def row(self, position: Any) -> int:
+        return int(position if self.rows is None else self.rows[position])
+
+    def column(self, expression: Expression) -> Column:
+        """The value of an expression that has to give one column."""
+        value = expression.evaluate(self.columns)
+        return self.as_column(value.data if isinstance(value, Categorical) else value, expression.name)
+
+    def as_column(self, value: Any, name: str) -> Column:
+        column = value if isinstance(value, Column) else read_column(_unwrapped(value), repr(name))
+        self.require_length(column.values, name)
+        if column.is_numeric:
+            require_finite(column.values, column.name, self.rows)
+        elif (gaps := column.missing()).any():
+            raise AkaikeError(f"{name!r} gives no value at row {self.row(np.argmax(gaps))}: cover every row")
+        return column
+
+    def require_length(self, values: np.ndarray, name: str) -> None:
+        if len(values) != self.count:
+            raise AkaikeError(
+                f"{name!r} gives {len(values):,} values for {self.count:,} rows: make it a column of the data"
+            )
+
+
+class Factor:
+    """Its values are a matrix of numbers, or a vector of positions in `levels`."""
+
+    def __init__(self, expression: Expression) -> None:
+        self.expression = expression
+        self.name = expression.name
+        self.levels: list[Any] | None = None
+        self._fields: list[Any] | None = None
+        self._contrasts: Any = TreatmentContrasts()
+        self._probes: list[tuple[Sample, np.ndarray]] = []
+
+    def learn(self, sample: Sample, freq_weights: Floats | None) -> np.ndarray:
+        """The values in the fitted data, which fix the levels and what transforms remember."""
+        value = self.expression.evaluate(sample.columns)
+        if freq_weights is not None and self.expression.state:
+            self._relearn_on_repeated_rows(sample, freq_weights)
+            value = self.expression.evaluate(sample.columns)
+        values: np.ndarray
+        if (parts := _parts(value)) is not None:
+            self._fields = list(parts)
+            values = self._matrix(parts, sample)
+        elif isinstance(value, Categorical):
+            values = self._learn_levels(sample.as_column(value.data, self.name), value.levels, sample)
+            self._choose_contrasts(value.contrasts)
+        elif (column := sample.as_column(value, self.name)).levels is None:
+            values = numbers_of(column)[:, None]
+        else:
+            if not column.declared:
+                self._refuse_unlikely_labels(column)
+            values = self._learn_levels(column, None, sample)
+        if not self.expression.is_lookup:
+            own = {name: sample.columns[name] for name in self.expression.variables}
+            first = values.reshape(len(values), -1)[:, 0]
+            for rows in np.repeat([[first.argmin()], [first.argmax()]], 2, axis=1):
+                self._probes.append((Sample(own, rows, sample.count), values[rows]))
+        return values
+
+    def apply(self, sample: Sample) -> np.ndarray:
+        """The values in new data."""
+        if not self._is_row_by_row:
+            raise AkaikeError(
+                f"{self.name!r} depends on other rows, so it would mean something else in new data: "
+                "use center() or scale(), which remember the fitted data, or compute it as a column"
+            )
+        return self._values(sample)
+
+    @property
+    def is_plain_factor(self) -> bool:
+        """Whether it is categorical, with contrasts that are sure to be independent."""
+        return self.levels is not None and not isinstance(self._contrasts, CustomContrasts)
+
+    def names(self, contrasts: bool) -> list[str]:
+        """Of its columns, when coded by contrasts or else by an indicator for each level."""
+        if self.levels is None:
+            return [self.name] if self._fields is None else [f"{self.name}[{key}]" for key in self._fields]
+        if not contrasts:
+            return [f"{self.name}[{level}]" for level in self.levels]
+        pattern = self._contrasts.get_factor_format(self.levels)
+        fields = self._contrasts.get_coding_column_names(self.levels)
+        return [pattern.format(name=self.name, field=field) for field in fields]
+
+    def columns(self, values: np.ndarray, contrasts: bool) -> np.ndarray:
+        if self.levels is None:
+            return values
+        if not contrasts:
+            return values[:, None] == np.arange(len(self.levels))
+        if isinstance(self._contrasts, TreatmentContrasts):
+            return values[:, None] == self._treated_levels
+        return self._coding_matrix[values]
+
+    @cached_property
+    def _treated_levels(self) -> Integers:
+        treated = set(self._contrasts.get_coding_column_names(self.levels))
+        return np.flatnonzero([level in treated for level in self.levels or ()])
+
+    @cached_property
+    def _coding_matrix(self) -> Floats:
+        return floats(self._contrasts.get_coding_matrix(self.levels), f"the contrasts of {self.name!r}")
+
+    @cached_property
+    def _is_row_by_row(self) -> bool:
+        """Whether the rows with the least and the greatest value give those values when on their own."""
+        scale = max((np.abs(expected).max() for _, expected in self._probes), default=0)
+        try:
+            return all(
+                np.abs(self._values(rows) - known).max() <= 1e-9 * scale for rows, known in self._probes
+            )
+        except AkaikeError:
+            return False
+
+    def _values(self, sample: Sample) -> np.ndarray:
+        if self._fields is not None:
+            return self._matrix(_parts(self.expression.evaluate(sample.columns)) or {}, sample)
+        column = sample.column(self.expression)
+        if self.levels is None:
+            return numbers_of(column)[:, None]
+        return self._codes(column.as_labels(), self.levels, sample)
+
+    def _matrix(self, parts: Mapping[Any, Any], sample: Sample) -> Floats:
+        if not parts or list(parts) != self._fields:
+            raise AkaikeError(f"{self.name!r} must give one or more columns, and the same ones for any data")
+        return np.column_stack([numbers_of(sample.as_column(part, self.name)) for part in parts.values()])
+
+    def _codes(self, labels: Column, levels: list[Any], sample: Sample) -> Integers:
+        positions = {_spelling(level): position for position, level in enumerate(levels)}
+        found = labels.levels or ()
+        codes = np.array([positions.get(_spelling(level), -1) for level in found], np.int64)[labels.values]
+        if (codes < 0).any():
+            place = np.argmax(codes < 0)
+            level = found[labels.values[place]]
+            raise AkaikeError(
+                f"{self.name!r} is {level!r} at row {sample.row(place)}, which is not a level "
+                f"in the fit: {near_match(level, positions)}"
+            )
+        return codes
+
+    def _learn_levels(self, column: Column, order: Any, sample: Sample) -> Integers:
+        labels = column.as_labels()
+        self.levels = list(labels.levels or ())
+        if order is not None:
+            if not np.iterable(order):
+                raise AkaikeError(f"the levels of {self.name!r} must be a list")
+            present = set(map(_spelling, self.levels))
+            self.levels = [level for level in dict.fromkeys(order) if _spelling(level) in present]
+        codes = labels.values if order is None else self._codes(labels, self.levels, sample)
+        if len(self.levels) < 2:
+            raise AkaikeError(
+                f"{self.name!r} has only one level, {self.levels[0]!r}, in the rows used: "
+                "remove it from the formula"
+            )
+        require_room(sample.count, len(self.levels), {self.name: len(self.levels) - 1})
+        return codes
+
+    def _choose_contrasts(self, contrasts: Any) -> None:
+        if contrasts is None:
+            return
+        try:
+            contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+            self._contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+            self.columns(np.array([len(self.levels or ()) - 1]), contrasts=True)
+        except Exception as error:
+            raise AkaikeError(
+                f"the contrasts of {self.name!r} do not suit the levels present, {self.levels}: {error}"
+            ) from error
+
+    def _refuse_unlikely_labels(self, column: Column) -> None:
+        otherwise = f", or write C({self.name}) if it is a factor"
+        refuse_misread(column, otherwise)
+        levels = column.as_labels().levels or ()
+        if len(levels) > max(10, 0.8 * len(column.values)):
+            raise AkaikeError(
+                f"{column.name} is text, such as {levels[0]!r}, with {len(levels):,} different values in "
+                f"{len(column.values):,} rows: convert it to numbers or leave it out{otherwise}"
+            )
+
+    def _relearn_on_repeated_rows(self, sample: Sample, freq_weights: Floats) -> None:
+        """A mean or a knot has to be that of the rows that the frequency weights stand for."""
+        if freq_weights.sum() > _MOST_REPEATED_ROWS:
+            raise AkaikeError(
+                f"{self.name!r} would be learnt from more than {_MOST_REPEATED_ROWS:,} repeated rows: "
+                "compute it as a column beforehand"
+            )
+        rows = np.repeat(np.arange(sample.count), freq_weights.astype(np.int64))
+        self.expression.state.clear()
+        self.expression.evaluate(
+            {name: sample.columns[name].take(rows) for name in self.expression.variables}
+        )
+
+
+def _unwrapped(value: Any) -> Any:
+    """Without the proxy in which formulaic's transforms return their results."""
+    if not hasattr(value, "__formulaic_metadata__"):
+        return value
+    is_categorical = value.__formulaic_metadata__.kind.value == "categorical"
+    return pd.Categorical(value.__wrapped__) if is_categorical else value.__wrapped__
+
+
+def _parts(value: Any) -> Mapping[Any, Any] | None:
+    """The columns of a value that has several, such as a spline basis."""
+    names = getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
+    value = _unwrapped(value)
+    if isinstance(value, dict | pd.DataFrame):
+        return dict(value.items())
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        return dict(zip(names or range(value.shape[1]), value.T, strict=True))
+    return None
+
+
+def _spelling(level: Any) -> str:
+    """The same for 1, 1.0, True and "1", as containers and files turn one into another."""
+    is_whole = isinstance(level, bool | np.bool_) or (isinstance(level, float) and level.is_integer())
+    return str(int(level) if is_whole else level).strip()

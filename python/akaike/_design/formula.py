@@ -1,0 +1,150 @@
+"""A design from a formula and a data frame."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._checks import Floats
+from .._errors import AkaikeError
+from .coding import Coding
+from .columns import Column, require_finite
+from .design import Design
+from .expressions import Expression
+from .factors import Factor, Sample
+from .offsets import OffsetOption
+from .response import read_response
+from .rows import gaps_in, read_options, settle_rows
+from .scope import caller_scope
+from .syntax import parse_formula
+from .table import Table
+from .text import numbers_of
+
+
+def design_from_formula(
+    formula: str,
+    data: Any,
+    *,
+    family: str,
+    offset: Any,
+    trials: Any,
+    var_weights: Any,
+    freq_weights: Any,
+    missing: str,
+) -> Design:
+    table, scope = Table(data), caller_scope()
+    given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
+    options = read_options(given, table.order, table)
+
+    @cache
+    def bind(code: str) -> Expression:
+        return Expression(code, table, scope)
+
+    def other_columns(codes: list[str]) -> list[str]:
+        taken = {name for code in codes for name in bind(code).variables}
+        taken |= {table.name_of(value) for value in given.values() if isinstance(value, str)}
+        return [name for name in table.names if name not in taken]
+
+    parsed = parse_formula(formula, other_columns)
+    for code in parsed.removed:
+        bind(code)  # A misspelt name would silently remove nothing.
+    response = bind(parsed.response)
+    factors = {code: Factor(bind(code)) for term in parsed.terms for code in term}
+    offsets = [Factor(bind(code)) for code in parsed.offsets]
+    everything = [*factors.values(), *offsets]
+    expressions = [response, *(factor.expression for factor in everything)]
+
+    columns = _read(expressions, table, scope)
+    rows = settle_rows(table.order.count, gaps_in(_required(expressions, columns)), options, missing)
+    sample = Sample(columns, rows.used, table.order.count)
+    _refuse_infinite(expressions, sample)
+    y, success = read_response(sample.column(response), family, rows)
+    values = {factor.name: factor.learn(sample, rows.options.get("freq_weights")) for factor in everything}
+    for factor in offsets:
+        if factor.levels is not None or values[factor.name].shape[1] > 1:
+            numbers_of(sample.column(factor.expression))
+    coding = Coding(parsed.terms, factors, values, sample.count, parsed.intercept)
+    return Design(
+        x=coding.matrix(values, sample),
+        y=y,
+        terms=coding.terms,
+        intercept=parsed.intercept,
+        encode=FormulaEncoder(coding, list(factors.values()), offsets, OffsetOption.of(offset)),
+        response=response.name,
+        n_input=table.order.count,
+        rows=rows.used,
+        n_dropped=rows.n_dropped,
+        offset=_total(rows.options.get("offset"), [values[factor.name][:, 0] for factor in offsets]),
+        trials=rows.options.get("trials"),
+        var_weights=rows.options.get("var_weights"),
+        freq_weights=rows.options.get("freq_weights"),
+        success=success,
+        table=table,
+    )
+
+
+class FormulaEncoder(NamedTuple):
+    """Takes frames by name."""
+
+    coding: Coding
+    factors: list[Factor]
+    offsets: list[Factor]
+    offset: OffsetOption
+
+    def __call__(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
+        if offset is not None and self.offsets and not self.offset.given:
+            raise AkaikeError(
+                f"the formula's {self.offsets[0].name} comes from new, so offset would count twice: "
+                "set its column in new instead"
+            )
+        table = Table(new, "new")
+        count = table.order.count
+        option = self.offset.for_new(offset, table.order, table)
+        everything = self.factors + self.offsets
+        expressions = [factor.expression for factor in everything]
+        columns = _read(expressions, table, {})
+        gaps = list(gaps_in(_required(expressions, columns)).values())
+        sample = Sample(columns, np.flatnonzero(~np.any(gaps, axis=0)) if gaps else None, count)
+        if sample.count == 0:
+            x = np.full((count, len(self.coding.terms.parameters)), np.nan)
+            return x, x[:, 0].copy() if self.offsets else option
+
+        _refuse_infinite(expressions, sample)
+        values = {factor.name: factor.apply(sample) for factor in everything}
+        self.coding.warn_of_empty_cells(values, sample)
+
+        def spread(complete: Floats) -> Floats:
+            if sample.rows is None:
+                return complete
+            whole = np.full((count, *complete.shape[1:]), np.nan)
+            whole[sample.rows] = complete
+            return whole
+
+        parts = [spread(values[factor.name][:, 0]) for factor in self.offsets]
+        return spread(self.coding.matrix(values, sample)), _total(option, parts)
+
+
+def _read(expressions: Iterable[Expression], table: Table, scope: Mapping[str, Any]) -> dict[str, Column]:
+    names = dict.fromkeys(name for expression in expressions for name in expression.variables)
+    return {
+        name: table.read(name)
+        if name in table or name not in scope
+        else table.order.read(scope[name], f"variable {name!r}")
+        for name in names
+    }
+
+
+def _required(expressions: Iterable[Expression], columns: Mapping[str, Column]) -> Iterable[Column]:
+    return {name: columns[name] for expression in expressions for name in expression.required}.values()
+
+
+def _refuse_infinite(expressions: Iterable[Expression], sample: Sample) -> None:
+    """In the columns that transforms read, as one such as `center` would spread it over every row."""
+    for column in _required((each for each in expressions if not each.is_lookup), sample.columns):
+        if column.is_numeric:
+            require_finite(column.values, column.name, sample.rows)
+
+
+def _total(option: Floats | None, parts: Sequence[Floats]) -> Floats | None:
+    return np.sum(parts if option is None else [option, *parts], axis=0) if parts else option

@@ -1,0 +1,103 @@
+"""Settling the one set of rows that every candidate is fitted to."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._checks import Bools, Floats, Integers, choice
+from .._errors import AkaikeError, warn
+from .columns import Column, require_finite, require_rows
+from .table import RowOrder, Table
+from .text import numbers_of
+
+
+class Rows(NamedTuple):
+    """The rows to fit, and the options' values in them."""
+
+    #: Positions in the user's data; None if all are used.
+    used: Integers | None
+    n_dropped: int
+    options: dict[str, Floats]
+
+
+def read_option(value: Any, name: str, order: RowOrder, table: Table | None) -> Column:
+    """An argument that is a column's name or an array."""
+    if not isinstance(value, str):
+        return order.read(value, name)
+    if table is None:
+        raise AkaikeError(f"{name} is {value!r}, but an array has no named columns: pass the values instead")
+    column = table.read(value)
+    return column._replace(name=f"{name} ({column.name})")
+
+
+def read_options(given: Mapping[str, Any], order: RowOrder, table: Table | None) -> dict[str, Column]:
+    return {
+        name: read_option(value, name, order, table) for name, value in given.items() if value is not None
+    }
+
+
+def gaps_in(columns: Iterable[Column]) -> dict[str, Bools]:
+    """Where values are missing, for each column that lacks any."""
+    return {column.name: gaps for column in columns if np.count_nonzero(gaps := column.missing())}
+
+
+def settle_rows(count: int, gaps: dict[str, Bools], options: Mapping[str, Column], missing: Any) -> Rows:
+    """Leave out rows of zero weight or zero trials, then rows with a missing value."""
+    missing = choice(missing, ("drop", "raise"), "missing")
+    if count == 0:
+        raise AkaikeError("the data has no rows")
+    if not gaps and not options:
+        return Rows(None, 0, {})
+
+    values = {option: numbers_of(column) for option, column in options.items()}
+    wanted = np.ones(count, bool)
+    for option in values.keys() - {"offset"}:
+        wanted &= values[option] != 0
+    if not wanted.any():
+        raise AkaikeError("every row has zero weight or zero trials, so there is nothing to fit")
+    gaps = {
+        name: mask for name, gap in (gaps | gaps_in(options.values())).items() if (mask := gap & wanted).any()
+    }
+    n_dropped = _drop_incomplete(wanted, gaps, missing) if gaps else 0
+    used = None if wanted.all() else np.flatnonzero(wanted)
+    checked = {name: _checked(name, column.take(used), used) for name, column in options.items()}
+    return Rows(used, n_dropped, checked)
+
+
+def whole_numbers(values: Floats, name: str, rows: Integers | None, fix: str) -> Floats:
+    """Counts, forgiving the rounding error of a proportion times its total."""
+    rounded = np.rint(values)
+    good = (np.abs(values - rounded) <= 1e-12 * rounded) & (rounded >= 0)
+    require_rows(good, values, name, "a whole number and not negative", rows, fix)
+    return rounded
+
+
+def _drop_incomplete(wanted: Bools, gaps: Mapping[str, Bools], missing: str) -> int:
+    if missing == "raise":
+        name, mask = next(iter(gaps.items()))
+        raise AkaikeError(
+            f"{name} has a missing value at row {np.argmax(mask)}: fill it in, or pass missing='drop'"
+        )
+    before = int(wanted.sum())
+    for mask in gaps.values():
+        wanted &= ~mask
+    counts = sorted(((int(mask.sum()), name) for name, mask in gaps.items()), key=lambda pair: -pair[0])
+    where = ", ".join(f"{count:,} in {name}" for count, name in counts[:5]) + (", ..." * (len(counts) > 5))
+    dropped = before - int(wanted.sum())
+    if dropped == before:
+        raise AkaikeError(f"every row has a missing value ({where}): leave out the emptiest columns")
+    warn(f"dropped {dropped:,} of {len(wanted):,} rows from every candidate for missing values ({where})")
+    return dropped
+
+
+def _checked(option: str, column: Column, rows: Integers | None) -> Floats:
+    values, name = column.values, column.name
+    require_finite(values, name, rows)
+    if option == "trials":
+        return whole_numbers(values, name, rows, "give each row's number of trials")
+    if option != "offset":
+        require_rows(values > 0, values, name, "positive or zero", rows, "a weight cannot be negative")
+    if option == "freq_weights":
+        return whole_numbers(values, name, rows, "for weights that are not counts of rows, use var_weights")
+    return values.copy()

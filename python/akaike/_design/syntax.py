@@ -1,0 +1,216 @@
+"""From the text of a formula to its response, terms and offsets.
+
+formulaic parses. The operators are expanded here, since its expansion turns `x^2` into `x`,
+puts interactions before their margins, and takes quadratic or exponential time.
+"""
+
+import keyword
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Token
+
+from .._errors import AkaikeError
+from .matrix import MAX_COLUMNS
+
+#: The code of each factor in a product. The intercept has none.
+Term = tuple[str, ...]
+#: Terms in order, each under the key that makes `a:b` and `b:a` the same.
+_Sum = dict[frozenset[str], Term]
+
+_PARSER = DefaultFormulaParser(include_intercept=False)
+_STRING_OR_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]+)`""")
+_ESCAPED = re.compile(r"_quoted_([0-9a-f]*)_")
+_R_HABITS = {
+    r"\|": "random effects and formulas in parts are not supported: add the group as a factor, "
+    "or fit mixed models elsewhere and pass them to akaike.compare",
+    r"\bcbind\(": "put the successes left of ~ and pass the totals as trials",
+    r"\b(as\.factor|ordered|relevel)\(": "write C(x), or C(x, Treatment('a')) to set the reference level",
+    r"\w\(.*\^": "inside a call, write a power with **, as in I(x**2)",
+    r"\b(s|te|ns)\(": "for a spline, write bs(x, df=4) or cr(x, df=4)",
+    r"\b(TRUE|FALSE)\b": "write True and False",
+    r"\bifelse\(": "write np.where for ifelse",
+    r"\$": "name columns alone, without the data frame and $",
+}
+
+
+class Formula(NamedTuple):
+    response: str
+    intercept: bool
+    terms: list[Term]
+    offsets: list[str]
+    #: The factors of subtracted terms.
+    removed: list[str]
+
+
+def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]) -> Formula:
+    """`other_columns` gives the names that `.` stands for, from the code of the response and offsets."""
+    if not isinstance(text, str):
+        raise AkaikeError(f"formula must be a string such as 'y ~ a + b', not {type(text).__name__}")
+    root = _parse(text)
+    if not (isinstance(root, ASTNode) and root.operator.symbol == "~" and len(root.args) == 2):
+        raise AkaikeError(f"the formula {text!r} needs a response, then ~, then the terms, as in 'y ~ a + b'")
+    left, right = root.args
+    if not isinstance(left, Token) or left.kind is Token.Kind.VALUE:
+        raise AkaikeError(
+            f"the formula {text!r} must have one response left of ~: wrap arithmetic in I(), put a name with "
+            "spaces or signs in backticks, and pass a binomial's totals as trials"
+        )
+    offsets = [node.token for sign, node in _summands(right) if sign == "+" and _is_offset(node)]
+    expansion = _Expansion(text, lambda: other_columns([left.token, *offsets]))
+    terms = expansion.sum(right, _sum_of([()]), top=True)
+    intercept = terms.pop(frozenset(), None) is not None
+    if frozenset([left.token]) in terms:
+        raise AkaikeError(f"the response {shown(left.token)!r} is also a term: remove it from the right of ~")
+    return Formula(
+        left.token, intercept, list(terms.values()), list(dict.fromkeys(offsets)), expansion.removed
+    )
+
+
+class TermFinder:
+    """Finds a term whatever its spacing, backticks and order of factors."""
+
+    def __init__(self, terms: Iterable[Term]) -> None:
+        self._positions = {frozenset(map(shown, term)): position for position, term in enumerate(terms)}
+
+    def __call__(self, name: str) -> int | None:
+        factors = [part.strip() for part in name.split(":")]
+        if frozenset(factors) not in self._positions:
+            try:
+                (term,) = _Expansion(name, list).sum(_parse(name), {}).values()
+            except ValueError:
+                return None
+            factors = list(map(shown, term))
+        return self._positions.get(frozenset(factors))
+
+
+def escape(name: str) -> str:
+    """A column's name as code that both formulaic's and Python's parsers leave alone."""
+    if all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split(".")):
+        return name
+    return f"_quoted_{name.encode().hex()}_"
+
+
+def shown(code: str) -> str:
+    """Code as users read it. A name on its own needs no backticks."""
+    quote = "" if _ESCAPED.fullmatch(code) else "`"
+    return _ESCAPED.sub(lambda match: f"{quote}{bytes.fromhex(match[1]).decode()}{quote}", code)
+
+
+def r_habit(code: str) -> str | None:
+    """Advice for code that failed, if it looks like R."""
+    return next((advice for habit, advice in _R_HABITS.items() if re.search(habit, code)), None)
+
+
+def _parse(text: str) -> Any:
+    code = _STRING_OR_QUOTED.sub(lambda match: escape(match[1].strip()) if match[1] else match[0], text)
+    try:
+        return _PARSER.get_ast(code)
+    except Exception as error:
+        reason = shown(str(error).partition("\n")[0]).rstrip(".")
+        advice = (
+            r_habit(code) or "write it as 'y ~ a + b', with backticks around names that have spaces or signs"
+        )
+        raise AkaikeError(f"cannot read the formula {text!r} ({reason}): {advice}") from None
+
+
+def _summands(node: Any) -> Iterator[tuple[str, Any]]:
+    """The signed parts of a sum. It loops, as a long formula would overflow the stack."""
+    pending = [("+", node)]
+    while pending:
+        sign, node = pending.pop()
+        if sign == "+" and isinstance(node, ASTNode) and node.operator.symbol in ("+", "-"):
+            *first, last = node.args
+            pending += [(node.operator.symbol, last), *(("+", part) for part in first)]
+        else:
+            yield sign, node
+
+
+def _is_offset(node: Any) -> bool:
+    return isinstance(node, Token) and node.token.startswith("offset(")
+
+
+def _sum_of(terms: Iterable[Term]) -> _Sum:
+    total: _Sum = {}
+    for term in terms:
+        total.setdefault(frozenset(term), term)
+        if len(total) > MAX_COLUMNS:
+            raise AkaikeError(f"the formula has more than the limit of {MAX_COLUMNS:,} terms: use fewer")
+    return total
+
+
+def _products(left: _Sum, right: _Sum) -> _Sum:
+    return _sum_of(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
+
+
+def _joined(*sums: _Sum) -> _Sum:
+    return _sum_of(term for part in sums for term in part.values())
+
+
+class _Expansion:
+    """Wilkinson and Rogers' operators."""
+
+    def __init__(self, text: str, other_columns: Callable[[], Iterable[str]]) -> None:
+        self._text = text
+        self._other_columns = other_columns
+        self.removed: list[str] = []
+
+    def sum(self, node: Any, total: _Sum, *, top: bool = False) -> _Sum:
+        for sign, part in _summands(node):
+            if top and sign == "+" and _is_offset(part):
+                continue
+            is_one = top and isinstance(part, Token) and part.token == "1"
+            for key, term in (_sum_of([()]) if is_one else self._expand(part)).items():
+                if sign == "+":
+                    total.setdefault(key, term)
+                else:
+                    total.pop(key, None)
+                    self.removed += term
+        return total
+
+    def _expand(self, node: Any) -> _Sum:
+        if not isinstance(node, ASTNode):
+            if node is None or node.kind is Token.Kind.VALUE:
+                raise self._error(
+                    "has a number or string as a term: wrap arithmetic in I(), as in I(2 * x), "
+                    "put names in backticks, and put 0 or 1 on its own"
+                )
+            if _is_offset(node):
+                raise self._error("may only add offset() on its own, as in 'y ~ x + offset(log(t))'")
+            return _sum_of([(escape(node.token) if node.kind is Token.Kind.NAME else node.token,)])
+        symbol = node.operator.symbol
+        if symbol in ("+", "-"):
+            return self.sum(node, {})
+        if symbol == ".":
+            return _sum_of((escape(name),) for name in self._other_columns())
+        if symbol in ("^", "**"):
+            return self._power(*node.args)
+        if symbol not in (":", "*", "/", "in"):
+            raise self._error(f"has a misplaced {symbol}: {r_habit(symbol) or 'remove it'}")
+        left, right = map(self._expand, node.args)
+        if symbol == ":":
+            return _products(left, right)
+        if symbol == "*":
+            return _joined(left, right, _products(left, right))
+        if symbol == "in":
+            return _products(left, _sum_of([sum(right.values(), ())]))
+        return _joined(left, _products(_sum_of([sum(left.values(), ())]), right))
+
+    def _power(self, base: Any, exponent: Any) -> _Sum:
+        terms = total = self._expand(base)
+        power = exponent.token if isinstance(exponent, Token) else ""
+        if len(terms) == 1:
+            name = "*".join(map(shown, *terms.values()))
+            raise self._error(
+                f"raises {name} to a power, which would leave it as it is: write I({name}**{power or 2})"
+            )
+        if not power.isdecimal():
+            raise self._error("has a power that is not a positive whole number: wrap arithmetic in I()")
+        for _ in range(min(int(power), len(terms)) - 1):
+            total = _joined(total, _products(total, terms))
+        return total
+
+    def _error(self, problem: str) -> AkaikeError:
+        return AkaikeError(f"the formula {self._text!r} {problem}")

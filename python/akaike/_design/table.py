@@ -1,0 +1,142 @@
+"""A snapshot of the user's data, read a column at a time."""
+
+import copy
+import unicodedata
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._checks import near_match
+from .._errors import AkaikeError
+from .columns import Column, is_pandas, read_column
+
+
+class RowOrder:
+    """Checks that values passed beside the data belong to its rows, one for one."""
+
+    def __init__(self, count: int, data: Any = None) -> None:
+        self.count = count
+        self._index = data.index if is_pandas(data) else None
+
+    def read(self, values: Any, name: str) -> Column:
+        """A single value stands for every row."""
+        if _is_single(values):
+            column = read_column([values], name)
+            return column._replace(values=np.repeat(column.values, self.count))
+        column = read_column(values, name)
+        if len(column.values) != self.count:
+            raise AkaikeError(
+                f"{name} has {len(column.values):,} values, but the data has {self.count:,} rows: "
+                "give one value for each row"
+            )
+        if is_pandas(values):
+            if self._index is None:
+                self._index = values.index
+            elif not values.index.equals(self._index):
+                raise AkaikeError(
+                    f"the index of {name} differs from the data's, so it is unclear which row each value "
+                    "belongs to: use .reindex(data.index) to match by label, or .to_numpy() by position"
+                )
+        return column
+
+
+class Table:
+    """A data frame or a mapping of columns, safe from later changes by the caller."""
+
+    def __init__(self, data: Any, argument: str = "data") -> None:
+        self._argument = argument
+        self._source = _snapshot(data, argument)
+        if isinstance(self._source, dict):
+            self._keys = list(self._source)
+            lengths = (len(values) for values in self._source.values() if not _is_single(values))
+            self.order = RowOrder(next(lengths, 1))
+        else:
+            self._keys = list(self._source.columns)
+            self.order = RowOrder(len(self._source), self._source)
+        self.names = [str(key).strip() for key in self._keys]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._exact or _plain(name) in self._loose
+
+    def name_of(self, name: str) -> str:
+        """The table's own spelling of a column's name."""
+        return self.names[self._position(name)]
+
+    def read(self, name: str) -> Column:
+        position = self._position(name)
+        return self.order.read(self._source[self._keys[position]], f"column {self.names[position]!r}")
+
+    def column(self, name: str) -> np.ndarray:
+        """A label for each row; None where it is missing."""
+        column = self.read(name).as_labels()
+        return np.array([*(column.levels or ()), None], object)[column.values]
+
+    def _position(self, name: str) -> int:
+        found = self._exact.get(name) or self._loose.get(_plain(name))
+        if not found:
+            raise AkaikeError(f"{self._argument} has no column {name!r}: {near_match(name, self.names)}")
+        if len(found) > 1:
+            raise AkaikeError(f"{self._argument} has {len(found)} columns named {name!r}: rename or drop one")
+        return found[0]
+
+    @cached_property
+    def _exact(self) -> dict[str, list[int]]:
+        return _positions(self.names)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        return _positions([_plain(name) for name in self.names])
+
+
+def is_table(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    return isinstance(data, Mapping) or hasattr(type(data), "columns")
+
+
+def _snapshot(data: Any, argument: str) -> Any:
+    if not is_table(data):
+        raise AkaikeError(
+            f"{argument} must be a pandas or polars DataFrame, an Arrow table or a dict of columns, "
+            f"not {type(data).__name__}: build one, such as with pandas.DataFrame or pandas.read_csv"
+        )
+    if isinstance(data, np.ndarray):
+        data = {name: data[name] for name in data.dtype.names or ()}
+    if isinstance(data, Mapping):
+        return {name: copy.copy(values) for name, values in data.items()}
+    if not is_pandas(data):
+        import narwhals as nw
+
+        try:
+            frame = nw.from_native(data)
+            frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame.clone()
+        except Exception as error:
+            raise AkaikeError(f"{argument} could not be read as a data frame: {error}") from error
+        data = frame.to_native()
+        if frame.implementation.is_pyarrow() and data.schema.pandas_metadata:
+            # Only this metadata knows the order of the levels, and which columns are a stored index.
+            return data.to_pandas()
+        if not is_pandas(data):
+            return {series.name: series.to_native() for series in frame.iter_columns()}
+    import pandas as pd
+
+    # From pandas 3 on, a shallow copy is copied when either side is written to.
+    return data.copy(deep=pd.__version__.startswith("2."))
+
+
+def _is_single(values: Any) -> bool:
+    return getattr(values, "ndim", 1) == 0 or isinstance(values, str) or not hasattr(values, "__len__")
+
+
+def _plain(name: str) -> str:
+    """Python's parser respells some letters in this way, and files spell accents in two ways."""
+    return unicodedata.normalize("NFKC", name).strip()
+
+
+def _positions(names: list[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    return positions
