@@ -13,7 +13,7 @@ from .columns import is_pandas, read_column, require_finite
 from .design import Design
 from .matrix import require_parameters, require_room, row_blocks
 from .offsets import OffsetOption
-from .response import read_response
+from .response import read_response, refuse_successes_without_trials
 from .rows import gaps_in, read_option, read_options, settle_rows
 from .table import RowOrder, Table, is_table
 from .text import numbers_of
@@ -54,7 +54,9 @@ def design_from_arrays(
     response = read_option(y, "y", order, table)
     finite = np.count_nonzero(np.isfinite(x)) == x.size
     gaps = gaps_in([response]) if finite else gaps_in([response]) | _gaps(x, terms.parameters)
-    rows = settle_rows(order.count, gaps, read_options(given, order, table), missing)
+    options = read_options(given, order, table)
+    refuse_successes_without_trials(response, options)
+    rows = settle_rows(order.count, gaps, options, missing)
     if rows.used is not None:
         x = _compact(x, rows.used)
     if not finite:

@@ -14,7 +14,7 @@ from .design import Design
 from .expressions import Expression
 from .factors import Factor, Sample
 from .offsets import OffsetOption
-from .response import read_response
+from .response import read_response, refuse_successes_without_trials
 from .rows import gaps_in, read_options, settle_rows
 from .scope import caller_scope
 from .syntax import parse_formula
@@ -56,6 +56,8 @@ def design_from_formula(
     expressions = [response, *(factor.expression for factor in everything)]
 
     columns = _read(expressions, table, scope)
+    if response.is_lookup:
+        refuse_successes_without_trials(response.evaluate(columns), options)
     rows = settle_rows(table.order.count, gaps_in(_required(expressions, columns)), options, missing)
     sample = Sample(columns, rows.used, table.order.count)
     _refuse_infinite(expressions, sample)

@@ -1,5 +1,7 @@
 """The response, checked against its family's range."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from .._checks import Floats, Integers
@@ -34,6 +36,15 @@ def read_response(column: Column, family: str, rows: Rows) -> tuple[Floats, str 
     if family != "gaussian":
         require_rows(y > 0, y, name, "positive", used, f"family={family!r} allows no other values")
     return y.copy(), None
+
+
+def refuse_successes_without_trials(column: Column, options: Mapping[str, Column]) -> None:
+    """Checked in all of the user's rows, before those without trials are left out."""
+    if "trials" in options and column.is_numeric:
+        impossible = (numbers_of(options["trials"]) == 0) & (column.values > 0)
+        require_rows(
+            ~impossible, column.values, column.name, "at most trials", None, "that row has no trials"
+        )
 
 
 def _from_labels(column: Column) -> tuple[Floats, str]:
