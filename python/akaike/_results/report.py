@@ -7,9 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._criteria import Criterion
+
 if TYPE_CHECKING:
     import pandas as pd
 
+WEIGHTS_NOTE = "Weights measure relative support within this candidate set."
 _MIN_WIDTH = 72
 #: In a terminal, longer row names go on to further lines.
 _NAME_WIDTH = 40
@@ -55,8 +58,13 @@ class Summary:
         )
         tables = "".join(map(_html_table, self.tables))
         notes = "".join(f'<p style="max-width:48em;font-size:90%">{html.escape(n)}</p>' for n in self.notes)
+        content = _html_frame(self.title, facts) + tables + notes
         # The classes stop MathJax from reading a name such as `a$b$` as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{_html_frame(self.title, facts)}{tables}{notes}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def criterion_fact(criterion: Criterion) -> str:
+    return criterion.label if criterion.c_hat is None else f"{criterion.label}, c_hat = {criterion.c_hat:.4g}"
 
 
 def fixed(values: Iterable[float], decimals: int) -> list[str]:

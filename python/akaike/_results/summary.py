@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import between
 from .._errors import AkaikeError
-from .report import Summary, Table, fixed, model_table, significant
+from .report import WEIGHTS_NOTE, Summary, Table, criterion_fact, fixed, model_table, significant
 
 if TYPE_CHECKING:
     from .average import Average
@@ -25,8 +25,7 @@ def summarise(
     facts = dict(source.facts)
     if fit.nobs is not None:
         facts.setdefault("Rows", f"{fit.nobs:,} used")
-    c_hat = source.criterion.c_hat
-    facts["Criterion"] = label if c_hat is None else f"{label}, c_hat = {c_hat:.4g}"
+    facts["Criterion"] = criterion_fact(source.criterion)
     facts["Models"] = f"{fit.n_models - fit.n_skipped:,} scored, {fit.n_skipped:,} skipped"
 
     title, estimates, notes = _estimates(fit, between(alpha, "alpha", 0, 1), method, interval_options)
@@ -35,7 +34,7 @@ def summarise(
     coefficients |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
     notes.append(
         "Importance is the total weight of the models that contain a term, and share is the fraction of the "
-        "candidates that do. Weights measure relative support within this candidate set."
+        f"candidates that do. {WEIGHTS_NOTE}"
     )
     tables = (model_table("Best models", fit.table(top), label), Table(title, coefficients))
     return Summary("Model average", facts, tables, tuple(notes))

@@ -1,0 +1,180 @@
+"""The result of `compare`."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _arrays
+from .._checks import near_match
+from .._errors import AkaikeError
+from .._sources.outside_set import OutsideSet
+from .._sources.source import Ranking
+from . import tables
+from .report import WEIGHTS_NOTE, Summary, criterion_fact, model_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .average import Average
+
+_ROWS_PRINTED = 20
+
+
+class Comparison:
+    """Models ranked by an information criterion. Made by `akaike.compare`.
+
+    A weight is a model's relative support within this set of models, so it changes when the set does.
+    """
+
+    __module__ = "akaike"
+    __slots__ = ("_log_weights", "_models", "_order", "_positions", "_scored")
+
+    def __init__(self, models: OutsideSet) -> None:
+        self._models = models
+        self._scored = models.scored()
+        self._positions = {name: position for position, name in enumerate(models.models)}
+        self._log_weights = _arrays.log_weights(self._scored.score, prior=models.prior)
+        self._order = np.lexsort((self._scored.score, -self._log_weights))
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @property
+    def best(self) -> Any:
+        """The name of the model of most weight; the first given, if several tie."""
+        return list(self._positions)[self._order[0]]
+
+    def table(self, top: int | None = None) -> "pd.DataFrame":
+        """The models, best first.
+
+        Parameters
+        ----------
+        top : int, optional
+            How many rows to give. All, by default.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By name: `k`, `loglik`, `score`, `delta`, `relative_likelihood`, `weight` and
+            `cumulative_weight`. `k` and `loglik` are NaN for a model that came as a score. A prior acts on
+            `weight` and on the order alone.
+        """
+        return tables.table_frame(self._ranking(tables.checked_top(top, len(self))))
+
+    def evidence_ratio(self, a: Hashable, b: Hashable) -> float:
+        """How many times more support one model has than another.
+
+        Parameters
+        ----------
+        a, b : name
+            Two of the models.
+
+        Returns
+        -------
+        float
+            The weight of `a` over that of `b`, prior included. It is right even where both weights
+            underflow.
+        """
+        log_a, log_b = (self._log_weights[self._position(name)] for name in (a, b))
+        if log_a == log_b == -np.inf:
+            raise AkaikeError(f"models {a!r} and {b!r} both have no support at all, so they have no ratio")
+        with np.errstate(over="ignore"):
+            return float(np.exp(log_a - log_b))
+
+    def confidence_set(self, level: float = 0.95) -> "pd.DataFrame":
+        """The fewest models that together reach a given weight.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The weight to reach.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The first rows of `table`.
+        """
+        return tables.confidence_set(self._ranking, len(self), level)
+
+    def interpret(self) -> str:
+        """A sentence for a report: the best model, the others' relative support and the candidate set."""
+        return tables.interpret(self._ranking(len(self)), len(self), self._scored.criterion.label)
+
+    def add(self, models: Any, *, prior: Any = None) -> "Comparison":
+        """A new comparison, with more models. This one is left as it is.
+
+        Parameters
+        ----------
+        models : mapping or sequence
+            As for `compare`. A score must be of this comparison's criterion.
+        prior : mapping or sequence, optional
+            The new models' prior weights, on the scale of the earlier ones. Needed if, and only if, those
+            had a prior.
+
+        Returns
+        -------
+        Comparison
+        """
+        return Comparison(self._models.extended(models, prior))
+
+    def average(self) -> "Average":
+        """Average the models' coefficients, matched by name.
+
+        A coefficient that a model lacks is 0 in it. Of a statsmodels result only the regression
+        coefficients are averaged, and not dispersions or variance components.
+
+        Returns
+        -------
+        Average
+
+        Raises
+        ------
+        AkaikeError
+            If a model has no parameters, the links differ, or one name stands for two columns.
+        """
+        from .._sources.outside_average import outside_source
+        from .average import Average
+
+        return Average(outside_source(self._models, self._scored))
+
+    def __repr__(self) -> str:
+        return repr(self._report())
+
+    def _repr_html_(self) -> str:
+        return self._report()._repr_html_()
+
+    def _report(self) -> Summary:
+        criterion, nobs = self._scored.criterion, self._scored.nobs
+        facts = {"Criterion": criterion_fact(criterion), "Models": f"{len(self):,}"}
+        if nobs is not None:
+            facts["Rows"] = f"{nobs:,}"
+        if self._models.prior is not None:
+            facts["Prior"] = "included in the weights"
+        title = "Models" if len(self) <= _ROWS_PRINTED else f"The best {_ROWS_PRINTED} models"
+        table = model_table(title, self.table(_ROWS_PRINTED), criterion.label)
+        return Summary("Model comparison", facts, (table,), (WEIGHTS_NOTE,))
+
+    def _position(self, name: Any) -> int:
+        if isinstance(name, Hashable) and name in self._positions:
+            return self._positions[name]
+        # Names print as text, so a position may come back as "0".
+        spelt = {str(known): position for known, position in self._positions.items()}
+        if str(name) in spelt:
+            return spelt[str(name)]
+        raise AkaikeError(f"no model is named {name!r}: {near_match(name, spelt)}")
+
+    def _ranking(self, count: int) -> Ranking:
+        criterion, _, k, loglik, score = self._scored
+        rows = self._order[:count]
+        names: list[Any] = list(self._positions)
+        return Ranking(
+            names=[names[row] for row in rows.tolist()],
+            terms=None,
+            k=k[rows] + (criterion.c_hat is not None),
+            loglik=loglik[rows],
+            score=score[rows],
+            delta=_arrays.delta(score)[rows],
+            relative_likelihood=_arrays.relative_likelihood(score)[rows],
+            weight=_arrays.weights(score, prior=self._models.prior)[rows],
+        )

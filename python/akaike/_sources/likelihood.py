@@ -1,0 +1,190 @@
+"""Fits every candidate of a user's likelihood, each from the nearest fit that contains it."""
+
+import functools
+import math
+from collections import defaultdict
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from .._candidates import Candidates
+from .._checks import Bools, Floats
+from .._criteria import Criterion
+from .._errors import AkaikeError, warn
+from .._parallel import map_tasks
+from .likelihood_maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum, maximise
+from .likelihood_surface import Surface
+from .stored import StoredFits, StoredSource
+
+MAX_MODELS = 2**18
+#: Every model's covariance is held in memory.
+MAX_COVARIANCE_BYTES = 2**31
+#: Fixed, so that warm starts, and with them the bits, do not depend on the executor.
+_MODELS_PER_TASK = 32
+_NO_ROWS_LEFT = "as many parameters as observations"
+_WAYS_OUT = {
+    NOT_FINITE: "use keep or null for a parameter that cannot be 0",
+    NOT_IDENTIFIED: "drop redundant parameters, or tie them with Subsets(requires=...)",
+    NOT_CONVERGED: "give a better start, or bounds",
+    _NO_ROWS_LEFT: "limit the models with Subsets(max_size=...)",
+}
+
+
+class Problem(NamedTuple):
+    surface: Surface
+    start: Floats
+    null: Floats
+    n: int
+
+
+def likelihood_source(
+    problem: Problem,
+    candidates: Candidates,
+    criterion: Criterion,
+    *,
+    executor: Executor | None,
+    progress: bool | None,
+) -> StoredSource:
+    _check_size(candidates.count, len(problem.start))
+    included = candidates.matrix()
+    masks = candidates.parameter_mask(included)
+    everything = np.ones(len(problem.start), bool)
+    largest = _fit(problem, everything, None)
+
+    tasks = [masks[first : first + _MODELS_PER_TASK] for first in range(0, len(masks), _MODELS_PER_TASK)]
+    work = functools.partial(_fit_many, problem, largest)
+    fits = [
+        fit
+        for done in map_tasks(work, tasks, executor=executor, progress=progress, unit="batches")
+        for fit in done
+    ]
+    _escape_local_maxima(problem, masks, fits)
+    largest = next((fits[row] for row in np.flatnonzero(masks.all(axis=1))), largest)
+
+    _report_failures(candidates, included, fits)
+    maxima = [fit for fit in fits if isinstance(fit, Maximum)]
+    scored = np.array([isinstance(fit, Maximum) for fit in fits])
+    _report_drift(candidates, maxima)
+    store = functools.partial(_stored, problem, criterion)
+    if isinstance(largest, str):
+        reference: StoredFits | str = f"has {largest}"
+    elif largest.drift.any():
+        reference = "has no finite maximum"
+    else:
+        reference = store(np.ones((1, included.shape[1]), bool), everything[None], [largest])
+    return StoredSource(
+        candidates,
+        criterion,
+        store(included[scored], masks[scored], maxima),
+        nobs=problem.n,
+        facts={"Family": "user-written likelihood"},
+        largest=reference,
+        n_skipped=len(fits) - len(maxima),
+        null=problem.null,
+    )
+
+
+def _check_size(count: int, n_parameters: int) -> None:
+    limit = min(MAX_MODELS, MAX_COVARIANCE_BYTES // (8 * n_parameters**2))
+    if count > limit:
+        raise AkaikeError(
+            f"{count:,} models is past the limit of {limit:,} for a user-written likelihood of "
+            f"{n_parameters} parameters: use keep, candidates='nested' or Subsets(max_size=...), "
+            "or a built-in family"
+        )
+
+
+def _fit_many(problem: Problem, largest: Maximum | str, masks: Bools) -> list[Maximum | str]:
+    """Larger models go first, to serve as starts for the smaller."""
+    fits = {}
+    parents = [(np.ones(masks.shape[1], bool), largest)]
+    for row in np.argsort(-masks.sum(axis=1), kind="stable"):
+        free = masks[row]
+        usable = (
+            fit
+            for mask, fit in reversed(parents)
+            if isinstance(fit, Maximum) and (mask >= free).all() and not fit.drift.any()
+        )
+        fits[row] = largest if free.all() else _fit(problem, free, next(usable, None))
+        parents.append((free, fits[row]))
+    return [fits[row] for row in range(len(masks))]
+
+
+def _fit(problem: Problem, free: Bools, parent: Maximum | None) -> Maximum | str:
+    if free.sum() >= problem.n:
+        return _NO_ROWS_LEFT
+    with np.errstate(all="ignore"):
+        if parent is not None and isinstance(warm := _fit_warm(problem, free, parent), Maximum):
+            return warm
+        return maximise(problem.surface, np.where(free, problem.start, problem.null), free)
+
+
+def _fit_warm(problem: Problem, free: Bools, parent: Maximum) -> Maximum | str:
+    """Start where the parent's quadratic peaks once the dropped parameters are at their null values."""
+    dropped = ~free & parent.factor.any(axis=1)
+    count = int(dropped.sum())
+    rotation, triangle = np.linalg.qr(parent.factor[dropped].T, mode="complete")
+    factor = parent.factor @ rotation
+    move = factor[:, :count] @ np.linalg.solve(triangle[:count].T, (problem.null - parent.theta)[dropped])
+    surface = problem.surface.restricted(free)
+    starts = surface.clip(np.where(free, [parent.theta + move, parent.theta], problem.null))
+    basis = factor[:, count:] * free[:, None]
+    return maximise(surface, starts[surface.costs(starts).argmin()], free, basis, parent.noise)
+
+
+def _escape_local_maxima(problem: Problem, masks: Bools, fits: list[Maximum | str]) -> None:
+    """Refit, from its best submodel, each model that fell short of it or could not start."""
+    row_of = {mask.tobytes(): row for row, mask in enumerate(masks)}
+    for row in np.argsort(masks.sum(axis=1), kind="stable"):
+        free, fit = masks[row], fits[row]
+        smaller = (row_of.get(mask.tobytes()) for mask in (free & ~np.eye(len(free), dtype=bool))[free])
+        children = [child for at in smaller if at is not None and isinstance(child := fits[at], Maximum)]
+        if not children:
+            continue
+        best = min(children, key=lambda child: child.cost)
+        cost = fit.cost if isinstance(fit, Maximum) else math.inf
+        if best.cost < cost - 1e-4 and not best.drift.any():
+            again = _fit(problem._replace(start=best.theta), free, None)
+            if isinstance(again, Maximum) and again.cost < cost:
+                fits[row] = again
+
+
+def _report_failures(candidates: Candidates, included: Bools, fits: list[Maximum | str]) -> None:
+    failed = defaultdict(list)
+    for row, fit in enumerate(fits):
+        if isinstance(fit, str):
+            failed[fit].append(row)
+    causes = "; ".join(
+        f"{len(rows):,} for {cause}, such as '{candidates.label(included[rows[0]])}' ({_WAYS_OUT[cause]})"
+        for cause, rows in failed.items()
+    )
+    count = sum(map(len, failed.values()))
+    if count == len(fits):
+        raise AkaikeError(f"no candidate could be fitted: {causes}")
+    if count:
+        warn(f"{count:,} of {len(fits):,} models were skipped: {causes}")
+
+
+def _report_drift(candidates: Candidates, maxima: list[Maximum]) -> None:
+    drifting = np.array([fit.drift for fit in maxima]) != 0
+    if drifting.any():
+        names = ", ".join(repr(candidates.terms.parameters[j]) for j in np.flatnonzero(drifting.any(axis=0)))
+        warn(
+            f"the likelihood has no finite maximum in {names} in {drifting.any(axis=1).sum():,} of the "
+            "models, as under separation: they are scored at its supremum, and those estimates are not finite"
+        )
+
+
+def _stored(
+    problem: Problem, criterion: Criterion, included: Bools, masks: Bools, maxima: list[Maximum]
+) -> StoredFits:
+    k = masks.sum(axis=1).astype(np.float64)
+    drift = np.array([fit.drift for fit in maxima])
+    params = np.where(drift == 0, [fit.theta for fit in maxima], drift)
+    cov = np.empty((*masks.shape, masks.shape[1]))
+    for matrix, fit in zip(cov, maxima, strict=True):
+        factor = fit.factor * (fit.drift == 0)[:, None]
+        matrix[:] = factor @ factor.T + np.diag(np.where(fit.drift == 0, 0.0, np.inf))
+    df_resid = np.full(len(k), np.inf) if criterion.c_hat is None else problem.n - k
+    return StoredFits(included, -np.array([fit.cost for fit in maxima]), k, df_resid, params, cov)

@@ -1,0 +1,118 @@
+"""A model that was fitted elsewhere."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from .._checks import Floats, between, floats, require, whole
+from .._errors import AkaikeError
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A maximum-likelihood fit from any software, for `compare`.
+
+    Parameters
+    ----------
+    loglik : float
+        The maximised log-likelihood, with the same constants as in the fits it is compared with.
+    k : float
+        The number of estimated parameters, an error variance or other dispersion included.
+    nobs : int, optional
+        The number of observations. AICc, BIC and HQIC need it.
+    params : mapping or pandas.Series, optional
+        Estimates by name. `Comparison.average` needs them, and takes a name that a fit lacks to be 0 in it.
+    cov : array_like or pandas.DataFrame, optional
+        The covariance of `params`, which standard errors and intervals need. An array follows the order
+        of `params`; a DataFrame is matched by name.
+    df_resid : float, optional
+        Residual degrees of freedom, if intervals should use Student's t and not the normal law.
+
+    Examples
+    --------
+    >>> fits = {"P": Fit(loglik=-48.2, k=4), "Q": Fit(loglik=-49.0, k=3)}
+    >>> akaike.compare(fits).best
+    'Q'
+    """
+
+    __module__ = "akaike"
+
+    loglik: float
+    k: float
+    nobs: int | None = None
+    params: Mapping[str, float] | None = None
+    cov: Any = field(default=None, repr=False)
+    df_resid: float | None = None
+
+    def __post_init__(self) -> None:
+        if not is_number(self.loglik) or not self.loglik < math.inf:
+            raise AkaikeError(f"loglik must be a number, finite or -inf, not {self.loglik!r}")
+        if not is_number(self.k) or not 0 <= self.k < math.inf:
+            raise AkaikeError(f"k must be a finite number of at least 0, not {self.k!r}")
+        checked: dict[str, Any] = {"loglik": float(self.loglik)}
+        if self.nobs is not None:
+            # statsmodels, among others, counts rows in floats.
+            integral = is_number(self.nobs) and float(self.nobs).is_integer()
+            checked["nobs"] = whole(int(self.nobs) if integral else self.nobs, "nobs", 1)
+        if self.df_resid is not None and self.df_resid != math.inf:
+            checked["df_resid"] = between(self.df_resid, "df_resid", 0)
+        if self.params is not None:
+            checked["params"] = MappingProxyType(named_numbers(self.params, "params"))
+        if self.cov is not None:
+            if self.params is None:
+                raise AkaikeError("cov needs params, which name its rows")
+            checked["cov"] = _covariance(self.cov, list(checked["params"]))
+        vars(self).update(checked)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        params = None if self.params is None else dict(self.params)
+        return Fit, (self.loglik, self.k, self.nobs, params, self.cov, self.df_resid)
+
+
+def is_number(value: Any) -> bool:
+    return type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+
+
+def named_numbers(values: Any, option: str) -> dict[str, float]:
+    """Finite numbers from a mapping or Series, under distinct names."""
+    if not hasattr(values, "items"):
+        raise AkaikeError(
+            f"{option} must map names to numbers, as a dict or Series does, but is of type "
+            f"{type(values).__name__}: try dict(zip(names, values))"
+        )
+    named = {}
+    for name, value in values.items():
+        if str(name) in named:
+            raise AkaikeError(f"{option} has {name!r} twice: give each parameter its own name")
+        if not is_number(value) or not math.isfinite(value):
+            raise AkaikeError(f"{option}[{name!r}] must be a finite number, not {value!r}")
+        named[str(name)] = float(value)
+    return named
+
+
+def _covariance(cov: Any, names: list[str]) -> Floats:
+    """A read-only copy in the order of `names`. NaN stands for unknown."""
+    matrix = floats(cov, "cov").copy()
+    if hasattr(cov, "columns") and hasattr(cov, "index"):
+        rows, columns = [str(name) for name in cov.index], [str(name) for name in cov.columns]
+        if absent := [name for name in names if name not in rows or name not in columns]:
+            raise AkaikeError(f"cov has no row and column named {absent[0]!r}: label it as params is")
+        matrix = matrix[np.ix_([rows.index(n) for n in names], [columns.index(n) for n in names])]
+    if matrix.shape != (len(names), len(names)):
+        raise AkaikeError(f"cov must be {len(names)} by {len(names)}, as params is long, not {matrix.shape}")
+    require(~np.isinf(matrix), matrix, "cov", "finite, or NaN if unknown")
+    variances = matrix.diagonal()
+    require(~(variances < 0), variances, "the diagonal of cov", "at least 0")
+    errors = np.sqrt(variances)
+    bound = np.outer(errors, errors)
+    # The slack allows for matrices that were copied from print.
+    if (np.abs(matrix - matrix.T) > 1e-3 * bound).any() or (np.abs(matrix) > 1.001 * bound).any():
+        raise AkaikeError("cov must be a covariance matrix: symmetric, with no correlation beyond 1")
+    matrix = (matrix + matrix.T) / 2
+    matrix.flags.writeable = False
+    return matrix

@@ -1,0 +1,163 @@
+"""A named set of scores and outside fits, checked and scored as one."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _arrays
+from .._checks import Floats, floats, near_match
+from .._criteria import Criterion
+from .._errors import AkaikeError, warn
+from .outside import Fit, is_number
+from .outside_origin import Origin, check_comparable
+
+
+class Scored(NamedTuple):
+    """By model, in the order given. `k` and `loglik` are NaN where only the score is known."""
+
+    criterion: Criterion
+    nobs: int | None
+    #: Before `c_hat` adds one.
+    k: Floats
+    loglik: Floats
+    score: Floats
+
+
+@dataclass(frozen=True)
+class OutsideSet:
+    criterion: Criterion
+    #: Whether `c_hat` is to come from the largest model.
+    pearson: bool
+    models: dict[Hashable, float | Fit] = field(default_factory=dict)
+    origins: dict[Hashable, Origin] = field(default_factory=dict)
+    prior: Floats | None = None
+
+    def extended(self, models: Any, prior: Any) -> "OutsideSet":
+        added: dict[Hashable, float | Fit] = {}
+        origins: dict[Hashable, Origin] = {}
+        for name, model in self._named(models):
+            if name in added or name in self.models:
+                raise AkaikeError(f"two models are named {name!r}: give each its own name")
+            if isinstance(model, Fit):
+                added[name] = model
+            elif is_number(model):
+                if not model > -math.inf:
+                    raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")
+                added[name] = float(model)
+            else:
+                from .outside_statsmodels import read_result
+
+                try:
+                    added[name], origins[name] = read_result(model)
+                except AkaikeError as error:
+                    raise AkaikeError(f"model {name!r} cannot be compared: {error}") from None
+        if not added:
+            raise AkaikeError("models is empty: pass at least one score or fit")
+        failed = [f"{name!r} {origin.failure}" for name, origin in origins.items() if origin.failure]
+        if failed:
+            warn(
+                f"{len(failed):,} of the models cannot be scored, and get weight 0: {'; '.join(failed[:5])}. "
+                "Refit them, or pass akaike.Fit(loglik, k, nobs) to score one as it is"
+            )
+        prior = self._extended_prior(list(added), prior)
+        return replace(self, models=self.models | added, origins=self.origins | origins, prior=prior)
+
+    def scored(self) -> Scored:
+        fits = {name: model for name, model in self.models.items() if isinstance(model, Fit)}
+        nobs = self._common_nobs(fits)
+        check_comparable(self.origins)
+        criterion = self._with_c_hat(fits)
+        # A GLM takes its alpha as given. It was estimated all the same if it is some fit's ML value.
+        estimated = {origin.best_alpha for origin in self.origins.values()} - {None}
+        uncounted = {name for name, origin in self.origins.items() if origin.given_alpha in estimated}
+
+        is_fit = np.array([name in fits for name in self.models])
+        k, loglik, score = np.full((3, len(is_fit)), np.nan)
+        score[~is_fit] = [model for model in self.models.values() if not isinstance(model, Fit)]
+        if fits:
+            k[is_fit] = [fit.k + (name in uncounted) for name, fit in fits.items()]
+            loglik[is_fit] = [fit.loglik for fit in fits.values()]
+            score[is_fit] = _arrays.scores_under(criterion, loglik[is_fit], k[is_fit], nobs)
+        if np.isinf(score).all():
+            why = " (AICc needs more than k + 1 observations)" if fits and criterion.name == "aicc" else ""
+            raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
+        return Scored(criterion, nobs, k, loglik, score)
+
+    def _named(self, models: Any) -> Iterable[tuple[Hashable, Any]]:
+        if hasattr(models, "items"):
+            return models.items()
+        if isinstance(models, str | bytes | set | frozenset) or not np.iterable(models):
+            raise AkaikeError(
+                f"models must be a dict or a list of scores or fits, not {type(models).__name__}"
+            )
+        models = list(models)
+        formulas = [getattr(getattr(model, "model", None), "formula", None) for model in models]
+        formulas = [formula if isinstance(formula, str) else None for formula in formulas]
+        uses = Counter([*formulas, *self.models])
+        names = [
+            position if formula is None else formula if uses[formula] == 1 else f"{formula} [{position}]"
+            for position, formula in enumerate(formulas, len(self.models))
+        ]
+        return zip(names, models, strict=True)
+
+    def _extended_prior(self, names: list[Hashable], prior: Any) -> Floats | None:
+        if self.models and (prior is None) != (self.prior is None):
+            raise AkaikeError(
+                "prior must cover all models or none: pass one to add if, and only if, compare had one"
+            )
+        if prior is None:
+            return None
+        if hasattr(prior, "items"):
+            given, known = dict(prior.items()), set(names)
+            if unknown := [name for name in given if name not in known]:
+                hint = near_match(unknown[0], [str(name) for name in names])
+                raise AkaikeError(f"prior names {unknown[0]!r}, which is not among the models passed: {hint}")
+            if absent := [name for name in names if name not in given]:
+                raise AkaikeError(f"prior has no value for model {absent[0]!r}: give one for each model")
+            prior = [given[name] for name in names]
+        values = floats(prior, "prior")
+        if values.shape != (len(names),):
+            raise AkaikeError(f"prior must have one value for each of the {len(names):,} models")
+        return np.concatenate([() if self.prior is None else self.prior, values])
+
+    def _common_nobs(self, fits: dict[Hashable, Fit]) -> int | None:
+        first_with = {fit.nobs: name for name, fit in reversed(fits.items())}
+        if None in first_with and self.criterion.needs_n:
+            raise AkaikeError(
+                f"{self.criterion.label} needs the number of observations: "
+                f"give model {first_with[None]!r} its nobs"
+            )
+        counts = [(nobs, name) for nobs, name in reversed(first_with.items()) if nobs is not None]
+        if len(counts) > 1:
+            (n_a, a), (n_b, b) = counts[:2]
+            raise AkaikeError(
+                f"models {a!r} and {b!r} were fitted on different rows ({n_a:,} and {n_b:,} observations): "
+                "drop incomplete rows first, and fit every model to that one data frame"
+            )
+        return counts[0][0] if counts else None
+
+    def _with_c_hat(self, fits: dict[Hashable, Fit]) -> Criterion:
+        if self.criterion.c_hat is None and not self.pearson:
+            return self.criterion
+        if not fits:
+            raise AkaikeError("c_hat cannot act on scores alone: pass akaike.Fit(loglik, k, nobs) for each")
+        for name, origin in self.origins.items():
+            if origin.pearson is None:
+                raise AkaikeError(
+                    f"c_hat applies to binomial and Poisson fits, but model {name!r} is {origin.family}: "
+                    "leave c_hat out"
+                )
+        if not self.pearson:
+            return self.criterion
+        largest = max(fits, key=lambda name: (fits[name].loglik > -math.inf, fits[name].k, fits[name].loglik))
+        c_hat = self.origins[largest].pearson if largest in self.origins else None
+        if c_hat is None or not 0 < c_hat < math.inf:
+            raise AkaikeError(
+                f"c_hat='pearson' needs residuals from the largest model, {largest!r}, which has none: "
+                "pass c_hat as a number"
+            )
+        return self.criterion._replace(c_hat=c_hat)

@@ -1,0 +1,203 @@
+"""Plots of averages and comparisons. They need matplotlib, which the extra `plot` installs."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._checks import whole
+from ._errors import AkaikeError
+from ._results.average import Average
+from ._results.comparison import Comparison
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["coefficients", "importance", "models", "weights"]
+
+_BLUE = "#2a6496"
+_GREY = "#444444"
+_LABEL_WIDTH = 48
+
+
+def weights(fit: Average | Comparison, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
+    """Draw the best models' weights as bars.
+
+    Parameters
+    ----------
+    fit : Average or Comparison
+    top : int, default 20
+        How many models to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a fitting size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if not isinstance(fit, Average | Comparison):
+        raise AkaikeError(f"fit must be an Average or a Comparison, not {type(fit).__name__}")
+    table = fit.table(whole(top, "top", 1))
+    ax = _labelled_rows(ax, table.index)
+    bars = ax.barh(np.arange(len(table)), table["weight"], height=0.7, color=_BLUE)
+    ax.bar_label(bars, fmt="%.3f", padding=3, fontsize="small")
+    ax.set_xlim(0, 1.15 * table["weight"].max())
+    ax.set_xlabel(f"Weight ({table['weight'].sum():.0%} of the total is shown)")
+    return ax
+
+
+def importance(fit: Average, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw each term's importance, beside the share of candidates that contain it.
+
+    Parameters
+    ----------
+    fit : Average
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a fitting size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ranked = _ranked_terms(fit)
+    candidates = fit._source.candidates
+    shares = dict(zip(candidates.terms.names, candidates.shares(), strict=True))
+    ax = _labelled_rows(ax, ranked.index)
+    rows = np.arange(len(ranked))
+    ax.barh(rows, ranked, height=0.7, color="#8db4d8")
+    marks = [shares[term] for term in ranked.index]
+    ax.plot(marks, rows, "D", color=_GREY, markersize=4, clip_on=False, label="Share of the candidates")
+    ax.set_xlim(0, 1)
+    ax.set_xlabel("Importance: total weight of the models with the term")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0, handletextpad=0)
+    return ax
+
+
+def coefficients(
+    fit: Average,
+    *,
+    alpha: float = 0.05,
+    method: str | None = None,
+    intercept: bool = False,
+    ax: "Axes | None" = None,
+    **interval_options: Any,
+) -> "Axes":
+    """Draw the averaged coefficients and their confidence intervals.
+
+    Parameters
+    ----------
+    fit : Average
+    alpha : float, default 0.05
+        One minus the intervals' level.
+    method : str, optional
+        As for `Average.conf_int`.
+    intercept : bool, default False
+        Whether to show the intercept, which often dwarfs the rest.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a fitting size.
+    **interval_options
+        Passed to `Average.conf_int`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    spans = _average(fit)._source.candidates.terms.spans
+    frame = fit.summary_frame(alpha, method=method, **interval_options)
+    used = frame.attrs["method"]
+    frame = frame.iloc[spans[0][0] if spans and not intercept else 0 :]
+    ax = _labelled_rows(ax, frame.index)
+    rows = np.arange(len(frame))
+    estimate, lower, upper = (
+        np.ma.masked_invalid(frame[column].to_numpy()) for column in ("estimate", "lower", "upper")
+    )
+    ax.axvline(0, color="0.7", linewidth=0.8)
+    ax.hlines(rows, lower, upper, color=_BLUE, linewidth=1.8)
+    ax.plot(estimate, rows, "o", color=_BLUE, markersize=5)
+    for row in rows[np.ma.getmaskarray(estimate + lower + upper)]:
+        remark = "no finite estimate" if np.ma.getmaskarray(estimate)[row] else "no finite interval"
+        ax.text(1, row, remark, transform=ax.get_yaxis_transform(), ha="right", va="center", color=_GREY)
+    ax.set_xlabel(f"Full average, with {100 * (1 - alpha):.10g}% interval ({used})")
+    return ax
+
+
+def models(fit: Average, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
+    """Draw a map of the terms in the best models.
+
+    Each model is a column, as wide as its weight, and each term a row. The most important term is on top.
+
+    Parameters
+    ----------
+    fit : Average
+    top : int, default 20
+        How many models to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a fitting size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ranked = _ranked_terms(fit)
+    table = fit.table(whole(top, "top", 1))
+    ax = _labelled_rows(ax, ranked.index)
+    edges = np.append(0, table["cumulative_weight"])
+    contains = np.array([[term in terms for terms in table["terms"]] for term in ranked.index], float)
+
+    from matplotlib.colors import ListedColormap
+
+    colors = ListedColormap(["#eceff2", _BLUE])
+    rows = np.arange(len(ranked) + 1) - 0.5
+    ax.pcolormesh(edges, rows, contains, cmap=colors, vmin=0, vmax=1)
+    ax.hlines(rows, 0, edges[-1], color="white", linewidth=2)
+    # Lines between slivers would hide them.
+    ax.vlines(edges[1:][np.diff(edges) > 0.005 * edges[-1]], rows[0], rows[-1], color="white", linewidth=0.8)
+    ax.set_xlim(0, edges[-1])
+    ax.set_xlabel(
+        f"Cumulative weight of the best {len(table):,} of {fit.n_models:,} models (dark: term included)"
+    )
+    importances = ax.secondary_yaxis("right")
+    importances.set_yticks(np.arange(len(ranked)), [f"{value:.2f}" for value in ranked])
+    importances.set_ylabel("Importance")
+    importances.tick_params(length=0)
+    importances.spines["right"].set_visible(False)
+    return ax
+
+
+def _average(fit: Any) -> Average:
+    if not isinstance(fit, Average):
+        hint = ": call its average() first" if isinstance(fit, Comparison) else ""
+        raise AkaikeError(f"fit must be an Average, not {type(fit).__name__}{hint}")
+    return fit
+
+
+def _ranked_terms(fit: Any) -> Any:
+    ranked = _average(fit).importance.sort_values(ascending=False, kind="stable")
+    if ranked.empty:
+        raise AkaikeError("this average has no terms to draw: add some to the model")
+    return ranked
+
+
+def _labelled_rows(ax: "Axes | None", names: Iterable[Any]) -> "Axes":
+    """Axes with a row for each name, the first on top."""
+    labels = [
+        textwrap.wrap(str(name), _LABEL_WIDTH, max_lines=3, placeholder=" ...", break_on_hyphens=False)
+        for name in names
+    ]
+    if ax is None:
+        try:
+            from matplotlib import pyplot
+        except ImportError as error:
+            raise ImportError("akaike.plot needs matplotlib: pip install matplotlib") from error
+        lines = max([1, *map(len, labels)])
+        longest = max((len(line) for label in labels for line in label), default=0)
+        size = (6 + 0.08 * longest, 1 + len(labels) * (0.12 + 0.15 * lines))
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.set_yticks(
+        np.arange(len(labels)), ["\n".join(label) for label in labels], parse_math=False, usetex=False
+    )
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    return ax
