@@ -65,8 +65,12 @@ def between(value: Any, name: str, low: float, high: float = math.inf) -> float:
     """A number strictly between `low` and `high`."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and low < float(value) < high:
         return float(value)
-    span = f"above {low:g}" if high == math.inf else f"strictly between {low:g} and {high:g}"
-    raise AkaikeError(f"{name} must be a finite number {span}, not {value!r}")
+    span = (
+        f" strictly between {low:g} and {high:g}"
+        if high < math.inf
+        else f" above {low:g}" * (low > -math.inf)
+    )
+    raise AkaikeError(f"{name} must be a finite number{span}, not {value!r}")
 
 
 def generator(rng: Any) -> "np.random.Generator":

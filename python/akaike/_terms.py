@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 from ._checks import near_match
@@ -31,7 +32,9 @@ class Terms:
         return cls(parameters, parameters[first:], tuple(spans))
 
     def find(self, name: Any, option: str) -> int:
-        """The position of the term that a user named in `option`."""
+        """The position of the term that a user named, or numbered, in `option`."""
+        if isinstance(name, Integral) and not isinstance(name, bool) and 0 <= int(name) < len(self.names):
+            return int(name)
         if isinstance(name, str):
             if name in self.names:
                 return self.names.index(name)

@@ -52,7 +52,7 @@ class Batch(NamedTuple):
     #: In working coordinates, so zero where omitted.
     params: Floats
     #: Of the user's parameters. Infinite for one with no finite MLE.
-    variances: Floats
+    se: Floats
     #: (models, directions, parameters) in working coordinates: a covariance is `f.T @ f`.
     #: Has no directions unless they were asked for.
     factors: Floats
@@ -91,6 +91,10 @@ class Source(ABC):
     nobs: int | None
     n_models: int
     n_skipped: int
+    threads: int | None = None
+    has_covariances = True
+    #: Why the limit theory for submodels of one largest model does not apply, if it does not.
+    irregularity: str | None = None
 
     @property
     @abstractmethod
@@ -108,8 +112,49 @@ class Source(ABC):
 
     @abstractmethod
     def best(self, count: int, criterion: Criterion | None = None) -> Batch:
-        """The models of most weight, best first; or those with the lowest `criterion`, ignoring priors."""
+        """The models of most weight, or of lowest `criterion` whatever the prior. May lack estimates."""
 
     @abstractmethod
+    def best_fit(self) -> Batch:
+        """The model of most weight, with its estimates and factors."""
+
+    @property
+    def divergence(self) -> bytes:
+        """By parameter: 1 if some model's estimate is +inf, plus 2 if some model's is -inf."""
+        return self.moments.divergence
+
+    def with_limits(self, figures: Floats) -> Floats:
+        """Makes the figures of parameters with no finite estimate infinite or NaN."""
+        if not any(divergence := self.divergence):
+            return figures
+        return figures + np.array([0.0, np.inf, -np.inf, np.nan])[list(divergence)]
+
+    def full_average(self) -> Floats:
+        return self.with_limits(self.coordinates.to_user(self.moments.mean()))
+
+    def scaled_average(self) -> Floats:
+        scaled = self.with_limits(self.moments.scaled()[0] * self.coordinates.scale + self.coordinates.shift)
+        return np.where(self.candidates.term_of < 0, self.full_average(), scaled)
+
+    def model_names(self, terms: list[tuple[str, ...]]) -> list[str]:
+        """For the best models, which have these terms."""
+        return list(map(self.candidates.name, terms))
+
+    def lowest_score(self, best: Batch) -> float:
+        return float((self.best(1, self.criterion) if self.candidates.log_odds else best).score.min())
+
     def ranking(self, count: int) -> Ranking:
         """The first rows of the table."""
+        best = self.best(count)
+        terms = self.candidates.term_names(best.included)
+        delta = np.maximum(best.score - self.lowest_score(best), 0.0)
+        return Ranking(
+            self.model_names(terms),
+            terms,
+            best.k + (self.criterion.c_hat is not None),
+            best.loglik,
+            best.score,
+            delta,
+            np.full(len(delta), np.nan) if self.criterion.is_optimal else np.exp(-delta / 2),
+            np.exp(np.minimum(best.log_weight - self.moments.log_total, 0.0)),
+        )

@@ -1,0 +1,341 @@
+"""The candidate space as users state it. The Rust core counts and walks it."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._checks import Bools, Floats, between, choice, whole
+from ._errors import AkaikeError
+from ._terms import Terms
+
+MAX_TERMS = 2000
+MAX_MATRIX_CELLS = 2**31
+FEWER_MODELS = "put terms in `keep`, limit sizes with Subsets(max_size=...), or list the candidates"
+
+Pairs = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subsets:
+    """All subsets of the optional terms that meet these constraints.
+
+    Parameters
+    ----------
+    min_size, max_size : int
+        Limits on the number of optional terms in a model.
+    exclusive : sequence of groups of terms
+        No model has two terms of one group: ``[("x", "log(x)")]``.
+    requires : mapping from a term to a term or several
+        A model has the key only with all of its values: ``{"I(x**2)": "x"}``.
+    """
+
+    min_size: int = 0
+    max_size: int | None = None
+    exclusive: Sequence[Sequence[str]] = ()
+    requires: Mapping[str, str | Sequence[str]] | None = None
+
+    def __post_init__(self) -> None:
+        whole(self.min_size, "min_size")
+        if self.max_size is not None:
+            whole(self.max_size, "max_size", self.min_size)
+        groups = _listed(self.exclusive, "exclusive")
+        if any(len(_listed(group, "exclusive")) < 2 for group in groups):
+            raise AkaikeError('exclusive must list groups of two or more terms, as in [("a", "b")]')
+        if not isinstance(self.requires, Mapping | None):
+            raise AkaikeError('requires must map terms to those that they need, as in {"I(x**2)": "x"}')
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Rules name terms by their position in `terms`; rows of a matrix, by their position in `optional`."""
+
+    terms: Terms
+    kept: tuple[int, ...]
+    requires: Pairs = ()
+    exclusive: Pairs = ()
+    min_size: int = 0
+    max_size: int = MAX_TERMS
+    #: Exactly these sets of terms, in place of the rules above.
+    models: tuple[frozenset[int], ...] | None = None
+    #: Of each term's prior probability; empty for no prior.
+    log_odds: tuple[float, ...] = ()
+
+    @classmethod
+    def build(
+        cls, terms: Terms, *, keep: Any = (), candidates: Any = "all", prior: Any = None
+    ) -> "Candidates":
+        """Check a user's options."""
+        if len(terms.names) > MAX_TERMS:
+            raise AkaikeError(
+                f"there are {len(terms.names):,} terms, and the limit is {MAX_TERMS:,}: screen them first"
+            )
+        named = [name for name in _listed(keep, "keep") if not _is_intercept(name, terms)]
+        margins = tuple((term, margin) for term, margins in terms.margins.items() for margin in margins)
+        result = cls(terms, (), margins)
+        if isinstance(candidates, Subsets):
+            result = result._constrained(candidates)
+        if named:
+            result = result._keeping({terms.find(name, "keep") for name in named})
+        if isinstance(candidates, str):
+            if choice(candidates, ("all", "nested"), "candidates (unless a list or Subsets)") == "nested":
+                result = result._nested()
+        elif not isinstance(candidates, Subsets):
+            result = result._explicit(candidates)
+        if prior is not None:
+            result = result._with_prior(prior)
+        result._check()
+        return result
+
+    @classmethod
+    def listed(cls, terms: Terms, kept: Sequence[int], included: Bools) -> "Candidates":
+        return cls(terms, tuple(kept))._only(included)
+
+    def _only(self, included: Bools) -> "Candidates":
+        optional = np.array(self.optional, dtype=int)
+        return replace(self, models=tuple(frozenset(optional[row].tolist()) for row in included))
+
+    def _constrained(self, subsets: Subsets) -> "Candidates":
+        find = self.terms.find
+        requires = [
+            (find(term, "requires"), find(needed, "requires"))
+            for term, needs in (subsets.requires or {}).items()
+            for needed in _listed(needs, "requires")
+        ]
+        groups = [{find(term, "exclusive") for term in group} for group in subsets.exclusive]
+        return replace(
+            self,
+            requires=(*self.requires, *requires),
+            exclusive=tuple(pair for group in groups for pair in combinations(sorted(group), 2)),
+            min_size=min(subsets.min_size, MAX_TERMS + 1),
+            max_size=MAX_TERMS if subsets.max_size is None else min(subsets.max_size, MAX_TERMS),
+        )
+
+    def _keeping(self, terms: set[int]) -> "Candidates":
+        """Keeping a term keeps all that it needs."""
+        kept = terms | set(self.kept)
+        while needed := {needed for term, needed in self.requires if term in kept} - kept:
+            kept |= needed
+        return replace(self, kept=tuple(sorted(kept)))
+
+    def _unmet(self, model: frozenset[int]) -> tuple[str, str] | None:
+        """A term of the model, and one that it needs but lacks."""
+        for term, needed in self.requires:
+            if term in model and needed not in model and needed not in self.kept:
+                return self.terms.names[term], self.terms.names[needed]
+        return None
+
+    def _nested(self) -> "Candidates":
+        models = tuple(frozenset(self.optional[:size]) for size in range(len(self.optional) + 1))
+        if unmet := next(filter(None, map(self._unmet, models)), None):
+            raise AkaikeError(
+                "nested candidates add {!r} before its margin {!r}: write that first".format(*unmet)
+            )
+        return replace(self, models=models)
+
+    def _explicit(self, candidates: Any) -> "Candidates":
+        lists = _listed(candidates, "candidates")
+        if any(isinstance(model, str) for model in lists):
+            raise AkaikeError('candidates must be a list of lists of terms, as in [["a"], ["a", "b"], []]')
+        models = tuple(frozenset(self.find_model(model, "candidates")) for model in lists)
+        if unmet := next(filter(None, map(self._unmet, models)), None):
+            raise AkaikeError("a candidate has {!r} without its margin {!r}: add that to it".format(*unmet))
+        return replace(self, models=models)
+
+    def _with_prior(self, prior: Any) -> "Candidates":
+        chances = dict.fromkeys(self.optional, 0.5 if hasattr(prior, "items") else prior)
+        if hasattr(prior, "items"):
+            chances |= {self.terms.find(name, "prior"): chance for name, chance in prior.items()}
+        log_odds = [0.0] * len(self.terms.names)
+        for term in self.optional:
+            name = (
+                f"the prior of {self.terms.names[term]!r} (`keep` a certain term, and drop an impossible one)"
+            )
+            chance = between(chances[term], name, 0, 1)
+            log_odds[term] = math.log(chance) - math.log1p(-chance)
+        return replace(self, log_odds=tuple(log_odds))
+
+    def _check(self) -> None:
+        names = self.terms.names
+        for term, others in self.terms.coded_against.items():
+            if missing := [names[other] for other in others if other not in self.kept]:
+                raise AkaikeError(
+                    f"the columns of {names[term]!r} would be coded differently in a model without "
+                    f"{missing[0]!r}: pass keep={missing!r}, or add the intercept and lower-order terms"
+                )
+        for first, second in self.exclusive:
+            if first in self.kept and second in self.kept:
+                raise AkaikeError(f"{names[first]!r} and {names[second]!r} are both kept, yet exclusive")
+        if not self.space.count:
+            raise AkaikeError(
+                f"no model of the {len(self.optional)} optional terms meets the constraints in `candidates`"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def optional(self) -> tuple[int, ...]:
+        kept = set(self.kept)
+        return tuple(term for term in range(len(self.terms.names)) if term not in kept)
+
+    @cached_property
+    def space(self) -> _core.Space:
+        return self.space_on([self.terms.spans[term] for term in self.optional])
+
+    def space_on(self, spans: Sequence[tuple[int, int]]) -> _core.Space:
+        """The space in which the optional terms have these columns."""
+        place = {term: place for place, term in enumerate(self.optional)}
+        requires, exclusive, listed = [], [], None
+        if self.models is None:
+            requires = [(place[a], place[b]) for a, b in self.requires if a in place and b in place]
+            # A term that excludes itself is in no model, as one that a kept term excludes must be.
+            exclusive = [
+                (place.get(a, place.get(b, 0)), place.get(b, place.get(a, 0))) for a, b in self.exclusive
+            ]
+        else:
+            listed = [[place[term] for term in model if term in place] for model in self.models]
+        log_odds = [self.log_odds[term] for term in self.optional] if self.log_odds else []
+        sizes = (self.min_size, self.max_size)
+        try:
+            return _core.Space(
+                len(self.terms.parameters), spans, log_odds, requires, exclusive, sizes, listed
+            )
+        except _core.Uncountable:
+            raise AkaikeError(
+                f"the constraints allow too many models even to count: {FEWER_MODELS}"
+            ) from None
+
+    @property
+    def count(self) -> int:
+        return int(min(self.space.count, 1e300))
+
+    def describe_count(self) -> str:
+        return f"{self.count:,}" if self.count <= 2**53 else f"more than {0.99 * self.count:.2g}"
+
+    @cached_property
+    def term_of(self) -> np.ndarray:
+        """For each parameter, its term's position in `optional`, or -1 if it is in every model."""
+        places = np.full(len(self.terms.parameters), -1)
+        for place, term in enumerate(self.optional):
+            places[slice(*self.terms.spans[term])] = place
+        return places
+
+    def matrix(self) -> Bools:
+        if self.space.count * len(self.optional) > MAX_MATRIX_CELLS:
+            raise AkaikeError(
+                f"{self.describe_count()} models by {len(self.optional)} terms is past the limit of "
+                f"{MAX_MATRIX_CELLS:,} cells: lower max_size, or let akaike.average walk them without a list"
+            )
+        return self.space.matrix()
+
+    def parameter_mask(self, included: Bools) -> Bools:
+        """Which parameters each model estimates."""
+        always = np.ones((*included.shape[:-1], 1), bool)
+        return np.concatenate([included, always], axis=-1).take(self.term_of, axis=-1)
+
+    def log_prior(self, included: Bools) -> Floats:
+        return included @ np.array([self.log_odds[term] if self.log_odds else 0.0 for term in self.optional])
+
+    def term_names(self, included: Bools) -> list[tuple[str, ...]]:
+        """Each model's terms, the kept ones included."""
+        present = np.ones((len(included), len(self.terms.names)), bool)
+        present[:, self.optional] = included
+        flat = np.array(self.terms.names, dtype=object)[present.nonzero()[1]].tolist()
+        ends = present.sum(axis=1).cumsum().tolist()
+        return [tuple(flat[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+    def name(self, terms: Sequence[str]) -> str:
+        """A model's name, from its terms."""
+        if terms:
+            return " + ".join(terms)
+        in_terms = sum(stop - start for start, stop in self.terms.spans)
+        return "1" if in_terms < len(self.terms.parameters) else "0"
+
+    def label(self, included: Bools) -> str:
+        return self.name(self.term_names(included[None])[0])
+
+    def row(self, places: Iterable[int]) -> Bools:
+        """The model with the terms at these positions in `optional`."""
+        included = np.zeros(len(self.optional), bool)
+        included[list(places)] = True
+        return included
+
+    def find_model(self, model: Any, option: str) -> set[int]:
+        """The optional terms of a model that a user gave as a list of terms, or by its name."""
+        if isinstance(model, str) and model not in self.terms.names:
+            model = model.split(" + ")
+        names = [name for name in _listed(model, option) if not _is_intercept(name, self.terms)]
+        return {self.terms.find(name, option) for name in names} - set(self.kept)
+
+    def shares(self) -> Floats:
+        """For each term, the share of the candidates that contain it."""
+        shares = np.ones(len(self.terms.names))
+        shares[list(self.optional)] = np.array(self.space.counts_by_term()) / self.space.count
+        return shares
+
+    def containing(self, terms: set[int]) -> "Candidates":
+        """The candidates that have these terms, which are now kept."""
+        result = self._keeping(terms)
+        if self.models is not None:
+            return replace(
+                result, models=tuple(model for model in self.models if terms - set(self.kept) <= model)
+            )
+        added = len(result.kept) - len(self.kept)
+        if added > self.max_size:
+            return replace(result, models=())
+        return replace(result, min_size=max(self.min_size - added, 0), max_size=self.max_size - added)
+
+    def smallest(self) -> "Candidates":
+        """The candidates with the fewest parameters."""
+        included = (self if self.models is not None else replace(self, max_size=self.min_size)).matrix()
+        sizes = self.parameter_mask(included).sum(axis=1)
+        return self._only(included[sizes == sizes.min(initial=len(self.term_of))])
+
+
+def subset_matrix(
+    p: int, *, keep: Any = (), min_size: int = 0, max_size: int | None = None, nested: bool = False
+) -> Bools:
+    """A row for each subset of `p` columns, true where the column is in the model.
+
+    Rows come in binary counting order, with column 0 as the lowest bit.
+
+    Parameters
+    ----------
+    p : int
+        The number of columns.
+    keep : sequence of int
+        Columns that are in every model.
+    min_size, max_size : int
+        Limits on the number of other columns.
+    nested : bool
+        Only the models that add the other columns one by one, in order.
+    """
+    terms = Terms.one_each(tuple(map(str, range(whole(p, "p", 0, MAX_TERMS)))))
+    kept = [keep] if isinstance(keep, int | np.integer) else _listed(keep, "keep")
+    names = [terms.names[whole(column, "each column in keep", -p, p - 1)] for column in kept]
+    candidates = Candidates.build(terms, keep=names, candidates=Subsets(min_size=min_size, max_size=max_size))
+    if nested:
+        included = candidates._nested().matrix()[min_size : candidates.max_size + 1]
+    else:
+        included = candidates.matrix()
+    return candidates.parameter_mask(included) if kept else included
+
+
+def _listed(values: Any, option: str) -> list[Any]:
+    """A lone name stands for a list of one."""
+    if values is None or isinstance(values, str):
+        return [] if values is None else [values]
+    try:
+        return list(values)
+    except TypeError:
+        raise AkaikeError(f"{option} must be a list, not {values!r}") from None
+
+
+def _is_intercept(name: Any, terms: Terms) -> bool:
+    return isinstance(name, str) and name in ("1", "Intercept") and name not in terms.names

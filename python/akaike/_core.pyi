@@ -1,0 +1,135 @@
+"""The Rust core. Arrays must be aligned, in C order, and of the stated type."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+_Bools = NDArray[np.bool_]
+_Pairs = Sequence[tuple[int, int]]
+_Criterion = tuple[str, float, float | None]
+_Optional = _Floats | None
+_Sample = tuple[str, str, bool, _Floats, _Floats, _Optional, _Optional, _Optional, _Optional]
+#: Called with the units of work done so far.
+_Progress = Callable[[int], object] | None
+#: The fields of `Batch`.
+_Batch = tuple[NDArray[Any], ...]
+
+VERSION: str
+
+class BadScores(Exception): ...
+class Uncountable(Exception): ...
+
+class PerfectFit(Exception):
+    """Its argument lists the model's optional terms."""
+
+def default_threads() -> int: ...
+def score(criterion: _Criterion, loglik: _Floats, k: _Floats, n: _Floats, out: _Floats) -> bool:
+    """`n` may have one entry for all. Returns whether `loglik` and `k` were valid."""
+
+def weigh(output: int, scores: _Floats, axis: int, out: _Optional) -> _Floats:
+    """`output` is 0 for deltas, 1 for relative likelihoods, 2 for weights and 3 for their logs."""
+
+def combine(
+    scores: _Floats,
+    estimates: _Floats,
+    se: _Optional,
+    included: NDArray[np.uint8] | None,
+    scaled: bool,
+    buckland: bool,
+) -> tuple[_Floats, bool]:
+    """Flat rows of estimates, standard errors and importances, and whether all are finite."""
+
+def invert_link(link: str, values: _Floats, derivative: bool) -> None:
+    """In place."""
+
+class Space:
+    def __new__(
+        cls,
+        n_columns: int,
+        spans: _Pairs,
+        log_odds: Sequence[float],
+        requires: _Pairs,
+        exclusive: _Pairs,
+        sizes: tuple[int, int],
+        listed: Sequence[Sequence[int]] | None,
+    ) -> Space: ...
+    @property
+    def count(self) -> float:
+        """Exact up to 2**53, and a lower bound past 1e18."""
+    @property
+    def widest_model(self) -> int: ...
+    def counts_by_term(self) -> list[float]: ...
+    def matrix(self) -> _Bools: ...
+    def limit_law(self, root: _Floats, per_column: float, draws: _Floats, threads: int | None) -> _Floats:
+        """For each draw: the error by column, the share of the weight by term, and the largest weight."""
+
+class Moments:
+    @staticmethod
+    def of_models(log_weights: _Floats, present: _Bools, params: _Floats, covariances: _Floats) -> Moments: ...
+    def merged(self, later: Moments) -> Moments: ...
+    @property
+    def log_total(self) -> float: ...
+    @property
+    def skipped(self) -> list[tuple[float, list[int]]]:
+        """Rank-deficient, out of degrees of freedom, unconverged: a count and an example of each."""
+    @property
+    def divergence(self) -> bytes:
+        """By column: 1 if some model's estimate is +inf, plus 2 if some model's is -inf."""
+    @property
+    def best(self) -> list[int]: ...
+    def mean(self) -> _Floats: ...
+    def covariance(self) -> _Floats: ...
+    def log_importance(self) -> _Floats: ...
+    def scaled(self) -> tuple[_Floats, _Floats]:
+        """Means and variances."""
+
+class Regression:
+    def __new__(cls, sample: _Sample, threads: int | None) -> Regression: ...
+    @property
+    def nobs(self) -> int: ...
+    def coordinates(self) -> list[_Floats]: ...
+    def costs(self, space: Space) -> tuple[float, float]:
+        """Estimated nanoseconds for the average, and for one model on its own."""
+    def dependencies(self) -> list[list[int]]: ...
+    def largest_dispersion(self) -> tuple[float, float] | None:
+        """A GLM's Pearson dispersion and 1 / theta."""
+
+class Shards:
+    def __len__(self) -> int: ...
+
+class Search:
+    def __new__(
+        cls, data: Regression, space: Space, criterion: _Criterion, prune: bool, threads: int | None
+    ) -> Search: ...
+    @property
+    def n_shards(self) -> int: ...
+    def average(self, start: int, stop: int, progress: _Progress) -> Moments:
+        """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
+    def best(self, count: int) -> _Batch: ...
+    def model(self, included: Sequence[bool]) -> _Batch: ...
+    def batches(self, size: float, most: int) -> Shards: ...
+    def collect(self, shards: Shards, start: int, stop: int, factors: bool) -> list[_Batch]: ...
+
+class Resampler:
+    def __new__(
+        cls,
+        sample: _Sample,
+        kind: str,
+        model: tuple[_Optional, _Optional, float],
+        groups: Sequence[int] | None,
+        seed: bytes,
+    ) -> Resampler:
+        """`model` has the means, the residuals and the dispersion."""
+    def draw(self, replicate: int) -> tuple[_Floats, _Floats, list[_Optional]] | None: ...
+    def bootstrap(
+        self,
+        search: tuple[Space, _Criterion, bool, float],
+        span: tuple[int, int],
+        cost: float,
+        threads: int | None,
+        progress: _Progress,
+    ) -> tuple[_Floats, _Bools]:
+        """(replicates, 3, columns) of full and scaled averages and importances, NaN if failed; best models."""

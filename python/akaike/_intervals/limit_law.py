@@ -1,0 +1,81 @@
+"""The large-sample law of the candidates' estimates and weights, given the largest model's information."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._candidates import FEWER_MODELS, Candidates
+from .._checks import Floats
+from .._errors import AkaikeError
+from .._parallel import refuse_if_endless
+from .._sources.source import Source
+from .quantities import CELLS
+from .request import largest_model
+
+#: The weights of a draw share one scale, which holds log weights that spread about twice this far.
+_MAX_PENALTY = 300
+
+
+class Draws(NamedTuple):
+    #: Of the weighted average of the models' errors, in working parameters.
+    errors: Floats
+    #: Of the weight, by optional term.
+    shares: Floats
+    #: The best model's -(Q_largest - Q) / 2 - penalty * optional parameters / 2 + log prior.
+    best: Floats
+
+
+class LimitLaw:
+    """A standard normal z stands for the score vector `root.T @ z`, where `root.T @ root` is the information."""
+
+    def __init__(self, source: Source, candidates: Candidates, penalty: float) -> None:
+        # Kept parameters come first, then each term's.
+        self.order = np.argsort(candidates.term_of, kind="stable")
+        self._restore = np.argsort(self.order)
+        edges = np.searchsorted(candidates.term_of[self.order], np.arange(len(candidates.optional) + 1)).tolist()
+        self._space = candidates.space_on(list(zip(edges, edges[1:], strict=False)))
+        self._source, self._candidates, self._penalty = source, candidates, penalty
+        optional = len(self.order) - edges[0]
+        if optional * max(penalty, 1) / 2 > _MAX_PENALTY:
+            raise AkaikeError(
+                f"the limit law takes up to {2 * _MAX_PENALTY / max(penalty, 1):.0f} parameters outside the true "
+                f"model, not {optional}: use the default method"
+            )
+        factors = largest_model(source).factors[0][:, self.order]
+        sizes = np.linalg.norm(factors, axis=0)
+        self.root = np.ascontiguousarray(np.linalg.qr(np.linalg.inv(factors / sizes).T, mode="r") / sizes)
+
+    def check_cost(self, n_draws: float) -> None:
+        refuse_if_endless(
+            3.0 * n_draws * self._space.count,
+            lambda: f"simulating the limit law of {self._candidates.describe_count()} models",
+            f"lower n_draws, use the default method, or {FEWER_MODELS}",
+        )
+
+    def simulate(self, z: Floats) -> Draws:
+        figures = self._space.limit_law(self.root, self._penalty / 2, z, self._source.threads)
+        with np.errstate(divide="ignore"):
+            return Draws(figures[:, self._restore], figures[:, len(self.order) : -1], np.log(figures[:, -1]))
+
+    def solve(self, z: Floats) -> Floats:
+        """The largest model's errors."""
+        return (z @ np.linalg.inv(self.root).T)[:, self._restore]
+
+
+def by_entry(errors: Floats, gradient: Floats, summarise: Callable[[Floats], Floats]) -> Floats:
+    """Summarises each entry's errors over the draws, which lie along the last axis; NaN if all are zero."""
+    step, parts = max(CELLS // len(errors), 1), []
+    for start in range(0, max(len(gradient), 1), step):
+        entries = gradient[start : start + step] @ errors.T
+        parts.append(np.where(entries.any(axis=-1), summarise(entries), np.nan))
+    return np.concatenate(parts, axis=-1)
+
+
+def quantiles(draws: Floats, levels: list[float]) -> Floats:
+    """As `np.quantile` along the last axis, in place. NumPy's sort is several times faster than its selection."""
+    draws.sort(axis=-1)
+    below, fraction = np.divmod(np.array(levels) * (draws.shape[-1] - 1), 1.0)
+    lower = draws[..., below.astype(int)]
+    upper = draws[..., np.minimum(below.astype(int) + 1, draws.shape[-1] - 1)]
+    return np.moveaxis(lower + fraction * (upper - lower), -1, 0)

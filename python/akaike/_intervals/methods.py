@@ -1,0 +1,97 @@
+"""Which interval methods a fit has, and which is its default."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._checks import between, choice, whole
+from .._errors import AkaikeError
+from .._sources.source import Source
+from . import wald
+from .asymptotic import asymptotic
+from .mata import mata
+from .post_aic import post_aic
+from .quantities import Mean, Quantity
+from .request import Interval, Request
+
+METHODS: dict[str, Callable[[Quantity, Request], Interval]] = {
+    "hjort-claeskens": wald.hjort_claeskens,
+    "largest": wald.largest,
+    "buckland": wald.buckland,
+    "revised": wald.revised,
+    "mata": mata,
+    "asymptotic": asymptotic,
+    "post-aic": post_aic,
+}
+#: Draws times parameters.
+_MAX_DRAWN = 10**8
+
+
+def obstacle(method: str, source: Source) -> str | None:
+    """Why a method is not defined for a fit, if it is not."""
+    if not source.has_covariances:
+        return "some fits have no covariance"
+    if method in ("buckland", "revised", "mata"):
+        return None
+    if isinstance(source.largest, str):
+        return f"the largest model {source.largest}"
+    if method in ("hjort-claeskens", "largest"):
+        return None
+    if source.irregularity:
+        return source.irregularity
+    if not (source.largest.se > 0).all() or np.linalg.matrix_rank(_unit_columns(source.largest.factors[0]), 1e-13) < source.largest.se.size:
+        return "the largest model's covariance is singular"
+    criterion = source.criterion
+    if method == "post-aic" and (criterion.name not in ("aic", "aicc", "penalty") or criterion.penalty != 2):
+        return f"it needs AIC or AICc, not {criterion.label}"
+    if criterion.is_optimal:
+        models = sorted(source.candidates.matrix(), key=np.sum)
+        if any((smaller & ~larger).any() for smaller, larger in pairwise(models)):
+            return f"{criterion.label} weights have a known limit only for nested candidates"
+    return None
+
+
+def _unit_columns(matrix: np.ndarray) -> np.ndarray:
+    return matrix / np.linalg.norm(matrix, axis=0)
+
+
+def defined_methods(source: Source) -> list[str]:
+    return [method for method in METHODS if not obstacle(method, source)]
+
+
+def require_defined(method: str, source: Source) -> None:
+    if reason := obstacle(method, source):
+        others = ", ".join(map(repr, defined_methods(source))) or "none"
+        raise AkaikeError(f"{method!r} intervals are not defined for this fit, as {reason}. Defined methods: {others}")
+
+
+def checked_draws(n_draws: Any, source: Source) -> int:
+    return whole(n_draws, "n_draws", 20, _MAX_DRAWN // len(source.coordinates.scale))
+
+
+def default_method(source: Source) -> str:
+    return "mata" if isinstance(source.largest, str) else "hjort-claeskens"
+
+
+def interval(
+    quantity: Quantity, alpha: Any, method: Any, true_model: Any, n_draws: Any, rng: Any
+) -> tuple[str, Interval]:
+    """Checks a user's options, and returns the method's name and its interval."""
+    source = quantity.source
+    name = default_method(source) if method is None else choice(method, METHODS, "method")
+    request = Request(between(alpha, "alpha", 0, 1), checked_draws(n_draws, source), rng, true_model)
+    require_defined(name, source)
+    if true_model is not None and name != "asymptotic":
+        raise AkaikeError('true_model is an option of method="asymptotic" alone')
+
+    if isinstance(quantity, Mean):
+        result = METHODS[name](quantity.linear, request)
+        center = None if result.center is None else quantity.family.mean(result.center)
+        result = Interval(*quantity.family.mean_limits(result.lower, result.upper), center, result.note)
+    else:
+        result = METHODS[name](quantity, request)
+    if method is None and isinstance(source.largest, str):
+        result = result._replace(note=f"The largest model {source.largest}. {result.note}")
+    return name, result

@@ -1,0 +1,38 @@
+"""What an interval method is asked, and what it answers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._checks import Floats
+from .._sources.source import Batch, Source
+
+
+class Request(NamedTuple):
+    alpha: float
+    n_draws: int
+    #: A seed or a generator.
+    rng: Any
+    true_model: Any = None
+
+
+class Interval(NamedTuple):
+    lower: Floats
+    upper: Floats
+    #: Where the method centres on something other than the average.
+    center: Floats | None = None
+    #: A sentence for the user, or nothing.
+    note: str = ""
+
+
+def largest_model(source: Source) -> Batch:
+    """For methods that are known to be defined."""
+    assert not isinstance(source.largest, str)
+    return source.largest
+
+
+def critical_value(alpha: float, df: float = np.inf) -> float:
+    """The two-sided quantile of Student's t, or of the normal law."""
+    from scipy import special
+
+    return -float(special.ndtri(alpha / 2) if df == np.inf else special.stdtrit(df, alpha / 2))

@@ -1,0 +1,43 @@
+"""Intervals of the form centre plus or minus a multiple of a standard error."""
+
+import numpy as np
+
+from .._checks import Floats
+from .quantities import Quantity
+from .request import Interval, Request, critical_value, largest_model
+
+
+def revised(quantity: Quantity, request: Request) -> Interval:
+    return _about(quantity.estimate, critical_value(request.alpha) * quantity.se)
+
+
+def buckland(quantity: Quantity, request: Request) -> Interval:
+    return _about(quantity.estimate, critical_value(request.alpha) * quantity.mean_of(np.sqrt))
+
+
+def largest(quantity: Quantity, request: Request) -> Interval:
+    model = largest_model(quantity.source)
+    margin = critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
+    return _about(quantity.values(model)[0], margin)
+
+
+def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
+    source = quantity.source
+    model, optional = largest_model(source), source.candidates.term_of >= 0
+    # With V = F'F, the correction -omega'(gap) is gradient' V[:, optional] V[optional, optional]^-1 gap.
+    factors = model.factors[0]
+    gap, part = (model.params[0] - source.moments.mean())[optional], factors[:, optional]
+    sizes = np.linalg.norm(part, axis=0)
+    sizes[sizes == 0] = 1.0
+    move = np.linalg.lstsq((part / sizes).T, gap / sizes, rcond=1e-14)[0] @ factors
+    move[optional] = gap
+    center = quantity.full_estimate + quantity.gradient(model) @ move
+    margin = critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
+    note = "Intervals are centred on the average corrected for the bias of omitting terms, not on the average."
+    return _about(center, margin)._replace(center=center, note=note)
+
+
+def _about(center: Floats, margin: Floats) -> Interval:
+    unbounded = np.isinf(margin)
+    margin = np.where(unbounded, 0.0, margin)
+    return Interval(np.where(unbounded, -np.inf, center - margin), np.where(unbounded, np.inf, center + margin))

@@ -1,0 +1,87 @@
+"""Threads, executors and progress bars."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from ._checks import whole
+from ._errors import AkaikeError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+#: Of one core's work, as estimated before a job starts.
+MAX_HOURS = 12
+_SECONDS_BEFORE_BAR = 1.5
+
+
+def thread_count(threads: Any) -> int | None:
+    """None leaves the choice to the core, which makes it only for jobs that are worth threads."""
+    return None if threads is None else whole(threads, "threads", 1, 1024)
+
+
+def refuse_if_endless(nanoseconds: float, job: Callable[[], str], ways_out: str) -> None:
+    if (hours := nanoseconds / 3.6e12) > MAX_HOURS:
+        span = f"about {hours:,.0f} hours" if hours < 1e4 else "years"
+        raise AkaikeError(
+            f"{job()} would take {span} on one core, and the limit is {MAX_HOURS} hours: {ways_out}"
+        )
+
+
+class Progress:
+    """Call it with the units done so far. tqdm loads only when a bar is due."""
+
+    def __init__(self, total: int, unit: str, progress: bool | None) -> None:
+        self._options = {"total": total, "unit": f" {unit}", "disable": False if progress else None}
+        self._due = math.inf if progress is not None else time.monotonic() + _SECONDS_BEFORE_BAR
+        self._bar: Any = self._open(0) if progress else None
+
+    def _open(self, done: int) -> Any:
+        from tqdm.auto import tqdm
+
+        return tqdm(initial=done, **self._options)
+
+    def __call__(self, done: int) -> None:
+        if self._bar is not None:
+            self._bar.update(done - self._bar.n)
+        elif time.monotonic() > self._due:
+            self._bar = self._open(done)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if self._bar is not None:
+            if error is None:
+                self(self._bar.total)
+            self._bar.close()
+
+
+def split(units: int, nanoseconds: float, data_bytes: int) -> list[tuple[int, int]]:
+    """Spans of a power of two units, for an executor. Each is long enough to dwarf sending the data."""
+    tasks = min(max(nanoseconds / max(5e8, 200.0 * data_bytes), 4), 256)
+    size = 2 ** max(math.ceil(math.log2(units / tasks)), 0)
+    return [(start, min(start + size, units)) for start in range(0, units, size)]
+
+
+def map_tasks(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    *,
+    executor: Any,
+    progress: bool | None,
+    unit: str = "tasks",
+) -> Iterator[Result]:
+    """`function(task)` for each task in order, here or on an executor."""
+    if executor is not None and not hasattr(executor, "submit"):
+        raise AkaikeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    futures = [] if executor is None else [executor.submit(function, task) for task in tasks]
+    try:
+        with Progress(len(tasks), unit, progress) as bar:
+            for done, task in enumerate(tasks):
+                yield function(task) if executor is None else futures[done].result()
+                bar(done + 1)
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,0 +1,200 @@
+"""The result of averaging."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import Floats
+from .._intervals.quantities import Coefficients
+from .._sources.source import Source
+from . import tables, targets
+from .bootstrap import Bootstrap, bootstrap
+from .coverage import coverage
+from .estimate import Estimate
+from .frames import frame, series
+from .summary import Summary, summarise
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    import pandas as pd
+
+
+class Average(Estimate):
+    """Averaged models. As an `Estimate` it is the full average, in which an omitted parameter counts at its null."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(Coefficients(source), source.candidates.terms.parameters)
+        self._source = source
+
+    @property
+    def scaled(self) -> Estimate:
+        """The scaled (conditional) average: each parameter over only the models that contain it."""
+        return Estimate(Coefficients(self._source, scaled=True), self._labels)
+
+    @property
+    def nobs(self) -> int | None:
+        """The rows used or, with frequency weights, their sum."""
+        return self._source.nobs
+
+    @property
+    def n_models(self) -> int:
+        """The admissible candidates."""
+        return self._source.n_models
+
+    @property
+    def n_skipped(self) -> int:
+        """The candidates that could not be scored."""
+        return self._source.n_skipped
+
+    @property
+    def c_hat(self) -> float | None:
+        """The overdispersion that was given or estimated, if any."""
+        return self._source.criterion.c_hat
+
+    @property
+    def importance(self) -> "pd.Series":
+        """For each term, the total weight of the models that contain it."""
+        candidates = self._source.candidates
+        by_parameter = np.where(candidates.term_of < 0, 1.0, np.exp(self._source.moments.log_importance()))
+        return series(by_parameter[[start for start, _ in candidates.terms.spans]], candidates.terms.names)
+
+    def cov_params(self) -> "pd.DataFrame":
+        """The unconditional covariance of the full average: within models plus between them."""
+        to_user, se = self._source.coordinates.direction_to_user, self._quantity.se
+        covariance = to_user(to_user(self._source.moments.covariance()).T)
+        covariance = np.where(np.isfinite(se) & np.isfinite(se)[:, None], (covariance + covariance.T) / 2, np.nan)
+        np.fill_diagonal(covariance, se * se)
+        return frame(covariance, self._labels, self._labels)
+
+    def focus(self, function: Callable[[Mapping[str, Floats]], ArrayLike] | Mapping[str, float]) -> Estimate:
+        """The average of a function of the parameters, which is not that function of the average.
+
+        Parameters
+        ----------
+        function : callable or mapping
+            A smooth, elementwise function such as ``lambda b: np.exp(b["x1"])``, where `b` maps each
+            parameter's name to its values over a batch of models; or a contrast, ``{"x1": 1, "x2": -1}``.
+        """
+        target = targets.focus(self._source, function)
+        quantity = target.of(self._source)
+        # A function that fails should fail here.
+        _ = quantity.estimate
+        return Estimate(quantity, target.labels)
+
+    def predict(self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None) -> Floats:
+        """The average of the models' predictions, a value for each row; NaN where a predictor is missing.
+
+        Parameters
+        ----------
+        new : data like the fitted data, optional
+            By default, the rows that were used.
+        which : {"mean", "linear"}
+            The response scale (for a binomial, a probability), or the link's.
+        offset : a column's name or an array, optional
+            Needed only if the fit's offset was an array.
+        """
+        return targets.prediction(self._source, new, which, offset).of(self._source).estimate
+
+    def get_prediction(self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None) -> Estimate:
+        """`predict`, with standard errors and confidence intervals for the mean."""
+        target = targets.prediction(self._source, new, which, offset)
+        return Estimate(target.of(self._source), target.labels)
+
+    @property
+    def best(self) -> str:
+        """The name of the model with the most weight."""
+        return self._source.ranking(1).names[0]
+
+    @property
+    def _n_scored(self) -> int:
+        return self.n_models - self.n_skipped
+
+    def table(self, top: int | None = 20) -> "pd.DataFrame":
+        """The `top` models by weight, or all of them for None, with weights over the whole set."""
+        return tables.table_frame(self._source.ranking(tables.checked_top(top, self._n_scored)))
+
+    def confidence_set(self, level: float = 0.95) -> "pd.DataFrame":
+        """The table's first rows that together reach this weight."""
+        return tables.confidence_set(self._source.ranking, self._n_scored, level)
+
+    def interpret(self) -> str:
+        """A sentence for a report: the best model, the others' relative support, and the candidate set."""
+        source = self._source
+        return tables.interpret(source.ranking(min(self._n_scored, 5)), self._n_scored, source.criterion.label)
+
+    def summary(self, alpha: float = 0.05, *, method: str | None = None, top: int = 5, **options: Any) -> Summary:
+        """A report of the data, the `top` models and the coefficients. Other options go to `conf_int`."""
+        return summarise(self, alpha, method=method, top=top, **options)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def bootstrap(
+        self,
+        n_resamples: int = 2000,
+        *,
+        kind: str = "pairs",
+        groups: str | ArrayLike | None = None,
+        rng: Any = None,
+        threads: int | None = None,
+        executor: "Executor | None" = None,
+        progress: bool | None = None,
+    ) -> Bootstrap:
+        """Refit every candidate, and recompute the weights, on each of many resamples.
+
+        Parameters
+        ----------
+        n_resamples : int
+        kind : {"pairs", "parametric", "residual", "wild"}
+            Resample rows; or simulate from the largest model, by its family or, for linear models, with its
+            leverage-adjusted residuals shuffled or given random signs.
+        groups : a column's name or an array, optional
+            Clusters, which "pairs" draws whole and "wild" gives one sign each.
+        rng : seed or numpy.random.Generator, optional
+            One seed gives the same bits whatever `threads` or `executor`.
+        threads, executor, progress
+            As for `akaike.average`.
+        """
+        return bootstrap(self._source, n_resamples, kind, groups, rng, threads, executor, progress)
+
+    def coverage(
+        self,
+        n_simulations: int = 1000,
+        *,
+        params: Mapping[str, float] | ArrayLike | None = None,
+        methods: Sequence[str] | None = None,
+        alpha: float = 0.05,
+        scaled: bool = False,
+        n_draws: int = 1000,
+        rng: Any = None,
+        executor: "Executor | None" = None,
+        progress: bool | None = None,
+    ) -> "pd.DataFrame":
+        """Simulate responses on this design, and measure each interval method's real coverage.
+
+        Returns a frame by (method, parameter) with "coverage", its "mc_error", "mean_length", and
+        "n_defined": the simulations in which that interval was defined, over which the others are taken.
+
+        Parameters
+        ----------
+        n_simulations : int
+        params : mapping or array, optional
+            The true coefficients. Any not given, and the dispersion, are the largest model's estimates.
+        methods : sequence of str, optional
+            By default, every method of `conf_int` that this fit has. "default" and "bootstrap" (pairs,
+            with percentile intervals) may be named too.
+        alpha : float
+        scaled : bool
+            Measure the intervals of the scaled average instead of the full one.
+        n_draws : int
+            The draws, or resamples, for each interval that simulates.
+        rng, executor, progress
+            As for `bootstrap`.
+        """
+        return coverage(self._source, n_simulations, params, methods, alpha, scaled, n_draws, rng, executor, progress)

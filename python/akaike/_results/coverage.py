@@ -1,0 +1,119 @@
+"""Measures the interval methods on responses simulated for the user's own design."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._candidates import FEWER_MODELS
+from .._checks import Floats, between, choice, floats, generator, near_match, require, whole
+from .._errors import AkaikeError
+from .._intervals.methods import METHODS, checked_draws, default_method, defined_methods, obstacle, require_defined
+from .._intervals.quantities import Coefficients
+from .._intervals.request import Request
+from .._parallel import map_tasks, refuse_if_endless
+from .._sources.regression import RegressionSource
+from .._sources.resampling import Resampling, generating_fit, regression_source
+from .._sources.source import Source
+from .bootstrap import percentile_limits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: The most tasks. Their bounds depend on the number of simulations alone, and so do the sums' bits.
+_TASKS = 32
+
+
+@dataclass(frozen=True)
+class _Study:
+    resampling: Resampling
+    truth: Floats
+    methods: list[str]
+    scaled: bool
+    request: Request
+
+    def run(self, span: tuple[int, int]) -> Floats:
+        """(3, methods, parameters): how often each interval is defined and covers, and its total length."""
+        sums = np.zeros((3, len(self.methods), len(self.truth)))
+        for simulation in range(*span):
+            if (source := self.resampling.source(simulation)) is None:
+                continue
+            quantity = Coefficients(source, scaled=self.scaled)
+            for row, method in enumerate(self.methods):
+                seed = [*self.resampling.seed[:16], simulation, *method.encode()]
+                lower, upper = self._limits(source, quantity, method, seed)
+                defined = ~np.isnan(upper - lower)
+                sums[:, row] += defined, (lower <= self.truth) & (self.truth <= upper), np.where(defined, upper - lower, 0)
+        return sums
+
+    def _limits(self, source: RegressionSource, quantity: Coefficients, method: str, seed: list[int]) -> Floats:
+        undefined = np.full((2, len(self.truth)), np.nan)
+        if method == "bootstrap":
+            if any(source.divergence):
+                return undefined
+            figures, _ = Resampling.build(source, "pairs", None, generator(seed)).run((0, self.request.n_draws))
+            figures = figures[~np.isnan(figures[:, 0, 0]), int(self.scaled)]
+            return percentile_limits(figures, self.request.alpha) if len(figures) > 1 else undefined
+        method = default_method(source) if method == "default" else method
+        if obstacle(method, source):
+            return undefined
+        return np.array(METHODS[method](quantity, self.request._replace(rng=seed))[:2])
+
+
+def coverage(
+    source: Source,
+    n_simulations: Any,
+    params: Any,
+    methods: Any,
+    alpha: Any,
+    scaled: bool,
+    n_draws: Any,
+    rng: Any,
+    executor: Any,
+    progress: bool | None,
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    source, count = regression_source(source, "a coverage simulation"), whole(n_simulations, "n_simulations", 1)
+    request = Request(between(alpha, "alpha", 0, 1), checked_draws(n_draws, source), None)
+    methods = defined_methods(source) if methods is None else _checked_methods(methods, source)
+    truth = _truth(source, params)
+    resampling = Resampling.build(source, "parametric", None, generator(rng), truth)
+    draws = request.n_draws * (("asymptotic" in methods) + 50 * ("post-aic" in methods))
+    fits = len(methods) + request.n_draws * ("bootstrap" in methods)
+    cost = count * (1e6 + resampling.cost(fits) + 3.0 * draws * source.n_models)
+    refuse_if_endless(cost, lambda: f"{count:,} simulations of {source.n_models:,} models", f"lower n_simulations, name fewer methods, {FEWER_MODELS}")
+
+    step = -(-count // _TASKS)
+    spans = [(start, min(start + step, count)) for start in range(0, count, step)]
+    study = _Study(resampling, truth, methods, bool(scaled), request)
+    defined, covered, length = np.sum(list(map_tasks(study.run, spans, executor=executor, progress=progress)), axis=0).reshape(3, -1)
+    with np.errstate(invalid="ignore"):
+        share = covered / defined
+        columns = {"coverage": share, "mc_error": np.sqrt(share * (1 - share) / defined), "mean_length": length / defined}
+    index = pd.MultiIndex.from_product([methods, source.candidates.terms.parameters], names=["method", "parameter"])
+    return pd.DataFrame(columns | {"n_defined": defined.astype(int)}, index)
+
+
+def _checked_methods(methods: Any, source: Source) -> list[str]:
+    listed = methods if isinstance(methods, list | tuple) else [methods]
+    names = list(dict.fromkeys(choice(name, [*METHODS, "default", "bootstrap"], "each method") for name in listed))
+    for name in METHODS.keys() & names:
+        require_defined(name, source)
+    return names
+
+
+def _truth(source: RegressionSource, params: Any) -> Floats:
+    names = source.candidates.terms.parameters
+    truth = source.coordinates.to_user(generating_fit(source).params[0])
+    if hasattr(params, "items"):
+        for name, value in params.items():
+            if name not in names:
+                raise AkaikeError(f"params names {name!r}, which is not a parameter: {near_match(name, names)}")
+            truth[names.index(name)] = between(value, f"params[{name!r}]", -np.inf)
+    elif params is not None:
+        truth = floats(params, "params").copy()
+        if truth.shape != (len(names),):
+            raise AkaikeError(f"params must have a value for each of the {len(names)} parameters, not shape {truth.shape}")
+        require(np.isfinite(truth), truth, "params", "finite")
+    return truth

@@ -1,0 +1,38 @@
+"""pandas objects, which are built, and imported, only when asked for."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@lru_cache(maxsize=16)
+def _named_index(names: tuple[str, ...]) -> "pd.Index":
+    import pandas as pd
+
+    return pd.Index(names)
+
+
+def index_of(labels: Any) -> "pd.Index":
+    """A tuple of names comes from a cache, as building an index takes longer than a small fit."""
+    import pandas as pd
+
+    return _named_index(labels).view() if isinstance(labels, tuple) else pd.Index(labels, copy=True)
+
+
+def series(values: np.ndarray, labels: Any) -> "pd.Series":
+    import pandas as pd
+
+    return pd.Series(values.copy(), index_of(labels), copy=False)
+
+
+def frame(values: np.ndarray, labels: Any, columns: Sequence[Any], attrs: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+    import pandas as pd
+
+    result = pd.DataFrame(np.array(values), index_of(labels), index_of(columns), copy=False)
+    result.attrs.update(attrs or {})
+    return result

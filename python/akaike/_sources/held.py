@@ -1,0 +1,38 @@
+"""A source whose models are all in memory."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from .. import _core
+from .._arrays import scores_under
+from .._criteria import Criterion
+from .source import Batch, Source
+
+
+class HeldSource(Source):
+    #: With factors, best first.
+    held: Batch
+
+    @cached_property
+    def moments(self) -> _core.Moments:  # type: ignore[override]
+        weighted = next(self.batches(factors=True))
+        covariances = weighted.factors.transpose(0, 2, 1) @ weighted.factors
+        present = self.candidates.parameter_mask(weighted.included)
+        return _core.Moments.of_models(weighted.log_weight, present, weighted.params, covariances)
+
+    def batches(self, *, factors: bool) -> Iterator[Batch]:
+        yield self.held.take(slice(np.isfinite(self.held.log_weight).sum()))
+
+    def best(self, count: int, criterion: Criterion | None = None) -> Batch:
+        if criterion is None:
+            return self.held.take(slice(count))
+        scores = scores_under(criterion, self.held.loglik, self.held.k, self.nobs)
+        return self.held.take(np.argsort(scores, kind="stable")[:count])
+
+    def best_fit(self) -> Batch:
+        return self.best(1)
+
+    def lowest_score(self, best: Batch) -> float:
+        return float(self.held.score.min())

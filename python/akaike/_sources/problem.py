@@ -1,0 +1,100 @@
+"""A regression's search in the Rust core, in a form that can be sent to other processes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._candidates import FEWER_MODELS, Candidates
+from .._checks import Floats
+from .._criteria import Criterion
+from .._errors import AkaikeError
+from .._parallel import Progress, map_tasks, refuse_if_endless, split
+
+
+class Sample(NamedTuple):
+    """The Rust core reads this as a plain tuple."""
+
+    family: str
+    link: str
+    intercept: bool
+    x: Floats
+    y: Floats
+    offset: Floats | None
+    trials: Floats | None
+    var_weights: Floats | None
+    freq_weights: Floats | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    sample: Sample
+    candidates: Candidates
+    given_criterion: Criterion
+    estimate_c_hat: bool = False
+    threads: int | None = None
+    prune: bool = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def data(self) -> _core.Regression:
+        return _core.Regression(self.sample, self.threads)
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        if not self.estimate_c_hat:
+            return self.given_criterion
+        estimate = self.data.largest_dispersion()
+        if estimate is None or not estimate[0] > 1e-12:
+            raise AkaikeError(
+                'c_hat="pearson" needs the model with every term, which is rank-deficient, leaves no '
+                "residuals or does not converge: give c_hat as a number"
+            )
+        return self.given_criterion._replace(c_hat=estimate[0])
+
+    @property
+    def cost(self) -> float:
+        """The estimated nanoseconds that one core needs for the average."""
+        return self.data.costs(self.candidates.space)[0]
+
+    @cached_property
+    def search(self) -> _core.Search:
+        refuse_if_endless(self.cost, lambda: f"{self.candidates.describe_count()} models", FEWER_MODELS)
+        return self.search_under(self.criterion, self.candidates, self.prune and not self.criterion.is_optimal)
+
+    def search_under(self, criterion: Criterion, candidates: Candidates, prune: bool) -> _core.Search:
+        with self.fitting():
+            return _core.Search(self.data, candidates.space, criterion, prune, self.threads)
+
+    @contextmanager
+    def fitting(self) -> Iterator[None]:
+        try:
+            yield
+        except _core.PerfectFit as error:
+            model = self.candidates.label(self.candidates.row(error.args[0]))
+            raise AkaikeError(
+                f"the model {model!r} is a perfect fit, so its likelihood has no maximum: the response is "
+                "constant, or an exact function of these terms. Drop the terms that determine it"
+            ) from None
+
+    def average(self, executor: Any = None, progress: bool | None = False) -> _core.Moments:
+        shards = self.search.n_shards
+        if executor is None:
+            with Progress(shards, "shards", progress) as bar:
+                return self.average_span((0, shards), bar)
+        spans = split(shards, self.cost, self.sample.x.nbytes)
+        # Partial sums of equal height merge, as in binary counting, which is the core's own tree.
+        stack: list[_core.Moments] = []
+        for done, moments in enumerate(map_tasks(self.average_span, spans, executor=executor, progress=progress), 1):
+            while done % 2 == 0:
+                moments, done = stack.pop().merged(moments), done // 2
+            stack.append(moments)
+        return reduce(lambda later, earlier: earlier.merged(later), reversed(stack))
+
+    def average_span(self, span: tuple[int, int], bar: Progress | None = None) -> _core.Moments:
+        with self.fitting():
+            return self.search.average(*span, bar)

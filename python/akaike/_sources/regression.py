@@ -1,0 +1,168 @@
+"""Linear models and GLMs, which the Rust core fits again whenever they are needed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._candidates import FEWER_MODELS
+from .._checks import Floats
+from .._criteria import Criterion
+from .._design.design import Design
+from .._errors import AkaikeError, warn
+from .._families import Family
+from .problem import Problem
+from .source import Batch, Coordinates, Source
+
+#: Numbers in a batch, and in all the batches of a source that keeps them.
+_BATCH_CELLS = 2**18
+_KEPT_CELLS = 2**22
+_MAX_BATCHES = 2**19
+
+
+class RegressionSource(Source):
+    #: Set where the data came from a user, rather than from resampling.
+    design: Design
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.threads = problem, problem.threads
+        self.candidates, self.criterion = problem.candidates, problem.criterion
+        self.family = Family(problem.sample.family, problem.sample.link)
+        self.coordinates = Coordinates(*problem.data.coordinates())
+        self.nobs, self.n_models = problem.data.nobs, problem.candidates.count
+        self._kept_batches: dict[bool, list[Batch]] = {}
+
+    @cached_property
+    def moments(self) -> _core.Moments:  # type: ignore[override]
+        return self.problem.average()
+
+    def fit(self, executor: Any = None, progress: bool | None = False) -> None:
+        """Walks the candidates, and checks that some could be scored."""
+        self.moments = self.problem.average(executor, progress)
+        self.n_skipped = int(sum(count for count, _ in self.moments.skipped))
+        if self.moments.log_total == -np.inf:
+            raise AkaikeError(f"no candidate could be scored. {' '.join(self._skipped())}")
+
+    def _skipped(self) -> Iterator[str]:
+        reasons = ("are rank-deficient", "have too few residual degrees of freedom", "did not converge")
+        for reason, (count, example) in zip(reasons, self.moments.skipped, strict=True):
+            if count:
+                cause = f"For example: {self.candidates.label(self.candidates.row(example))}."
+                if reason == reasons[0] and len(self.problem.sample.y) > len(self.coordinates.scale):
+                    cause = self._dependencies() or cause
+                yield f"{count:,.0f} of {self.n_models:,} candidates {reason}, and were skipped. {cause}"
+
+    def _dependencies(self) -> str:
+        names = self.candidates.terms.parameters
+        sets = [", ".join(names[column] for column in columns) for columns in self.problem.data.dependencies()]
+        return f"Constant or linearly dependent: {'; '.join(sets[:10])}{'; ...' * (len(sets) > 10)}." if sets else ""
+
+    def warn(self) -> None:
+        """Tells the user of skipped models and infinite estimates."""
+        if self.n_skipped:
+            warn(" ".join(self._skipped()))
+        if any(divergence := self.divergence):
+            names = [name for name, ways in zip(self.candidates.terms.parameters, divergence, strict=True) if ways]
+            warn(
+                f"separation: some candidates have no finite estimate of {', '.join(names)}. They are scored "
+                "at the likelihood's supremum, and those averages are infinite or NaN. Merge or drop the "
+                "levels or terms that predict the response perfectly."
+            )
+
+    @property
+    def facts(self) -> Mapping[str, str]:
+        design = self.design
+        success = "" if design.success is None else f" (success: {design.success})"
+        facts = {"Response": design.response + success, "Family": self.family.label}
+        unweighted = design.n_input - design.n_dropped - len(design.y)
+        facts["Rows"] = f"{len(design.y):,} used, {design.n_dropped:,} dropped for missing values"
+        if unweighted:
+            facts["Rows"] += f", {unweighted:,} with no weight"
+        if design.freq_weights is not None:
+            facts["Observations"] = f"{self.nobs:,}, by frequency weights"
+        return facts
+
+    def model(self, included: np.ndarray) -> Batch:
+        """One model with its factors, candidate or not. It has no rows if it cannot be fitted."""
+        with self.problem.fitting():
+            return Batch._make(self.problem.search.model(included.tolist()))
+
+    @cached_property
+    def full_model(self) -> Batch | str:
+        """The model with every term, even if the rules bar it."""
+        if len(self.candidates.terms.parameters) >= self.problem.data.nobs:
+            return "has no residual degrees of freedom"
+        try:
+            model = self.model(np.ones(len(self.candidates.optional), bool))
+        except AkaikeError:
+            return "is a perfect fit"
+        if not len(model.loglik):
+            return "is rank-deficient" if self.problem.data.dependencies() else "did not converge"
+        return "is separated" if model.unbounded.any() else model
+
+    @property
+    def largest(self) -> Batch | str:
+        return "is ruled out by `exclusive`" if self.candidates.exclusive else self.full_model
+
+    def linear_predictors(self, models: Batch) -> Floats:
+        """(rows, models), on the fitted data."""
+        sample, coordinates = self.problem.sample, self.coordinates
+        linear = coordinates.to_working(sample.x) @ models.params.T + coordinates.shift[0]
+        return linear if sample.offset is None else linear + sample.offset[:, None]
+
+    def residuals(self, models: Batch) -> Floats:
+        """(rows, models) for linear models, at unit variance weight."""
+        sample = self.problem.sample
+        residuals = sample.y[:, None] - self.linear_predictors(models)
+        return residuals if sample.var_weights is None else residuals * np.sqrt(sample.var_weights)[:, None]
+
+    def residual_variances(self, models: Batch) -> Floats:
+        squares, frequencies = self.residuals(models) ** 2, self.problem.sample.freq_weights
+        return (squares.sum(axis=0) if frequencies is None else frequencies @ squares) / models.df_resid
+
+    def leverages(self, models: Batch) -> Iterator[Floats]:
+        """For each linear model, that of one observation in each row."""
+        sample = self.problem.sample
+        rows = self.coordinates.to_working(sample.x)
+        weights = 1.0 if sample.var_weights is None else sample.var_weights
+        for factors, variance in zip(models.factors, self.residual_variances(models), strict=True):
+            loadings = rows @ factors.T
+            yield np.einsum("ik,ik->i", loadings, loadings) * weights / variance
+
+    def batches(self, *, factors: bool) -> Iterator[Batch]:
+        if (kept := self._kept_batches.get(True) or self._kept_batches.get(factors)) is not None:
+            return iter(kept)
+        space = self.candidates.space
+        cells = len(self.candidates.terms.parameters) * (2 + factors * space.widest_model)
+        if self.n_models * cells > _KEPT_CELLS:
+            return self._walk(cells, factors)
+        self._kept_batches[factors] = list(self._walk(cells, factors))
+        return iter(self._kept_batches[factors])
+
+    def _walk(self, cells: int, factors: bool) -> Iterator[Batch]:
+        search, model_cost = self.problem.search, self.problem.data.costs(self.candidates.space)[1]
+        # Slow fits come in smaller batches, so that threads can share them.
+        size = max(min(_BATCH_CELLS / cells, 1e7 / model_cost), 1)
+        with self.problem.fitting():
+            shards = search.batches(size, _MAX_BATCHES)
+            if len(shards) >= _MAX_BATCHES:
+                raise AkaikeError(
+                    f"this needs each model's own estimates, and too many of the {self.n_models:,} models "
+                    f"matter (the limit is about {size * _MAX_BATCHES / 2:.1g}): {FEWER_MODELS}"
+                )
+            step = self.threads or _core.default_threads()
+            for start in range(0, len(shards), step):
+                batches = map(Batch._make, search.collect(shards, start, start + step, factors))
+                yield from (batch for batch in batches if len(batch.loglik))
+
+    def best(self, count: int, criterion: Criterion | None = None) -> Batch:
+        search = self.problem.search
+        if criterion is not None:
+            search = self.problem.search_under(criterion, replace(self.candidates, log_odds=()), False)
+        return Batch._make(search.best(count))
+
+    def best_fit(self) -> Batch:
+        return self.model(self.candidates.row(self.moments.best))

@@ -1,0 +1,39 @@
+//! Sums of weights that no double could hold.
+
+/// The natural log of the ratio between one level and the next.
+const STEP: f64 = 256.0;
+
+/// `value * e^(STEP * level)`. Masses on one level add with no exponential.
+#[derive(Clone, Copy)]
+pub struct Mass {
+    pub level: f64,
+    pub value: f64,
+}
+
+impl Mass {
+    pub const ZERO: Self = Self { level: f64::NEG_INFINITY, value: 0.0 };
+
+    pub fn from_log(log: f64) -> Self {
+        let level = (log / STEP).round();
+        Self { level, value: (log - STEP * level).exp() }
+    }
+
+    pub fn log(self) -> f64 {
+        STEP * self.level + self.value.ln()
+    }
+
+    /// Adds `other`, and returns the shares of the sum that were here and that came.
+    #[inline]
+    pub fn absorb(&mut self, other: Self) -> (f64, f64) {
+        let (mut old, mut new) = (self.value, other.value);
+        if other.level > self.level {
+            old *= (STEP * (self.level - other.level)).exp();
+            self.level = other.level;
+        } else if other.level < self.level {
+            new *= (STEP * (other.level - self.level)).exp();
+        }
+        self.value = old + new;
+        let reciprocal = 1.0 / self.value;
+        (old * reciprocal, new * reciprocal)
+    }
+}

@@ -1,0 +1,234 @@
+//! Averages a matrix of estimates, with a row for each model, by the models' scores.
+
+use super::weights::{Output, begin, finite, least};
+use crate::error::Result;
+use crate::simd::{Pack, Simd, with_simd};
+use crate::threads::Job;
+
+/// Models in one task. Fixed, so that sums do not depend on the threads.
+const TASK: usize = 1 << 13;
+/// Models whose weights are worked out together, and whose rows then stay in the first-level cache.
+const BLOCK: usize = 32;
+/// A quantity whose models weigh less than this, beside the best model, gets a scale of its own.
+const FAINT: f64 = 1e-200;
+
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    pub scores: &'a [f64],
+    pub estimates: &'a [f64],
+    pub se: Option<&'a [f64]>,
+    pub included: Option<&'a [u8]>,
+    pub quantities: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub scaled: bool,
+    pub buckland: bool,
+}
+
+/// What a pass sums for each quantity, with `gap` an estimate's distance from a given origin.
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    /// Weight and gap.
+    Mean,
+    /// Weight, gap and gap^2 + se^2.
+    Revised,
+    /// sqrt(gap^2 + se^2) alone.
+    Buckland,
+}
+
+/// Sums over the models that include each quantity.
+struct Sums {
+    total: f64,
+    /// The weight of the models that do not.
+    without: Vec<f64>,
+    with: Vec<f64>,
+    gap: Vec<f64>,
+    spread: Vec<f64>,
+}
+
+impl Sums {
+    fn merge(mut self, other: Self) -> Self {
+        self.total += other.total;
+        let mine = [&mut self.without, &mut self.with, &mut self.gap, &mut self.spread];
+        for (mine, theirs) in mine.into_iter().zip([other.without, other.with, other.gap, other.spread]) {
+            mine.iter_mut().zip(theirs).for_each(|(sum, part)| *sum += part);
+        }
+        self
+    }
+}
+
+impl Table<'_> {
+    /// Writes each quantity's estimate, standard error and importance.
+    pub fn combine(self, options: Options, out: &mut [[f64; 3]], job: &Job) -> Result<()> {
+        let least = finite(with_simd!(simd => least(simd, self.scores)))?;
+        let origin = self.best_estimates(least);
+        let first_pass = if options.buckland || self.se.is_none() { Pass::Mean } else { Pass::Revised };
+        let sums = self.sum(first_pass, least, &origin, job)?;
+        for (j, out) in out.iter_mut().enumerate() {
+            let (with, without) = (sums.with[j] / sums.total, sums.without[j] / sums.total);
+            let gap = sums.gap[j] / sums.with[j];
+            let (mean, variance) = (origin[j] + gap, (sums.spread[j] / sums.with[j] - gap * gap).abs());
+            *out = match options.scaled {
+                true => [mean, variance.sqrt(), with],
+                false if with == 0.0 => [0.0; 3],
+                false => [with * mean, (with * (variance + without * mean * mean)).sqrt(), with],
+            };
+        }
+        if options.buckland && self.se.is_some() {
+            let means: Vec<f64> = out.iter().map(|out| out[0]).collect();
+            let spreads = self.sum(Pass::Buckland, least, &means, job)?.spread;
+            for (j, [mean, se, _]) in out.iter_mut().enumerate() {
+                *se = match options.scaled {
+                    true => spreads[j] / sums.with[j],
+                    false => (spreads[j] + sums.without[j] * mean.abs()) / sums.total,
+                };
+            }
+        }
+        for j in (0..self.quantities).filter(|&j| options.scaled && sums.with[j] < FAINT) {
+            if let Some([mean, se, _]) = self.combine_alone(j, options, job)? {
+                out[j] = [mean, se, out[j][2]];
+            }
+        }
+        Ok(())
+    }
+
+    fn includes(&self, model: usize, j: usize) -> bool {
+        self.included.is_none_or(|included| included[model * self.quantities + j] != 0)
+    }
+
+    /// Each quantity in the best model that includes it. Moments about that origin do not cancel.
+    fn best_estimates(&self, least: f64) -> Vec<f64> {
+        let mut best = vec![(f64::INFINITY, 0.0); self.quantities];
+        let mut worst_best = f64::INFINITY;
+        for (block, scores) in self.scores.chunks(BLOCK).enumerate() {
+            // A model a few units from the best serves as well, which ends most searches at once.
+            if worst_best < least + 10.0 {
+                break;
+            }
+            for (model, &score) in (block * BLOCK..).zip(scores) {
+                if score < worst_best - 2.0 {
+                    for (j, best) in best.iter_mut().enumerate() {
+                        if score < best.0 && self.includes(model, j) {
+                            *best = (score, self.estimates[model * self.quantities + j]);
+                        }
+                    }
+                    worst_best = best.iter().fold(least, |worst, best| worst.max(best.0));
+                }
+            }
+        }
+        best.into_iter().map(|best| best.1).collect()
+    }
+
+    /// Quantity `j` among only the models that include it, if any has a finite score.
+    fn combine_alone(&self, j: usize, options: Options, job: &Job) -> Result<Option<[f64; 3]>> {
+        let counts = |&model: &usize| self.includes(model, j) && self.scores[model].is_finite();
+        let models: Vec<usize> = (0..self.scores.len()).filter(counts).collect();
+        if models.is_empty() {
+            return Ok(None);
+        }
+        let column =
+            |matrix: &[f64]| models.iter().map(|m| matrix[m * self.quantities + j]).collect::<Vec<_>>();
+        let scores: Vec<f64> = models.iter().map(|&model| self.scores[model]).collect();
+        let (estimates, se) = (column(self.estimates), self.se.map(column));
+        let alone = Table {
+            scores: &scores,
+            estimates: &estimates,
+            se: se.as_deref(),
+            included: None,
+            quantities: 1,
+        };
+        let mut out = [[0.0; 3]];
+        alone.combine(options, &mut out, job)?;
+        Ok(Some(out[0]))
+    }
+
+    fn sum(&self, pass: Pass, least: f64, origin: &[f64], job: &Job) -> Result<Sums> {
+        let task = |task: usize| {
+            let models = task * TASK..self.scores.len().min((task + 1) * TASK);
+            // Each arm is compiled with its own constant `pass`.
+            Ok(with_simd!(simd => match pass {
+                Pass::Mean => self.sum_task(simd, Pass::Mean, models, least, origin),
+                Pass::Revised => self.sum_task(simd, Pass::Revised, models, least, origin),
+                Pass::Buckland => self.sum_task(simd, Pass::Buckland, models, least, origin),
+            }))
+        };
+        job.reduce(0..self.scores.len().div_ceil(TASK), &task, &Sums::merge)
+    }
+
+    #[inline(always)]
+    fn sum_task<S: Simd>(
+        &self,
+        simd: S,
+        pass: Pass,
+        models: std::ops::Range<usize>,
+        least: f64,
+        origin: &[f64],
+    ) -> Sums {
+        let (p, width) = (self.quantities, Pack::<S, 1>::LEN);
+        let zero = Pack::<S, 1>::splat(simd, 0.0);
+        let mut sums = vec![[zero; 4]; p.div_ceil(width)];
+        let (mut weights, mut total) = ([0.0; BLOCK], 0.0);
+        let mut padded = (Vec::new(), Vec::new(), Vec::new());
+        for first in models.clone().step_by(BLOCK) {
+            let scores = &self.scores[first..models.end.min(first + BLOCK)];
+            let weights = &mut weights[..scores.len()];
+            total += begin(simd, Output::RelativeLikelihood, scores, least, weights);
+            // A row's last vector runs into the next row, in lanes that nothing reads.
+            let span = scores.len() * p + width;
+            let estimates = window(self.estimates, first * p, span, &mut padded.0);
+            let se = window(self.se.unwrap_or(self.estimates), first * p, span, &mut padded.1);
+            let included = self.included.map(|included| window(included, first * p, span, &mut padded.2));
+            for (group, sums) in sums.iter_mut().enumerate() {
+                let origin = Pack::load_or(simd, &origin[group * width..], 0.0);
+                let [mut without, mut with, mut gaps, mut spread] = *sums;
+                for (row, &weight) in weights.iter().enumerate() {
+                    if weight == 0.0 {
+                        continue;
+                    }
+                    let (at, weight) = (row * p + group * width, zero.constant(weight));
+                    let mut gap = Pack::load(simd, &estimates[at..]) - origin;
+                    let mut square = gap * gap;
+                    if pass != Pass::Mean {
+                        let se = Pack::load(simd, &se[at..]);
+                        square = se.mul_add(se, square);
+                    }
+                    let mut share = weight;
+                    if let Some(included) = included {
+                        let mask = Pack::nonzero(simd, &included[at..]);
+                        (gap, square) = (mask.select(gap, 0.0), mask.select(square, 0.0));
+                        share = mask.select(weight, 0.0);
+                    }
+                    if pass != Pass::Buckland {
+                        (with, without) = (with + share, without + (weight - share));
+                        gaps = gap.mul_add(weight, gaps);
+                    }
+                    match pass {
+                        Pass::Mean => {}
+                        Pass::Revised => spread = square.mul_add(weight, spread),
+                        Pass::Buckland => spread = square.sqrt().mul_add(weight, spread),
+                    }
+                }
+                *sums = [without, with, gaps, spread];
+            }
+        }
+        let unpack = |sum: usize| (0..p).map(|j| sums[j / width][sum].lane(j % width)).collect();
+        Sums { total, without: unpack(0), with: unpack(1), gap: unpack(2), spread: unpack(3) }
+    }
+}
+
+/// `span` values from `start`, copied into `spare` and padded if they run past the end.
+#[inline(always)]
+fn window<'a, T: Copy + Default>(
+    values: &'a [T],
+    start: usize,
+    span: usize,
+    spare: &'a mut Vec<T>,
+) -> &'a [T] {
+    values.get(start..start + span).unwrap_or_else(|| {
+        *spare = values[start..].to_vec();
+        spare.resize(span, T::default());
+        spare
+    })
+}

@@ -1,0 +1,4 @@
+//! Weights and averages from arrays that the caller already holds.
+
+pub mod combine;
+pub mod weights;

@@ -1,0 +1,238 @@
+//! Log-sum-exp weighting along any axis.
+
+use crate::error::{Error, Result};
+use crate::simd::{Pack, Simd, with_simd};
+use crate::threads::Job;
+
+/// Numbers in one task. Fixed, so that sums do not depend on the threads, and small enough for the cache.
+const TASK: usize = 1 << 14;
+/// Comparisons with fewer models than this go side by side in the lanes.
+const SHORT: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Delta,
+    RelativeLikelihood,
+    Weights,
+    LogWeights,
+}
+
+impl Output {
+    /// The first pass: what to store for `scores`, and their relative likelihoods if a sum is needed.
+    #[inline(always)]
+    fn begin<S: Simd, const K: usize>(self, scores: Pack<S, K>, least: Pack<S, K>) -> [Pack<S, K>; 2] {
+        let delta = scores - least;
+        if self == Self::Delta {
+            return [delta; 2];
+        }
+        let likelihood = (delta * -0.5).exp_to_zero();
+        [if self == Self::LogWeights { delta * -0.5 } else { likelihood }, likelihood]
+    }
+
+    /// The second pass, if there is one, multiplies by the first of these and adds the second.
+    #[inline(always)]
+    fn finish<S: Simd, const K: usize>(self, total: Pack<S, K>) -> Option<[Pack<S, K>; 2]> {
+        match self {
+            Self::Weights => Some([total.recip(), total.constant(0.0)]),
+            Self::LogWeights => Some([total.constant(1.0), -total.ln()]),
+            _ => None,
+        }
+    }
+}
+
+/// Weighs `scores`, whose shape is (anything, `models`, `inner`), along the middle axis.
+pub fn weigh(
+    output: Output,
+    scores: &[f64],
+    (models, inner): (usize, usize),
+    out: &mut [f64],
+    job: &Job,
+) -> Result<()> {
+    if inner == 1 && models > 4 * TASK {
+        let mut rows = scores.chunks(models).zip(out.chunks_mut(models));
+        return rows.try_for_each(|(scores, out)| weigh_long(output, scores, out, job));
+    }
+    let slab = models * inner;
+    let task = slab * (TASK / slab).max(1);
+    job.map(scores.chunks(task).zip(out.chunks_mut(task)), |_, (scores, out)| {
+        let mut slabs = scores.chunks(slab).zip(out.chunks_mut(slab));
+        if inner > 1 {
+            with_simd!(simd => loop {
+                let Some((scores, out)) = slabs.next() else { break Ok(()) };
+                across(simd, output, scores, inner, out)?;
+            })
+        } else if models < SHORT && scores.len() >= 8 * models {
+            weigh_short(output, scores, models, out)
+        } else {
+            with_simd!(simd => loop {
+                let Some((scores, out)) = slabs.next() else { break Ok(()) };
+                let least = finite(least(simd, scores))?;
+                let total = begin(simd, output, scores, least, out);
+                finish(simd, output, total, 1.0, out);
+            })
+        }
+    })
+    .map(drop)
+}
+
+pub fn finite(least: f64) -> Result<f64> {
+    if least.is_finite() { Ok(least) } else { Err(Error::BadScores) }
+}
+
+/// The lowest score; -inf if any is NaN.
+#[inline(always)]
+pub fn least<S: Simd>(simd: S, scores: &[f64]) -> f64 {
+    let mut least = Pack::<S, 4>::splat(simd, f64::INFINITY);
+    for chunk in scores.chunks(Pack::<S, 4>::LEN) {
+        least = least.min(no_nan(Pack::load_or(simd, chunk, f64::INFINITY)));
+    }
+    least.smallest()
+}
+
+#[inline(always)]
+fn no_nan<S: Simd, const K: usize>(scores: Pack<S, K>) -> Pack<S, K> {
+    scores.gt(f64::NEG_INFINITY).select(scores, f64::NEG_INFINITY)
+}
+
+/// The first pass along one comparison. Returns the sum of the relative likelihoods.
+#[inline(always)]
+pub fn begin<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: &mut [f64]) -> f64 {
+    let (least, mut total) = (Pack::<S, 4>::splat(simd, least), Pack::splat(simd, 0.0));
+    for (scores, out) in scores.chunks(Pack::<S, 4>::LEN).zip(out.chunks_mut(Pack::<S, 4>::LEN)) {
+        let [value, likelihood] = output.begin(Pack::load_or(simd, scores, f64::INFINITY), least);
+        value.store(out);
+        total += likelihood;
+    }
+    total.sum()
+}
+
+#[inline(always)]
+fn finish<S: Simd>(simd: S, output: Output, total: f64, rescale: f64, out: &mut [f64]) {
+    if let Some([factor, shift]) = output.finish(Pack::<S, 1>::splat(simd, total)) {
+        let (factor, shift) = (factor.lane(0) * rescale, shift.lane(0));
+        out.iter_mut().for_each(|value| *value = *value * factor + shift);
+    }
+}
+
+/// One comparison that is too long for the cache, and worth splitting between threads.
+fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Result<()> {
+    // Weights can be rescaled later, so each piece may use its own least score, and is read only once.
+    let overall = match output {
+        Output::Weights => None,
+        _ => {
+            let each =
+                job.map(scores.chunks(TASK), |_, scores| Ok(with_simd!(simd => least(simd, scores))))?;
+            Some(finite(each.into_iter().fold(f64::INFINITY, f64::min))?)
+        }
+    };
+    let pieces = job.map(scores.chunks(TASK).zip(out.chunks_mut(TASK)), |_, (scores, out)| {
+        Ok(with_simd!(simd => {
+            let least = match overall {
+                Some(least) => least,
+                None => least(simd, scores),
+            };
+            (least, begin(simd, output, scores, least.min(f64::MAX), out))
+        }))
+    })?;
+    let overall = finite(pieces.iter().fold(f64::INFINITY, |least, piece| least.min(piece.0)))?;
+    let rescale = |least: f64| (0.5 * (overall - least)).exp();
+    let total: f64 = pieces.iter().map(|&(least, sum)| sum * rescale(least)).sum();
+    job.map(out.chunks_mut(TASK).zip(pieces).rev(), |_, (out, (least, _))| {
+        with_simd!(simd => finish(simd, output, total, rescale(least), out));
+        Ok(())
+    })
+    .map(drop)
+}
+
+/// Many small comparisons, transposed so that they lie side by side.
+fn weigh_short(output: Output, scores: &[f64], models: usize, out: &mut [f64]) -> Result<()> {
+    const SIDE_BY_SIDE: usize = 72;
+    let mut buffer = vec![0.0; 2 * SIDE_BY_SIDE * models];
+    let (turned, weighed) = buffer.split_at_mut(SIDE_BY_SIDE * models);
+    for (scores, out) in scores.chunks(turned.len()).zip(out.chunks_mut(turned.len())) {
+        for (m, turned) in turned.chunks_exact_mut(SIDE_BY_SIDE).enumerate() {
+            turned.iter_mut().zip(scores.chunks_exact(models)).for_each(|(slot, row)| *slot = row[m]);
+        }
+        with_simd!(simd => across(simd, output, turned, SIDE_BY_SIDE, weighed))?;
+        for (m, weighed) in weighed.chunks_exact(SIDE_BY_SIDE).enumerate() {
+            weighed.iter().zip(out.chunks_exact_mut(models)).for_each(|(value, row)| row[m] = *value);
+        }
+    }
+    Ok(())
+}
+
+/// Weighs each column of a matrix with `inner` columns, a strip of them at a time.
+#[inline(always)]
+fn across<S: Simd>(simd: S, output: Output, scores: &[f64], inner: usize, out: &mut [f64]) -> Result<()> {
+    const STRIP: usize = 1024;
+    let width = Pack::<S, 2>::LEN;
+    let mut state = Vec::with_capacity(inner.min(STRIP).div_ceil(width));
+    for start in (0..inner).step_by(STRIP) {
+        let strip = start..inner.min(start + STRIP);
+        let zero = Pack::<S, 2>::splat(simd, 0.0);
+        state.clear();
+        state.resize(strip.len().div_ceil(width), [zero + f64::INFINITY, zero]);
+        for row in scores.chunks_exact(inner) {
+            for (scores, [least, _]) in row[strip.clone()].chunks(width).zip(&mut state) {
+                *least = least.min(no_nan(Pack::load_or(simd, scores, 0.0)));
+            }
+        }
+        for [least, _] in &state {
+            finite((-least.abs()).smallest())?;
+        }
+        for (row, out) in scores.chunks_exact(inner).zip(out.chunks_exact_mut(inner)) {
+            let pairs = row[strip.clone()].chunks(width).zip(out[strip.clone()].chunks_mut(width));
+            for ((scores, out), [least, total]) in pairs.zip(&mut state) {
+                let [value, likelihood] = output.begin(Pack::load_or(simd, scores, 0.0), *least);
+                value.store(out);
+                *total += likelihood;
+            }
+        }
+        if output.finish(zero).is_none() {
+            continue;
+        }
+        for pair in &mut state {
+            *pair = output.finish(pair[1]).unwrap_or(*pair);
+        }
+        for out in out.chunks_exact_mut(inner).rev() {
+            for (out, [factor, shift]) in out[strip.clone()].chunks_mut(width).zip(&state) {
+                Pack::load_or(simd, out, 0.0).mul_add(*factor, *shift).store(out);
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::testing::on_each_level;
+
+    #[test]
+    fn every_layout_matches_plain_arithmetic() {
+        let shapes = [(1, 3, 1), (100, 5, 1), (3, 77, 1), (2, 70_001, 1), (2, 9, 13), (1, 4, 1030)];
+        for (outer, models, inner) in shapes {
+            let scores: Vec<f64> =
+                (0..outer * models * inner).map(|i| 1e6 + 900.0 * (i as f64).sin()).collect();
+            let mut exact = scores.clone();
+            for comparison in 0..outer * inner {
+                let first = comparison / inner * models * inner + comparison % inner;
+                let places = || (0..models).map(|m| first + m * inner);
+                let least = places().map(|at| scores[at]).fold(f64::INFINITY, f64::min);
+                let total: f64 = places().map(|at| (0.5 * (least - scores[at])).exp()).sum();
+                places().for_each(|at| exact[at] = 0.5 * (least - scores[at]) - total.ln());
+            }
+            on_each_level(|| {
+                let mut out = vec![0.0; scores.len()];
+                weigh(Output::LogWeights, &scores, (models, inner), &mut out, &Job::default()).unwrap();
+                assert!(out.iter().zip(&exact).all(|(found, log)| (found - log).abs() < 1e-12));
+                weigh(Output::Weights, &scores, (models, inner), &mut out, &Job::default()).unwrap();
+                assert!(
+                    out.iter()
+                        .zip(&exact)
+                        .all(|(found, log)| (found - log.exp()).abs() <= 1e-12 * found + 1e-320)
+                );
+            });
+        }
+    }
+}

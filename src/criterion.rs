@@ -1,0 +1,45 @@
+//! Information criteria.
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Penalty {
+    /// So much for each parameter: 2 is AIC.
+    Fixed(f64),
+    Aicc,
+    Bic,
+    Hqic,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Criterion {
+    pub penalty: Penalty,
+    pub c_hat: Option<f64>,
+}
+
+impl Criterion {
+    /// The least that one more parameter costs.
+    pub fn per_parameter(&self, n: f64) -> f64 {
+        match self.penalty {
+            Penalty::Fixed(each) => each,
+            Penalty::Aicc => 2.0,
+            Penalty::Bic => n.ln(),
+            Penalty::Hqic => 2.0 * n.ln().ln(),
+        }
+    }
+
+    /// What `k` parameters cost, given `per_parameter(n)`. Infinite where AICc is undefined.
+    #[inline(always)]
+    pub fn cost(&self, k: f64, n: f64, per_parameter: f64) -> f64 {
+        let k = if self.c_hat.is_some() { k + 1.0 } else { k };
+        match self.penalty {
+            Penalty::Aicc if n - k - 1.0 <= 0.0 => f64::INFINITY,
+            Penalty::Aicc => 2.0 * k + 2.0 * k * (k + 1.0) / (n - k - 1.0),
+            _ => per_parameter * k,
+        }
+    }
+
+    /// The likelihood's part of a score.
+    #[inline(always)]
+    pub fn misfit(&self, loglik: f64) -> f64 {
+        loglik * (-2.0 / self.c_hat.unwrap_or(1.0))
+    }
+}

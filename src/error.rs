@@ -1,0 +1,14 @@
+//! What can go wrong in the core. The Python layer words each kind for users.
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Error {
+    /// A NaN or -inf score, or a comparison in which every score is +inf.
+    BadScores,
+    /// The model with these terms leaves no residuals, so its likelihood has no maximum.
+    PerfectFit(Vec<usize>),
+    /// The constraints are too tangled to count their models quickly.
+    Uncountable,
+    Interrupted,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,102 @@
+//! Completes a log-likelihood with its constants, and with any dispersion at its maximum.
+
+use std::f64::consts::TAU;
+
+use super::Distribution;
+
+/// The distinct values in ascending order, each with its total weight.
+pub fn tally(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {
+    let mut merged: Vec<(f64, f64)> = Vec::new();
+    for (value, weight) in pairs {
+        // Most data has few distinct values, which then need no sorting.
+        match merged.iter_mut().take(16).find(|pair| pair.0 == value) {
+            Some(pair) => pair.1 += weight,
+            None => merged.push((value, weight)),
+        }
+    }
+    merged.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    merged.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|pair| pair.1).sum())).collect()
+}
+
+/// a ln a - a - ln gamma(a), and its first two derivatives, by Stirling's series.
+fn stirling(a: f64) -> [f64; 3] {
+    if a < 15.0 {
+        let ([value, slope, bend], step) = (stirling(a + 1.0), a.recip().ln_1p());
+        return [value + 1.0 - (a + 1.0) * step, slope - step + 1.0 / a, bend - 1.0 / (a * a * (a + 1.0))];
+    }
+    let mut terms = [0.5 * (a / TAU).ln(), 0.5 / a, -0.5 / (a * a)];
+    let mut power = 1.0 / a;
+    for (i, coefficient) in
+        [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0, 1.0 / 1188.0].iter().enumerate()
+    {
+        let (term, order) = (coefficient * power, (2 * i + 1) as f64);
+        terms =
+            [terms[0] - term, terms[1] + order * term / a, terms[2] - order * (order + 1.0) * term / (a * a)];
+        power /= a * a;
+    }
+    terms
+}
+
+pub struct Likelihood {
+    distribution: Distribution,
+    n: f64,
+    constant: f64,
+    /// The Gamma's variance weights, each with its number of rows.
+    weights: Vec<(f64, f64)>,
+}
+
+impl Likelihood {
+    /// Each row is [response or successes, trials, variance weight, frequency].
+    pub fn new(distribution: Distribution, n: f64, rows: impl Iterator<Item = [f64; 4]> + Clone) -> Self {
+        let ln = |x: f64| if x == 1.0 { 0.0 } else { x.ln() };
+        let sum = |term: &dyn Fn([f64; 4]) -> f64| rows.clone().map(|row| row[3] * term(row)).sum::<f64>();
+        let constant = match distribution {
+            Distribution::Gaussian => 0.5 * sum(&|[_, _, w, _]| ln(w)),
+            Distribution::InverseGaussian => 0.5 * sum(&|[y, _, w, _]| ln(w) - 3.0 * y.ln()),
+            Distribution::Gamma => -sum(&|[y, ..]| y.ln()),
+            Distribution::Binomial => sum(&|[y, m, w, _]| match y == 0.0 || y == m {
+                true => 0.0,
+                false => w * (libm::lgamma(m + 1.0) - libm::lgamma(y + 1.0) - libm::lgamma(m - y + 1.0)),
+            }),
+            Distribution::Poisson | Distribution::NegativeBinomial => {
+                let counts = tally(rows.clone().filter(|row| row[0] > 0.0).map(|[y, _, w, f]| (y, w * f)));
+                counts.iter().map(|&(y, weight)| weight * (stirling(y)[0] - y.ln())).sum()
+            }
+        };
+        let gamma = distribution == Distribution::Gamma;
+        let weights = if gamma { tally(rows.map(|[_, _, w, f]| (w, f))) } else { Vec::new() };
+        Self { distribution, n, constant, weights }
+    }
+
+    /// The log-likelihood, from the weighted sum of the rows' `loglik`.
+    pub fn complete(&self, kernel: f64) -> f64 {
+        self.constant
+            + match self.distribution {
+                Distribution::Gaussian | Distribution::InverseGaussian => {
+                    -0.5 * self.n * ((-2.0 * TAU * kernel / self.n).ln() + 1.0)
+                }
+                Distribution::Gamma => self.at_best_shape(kernel),
+                _ => kernel,
+            }
+    }
+
+    fn at_best_shape(&self, kernel: f64) -> f64 {
+        // This start is below the maximum, from where Newton's steps rise to it without overshooting.
+        let mut shape = -0.5 * self.n / kernel;
+        loop {
+            let [mut value, mut slope, mut bend] = [shape * kernel, kernel, 0.0];
+            for &(weight, rows) in &self.weights {
+                let terms = stirling(shape * weight);
+                value += rows * terms[0];
+                slope += rows * weight * terms[1];
+                bend += rows * weight * weight * terms[2];
+            }
+            let step = -slope / bend;
+            if step > 1e-6 * shape {
+                shape += step;
+            } else {
+                return value + 0.5 * slope * step;
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Response families and links, apart from any linear algebra.
+
+mod counts;
+mod likelihood;
+mod rows;
+
+pub use counts::Overdispersion;
+pub use likelihood::Likelihood;
+
+use crate::simd::{Pack, Simd, with_simd};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Distribution {
+    Gaussian,
+    Binomial,
+    Poisson,
+    NegativeBinomial,
+    Gamma,
+    InverseGaussian,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Link {
+    Identity,
+    Log,
+    Inverse,
+    Logit,
+    Probit,
+    Cloglog,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Family {
+    pub distribution: Distribution,
+    pub link: Link,
+}
+
+impl Family {
+    pub fn is_linear(self) -> bool {
+        (self.distribution, self.link) == (Distribution::Gaussian, Link::Identity)
+    }
+
+    /// Whether observed and expected information are the same.
+    pub fn is_canonical(self) -> bool {
+        matches!(
+            (self.distribution, self.link),
+            (Distribution::Binomial, Link::Logit) | (Distribution::Poisson, Link::Log)
+        )
+    }
+
+    /// Whether covariances are scaled by a dispersion that is estimated from residuals.
+    pub fn has_dispersion(self) -> bool {
+        use Distribution::*;
+        matches!(self.distribution, Gaussian | Gamma | InverseGaussian)
+    }
+
+    /// Estimated parameters beside the coefficients.
+    pub fn nuisance_parameters(self) -> usize {
+        usize::from(!matches!(self.distribution, Distribution::Binomial | Distribution::Poisson))
+    }
+
+    /// Whether a fitted mean could tend to this response only as the linear predictor diverges.
+    pub fn is_boundary(self, y: f64) -> bool {
+        let to_one = self.distribution == Distribution::Binomial && self.link != Link::Log;
+        !self.has_dispersion() && self.link != Link::Identity && (y == 0.0 || to_one && y == 1.0)
+    }
+}
+
+impl Link {
+    /// A linear predictor near that of `mean`, to start from.
+    pub fn start(self, mean: f64) -> f64 {
+        match self {
+            Self::Identity => mean,
+            Self::Log => mean.ln(),
+            Self::Inverse => mean.recip(),
+            Self::Logit => (mean / (1.0 - mean)).ln(),
+            Self::Probit => 0.6 * Self::Logit.start(mean),
+            Self::Cloglog => (-(-mean).ln_1p()).ln(),
+        }
+    }
+
+    /// The mean and its derivative.
+    #[inline(always)]
+    fn invert<S: Simd, const K: usize>(self, eta: Pack<S, K>) -> [Pack<S, K>; 2] {
+        match self {
+            Self::Identity => [eta, eta.constant(1.0)],
+            Self::Log => [eta.lt(709.0).select(eta.exp(), f64::INFINITY); 2],
+            Self::Inverse => [eta.recip(), -(eta * eta).recip()],
+            Self::Logit => {
+                let ([success, failure], _) = rows::logistic(eta);
+                [success, success * failure]
+            }
+            Self::Probit => {
+                let (tail, density) = rows::normal_tail(eta);
+                [eta.lt(0.0).select(tail, -tail + 1.0), density]
+            }
+            Self::Cloglog => {
+                let (hazard, success, failure) = rows::extreme_value(eta);
+                [success, hazard * failure]
+            }
+        }
+    }
+
+    /// Replaces each linear predictor by its mean, or by the mean's derivative. NaN stays NaN.
+    pub fn invert_all(self, values: &mut [f64], derivative: bool) {
+        with_simd!(simd => self.invert_slice(simd, values, usize::from(derivative)));
+    }
+
+    #[inline(always)]
+    fn invert_slice<S: Simd>(self, simd: S, values: &mut [f64], which: usize) {
+        for chunk in values.chunks_mut(Pack::<S, 4>::LEN) {
+            let eta = Pack::<S, 4>::load_or(simd, chunk, 1.0);
+            eta.abs().gt(-1.0).select(self.invert(eta)[which], f64::NAN).store(chunk);
+        }
+    }
+}

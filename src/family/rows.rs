@@ -1,0 +1,185 @@
+//! Each row's share of the likelihood and its derivatives, from the linear predictor, so that extreme
+//! rows stay finite.
+
+use super::{Distribution, Family, Link};
+use crate::simd::{Pack, Simd};
+
+const NORMAL_DENSITY_AT_ZERO: f64 = 0.398_942_280_401_432_7;
+
+/// For unit weight and dispersion. Derivatives are by the linear predictor.
+#[derive(Clone, Copy)]
+pub struct RowFit<S: Simd, const K: usize> {
+    /// Up to a term that no model changes; -inf where the mean is out of range.
+    pub loglik: Pack<S, K>,
+    pub score: Pack<S, K>,
+    pub observed: Pack<S, K>,
+    pub expected: Pack<S, K>,
+    /// The expected information by the log of the mean, which does not depend on the link's units.
+    pub precision: Pack<S, K>,
+    /// The negative binomial's first two derivatives by its overdispersion.
+    pub by_alpha: [Pack<S, K>; 2],
+}
+
+/// The probabilities of success and failure, and 1 + e^-|eta|.
+#[inline(always)]
+pub fn logistic<S: Simd, const K: usize>(eta: Pack<S, K>) -> ([Pack<S, K>; 2], Pack<S, K>) {
+    let odds = (-eta.abs()).exp();
+    let likelier = (odds + 1.0).recip();
+    let (rarer, positive) = (odds * likelier, eta.gt(0.0));
+    ([positive.select(likelier, rarer), positive.select(rarer, likelier)], odds + 1.0)
+}
+
+/// The smaller normal tail, and the density.
+#[inline(always)]
+pub fn normal_tail<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>) {
+    let bell = (eta * eta * -0.5).exp();
+    (eta.abs().min(1e150).scaled_normal_tail() * bell, bell * NORMAL_DENSITY_AT_ZERO)
+}
+
+/// e^eta, and the probabilities of success and failure under the complementary log-log link.
+#[inline(always)]
+pub fn extreme_value<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>, Pack<S, K>) {
+    let hazard = eta.min(300.0).exp();
+    let failure = (-hazard).exp();
+    let series =
+        hazard * hazard.polynomial(&[1.0, -1.0 / 2.0, 1.0 / 6.0, -1.0 / 24.0, 1.0 / 120.0, -1.0 / 720.0]);
+    (hazard, hazard.lt(0.01).select(series, -failure + 1.0), failure)
+}
+
+/// ln(1 + x) / x and its first two derivatives, given ln(1 + x) and 1 / (1 + x), for x >= 0.
+#[inline(always)]
+pub fn log_ratio<S: Simd, const K: usize>(
+    x: Pack<S, K>,
+    log: Pack<S, K>,
+    shrink: Pack<S, K>,
+) -> [Pack<S, K>; 3] {
+    let (small, reciprocal) = (x.lt(1e-3), x.recip());
+    let value = x.lt(1e-100).select(x.constant(1.0), log * reciprocal);
+    let series = x.polynomial(&[-1.0 / 2.0, 2.0 / 3.0, -3.0 / 4.0, 4.0 / 5.0, -5.0 / 6.0]);
+    let slope = small.select(series, (shrink - value) * reciprocal);
+    let series = x.polynomial(&[2.0 / 3.0, -3.0 / 2.0, 12.0 / 5.0]);
+    [value, slope, small.select(series, -shrink.mul_add(shrink, slope * 2.0) * reciprocal)]
+}
+
+impl Family {
+    /// `y` is a proportion for the binomial, and `log_y` is zero where `y` is not positive.
+    /// Without `with_loglik`, the result's `loglik` may be anything finite.
+    #[inline(always)]
+    pub fn rows<S: Simd, const K: usize>(
+        self,
+        eta: Pack<S, K>,
+        [y, log_y]: [Pack<S, K>; 2],
+        alpha: f64,
+        with_loglik: bool,
+    ) -> RowFit<S, K> {
+        match self.link {
+            Link::Logit => {
+                let ([success, failure], normaliser) = logistic(eta);
+                let mut loglik = y * eta - eta.max(0.0);
+                if with_loglik {
+                    loglik = loglik - normaliser.ln();
+                }
+                let information = success * failure;
+                RowFit::new(loglik, y * failure - (-y + 1.0) * success, information, information)
+            }
+            Link::Probit => {
+                let (size, half_square) = (eta.abs(), eta * eta * 0.5);
+                let (scaled, bell) = (size.scaled_normal_tail(), (-half_square).exp());
+                let likelier = -(scaled * bell) + 1.0;
+                // The density over each outcome's probability.
+                let ratio = (scaled * likelier).recip() * NORMAL_DENSITY_AT_ZERO;
+                let (rare, common) = (ratio * likelier, ratio * scaled * bell);
+                let positive = eta.gt(0.0);
+                let (agree, disagree) = (positive.select(y, -y + 1.0), positive.select(-y + 1.0, y));
+                let mut loglik = -(disagree * half_square);
+                if with_loglik {
+                    loglik += agree * likelier.ln() + disagree * scaled.ln();
+                }
+                let outward = agree * common - disagree * rare;
+                let observed = agree * common * (common + size) + disagree * rare * (rare - size);
+                RowFit::new(loglik, positive.select(outward, -outward), observed, rare * common)
+            }
+            Link::Cloglog => {
+                let (hazard, success, failure) = extreme_value(eta);
+                let ratio = hazard / success;
+                let (slope, lost) = (ratio * failure, (-y + 1.0) * hazard);
+                let mut loglik = -lost;
+                if with_loglik {
+                    loglik += y * eta.lt(-700.0).select(eta, success.ln());
+                }
+                RowFit::new(loglik, y * slope - lost, y * slope * (ratio - 1.0) + lost, slope * hazard)
+            }
+            Link::Log | Link::Identity | Link::Inverse => {
+                let (mean, log_mean, valid) = match self.link {
+                    Link::Log => (eta.exp(), eta, eta.lt(700.0)),
+                    Link::Identity => (eta, eta.ln(), eta.gt(0.0)),
+                    _ => (eta.recip(), -eta.ln(), eta.gt(0.0)),
+                };
+                let mut fit = self.distribution.by_log_mean(mean, log_mean, [y, log_y], alpha);
+                fit.loglik = valid.select(fit.loglik, f64::NEG_INFINITY);
+                if self.link != Link::Log {
+                    let sign = if self.link == Link::Identity { 1.0 } else { -1.0 };
+                    let slope = eta.recip() * sign;
+                    fit.observed = fit.score.mul_add(sign, fit.observed) * slope * slope;
+                    (fit.score, fit.expected) = (fit.score * slope, fit.expected * slope * slope);
+                }
+                fit
+            }
+        }
+    }
+}
+
+impl Distribution {
+    /// Derivatives by the log of the mean. Where there is a dispersion, `loglik` is half the deviance, negated.
+    #[inline(always)]
+    fn by_log_mean<S: Simd, const K: usize>(
+        self,
+        mean: Pack<S, K>,
+        log_mean: Pack<S, K>,
+        [y, log_y]: [Pack<S, K>; 2],
+        alpha: f64,
+    ) -> RowFit<S, K> {
+        let residual = y - mean;
+        match self {
+            Self::Gaussian => {
+                let (score, expected) = (residual * mean, mean * mean);
+                RowFit::new(residual * residual * -0.5, score, expected - score, expected)
+            }
+            Self::Binomial => {
+                let failure = -mean + 1.0;
+                let loglik =
+                    failure.gt(0.0).select(y * log_mean + (-y + 1.0) * failure.ln(), f64::NEG_INFINITY);
+                let expected = mean / failure;
+                RowFit::new(loglik, residual / failure, expected * (-y + 1.0) / failure, expected)
+            }
+            Self::Poisson => RowFit::new(y.mul_add(log_mean - log_y, residual), residual, mean, mean),
+            Self::NegativeBinomial => {
+                let x = mean * alpha;
+                let (log, shrink) = (x.ln_1p(), (x + 1.0).recip());
+                let ([ratio, slope, bend], expected) = (log_ratio(x, log, shrink), mean * shrink);
+                let loglik = y * (log_mean - log_y - log + 1.0) - mean * ratio;
+                let observed = expected * y.mul_add(alpha, 1.0) * shrink;
+                let square = mean * mean;
+                let by_alpha =
+                    [-(y * expected) - square * slope, y * expected * expected - square * mean * bend];
+                RowFit { by_alpha, ..RowFit::new(loglik, residual * shrink, observed, expected) }
+            }
+            Self::Gamma => {
+                let ratio = y / mean;
+                RowFit::new(ratio.ln() - (ratio - 1.0), ratio - 1.0, ratio, y.constant(1.0))
+            }
+            Self::InverseGaussian => {
+                let expected = mean.recip();
+                let score = residual * expected * expected;
+                RowFit::new(score * residual / y * -0.5, score, score.mul_add(2.0, expected), expected)
+            }
+        }
+    }
+}
+
+impl<S: Simd, const K: usize> RowFit<S, K> {
+    #[inline(always)]
+    fn new(loglik: Pack<S, K>, score: Pack<S, K>, observed: Pack<S, K>, expected: Pack<S, K>) -> Self {
+        Self { loglik, score, observed, expected, precision: expected, by_alpha: [score.constant(0.0); 2] }
+    }
+}

@@ -1,0 +1,89 @@
+//! Functions of arrays.
+
+use numpy::{PyArrayDyn, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+use super::convert::{self, CriterionTuple, In, Out, ensure, fill, optional, run, shaped, sized, slice};
+use crate::arrays::combine::{Options, Table};
+use crate::arrays::weights::{self, Output};
+use crate::simd::with_simd;
+
+#[pyfunction]
+pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, out: Out) -> PyResult<bool> {
+    let (criterion, loglik) = (convert::criterion(criterion), sized(&loglik, out.len())?);
+    let (k, n) = (sized(&k, out.len())?, slice(&n)?);
+    ensure(n.len() == 1 || n.len() == k.len(), "n has the wrong size")?;
+    // Rows of one n share its logarithm.
+    let run = if n.len() == 1 { k.len().max(1) } else { 1 };
+    fill(&out, |out| {
+        let mut valid = true;
+        with_simd!(_simd => for (i, (out, &n)) in out.chunks_mut(run).zip(n).enumerate() {
+            let per_parameter = criterion.per_parameter(n);
+            for ((out, &loglik), &k) in out.iter_mut().zip(&loglik[i * run..]).zip(&k[i * run..]) {
+                *out = criterion.misfit(loglik) + criterion.cost(k, n, per_parameter);
+                valid &= (loglik < f64::INFINITY) & (k >= 0.0) & (k < f64::INFINITY);
+            }
+        });
+        Ok(valid)
+    })
+}
+
+#[pyfunction]
+pub fn weigh<'py>(output: usize, scores: In<'py>, axis: usize, out: Option<Out<'py>>) -> PyResult<Out<'py>> {
+    let outputs = [Output::Delta, Output::RelativeLikelihood, Output::Weights, Output::LogWeights];
+    let (py, shape, values) = (scores.py(), scores.shape(), slice(&scores)?);
+    ensure(output < outputs.len() && axis < shape.len() && !values.is_empty(), "nothing to weigh")?;
+    let out = out.unwrap_or_else(|| PyArrayDyn::zeros(py, shape, false));
+    ensure(out.shape() == shape, "out has the wrong shape")?;
+    let layout = (shape[axis], shape[axis + 1..].iter().product());
+    fill(&out, |out| {
+        run(py, values.len() as f64, None, None, |job| {
+            weights::weigh(outputs[output], values, layout, out, job)
+        })
+    })?;
+    Ok(out)
+}
+
+#[pyfunction]
+pub fn combine<'py>(
+    scores: In<'py>,
+    estimates: In<'py>,
+    se: Option<In<'py>>,
+    included: Option<In<'py, u8>>,
+    scaled: bool,
+    buckland: bool,
+) -> PyResult<(Out<'py>, bool)> {
+    let (py, models) = (scores.py(), scores.shape().last().copied().unwrap_or(0));
+    let (scores, estimates) = (slice(&scores)?, slice(&estimates)?);
+    ensure(!scores.is_empty() && estimates.len() >= scores.len(), "nothing to combine")?;
+    let (quantities, comparisons) = (estimates.len() / scores.len(), scores.len() / models);
+    let cells = models * quantities;
+    let (se, included) = (optional(&se, estimates.len())?, optional(&included, cells)?);
+    let mut out = vec![[0.0; 3]; comparisons * quantities];
+    let group = (20_000 / cells).max(1);
+    run(py, 0.5 * estimates.len() as f64, None, None, |job| {
+        job.map(out.chunks_mut(group * quantities), |task, out| {
+            (task * group..).zip(out.chunks_mut(quantities)).try_for_each(|(i, out)| {
+                let (scores, estimates) = (&scores[i * models..][..models], &estimates[i * cells..][..cells]);
+                let se = se.map(|se| &se[i * cells..][..cells]);
+                Table { scores, estimates, se, included, quantities }.combine(
+                    Options { scaled, buckland },
+                    out,
+                    job,
+                )
+            })
+        })
+    })?;
+    let finite = out.iter().all(|out| out[0].is_finite() && (se.is_none() || out[1].is_finite()));
+    let by_field = (0..3).flat_map(|field| out.iter().map(move |out| out[field])).collect();
+    Ok((shaped(py, by_field, &[3, out.len()])?, finite))
+}
+
+#[pyfunction]
+pub fn invert_link(link: &str, values: Out, derivative: bool) -> PyResult<()> {
+    let (link, py) = (convert::link(link)?, values.py());
+    fill(&values, |values| {
+        py.detach(|| link.invert_all(values, derivative));
+        Ok(())
+    })
+}

@@ -1,0 +1,133 @@
+//! What crosses the boundary: arrays, options, errors, and control while the GIL is released.
+
+use numpy::{Element, IntoPyArray, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use pyo3::create_exception;
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyValueError};
+use pyo3::prelude::*;
+
+use crate::criterion::{Criterion, Penalty};
+use crate::error::{Error, Result};
+use crate::family::{Distribution, Family, Link};
+use crate::threads::Job;
+
+create_exception!(akaike._core, BadScores, PyException);
+create_exception!(akaike._core, PerfectFit, PyException);
+create_exception!(akaike._core, Uncountable, PyException);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::BadScores => BadScores::new_err(()),
+            Error::PerfectFit(terms) => PerfectFit::new_err((terms,)),
+            Error::Uncountable => Uncountable::new_err(()),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+pub type In<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
+pub type Out<'py, T = f64> = Bound<'py, PyArrayDyn<T>>;
+
+pub fn ensure(condition: bool, message: &'static str) -> PyResult<()> {
+    if condition { Ok(()) } else { Err(PyValueError::new_err(message)) }
+}
+
+/// `as_slice` alone would also take Fortran order.
+pub fn slice<'a, T: Element>(array: &'a In<T>) -> PyResult<&'a [T]> {
+    ensure(array.is_c_contiguous(), "an array is not in C order")?;
+    Ok(array.as_slice()?)
+}
+
+pub fn sized<'a, T: Element>(array: &'a In<T>, len: usize) -> PyResult<&'a [T]> {
+    ensure(array.len() == len, "an array has the wrong size")?;
+    slice(array)
+}
+
+pub fn optional<'a, T: Element>(array: &'a Option<In<T>>, len: usize) -> PyResult<Option<&'a [T]>> {
+    array.as_ref().map(|array| sized(array, len)).transpose()
+}
+
+pub fn shaped<'py, T: Element>(py: Python<'py>, values: Vec<T>, shape: &[usize]) -> PyResult<Out<'py, T>> {
+    let array = numpy::ndarray::ArrayD::from_shape_vec(shape, values);
+    Ok(array.map_err(|error| PyValueError::new_err(error.to_string()))?.into_pyarray(py))
+}
+
+/// Lets `write` fill an array that Python allocated.
+pub fn fill<T: Element, R>(array: &Out<T>, write: impl FnOnce(&mut [T]) -> PyResult<R>) -> PyResult<R> {
+    ensure(array.is_c_contiguous(), "an array is not in C order")?;
+    write(array.try_readwrite()?.as_slice_mut()?)
+}
+
+/// `Criterion` in the Python layer.
+pub type CriterionTuple = (String, f64, Option<f64>);
+
+pub fn criterion((name, each, c_hat): CriterionTuple) -> Criterion {
+    let penalty = match name.as_str() {
+        "aicc" => Penalty::Aicc,
+        "bic" => Penalty::Bic,
+        "hqic" => Penalty::Hqic,
+        _ => Penalty::Fixed(each),
+    };
+    Criterion { penalty, c_hat }
+}
+
+pub fn link(name: &str) -> PyResult<Link> {
+    Ok(match name {
+        "identity" => Link::Identity,
+        "log" => Link::Log,
+        "inverse" => Link::Inverse,
+        "logit" => Link::Logit,
+        "probit" => Link::Probit,
+        "cloglog" => Link::Cloglog,
+        _ => return Err(PyValueError::new_err("unknown link")),
+    })
+}
+
+pub fn family(name: &str, link_name: &str) -> PyResult<Family> {
+    let distribution = match name {
+        "gaussian" => Distribution::Gaussian,
+        "binomial" => Distribution::Binomial,
+        "poisson" => Distribution::Poisson,
+        "negative_binomial" => Distribution::NegativeBinomial,
+        "gamma" => Distribution::Gamma,
+        "inverse_gaussian" => Distribution::InverseGaussian,
+        _ => return Err(PyValueError::new_err("unknown family")),
+    };
+    Ok(Family { distribution, link: link(link_name)? })
+}
+
+/// `OMP_NUM_THREADS` where it is set, else every available core.
+#[pyfunction]
+pub fn default_threads() -> usize {
+    static CORES: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+    let setting = std::env::var("OMP_NUM_THREADS").ok();
+    let setting = setting.and_then(|list| list.split(',').next()?.trim().parse().ok());
+    let cores = || *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
+    setting.filter(|&threads| threads > 0).unwrap_or_else(cores)
+}
+
+/// Does about `nanoseconds` of work without the GIL, stopping on Ctrl-C and reporting to `progress`.
+pub fn run<T: Send>(
+    py: Python,
+    nanoseconds: f64,
+    threads: Option<usize>,
+    progress: Option<Py<PyAny>>,
+    work: impl FnOnce(&Job) -> Result<T> + Send,
+) -> PyResult<T> {
+    let job = Job::new(nanoseconds, || threads.unwrap_or_else(default_threads));
+    if nanoseconds < 1e4 {
+        // Taking the GIL back from another thread can take far longer than this work.
+        return Ok(work(&job)?);
+    }
+    let mut raised = None;
+    let watch = |done: u64| {
+        let report = |py: Python| {
+            py.check_signals()?;
+            progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (done,)).map(drop))
+        };
+        raised = Python::attach(report).err();
+        raised.is_none()
+    };
+    let result = py.detach(|| job.run(|| work(&job), watch));
+    raised.map_or_else(|| Ok(result?), Err)
+}

@@ -1,0 +1,29 @@
+//! `akaike._core`. The Python layer checks users' input; `_core.pyi` states what each call expects.
+
+mod arrays;
+mod convert;
+mod moments;
+mod regression;
+mod resample;
+mod space;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::arrays::{combine, invert_link, score, weigh};
+    #[pymodule_export]
+    use super::convert::{BadScores, PerfectFit, Uncountable, default_threads};
+    #[pymodule_export]
+    use super::moments::Moments;
+    #[pymodule_export]
+    use super::regression::{Regression, Search, Shards};
+    #[pymodule_export]
+    use super::resample::Resampler;
+    #[pymodule_export]
+    use super::space::Space;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

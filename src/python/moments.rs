@@ -1,0 +1,104 @@
+//! Accumulated results, which pickle and merge.
+
+use numpy::{PyArray1, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+use super::convert::{In, Out, ensure, shaped, sized, slice};
+use crate::accumulate;
+use crate::walk::Tally;
+
+type Skipped = [(f64, Vec<usize>); 3];
+type State = (Vec<f64>, Skipped, Vec<u8>, (f64, Vec<usize>));
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+#[pyclass(frozen, module = "akaike._core")]
+pub struct Moments(pub Tally);
+
+impl Moments {
+    fn by_column<'py>(
+        &self,
+        py: Python<'py>,
+        value: impl Fn(&accumulate::Moments, usize) -> f64,
+    ) -> Vector<'py> {
+        PyArray1::from_iter(py, (0..self.0.divergence.len()).map(|column| value(&self.0.moments, column)))
+    }
+}
+
+#[pymethods]
+impl Moments {
+    #[new]
+    fn new(state: State) -> Self {
+        let (numbers, skipped, divergence, best) = state;
+        Self(Tally { moments: accumulate::Moments::from_numbers(&numbers), skipped, divergence, best })
+    }
+
+    fn __getnewargs__(&self) -> (State,) {
+        let Tally { moments, skipped, divergence, best } = &self.0;
+        ((moments.to_numbers(), skipped.clone(), divergence.clone(), best.clone()),)
+    }
+
+    #[staticmethod]
+    fn of_models(log_weights: In, present: In<bool>, params: In, covariances: In) -> PyResult<Self> {
+        ensure(params.ndim() == 2 && !params.is_empty(), "params must be a matrix")?;
+        let (models, p) = (params.shape()[0], params.shape()[1]);
+        let (log_weights, present) = (sized(&log_weights, models)?, sized(&present, models * p)?);
+        let (params, covariances) = (slice(&params)?, sized(&covariances, models * p * p)?);
+        let mut tally = Tally::new(p);
+        for m in (0..models).filter(|&m| log_weights[m].is_finite()) {
+            let columns: Vec<usize> = (0..p).filter(|j| present[m * p + j]).collect();
+            let mean: Vec<f64> = columns.iter().map(|j| params[m * p + j]).collect();
+            let row = |i: usize| {
+                columns[..=i].iter().map({
+                    let start = (m * p + columns[i]) * p;
+                    move |j| covariances[start + j]
+                })
+            };
+            let covariance: Vec<f64> = (0..columns.len()).flat_map(row).collect();
+            tally.moments.add_model(log_weights[m], &columns, &mean, &covariance);
+        }
+        Ok(Self(tally))
+    }
+
+    fn merged(&self, later: &Self) -> Self {
+        Self(self.0.clone().merge(later.0.clone()))
+    }
+
+    #[getter]
+    fn log_total(&self) -> f64 {
+        self.0.moments.log_total()
+    }
+
+    #[getter]
+    fn skipped(&self) -> Skipped {
+        self.0.skipped.clone()
+    }
+
+    #[getter]
+    fn divergence(&self) -> Vec<u8> {
+        self.0.divergence.clone()
+    }
+
+    #[getter]
+    fn best(&self) -> Vec<usize> {
+        self.0.best.1.clone()
+    }
+
+    fn mean<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_vec(py, self.0.moments.mean())
+    }
+
+    fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Out<'py>> {
+        shaped(py, self.0.moments.covariance(), &[self.0.divergence.len(); 2])
+    }
+
+    fn log_importance<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        self.by_column(py, accumulate::Moments::log_importance)
+    }
+
+    fn scaled<'py>(&self, py: Python<'py>) -> (Vector<'py>, Vector<'py>) {
+        (
+            self.by_column(py, |moments, j| moments.scaled(j).0),
+            self.by_column(py, |moments, j| moments.scaled(j).1),
+        )
+    }
+}

@@ -1,0 +1,206 @@
+//! A regression's data, and searches over its candidates.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use numpy::{PyArray1, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::convert::{self, CriterionTuple, In, ensure, optional, run, shaped, sized, slice};
+use super::moments::Moments;
+use super::space::Space;
+use crate::space::Shard;
+use crate::walk::{self, Batch, SubsetQr, largest_dispersion};
+
+/// `Sample` in the Python layer.
+#[derive(FromPyObject)]
+pub struct Sample<'py>(
+    String,
+    String,
+    bool,
+    In<'py>,
+    In<'py>,
+    Option<In<'py>>,
+    Option<In<'py>>,
+    Option<In<'py>>,
+    Option<In<'py>>,
+);
+
+impl Sample<'_> {
+    pub fn borrow(&self) -> PyResult<walk::Sample<'_>> {
+        let Self(family, link, intercept, x, y, offset, trials, var_weights, freq_weights) = self;
+        ensure(x.ndim() == 2 && !x.is_empty(), "x must be a matrix")?;
+        let (n, n_columns) = (x.shape()[0], x.shape()[1]);
+        let by_row = |values| PyResult::Ok(optional(values, n)?.map(Cow::Borrowed));
+        Ok(walk::Sample {
+            family: convert::family(family, link)?,
+            x: slice(x)?.into(),
+            n_columns,
+            intercept: *intercept,
+            y: sized(y, n)?.into(),
+            offset: by_row(offset)?,
+            trials: by_row(trials)?,
+            var_weights: by_row(var_weights)?,
+            freq_weights: by_row(freq_weights)?,
+        })
+    }
+}
+
+#[pyclass(frozen, module = "akaike._core")]
+pub struct Regression(Arc<walk::Regression>);
+
+impl Regression {
+    /// About how many nanoseconds a fit of the model with every column takes.
+    fn largest_cost(&self) -> f64 {
+        let rows = self.0.rows.as_ref().map_or(0, |rows| 3 * rows.len) + self.0.reduced.stride;
+        rows as f64 * (10.0 + 0.3 * (self.0.n_columns as f64).powi(2))
+    }
+}
+
+#[pymethods]
+impl Regression {
+    #[new]
+    fn new(py: Python, sample: Sample, threads: Option<usize>) -> PyResult<Self> {
+        let sample = sample.borrow()?;
+        let data = run(py, walk::Regression::cost(&sample), threads, None, |job| {
+            walk::Regression::new(&sample, job)
+        })?;
+        Ok(Self(Arc::new(data)))
+    }
+
+    #[getter]
+    fn nobs(&self) -> u64 {
+        self.0.n as u64
+    }
+
+    fn coordinates<'py>(&self, py: Python<'py>) -> [Bound<'py, PyArray1<f64>>; 3] {
+        let (data, columns) = (&self.0, 0..self.0.n_columns);
+        [
+            PyArray1::from_slice(py, &data.scaling.center[columns.clone()]),
+            PyArray1::from_iter(py, columns.clone().map(|j| data.unit(j))),
+            PyArray1::from_iter(py, columns.map(|j| if j == 0 { data.response_scale().0 } else { 0.0 })),
+        ]
+    }
+
+    fn costs(&self, space: &Space) -> (f64, f64) {
+        (
+            walk::Search::cost(&self.0, &space.inner, space.count),
+            walk::Search::model_cost(&self.0, &space.inner),
+        )
+    }
+
+    fn dependencies(&self, py: Python) -> Vec<Vec<usize>> {
+        py.detach(|| SubsetQr::profile(&self.0).dependencies)
+    }
+
+    fn largest_dispersion(&self, py: Python) -> PyResult<Option<(f64, f64)>> {
+        run(py, self.largest_cost(), Some(1), None, |job| Ok(largest_dispersion(&self.0, job)))
+    }
+}
+
+#[pyclass(frozen, module = "akaike._core")]
+pub struct Shards(Vec<Shard>);
+
+#[pymethods]
+impl Shards {
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+}
+
+#[pyclass(frozen, module = "akaike._core")]
+pub struct Search {
+    inner: walk::Search,
+    /// In nanoseconds: the average, one model on its own, and all the models so.
+    cost: f64,
+    model_cost: f64,
+    slow_cost: f64,
+    largest_cost: f64,
+    threads: Option<usize>,
+}
+
+fn batch_fields(py: Python<'_>, batch: Batch) -> PyResult<Bound<'_, PyTuple>> {
+    let (models, p, directions) = (batch.figures[0].len(), batch.n_columns, batch.n_directions);
+    let [loglik, k, score, log_weight, df] = batch.figures.map(|figure| PyArray1::from_vec(py, figure));
+    let included = shaped(py, batch.included, &[models, batch.n_terms])?;
+    let (params, se) = (shaped(py, batch.params, &[models, p])?, shaped(py, batch.se, &[models, p])?);
+    let factors = shaped(py, batch.factors, &[models, directions, p])?;
+    let unbounded = shaped(py, batch.unbounded, &[models, directions])?;
+    (included, loglik, k, score, log_weight, df, params, se, factors, unbounded).into_pyobject(py)
+}
+
+#[pymethods]
+impl Search {
+    #[new]
+    fn new(
+        py: Python,
+        data: &Regression,
+        space: &Space,
+        criterion: CriterionTuple,
+        prune: bool,
+        threads: Option<usize>,
+    ) -> PyResult<Self> {
+        ensure(data.0.n_columns == space.inner.n_columns, "the space is for other data")?;
+        let ((cost, model_cost), criterion) = (data.costs(space), convert::criterion(criterion));
+        let (slow_cost, largest_cost) = (model_cost * space.count, data.largest_cost());
+        let planning = largest_cost + cost.min(100.0 * model_cost);
+        let plan = |job: &_| walk::Search::new(data.0.clone(), &space.inner, criterion, prune, job);
+        Ok(Self {
+            inner: run(py, planning, Some(1), None, plan)?,
+            cost,
+            model_cost,
+            slow_cost,
+            largest_cost,
+            threads,
+        })
+    }
+
+    #[getter]
+    fn n_shards(&self) -> usize {
+        self.inner.shards.len()
+    }
+
+    fn average(
+        &self,
+        py: Python,
+        start: usize,
+        stop: usize,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Moments> {
+        ensure(start < stop && stop <= self.n_shards(), "no such shards")?;
+        let threads = if stop - start == 1 { Some(1) } else { self.threads };
+        run(py, self.cost, threads, progress, |job| self.inner.average(start..stop, job, || job.advance(1)))
+            .map(Moments)
+    }
+
+    fn best<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Bound<'py, PyTuple>> {
+        batch_fields(py, run(py, self.slow_cost, self.threads, None, |job| self.inner.best(count, job))?)
+    }
+
+    fn model<'py>(&self, py: Python<'py>, included: Vec<bool>) -> PyResult<Bound<'py, PyTuple>> {
+        batch_fields(py, run(py, self.largest_cost, Some(1), None, |job| self.inner.model(&included, job))?)
+    }
+
+    fn batches(&self, py: Python, size: f64, most: usize) -> PyResult<Shards> {
+        run(py, 10.0 * self.slow_cost / size, Some(1), None, |job| self.inner.batches(size, most, job))
+            .map(Shards)
+    }
+
+    fn collect<'py>(
+        &self,
+        py: Python<'py>,
+        shards: &Shards,
+        start: usize,
+        stop: usize,
+        factors: bool,
+    ) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        let shards = shards.0.get(start..stop.min(shards.0.len())).unwrap_or_default();
+        let cost = self.model_cost * shards.iter().map(|shard| shard.count).sum::<f64>();
+        let threads = if shards.len() == 1 { Some(1) } else { self.threads };
+        let collect = |job: &crate::threads::Job| {
+            job.map(shards.iter(), |_, shard| self.inner.collect(shard, factors, job))
+        };
+        run(py, cost, threads, None, collect)?.into_iter().map(|batch| batch_fields(py, batch)).collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! Averages every candidate on each replicate: linear ones side by side in the lanes, the rest in turn.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Resampler;
+use crate::criterion::Criterion;
+use crate::error::{Error, Result};
+use crate::simd::{Simd, with_simd};
+use crate::space::Space;
+use crate::threads::Job;
+use crate::walk::lanes::{self, LOG_RANGE, LaneWalk, Lanes, Likelihood, factor_len};
+use crate::walk::{Regression, Scorer, Search, SubsetQr, largest_dispersion, linear};
+
+/// Replicates in one task on the lanes: a whole number of packs at any width.
+const LANE_TASK: usize = 32;
+/// With more terms, pruning can save more than the lanes do, and each replicate fills lanes of its own.
+const LANE_TERMS: usize = 16;
+
+/// By column, in the user's coordinates.
+pub struct Replicate {
+    pub params: Vec<f64>,
+    pub scaled: Vec<f64>,
+    pub importance: Vec<f64>,
+    /// The best model's term ids.
+    pub best: Vec<usize>,
+}
+
+impl Replicate {
+    fn new(
+        data: &Regression,
+        mut params: Vec<f64>,
+        mut scaled: Vec<f64>,
+        importance: Vec<f64>,
+        best: Vec<usize>,
+    ) -> Self {
+        data.to_user(&mut params);
+        scaled.iter_mut().enumerate().for_each(|(j, value)| *value *= data.unit(j));
+        if data.intercept {
+            scaled[0] = params[0];
+        }
+        Self { params, scaled, importance, best }
+    }
+}
+
+pub struct Bootstrap<'a> {
+    pub resampler: &'a Resampler,
+    pub space: &'a Space,
+    pub criterion: Criterion,
+    /// Whether each replicate estimates its own `c_hat`.
+    pub estimate_c_hat: bool,
+    /// On the original data. A replicate that must skip more, as after losing a level, fails.
+    pub n_skipped: f64,
+}
+
+impl Bootstrap<'_> {
+    /// A result for each replicate, or None where it failed.
+    pub fn run(&self, replicates: Range<usize>, job: &Job) -> Result<Vec<Option<Replicate>>> {
+        let on_lanes = self.resampler.sample.family.is_linear()
+            && self.resampler.has_fixed_size()
+            && self.n_skipped == 0.0
+            && self.space.terms.len() <= LANE_TERMS;
+        let size = if on_lanes { LANE_TASK } else { 1 };
+        let done = job.map(replicates.clone().step_by(size), |_, first| {
+            let task = first..replicates.end.min(first + size);
+            let mut results: Vec<_> = task.clone().map(|_| None).collect();
+            if on_lanes {
+                with_simd!(simd => self.on_lanes(simd, first, &mut results, job))?;
+            }
+            for (result, replicate) in results.iter_mut().zip(task).filter(|(result, _)| result.is_none()) {
+                *result = match self.alone(replicate, job) {
+                    Err(Error::PerfectFit(_)) => None,
+                    other => other?,
+                };
+            }
+            job.advance(results.len() as u64);
+            Ok(results)
+        });
+        Ok(done?.into_iter().flatten().collect())
+    }
+
+    fn data(&self, replicate: usize, job: &Job) -> Result<Option<Regression>> {
+        self.resampler.draw(replicate).map(|sample| Regression::new(&sample, job)).transpose()
+    }
+
+    fn alone(&self, replicate: usize, job: &Job) -> Result<Option<Replicate>> {
+        let Some(data) = self.data(replicate, job)? else { return Ok(None) };
+        let mut criterion = self.criterion;
+        if self.estimate_c_hat {
+            let Some((c_hat, _)) = largest_dispersion(&data, job) else { return Ok(None) };
+            criterion.c_hat = Some(c_hat);
+        }
+        let search = Search::new(Arc::new(data), self.space, criterion, true, job)?;
+        let tally = search.average(0..search.shards.len(), job, || ())?;
+        let (moments, columns) = (&tally.moments, 0..self.space.n_columns);
+        let separated = tally.divergence.iter().any(|&ways| ways != 0);
+        if separated || tally.n_skipped() > self.n_skipped || !moments.log_total().is_finite() {
+            return Ok(None);
+        }
+        let scaled = columns.clone().map(|j| moments.scaled(j).0).collect();
+        let importance = columns.map(|j| moments.log_importance(j).exp()).collect();
+        Ok(Some(Replicate::new(&search.data, moments.mean(), scaled, importance, tally.best.1)))
+    }
+
+    /// Fills the results of the replicates that are regular enough for the lanes.
+    #[inline(always)]
+    fn on_lanes<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        results: &mut [Option<Replicate>],
+        job: &Job,
+    ) -> Result<()> {
+        let (space, p, width) = (self.space, self.space.n_columns, Lanes::<S>::LEN);
+        let (zero, mut columns) = (Lanes::splat(simd, 0.0), Vec::new());
+        space.columns_into(0..space.terms.len(), &mut columns);
+        let (mut sums, mut scratch) =
+            (vec![zero; 2 + p], vec![zero; LaneWalk::<S, false>::scratch_len(space)]);
+        let (mut factor, mut by_size) = (Vec::new(), Vec::new());
+
+        for (pack, results) in results.chunks_mut(width).enumerate() {
+            let (mut entries, mut members) = (vec![1.0; factor_len(p) * width], Vec::new());
+            for lane in 0..results.len() {
+                let Some(data) = self.data(first + pack * width + lane, job)? else { continue };
+                let mut qr = SubsetQr::new(&data, p);
+                let scorer = Scorer::new(self.criterion, &data);
+                let in_range = linear::within_range(&scorer, space.terms.iter(), space.kept.len(), p);
+                if in_range && qr.reach(&columns).is_ok() && !qr.fits_perfectly(p) {
+                    qr.triangle_rows(0..p)
+                        .enumerate()
+                        .for_each(|(i, entry)| entries[i * width + lane] = entry);
+                    members.push((lane, data, scorer));
+                }
+            }
+            let Some((_, _, scorer)) = members.first() else { continue };
+            factor.clear();
+            for entry in entries.chunks_exact(width) {
+                factor.push(Lanes::load(simd, entry));
+            }
+            lanes::remove_roots(p, &mut factor);
+            by_size.clear();
+            for k in space.kept.len()..=p {
+                by_size.push([zero + (scorer.penalty(space.kept.len()) - scorer.penalty(k)).exp(), zero]);
+            }
+            let likelihood = Likelihood::power(factor[factor_len(p) - 1], scorer.n);
+            let mut walk = LaneWalk::<S, false>::new(simd, space, likelihood, &by_size, job);
+            walk.run(&factor, &mut sums, &mut scratch);
+            job.check()?;
+
+            for (lane, data, _) in members {
+                let total = sums[0].lane(lane);
+                let (mut params, mut importance) = (vec![0.0; p], vec![1.0; p]);
+                columns
+                    .iter()
+                    .zip(sums[2..].iter().rev())
+                    .for_each(|(&j, sum)| params[j] = sum.lane(lane) / total);
+                let mut lightest = total;
+                for (term, masses) in space.terms.iter().zip(&walk.masses) {
+                    importance[term.columns.clone()].fill((masses[0].lane(lane) / total).min(1.0));
+                    lightest = lightest.min(masses[0].lane(lane));
+                }
+                // Where rules bar the largest model, all the others may lie below the cutoff.
+                if lightest.ln() > 50.0 - LOG_RANGE {
+                    let scaled = params.iter().zip(&importance).map(|(full, share)| full / share).collect();
+                    let id = walk.best_id.lane(lane) as u64;
+                    let best: Vec<_> = (0..space.terms.len()).filter(|depth| id >> depth & 1 == 1).collect();
+                    results[lane] = Some(Replicate::new(&data, params, scaled, importance, space.ids(&best)));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! Elementary functions on packs. The polynomials are Chebyshev fits.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use fearless_simd::prelude::*;
+
+use super::{Pack, each};
+
+/// ln 2 in two parts. The first is short, so that its multiples are exact.
+const LN_2_HIGH: f64 = f64::from_bits(0x3FE6_2E42_FEE0_0000);
+const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+/// Adding this rounds to an integer, and leaves that integer in the low bits.
+const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+
+/// (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2.
+const EXP: [f64; 10] = [
+    0.5000000000000001,
+    0.16666666666666669,
+    0.04166666666662413,
+    0.008333333333330062,
+    0.0013888888917213717,
+    0.00019841269863053618,
+    2.4801521295954376e-05,
+    2.7557268459997064e-06,
+    2.7620088445409746e-07,
+    2.510038549551032e-08,
+];
+/// (2 atanh(s) / s - 2) / s^2, in s^2, for |s| <= 0.1716.
+const ATANH: [f64; 7] = [
+    0.666666666666667,
+    0.39999999999899444,
+    0.2857142862600327,
+    0.22222211130259878,
+    0.18182889455674947,
+    0.15331710618210773,
+    0.14616585424888623,
+];
+/// (z + 5) P(Z > z) e^(z^2 / 2), in (z - 5) / (z + 5), for z >= 0.
+const NORMAL_TAIL: [f64; 22] = [
+    0.7691930497500625,
+    -0.665382502890057,
+    0.4953056159700742,
+    -0.3135331566712685,
+    0.16502036616646917,
+    -0.06911863870764244,
+    0.02079506686107183,
+    -0.0029933767497392827,
+    -0.0007978698884942293,
+    0.0005448988931801902,
+    -5.9373446030001774e-05,
+    -4.976197383820404e-05,
+    1.6674640405053948e-05,
+    3.978326243548211e-06,
+    -2.757305876450245e-06,
+    -3.3160315902947177e-07,
+    4.196236622315215e-07,
+    3.6240290289174393e-08,
+    -5.711796434984854e-08,
+    -5.2025032250268085e-09,
+    4.947336669721597e-09,
+    5.392100173719371e-10,
+];
+
+impl<S: Simd, const K: usize> Pack<S, K> {
+    /// Coefficients run from the constant up.
+    #[inline(always)]
+    pub fn polynomial<const N: usize>(self, coefficients: &[f64; N]) -> Self {
+        let mut value = self.constant(coefficients[N - 1]);
+        for i in (0..N - 1).rev() {
+            value = value.mul_add(self, coefficients[i]);
+        }
+        value
+    }
+
+    /// e^x times 2^`boost`, which must be a normal number.
+    #[inline(always)]
+    fn boosted_exp(self, boost: f64) -> Self {
+        let rounded = self.mul_add(LOG2_E, ROUNDER + boost);
+        let power = rounded - (ROUNDER + boost);
+        let r = power.mul_add(-LN_2_LOW, power.mul_add(-LN_2_HIGH, self));
+        let value = r.polynomial(&EXP).mul_add(r, 1.0).mul_add(r, 1.0);
+        each!(value, i => S::f64s::from_bits(value.0[i].to_bits() + (rounded.0[i].to_bits() << 52)))
+    }
+
+    /// e^x, with x clamped so that the result is finite and never subnormal.
+    #[inline(always)]
+    pub fn exp(self) -> Self {
+        self.max(-708.0).min(709.0).boosted_exp(0.0)
+    }
+
+    /// e^x for x <= 0, right down to zero. Subnormal arithmetic is slow on many processors, so only
+    /// lanes whose result really is subnormal meet it.
+    #[inline(always)]
+    pub fn exp_to_zero(self) -> Self {
+        self.gt(-745.2).select(self.boosted_exp(64.0), 0.0) * (-64f64).exp2()
+    }
+
+    /// For normal positive numbers.
+    #[inline(always)]
+    pub fn ln(self) -> Self {
+        // Splits x into 2^power times a number from sqrt(1/2) to sqrt(2).
+        let root_half = FRAC_1_SQRT_2.to_bits();
+        let (mut power, mut reduced) = (self, self);
+        for i in 0..K {
+            let bits = self.0[i].to_bits() + (1f64.to_bits() - root_half);
+            power.0[i] = S::f64s::from_bits((bits >> 52) | ROUNDER.to_bits());
+            reduced.0[i] = S::f64s::from_bits((bits & ((1u64 << 52) - 1)) + root_half);
+        }
+        let (power, f) = (power - (ROUNDER + 1023.0), reduced - 1.0);
+        let s = f / (f + 2.0);
+        let square = s * s;
+        let small = s.mul_add(square.mul_add(square.polynomial(&ATANH), -f), power * LN_2_LOW);
+        power.mul_add(LN_2_HIGH, f + small)
+    }
+
+    #[inline(always)]
+    pub fn ln_1p(self) -> Self {
+        let sum = self + 1.0;
+        sum.ln() + (self - (sum - 1.0)) / sum
+    }
+
+    /// P(Z > z) e^(z^2 / 2) for a standard normal Z and z >= 0.
+    #[inline(always)]
+    pub fn scaled_normal_tail(self) -> Self {
+        let reciprocal = (self + 5.0).recip();
+        ((self - 5.0) * reciprocal).polynomial(&NORMAL_TAIL) * reciprocal
+    }
+
+    #[inline(always)]
+    pub fn powi(self, exponent: u64) -> Self {
+        if exponent == 0 {
+            return self.constant(1.0);
+        }
+        let mut power = self;
+        for bit in (0..exponent.ilog2()).rev() {
+            power = power * power;
+            if exponent >> bit & 1 == 1 {
+                power = power * self;
+            }
+        }
+        power
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::simd::{Pack, testing::on_each_level, with_simd};
+
+    /// Compares a method with `libm` on a grid, to so many units in the last place.
+    macro_rules! check {
+        ($method:ident, $exact:expr, $grid:expr, $ulps:expr) => {
+            on_each_level(|| {
+                for x in (0..100_000).map(|i| $grid(f64::from(i) / 1e5)) {
+                    let found = with_simd!(simd => Pack::<_, 1>::splat(simd, x).$method().lane(0));
+                    let exact: f64 = $exact(x);
+                    assert!(found.to_bits().abs_diff(exact.to_bits()) <= $ulps, "{x}: {found} {exact}");
+                }
+            })
+        };
+    }
+
+    #[test]
+    fn exponentials() {
+        check!(exp, libm::exp, |u| 1417.0 * u - 708.0, 2);
+        check!(exp_to_zero, libm::exp, |u| -760.0 * u, 2);
+        check!(exp_to_zero, libm::exp, |u: f64| -(800.0 * u).exp(), 2);
+    }
+
+    #[test]
+    fn logarithms() {
+        check!(ln, libm::log, |u: f64| (1400.0 * u - 700.0).exp(), 2);
+        check!(ln, libm::log, |u| 0.5 + 1.5 * u, 2);
+        check!(ln_1p, libm::log1p, |u: f64| (80.0 * u - 60.0).exp(), 2);
+    }
+
+    #[test]
+    fn normal_tail() {
+        // Rounding z / sqrt(2) and z^2 costs the reference itself about z^2 units.
+        let exact = |z: f64| 0.5 * libm::erfc(z / 2f64.sqrt()) * libm::exp(z * z / 2.0);
+        check!(scaled_normal_tail, exact, |u| 2.0 * u, 16);
+        check!(scaled_normal_tail, exact, |u| 30.0 * u, 2000);
+    }
+}

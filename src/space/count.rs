@@ -1,0 +1,140 @@
+//! Counts models without listing them, and splits them into shards.
+
+use std::collections::{BinaryHeap, HashMap};
+
+use super::{Cursor, Shard, Space};
+use crate::error::{Error, Result};
+
+/// Counting stops here, far past any job that could run, and the count is then a lower bound.
+const ENOUGH: f64 = 1e18;
+/// About a second of counting.
+const BUDGET: usize = 300_000_000;
+
+/// The subsets of `n` things with `least` to `most` members.
+fn subsets(n: usize, least: usize, most: usize) -> f64 {
+    if least == 0 && most >= n {
+        return (n as f64).exp2();
+    }
+    let (mut total, mut binomial) = (0.0, 1.0);
+    for size in 0..=most.min(n) {
+        total += if size >= least { binomial } else { 0.0 };
+        binomial = (binomial / (size + 1) as f64 * (n - size) as f64).round();
+    }
+    total
+}
+
+/// Remembers the counts of subtrees that the rules cannot tell apart.
+#[derive(Default)]
+pub struct Counter {
+    known: HashMap<Vec<u16>, f64>,
+    spent: usize,
+}
+
+impl Counter {
+    /// The models at or below `cursor`.
+    pub fn count(&mut self, cursor: &mut Cursor) -> Result<f64> {
+        self.spent = 0;
+        self.below(cursor)
+    }
+
+    fn below(&mut self, cursor: &mut Cursor) -> Result<f64> {
+        let (space, depth, size) = (cursor.space, cursor.depth(), cursor.chosen.len());
+        if !cursor.is_viable() {
+            return Ok(0.0);
+        } else if space.listed.is_some() {
+            return Ok(cursor.listed.len() as f64);
+        } else if cursor.is_leaf() {
+            return Ok(1.0);
+        }
+        self.spent += 100 + space.terms.len() - depth;
+        if self.spent > BUDGET {
+            return Err(Error::Uncountable);
+        }
+        // Terms with no rule left to share differ only in being open or owed, so their numbers suffice.
+        let capped = space.rules.min_size > 0 || space.rules.max_size < space.terms.len();
+        let mut key =
+            [depth, if capped { size } else { 0 }, cursor.open, cursor.owed].map(|n| n as u16).to_vec();
+        for later in depth..space.terms.len() {
+            match (cursor.blocked[later] > 0, cursor.forced[later] > 0) {
+                (true, true) => return Ok(0.0),
+                (false, forced) if space.effects[later].settled_at > depth => {
+                    key.push(2 * later as u16 + u16::from(forced));
+                }
+                _ => {}
+            }
+        }
+        if depth >= space.unlinked_at {
+            let taken = size + cursor.owed;
+            let least = space.rules.min_size.saturating_sub(taken);
+            return Ok(subsets(cursor.open - cursor.owed, least, space.rules.max_size - taken));
+        }
+        if let Some(&count) = self.known.get(&key) {
+            return Ok(count);
+        }
+        let mut count = 0.0;
+        for include in [true, false] {
+            if count < ENOUGH && cursor.decide(include) {
+                count += self.below(cursor)?;
+                cursor.rewind(depth);
+            }
+        }
+        if self.known.len() < 100_000 {
+            self.known.insert(key, count);
+        }
+        Ok(count)
+    }
+}
+
+impl Space {
+    pub fn count(&self) -> Result<f64> {
+        Counter::default().count(&mut Cursor::new(self))
+    }
+
+    /// For each term, by id, how many models contain it.
+    pub fn counts_by_term(&self) -> Result<Vec<f64>> {
+        let mut counts = vec![0.0; self.terms.len()];
+        if let Some(models) = &self.listed {
+            for term in models.iter().flatten().filter_map(|&depth| self.terms.get(depth)) {
+                counts[term.id] += 1.0;
+            }
+            return Ok(counts);
+        }
+        let mut counter = Counter::default();
+        for (depth, term) in self.terms.iter().enumerate() {
+            let mut cursor = Cursor::new(self);
+            (cursor.forced[depth], cursor.owed) = (1, 1);
+            counts[term.id] = if self.barred[depth] == 0 { counter.count(&mut cursor)? } else { 0.0 };
+        }
+        Ok(counts)
+    }
+
+    /// Splits the biggest subtree until none has more than `size` models, or there are `most` of them.
+    /// Subtrees that `wanted` rejects are left out. Shards come in the order of a walk.
+    pub fn shards(
+        &self,
+        size: f64,
+        most: usize,
+        mut wanted: impl FnMut(&Cursor) -> bool,
+    ) -> Result<Vec<Shard>> {
+        let (mut counter, mut cursor) = (Counter::default(), Cursor::new(self));
+        let mut heap = BinaryHeap::from([(counter.count(&mut cursor)? as u64, Vec::new())]);
+        while heap.len() < most && heap.peek().is_some_and(|top| top.0 as f64 > size.max(1.0)) {
+            let Some((_, path)) = heap.pop() else { break };
+            cursor.rewind(0);
+            cursor.follow(&path);
+            for include in [true, false] {
+                if cursor.decide(include) {
+                    let count = counter.count(&mut cursor)?;
+                    if count > 0.0 && wanted(&cursor) {
+                        heap.push((count as u64, [&path[..], &[include]].concat()));
+                    }
+                    cursor.rewind(path.len());
+                }
+            }
+        }
+        let mut shards: Vec<_> =
+            heap.into_iter().map(|(count, path)| Shard { path, count: count as f64 }).collect();
+        shards.sort_unstable_by(|a, b| b.path.cmp(&a.path));
+        Ok(shards)
+    }
+}

@@ -1,0 +1,207 @@
+//! GLMs in the order of a walk, each started from the last fitted model that contains it.
+
+use super::glm_pass::Rows;
+use super::newton::{Newton, Solution};
+use super::{Fit, Fitter, Regression, Skip, SubsetQr};
+use crate::linalg::{add_product, add_scaled, packed_column, symmetric, triangle};
+use crate::threads::Job;
+
+/// Newton's method squares a model's condition number. Past this variance inflation, the model is
+/// fitted on orthonormal columns instead.
+pub const PLAIN_INFLATION: f64 = 1e6;
+
+/// A fitted model, or a failed one.
+#[derive(Default, Clone)]
+pub struct Fitted {
+    columns: Vec<usize>,
+    solution: Solution,
+    loglik: Option<Result<f64, Skip>>,
+    /// Whether its quadratic approximation is a good guide to its submodels.
+    guides: bool,
+}
+
+pub struct GlmFitter<'a> {
+    data: &'a Regression,
+    rows: &'a Rows,
+    newton: Newton<'a>,
+    /// Absent if the largest model is so well conditioned that no other needs checking.
+    qr: Option<SubsetQr<'a>>,
+    /// The first `depth` are a chain of models, each inside the one before. The rest are spare.
+    chain: Vec<Fitted>,
+    depth: usize,
+    x: Vec<&'a [f64]>,
+    /// Where the model's columns are in its parent's.
+    places: Vec<usize>,
+    in_model: Vec<bool>,
+}
+
+impl<'a> GlmFitter<'a> {
+    pub fn new(
+        data: &'a Regression,
+        rows: &'a Rows,
+        widest: usize,
+        well_conditioned: bool,
+        largest: Option<&Fitted>,
+        job: &'a Job,
+    ) -> Self {
+        Self {
+            data,
+            rows,
+            newton: Newton::new(data.family, rows, widest.min(data.n_rows), job),
+            qr: (!well_conditioned).then(|| SubsetQr::new(data, widest)),
+            chain: largest.into_iter().cloned().collect(),
+            depth: usize::from(largest.is_some()),
+            x: Vec::new(),
+            places: Vec::new(),
+            in_model: Vec::new(),
+        }
+    }
+
+    /// The last model asked for.
+    pub fn into_last(mut self) -> Option<Fitted> {
+        self.chain.truncate(self.depth);
+        self.chain.pop()
+    }
+
+    /// Shortens the chain to a model that has `columns` in this order, and fills `places`.
+    fn find_parent(&mut self, columns: &[usize]) {
+        while let Some(parent) = self.chain[..self.depth].last() {
+            let mut remaining = parent.columns.iter().enumerate();
+            self.places.clear();
+            let place =
+                |column: &usize| remaining.find(|(_, other)| *other == column).map(|(place, _)| place);
+            self.places.extend(columns.iter().map_while(place));
+            if self.places.len() == columns.len() {
+                return;
+            }
+            self.depth -= 1;
+        }
+    }
+
+    /// The maximum of the parent's quadratic approximation, with the dropped coefficients at zero.
+    fn start_warm(&mut self, solution: &mut Solution) -> bool {
+        let Some(parent) = self.chain[..self.depth].last().filter(|parent| parent.guides) else {
+            return false;
+        };
+        let (parent, places) = (&parent.solution, &self.places);
+        self.in_model.clear();
+        self.in_model.resize(parent.params.len(), false);
+        solution.information.clear();
+        solution.params.clear();
+        for (i, &place) in places.iter().enumerate() {
+            let row = packed_column(&parent.information, place);
+            solution.information.extend(places[..=i].iter().map(|&other| row[other]));
+            solution.params.push(parent.params[place]);
+            self.in_model[place] = true;
+        }
+        solution.step.clear();
+        solution.step.resize(places.len(), 0.0);
+        for dropped in (0..parent.params.len()).filter(|&place| !self.in_model[place]) {
+            for (pull, &place) in solution.step.iter_mut().zip(places) {
+                *pull += parent.information[symmetric(place, dropped)] * parent.params[dropped];
+            }
+        }
+        solution.alpha = parent.alpha;
+        solution.inverse.compute(&solution.information, places.len(), 1e-14) && {
+            solution.inverse.solve_into(&solution.step, &mut solution.params);
+            true
+        }
+    }
+
+    /// Fits on the columns times the inverse of their triangle, and maps the result back.
+    fn solve_orthonormal(&mut self, inverse: &[f64], solution: &mut Solution) -> bool {
+        let k = self.x.len();
+        let mut basis = Rows::matrix(self.rows.len, k);
+        for j in 0..k {
+            for (column, &multiple) in self.x.iter().zip(packed_column(inverse, j)) {
+                add_scaled(basis.column_mut(j), multiple * self.data.unit_length, column);
+            }
+        }
+        let x: Vec<_> = (0..k).map(|j| basis.column(j)).collect();
+        if !self.newton.maximise_cold(&x, solution) {
+            return false;
+        }
+        let map_back = |vector: &mut [f64]| {
+            let original = vector.to_vec();
+            vector.fill(0.0);
+            add_product(vector, inverse, &original, self.data.unit_length);
+        };
+        map_back(&mut solution.params);
+        map_back(&mut solution.step);
+        (0..k).for_each(|j| map_back(&mut solution.inverse.factor[triangle(j)..][..=j]));
+        true
+    }
+
+    fn solve(&mut self, columns: &[usize], fitted: &mut Fitted) -> Result<f64, Skip> {
+        self.screen(columns)?;
+        let (k, solution) = (columns.len(), &mut fitted.solution);
+        self.x.clear();
+        self.x.extend(columns.iter().map(|&column| self.rows.x.column(column)));
+        let collinear = self.qr.as_ref().filter(|qr| qr.worst_inflation(k) > PLAIN_INFLATION);
+        let inverse = collinear.map(|qr| qr.inverse[..triangle(k)].to_vec());
+        let converged = match &inverse {
+            Some(inverse) => self.solve_orthonormal(inverse, solution),
+            None => {
+                self.start_warm(solution) && self.newton.maximise(&self.x, solution, true)
+                    || self.newton.maximise_cold(&self.x, solution)
+            }
+        };
+        if !converged {
+            return Err(Skip::NotConverged);
+        } else if self.data.family.has_dispersion() && solution.kernel >= -1e-26 * solution.precision {
+            return Err(Skip::PerfectFit);
+        }
+        for &j in &solution.inverse.null {
+            let direction = &mut solution.inverse.factor[triangle(j)..][..=j];
+            let size = direction.iter().fold(0.0, |size: f64, value| size.max(value.abs()));
+            direction
+                .iter_mut()
+                .for_each(|value| *value = if value.abs() > 1e-7 * size { *value / size } else { 0.0 });
+        }
+        fitted.guides = inverse.is_none() && solution.inverse.null.is_empty();
+        Ok(self.data.likelihood.complete(solution.kernel))
+    }
+}
+
+/// The Pearson dispersion of the GLM with every column, and its negative binomial 1 / theta.
+pub fn largest_dispersion(data: &Regression, job: &Job) -> Option<(f64, f64)> {
+    let mut fitter = GlmFitter::new(data, data.rows.as_ref()?, data.n_columns, false, None, job);
+    fitter.newton.with_pearson = true;
+    fitter.fit(&(0..data.n_columns).collect::<Vec<_>>()).ok()?;
+    let solution = fitter.into_last()?.solution;
+    Some((solution.pearson / (data.n - data.n_columns as f64), solution.alpha))
+}
+
+impl Fitter for GlmFitter<'_> {
+    fn fit(&mut self, columns: &[usize]) -> Result<Fit<'_>, Skip> {
+        self.find_parent(columns);
+        if self.chain[..self.depth].last().is_none_or(|parent| parent.columns.len() > columns.len()) {
+            if self.chain.len() == self.depth {
+                self.chain.push(Fitted::default());
+            }
+            let mut fitted = std::mem::take(&mut self.chain[self.depth]);
+            fitted.guides = false;
+            fitted.loglik = Some(self.solve(columns, &mut fitted));
+            columns.clone_into(&mut fitted.columns);
+            self.chain[self.depth] = fitted;
+            self.depth += 1;
+        }
+        let Fitted { solution, loglik, .. } = &self.chain[self.depth - 1];
+        let pearson = solution.pearson / (self.data.n - columns.len() as f64);
+        Ok(Fit {
+            loglik: loglik.unwrap_or(Err(Skip::NotConverged))?,
+            params: &solution.params,
+            factor: &solution.inverse.factor,
+            dispersion: if self.data.family.has_dispersion() { pearson } else { 1.0 },
+            unbounded: &solution.inverse.null,
+            drift: &solution.step,
+        })
+    }
+
+    fn screen(&mut self, columns: &[usize]) -> Result<(), Skip> {
+        match &mut self.qr {
+            Some(qr) => qr.reach(columns),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Plans the walks over one regression's candidates: their order, pruning and shards.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::glm::{Fitted, GlmFitter, PLAIN_INFLATION};
+use super::linear::{LANE_INFLATION, LANE_TERMS, LinearFitter};
+use super::sinks::{Averaging, Batch, Collecting, Context, Pruning, Ranking, Sink, Tally, Weighing};
+use super::subset_qr::Profile;
+use super::tree::{Bounds, Walk};
+use super::{Fitter, Regression, Scorer, SubsetQr};
+use crate::accumulate::Best;
+use crate::criterion::Criterion;
+use crate::error::Result;
+use crate::space::{Cursor, Shard, Space, Term};
+use crate::threads::Job;
+
+/// The nanoseconds of work in a shard, unless that would make too many.
+const SHARD_COST: f64 = 1e6;
+const MOST_SHARDS: usize = 256;
+/// Searches of fewer nanoseconds do not repay ordering and pruning.
+const WORTH_PLANNING: f64 = 5e4;
+
+pub struct Search {
+    pub data: Arc<Regression>,
+    /// In the order walked.
+    space: Space,
+    scorer: Scorer,
+    bounds: Bounds,
+    pruning: Option<Pruning>,
+    /// The largest variance inflation factor of any candidate is at most this.
+    inflation: f64,
+    /// A GLM with every term, from which each shard starts.
+    largest: Option<Fitted>,
+    pub shards: Vec<Shard>,
+}
+
+impl Search {
+    /// About how many nanoseconds a fit of one model takes, on its own.
+    pub fn model_cost(data: &Regression, space: &Space) -> f64 {
+        let k = 0.6 * space.widest_model() as f64;
+        let passes = data.rows.as_ref().map_or(0.0, |rows| 1000.0 + rows.len as f64 * (6.0 + 0.15 * k * k));
+        200.0 + 0.3 * k * data.reduced.stride as f64 + 0.1 * k * k * k + passes
+    }
+
+    /// About how many nanoseconds averaging `count` models takes, without pruning.
+    pub fn cost(data: &Regression, space: &Space, count: f64) -> f64 {
+        let (tail, alone) = (space.free_tail(), Self::model_cost(data, space));
+        let on_lanes =
+            data.family.is_linear() && tail >= *LANE_TERMS.start() && data.n > data.n_columns as f64 + 2.0;
+        count
+            * if on_lanes { 3.0 + 20.0 * alone / (tail.min(*LANE_TERMS.end()) as f64).exp2() } else { alone }
+    }
+
+    pub fn new(
+        data: Arc<Regression>,
+        space: &Space,
+        criterion: Criterion,
+        prune: bool,
+        job: &Job,
+    ) -> Result<Self> {
+        let count = space.count()?;
+        let cost = Self::cost(&data, space, count);
+        let Profile { inflation, strength, .. } = SubsetQr::profile(&data);
+        let planned = cost > WORTH_PLANNING && space.rules.listed.is_none();
+        let space = if planned { order(space, &inflation, &strength) } else { space.clone() };
+        let scorer = Scorer::new(criterion, &data);
+        let (bounds, has_freedom) = (Bounds::new(&space, &scorer), data.n > data.n_columns as f64);
+        let inflation = inflation.into_iter().fold(if has_freedom { 1.0 } else { f64::INFINITY }, f64::max);
+        let mut search =
+            Self { data, space, scorer, bounds, pruning: None, inflation, largest: None, shards: Vec::new() };
+
+        search.largest = search.fit_largest_glm(count, job);
+        if planned && prune && search.space.free_tail() > 0 {
+            search.pruning = search.plan_pruning(&strength, job)?;
+        }
+        // A GLM's bound costs a whole fit, which is better left to the shard.
+        let pruning = search.pruning.as_ref().filter(|_| search.data.family.is_linear());
+        let mut walk = pruning.map(|pruning| (pruning, search.walk(job)));
+        let wanted = |cursor: &Cursor| match &mut walk {
+            Some((pruning, walk)) if cursor.has_largest() => {
+                !walk.bound(cursor).is_some_and(|bound| pruning.ignores(bound))
+            }
+            _ => true,
+        };
+        // Merging two shards takes time for each pair of columns.
+        let merging = 100.0 * (search.data.n_columns as f64).powi(2);
+        let shards = search.space.shards(count * SHARD_COST.max(merging) / cost, MOST_SHARDS, wanted)?;
+        drop(walk);
+        Ok(Self { shards, ..search })
+    }
+
+    fn fit_largest_glm(&self, count: f64, job: &Job) -> Option<Fitted> {
+        let (rows, p) = (self.data.rows.as_ref()?, self.data.n_columns);
+        let affordable = (p as f64 / self.space.widest_model().max(1) as f64).powi(2) < count;
+        (affordable && self.inflation <= PLAIN_INFLATION).then_some(())?;
+        let (mut fitter, mut columns) = (GlmFitter::new(&self.data, rows, p, true, None, job), Vec::new());
+        self.space.columns_into(0..self.space.terms.len(), &mut columns);
+        fitter.fit(&columns).ok()?;
+        fitter.into_last()
+    }
+
+    /// Finds a good model with each term, by a greedy search. None if no subtree could be pruned.
+    fn plan_pruning(&self, strength: &[f64], job: &Job) -> Result<Option<Pruning>> {
+        let (space, mut walk) = (&self.space, self.walk(job));
+        let count = space.terms.len();
+        let (mut floors, mut cursor) = (vec![f64::NEG_INFINITY; count], Cursor::new(space));
+        let mut weigh = |by_id: &[bool]| -> Result<f64> {
+            let path: Vec<bool> = space.terms.iter().map(|term| by_id[term.id]).collect();
+            let mut weight = Weighing(f64::NEG_INFINITY);
+            cursor.rewind(0);
+            if cursor.follow(&path) {
+                walk.leaf(space, &cursor.chosen, &mut weight)?;
+                cursor.chosen.iter().for_each(|&depth| floors[depth] = floors[depth].max(weight.0));
+            }
+            Ok(weight.0)
+        };
+        let (mut current, largest) = (vec![false; count], weigh(&vec![true; count])?);
+        let mut reached = weigh(&current)?;
+        let penalties = self.scorer.penalty(space.n_columns) - self.scorer.penalty(space.kept.len());
+        if reached.is_finite() && largest.is_finite() && largest + penalties - reached < 40.0 {
+            return Ok(None);
+        }
+        let mut by_strength: Vec<&Term> = space.terms.iter().collect();
+        by_strength.sort_by_cached_key(|term| strongest_first(term, strength));
+        for term in by_strength.iter().chain(&by_strength) {
+            if !current[term.id] {
+                let trial = space.rules.extended(&current, term.id);
+                let weight = weigh(&trial)?;
+                if weight > reached {
+                    (current, reached) = (trial, weight);
+                }
+            }
+        }
+        Ok(Some(Pruning {
+            floor: floors.into_iter().fold(f64::INFINITY, f64::min),
+            log_inflation: self.inflation.min(1e20).ln(),
+            n: self.data.n,
+            sharing: Pruning::sharing(count),
+        }))
+    }
+
+    fn walk<'a>(&'a self, job: &'a Job) -> Walk<'a> {
+        self.walk_of_width(self.space.widest_model(), job)
+    }
+
+    fn walk_of_width<'a>(&'a self, widest: usize, job: &'a Job) -> Walk<'a> {
+        let (data, plain) = (&*self.data, self.inflation <= PLAIN_INFLATION);
+        let fitter: Box<dyn Fitter> = match &data.rows {
+            Some(rows) => Box::new(GlmFitter::new(data, rows, widest, plain, self.largest.as_ref(), job)),
+            None => Box::new(LinearFitter::new(data, widest)),
+        };
+        Walk {
+            fitter,
+            scorer: &self.scorer,
+            bounds: &self.bounds,
+            job,
+            columns: Vec::new(),
+            counter: Default::default(),
+        }
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context { data: &self.data, scorer: &self.scorer, pruning: self.pruning.as_ref() }
+    }
+
+    fn visit(&self, shard: &Shard, sink: &mut dyn Sink, job: &Job) -> Result<()> {
+        let mut cursor = Cursor::new(&self.space);
+        if shard.count > 0.0 && cursor.follow(&shard.path) {
+            self.walk(job).visit(&mut cursor, sink)?;
+        }
+        job.check()
+    }
+
+    /// Averages the models of these shards, calling `done` after each.
+    pub fn average(&self, shards: Range<usize>, job: &Job, done: impl Fn() + Sync) -> Result<Tally> {
+        let shard = |i: usize| {
+            let tally = Tally::new(self.data.n_columns);
+            let mut sink = Averaging { context: self.context(), tally, covariance: Vec::new() };
+            self.visit(&self.shards[i], &mut sink, job)?;
+            done();
+            Ok(sink.tally)
+        };
+        job.reduce(shards, &shard, &Tally::merge)
+    }
+
+    /// The `count` models of most weight, without estimates, by branch and bound.
+    pub fn best(&self, count: usize, job: &Job) -> Result<Batch> {
+        let floor = AtomicU64::new(f64::NEG_INFINITY.to_bits());
+        let size = SHARD_COST / Self::model_cost(&self.data, &self.space);
+        let shards = self.space.shards(size, 64, |_| true)?;
+        let shard = |i: usize| {
+            let mut sink = Ranking { best: Best::new(count), floor: &floor };
+            self.visit(&shards[i], &mut sink, job).map(|()| sink.best)
+        };
+        let mut widths = vec![0; self.space.terms.len()];
+        self.space.terms.iter().for_each(|term| widths[term.id] = term.columns.len());
+        let mut batch = Batch { n_terms: widths.len(), ..Batch::default() };
+        for model in job.reduce(0..shards.len(), &shard, &Best::merge)?.into_sorted() {
+            let columns = self.space.kept.len() + model.terms.iter().map(|&id| widths[id]).sum::<usize>();
+            batch.push_figures(
+                self.context(),
+                model.terms.into_iter(),
+                columns,
+                [model.loglik, model.log_weight],
+            );
+        }
+        Ok(batch)
+    }
+
+    /// Shards of at most `size` models that cover every model that matters, unless that takes `most`.
+    pub fn batches(&self, size: f64, most: usize, job: &Job) -> Result<Vec<Shard>> {
+        let mut walk = self.walk(job);
+        let wanted = |cursor: &Cursor| {
+            let examined = self.pruning.is_some() && cursor.has_largest();
+            job.check().is_ok()
+                && !(examined && walk.bound(cursor).is_some_and(|bound| self.context().ignores(bound)))
+        };
+        self.space.shards(size, most, wanted).and_then(|shards| job.check().map(|()| shards))
+    }
+
+    fn collector(&self, n_directions: usize, models: usize) -> Collecting<'_> {
+        let (data, p) = (&self.data, self.data.n_columns);
+        let mut batch =
+            Batch { n_terms: self.space.terms.len(), n_columns: p, n_directions, ..Batch::default() };
+        batch.params.reserve(models * p);
+        batch.se.reserve(models * p);
+        batch.factors.reserve(models * p * n_directions);
+        let scales = (0..p).map(|j| [data.lever(j), data.unit(j)]).collect();
+        Collecting { context: self.context(), batch, variances: Vec::new(), scales }
+    }
+
+    pub fn collect(&self, shard: &Shard, factors: bool, job: &Job) -> Result<Batch> {
+        let mut sink =
+            self.collector(if factors { self.space.widest_model() } else { 0 }, shard.count as usize);
+        self.visit(shard, &mut sink, job).map(|()| sink.batch)
+    }
+
+    /// One model with its factors, candidate or not; no rows if it cannot be fitted.
+    pub fn model(&self, included: &[bool], job: &Job) -> Result<Batch> {
+        let terms = &self.space.terms;
+        let depths: Vec<usize> = (0..terms.len()).filter(|&depth| included[terms[depth].id]).collect();
+        let width =
+            self.space.kept.len() + depths.iter().map(|&depth| terms[depth].columns.len()).sum::<usize>();
+        let mut sink = self.collector(width.min(self.data.n_rows), 1);
+        self.walk_of_width(width, job).report(&self.space, &depths, false, &mut sink)?;
+        job.check().map(|()| sink.batch)
+    }
+}
+
+fn strongest_first(term: &Term, strength: &[f64]) -> Reverse<u64> {
+    // Numbers that are not negative sort as their bits do.
+    Reverse((strength[term.columns.clone()].iter().sum::<f64>() / term.columns.len() as f64).to_bits())
+}
+
+/// Terms that the lanes cannot take come first, and then the strong ones, which prune best.
+fn order(space: &Space, inflation: &[f64], strength: &[f64]) -> Space {
+    let mut constrains = vec![false; space.terms.len()];
+    space.rules.requires.iter().for_each(|&(_, needed)| constrains[needed] = true);
+    space.rules.exclusive.iter().for_each(|&(a, b)| (constrains[a], constrains[b]) = (true, true));
+    space.sorted_by(|term| {
+        let collinear = inflation[term.columns.clone()].iter().any(|&inflation| inflation > LANE_INFLATION);
+        let wide = term.columns.len() > 8;
+        // Ruling terms keep their written order, in which each tends to precede those that need it.
+        let written = if constrains[term.id] { term.id } else { usize::MAX };
+        (written, !collinear, !wide, term.columns.len() == 1, strongest_first(term, strength))
+    })
+}
