@@ -12,6 +12,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
+from statsmodels.discrete.truncated_model import HurdleCountModel
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import akaike
@@ -261,8 +262,10 @@ def test_other_models_count_their_parameters_and_keep_their_estimates(data, fit,
     assert k_and_loglik(result) == pytest.approx((k, result.llf))
     average = compare([result]).average()
     count = len(average.params)
-    assert_allclose(average.params, np.ravel(result.params, order="F")[:count])
-    assert_allclose(average.bse, np.ravel(result.bse, order="F")[:count])
+    params, bse = (np.ravel(figures, order="F")[:count] for figures in (result.params, result.bse))
+    assert_allclose(
+        sorted(zip(average.params, average.bse, strict=True)), sorted(zip(params, bse, strict=True))
+    )
 
 
 def test_aliased_columns_are_not_counted(data):
@@ -363,6 +366,9 @@ def test_coefficients_that_mean_different_things_are_not_averaged(data):
     unnamed = compare([sm.OLS(data["y"].to_numpy(), data[[name]].to_numpy()).fit() for name in "xz"])
     with pytest.raises(AkaikeError, match="'x1' is one column"):
         unnamed.average()
+    hurdles = [HurdleCountModel(data["count"], sm.add_constant(data[[name]])).fit(disp=0) for name in "xz"]
+    with pytest.raises(AkaikeError, match="is one column"):
+        compare(hurdles).average()
     with pytest.raises(AkaikeError, match="binomial and Poisson"):
         compare([smf.ols("y ~ x", data).fit()], c_hat=2)
 

@@ -169,11 +169,17 @@ def test_separation_is_scored_at_the_supremum():
     rest = sm.Logit(y[20:], x[20:, :2]).fit(disp=0)
     assert fit.table()["loglik"].item() == pytest.approx(rest.llf, abs=1e-6)
     assert_allclose(fit.params, [*rest.params, -np.inf], atol=1e-6)
-    assert_allclose(fit.bse[:2], rest.bse, rtol=1e-5)
+    assert_allclose(fit.bse, [*rest.bse, np.inf], rtol=1e-5)
+    assert_allclose(fit.conf_int()[:2], rest.conf_int(), rtol=1e-5)
+    contrast = fit.focus({"Intercept": 1, "x0": 1})
+    assert (contrast.params.item(), contrast.bse.item()) == pytest.approx(
+        (rest.params.sum(), np.sqrt(rest.cov_params().sum())), rel=1e-5
+    )
+    assert "-inf" in str(fit.summary())
 
 
 def test_models_that_cannot_start_are_skipped():
-    with pytest.warns(AkaikeWarning, match="1 of 2 .* use keep or null"):
+    with pytest.warns(AkaikeWarning, match="1 of 2 .*use keep or null"):
         fit = average_likelihood(lambda t: 30 * np.log(t[0]) - 10 * t[0], {"rate": 1}, n=30)
     assert fit.params["rate"] == pytest.approx(3)
 

@@ -60,11 +60,13 @@ def test_a_level_that_is_met_exactly_needs_no_further_model():
 
 
 def test_tables_past_the_limit_are_refused():
-    fit = akaike.average_arrays(*noise(22), criterion=0)
+    x, y = noise(22)
+    # Without effects or a penalty, all models weigh the same.
+    fit = akaike.average_arrays(x, sm.OLS(y, sm.add_constant(x)).fit().resid, criterion=0)
     with pytest.raises(AkaikeError, match=r"4,194,304 models.*smaller top"):
         fit.table(top=None)
     with pytest.raises(AkaikeError, match="lower the level"):
-        fit.confidence_set(0.9999)
+        fit.confidence_set(0.95)
 
 
 def test_the_sentence_names_the_best_model_its_rivals_and_the_set():

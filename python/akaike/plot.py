@@ -18,7 +18,7 @@ __all__ = ["coefficients", "importance", "models", "weights"]
 
 _BLUE = "#2a6496"
 _GREY = "#444444"
-_LABEL_WIDTH = 48
+_LABEL_WIDTH = 60
 
 
 def weights(fit: Average | Comparison, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
@@ -70,7 +70,7 @@ def importance(fit: Average, *, ax: "Axes | None" = None) -> "Axes":
     ax.plot(marks, rows, "D", color=_GREY, markersize=4, clip_on=False, label="Share of the candidates")
     ax.set_xlim(0, 1)
     ax.set_xlabel("Importance: total weight of the models with the term")
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0, handletextpad=0)
+    _legend(ax)
     return ax
 
 
@@ -103,10 +103,11 @@ def coefficients(
     -------
     matplotlib.axes.Axes
     """
-    spans = _average(fit)._source.candidates.terms.spans
-    frame = fit.summary_frame(alpha, method=method, **interval_options)
+    frame = _average(fit).summary_frame(alpha, method=method, **interval_options)
     used = frame.attrs["method"]
-    frame = frame.iloc[spans[0][0] if spans and not intercept else 0 :]
+    frame = frame.assign(center=frame.attrs.get("center", np.nan))
+    if not intercept and len(frame) > 1:
+        frame = frame.drop(["Intercept", "const"], errors="ignore")
     ax = _labelled_rows(ax, frame.index)
     rows = np.arange(len(frame))
     estimate, lower, upper = (
@@ -114,7 +115,10 @@ def coefficients(
     )
     ax.axvline(0, color="0.7", linewidth=0.8)
     ax.hlines(rows, lower, upper, color=_BLUE, linewidth=1.8)
-    ax.plot(estimate, rows, "o", color=_BLUE, markersize=5)
+    ax.plot(estimate, rows, "o", color=_BLUE, markersize=5, label="Average")
+    if frame["center"].notna().any():
+        ax.plot(frame["center"], rows, "|", color=_GREY, markersize=9, label="Average corrected for bias")
+        _legend(ax)
     for row in rows[np.ma.getmaskarray(estimate + lower + upper)]:
         remark = "no finite estimate" if np.ma.getmaskarray(estimate)[row] else "no finite interval"
         ax.text(1, row, remark, transform=ax.get_yaxis_transform(), ha="right", va="center", color=_GREY)
@@ -163,6 +167,13 @@ def models(fit: Average, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
     importances.tick_params(length=0)
     importances.spines["right"].set_visible(False)
     return ax
+
+
+def _legend(ax: "Axes") -> None:
+    """Above the axes, where it hides nothing."""
+    ax.legend(
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0, handletextpad=0
+    )
 
 
 def _average(fit: Any) -> Average:

@@ -13,7 +13,7 @@ from .._criteria import Criterion
 from .._errors import AkaikeError
 from .._parallel import thread_count
 from .._results.average import Average
-from .._sources.likelihood import Problem, likelihood_source
+from .._sources.likelihood import Likelihood, likelihood_source
 from .._sources.likelihood_surface import Surface
 from .._sources.outside import is_number, named_numbers
 from .._terms import Terms
@@ -104,16 +104,16 @@ def average_likelihood(
     space = Candidates.build(terms, keep=keep, candidates=candidates, prior=prior)
     theta = np.array(list(values.values()))
     surface = Surface(loglik, gradient, *_bounds(bounds, terms, theta))
-    problem = Problem(surface, theta, _null(null, terms), whole(n, "n", 1))
-    workers = 1 if threads is None else thread_count(threads)
+    likelihood = Likelihood(surface, theta, _null(null, terms), whole(n, "n", 1))
+    workers = thread_count(threads) or 1
     with np.errstate(all="ignore"):
         _check_loglik(loglik, theta)
         if gradient is not None:
             _check_gradient(surface, theta, terms.names)
     if executor is None and workers > 1:
         with ThreadPoolExecutor(workers) as pool:
-            return Average(likelihood_source(problem, space, parsed, executor=pool, progress=progress))
-    return Average(likelihood_source(problem, space, parsed, executor=executor, progress=progress))
+            return Average(likelihood_source(likelihood, space, parsed, executor=pool, progress=progress))
+    return Average(likelihood_source(likelihood, space, parsed, executor=executor, progress=progress))
 
 
 def _null(null: Any, terms: Terms) -> Floats:

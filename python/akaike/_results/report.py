@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 WEIGHTS_NOTE = "Weights measure relative support within this candidate set."
 _MIN_WIDTH = 72
 #: In a terminal, longer row names go on to further lines.
-_NAME_WIDTH = 40
+_NAME_WIDTH = 48
 
 
 class Table(NamedTuple):

@@ -61,7 +61,7 @@ def confidence_set(ranking_of: "Callable[[int], Ranking]", n_scored: int, level:
         cumulative = np.cumsum(ranking.weight)
         if cumulative[-1] >= target or count == n_scored or ranking.weight[-1] == 0:
             size = int(np.searchsorted(cumulative, target)) + 1
-            return table_frame(ranking._make(None if field is None else field[:size] for field in ranking))
+            return table_frame(ranking).iloc[:size].copy()
         # No later model outweighs the last one seen.
         at_least = count + (target - cumulative[-1]) / ranking.weight[-1]
         if at_least > MAX_ROWS:

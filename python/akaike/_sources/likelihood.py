@@ -13,9 +13,10 @@ from .._checks import Bools, Floats
 from .._criteria import Criterion
 from .._errors import AkaikeError, warn
 from .._parallel import map_tasks
+from .likelihood_drift import DriftingSource
 from .likelihood_maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum, maximise
 from .likelihood_surface import Surface
-from .stored import StoredFits, StoredSource
+from .stored import StoredFits
 
 MAX_MODELS = 2**18
 #: Every model's covariance is held in memory.
@@ -31,7 +32,7 @@ _WAYS_OUT = {
 }
 
 
-class Problem(NamedTuple):
+class Likelihood(NamedTuple):
     surface: Surface
     start: Floats
     null: Floats
@@ -39,63 +40,63 @@ class Problem(NamedTuple):
 
 
 def likelihood_source(
-    problem: Problem,
+    likelihood: Likelihood,
     candidates: Candidates,
     criterion: Criterion,
     *,
     executor: Executor | None,
     progress: bool | None,
-) -> StoredSource:
-    _check_size(candidates.count, len(problem.start))
+) -> DriftingSource:
+    _check_size(candidates, len(likelihood.start))
     included = candidates.matrix()
     masks = candidates.parameter_mask(included)
-    everything = np.ones(len(problem.start), bool)
-    largest = _fit(problem, everything, None)
+    everything = np.ones(len(likelihood.start), bool)
+    largest = _fit(likelihood, everything, None)
 
     tasks = [masks[first : first + _MODELS_PER_TASK] for first in range(0, len(masks), _MODELS_PER_TASK)]
-    work = functools.partial(_fit_many, problem, largest)
+    work = functools.partial(_fit_many, likelihood, largest)
     fits = [
         fit
         for done in map_tasks(work, tasks, executor=executor, progress=progress, unit="batches")
         for fit in done
     ]
-    _escape_local_maxima(problem, masks, fits)
+    _escape_local_maxima(likelihood, masks, fits)
     largest = next((fits[row] for row in np.flatnonzero(masks.all(axis=1))), largest)
 
     _report_failures(candidates, included, fits)
     maxima = [fit for fit in fits if isinstance(fit, Maximum)]
     scored = np.array([isinstance(fit, Maximum) for fit in fits])
     _report_drift(candidates, maxima)
-    store = functools.partial(_stored, problem, criterion)
+    store = functools.partial(_stored, likelihood, criterion)
     if isinstance(largest, str):
         reference: StoredFits | str = f"has {largest}"
     elif largest.drift.any():
         reference = "has no finite maximum"
     else:
         reference = store(np.ones((1, included.shape[1]), bool), everything[None], [largest])
-    return StoredSource(
+    return DriftingSource(
         candidates,
         criterion,
         store(included[scored], masks[scored], maxima),
-        nobs=problem.n,
+        nobs=likelihood.n,
         facts={"Family": "user-written likelihood"},
         largest=reference,
         n_skipped=len(fits) - len(maxima),
-        null=problem.null,
+        null=likelihood.null,
     )
 
 
-def _check_size(count: int, n_parameters: int) -> None:
+def _check_size(candidates: Candidates, n_parameters: int) -> None:
     limit = min(MAX_MODELS, MAX_COVARIANCE_BYTES // (8 * n_parameters**2))
-    if count > limit:
+    if candidates.count > limit:
         raise AkaikeError(
-            f"{count:,} models is past the limit of {limit:,} for a user-written likelihood of "
-            f"{n_parameters} parameters: use keep, candidates='nested' or Subsets(max_size=...), "
-            "or a built-in family"
+            f"{candidates.describe_count()} models is past the limit of {limit:,} for a user-written "
+            f"likelihood of {n_parameters} parameters: use keep, candidates='nested' or "
+            "Subsets(max_size=...), or a built-in family"
         )
 
 
-def _fit_many(problem: Problem, largest: Maximum | str, masks: Bools) -> list[Maximum | str]:
+def _fit_many(likelihood: Likelihood, largest: Maximum | str, masks: Bools) -> list[Maximum | str]:
     """Larger models go first, to serve as starts for the smaller."""
     fits = {}
     parents = [(np.ones(masks.shape[1], bool), largest)]
@@ -106,34 +107,34 @@ def _fit_many(problem: Problem, largest: Maximum | str, masks: Bools) -> list[Ma
             for mask, fit in reversed(parents)
             if isinstance(fit, Maximum) and (mask >= free).all() and not fit.drift.any()
         )
-        fits[row] = largest if free.all() else _fit(problem, free, next(usable, None))
+        fits[row] = largest if free.all() else _fit(likelihood, free, next(usable, None))
         parents.append((free, fits[row]))
     return [fits[row] for row in range(len(masks))]
 
 
-def _fit(problem: Problem, free: Bools, parent: Maximum | None) -> Maximum | str:
-    if free.sum() >= problem.n:
+def _fit(likelihood: Likelihood, free: Bools, parent: Maximum | None) -> Maximum | str:
+    if free.sum() >= likelihood.n:
         return _NO_ROWS_LEFT
     with np.errstate(all="ignore"):
-        if parent is not None and isinstance(warm := _fit_warm(problem, free, parent), Maximum):
+        if parent is not None and isinstance(warm := _fit_warm(likelihood, free, parent), Maximum):
             return warm
-        return maximise(problem.surface, np.where(free, problem.start, problem.null), free)
+        return maximise(likelihood.surface, np.where(free, likelihood.start, likelihood.null), free)
 
 
-def _fit_warm(problem: Problem, free: Bools, parent: Maximum) -> Maximum | str:
+def _fit_warm(likelihood: Likelihood, free: Bools, parent: Maximum) -> Maximum | str:
     """Start where the parent's quadratic peaks once the dropped parameters are at their null values."""
     dropped = ~free & parent.factor.any(axis=1)
     count = int(dropped.sum())
     rotation, triangle = np.linalg.qr(parent.factor[dropped].T, mode="complete")
     factor = parent.factor @ rotation
-    move = factor[:, :count] @ np.linalg.solve(triangle[:count].T, (problem.null - parent.theta)[dropped])
-    surface = problem.surface.restricted(free)
-    starts = surface.clip(np.where(free, [parent.theta + move, parent.theta], problem.null))
+    move = factor[:, :count] @ np.linalg.solve(triangle[:count].T, (likelihood.null - parent.theta)[dropped])
+    surface = likelihood.surface.restricted(free)
+    starts = surface.clip(np.where(free, [parent.theta + move, parent.theta], likelihood.null))
     basis = factor[:, count:] * free[:, None]
     return maximise(surface, starts[surface.costs(starts).argmin()], free, basis, parent.noise)
 
 
-def _escape_local_maxima(problem: Problem, masks: Bools, fits: list[Maximum | str]) -> None:
+def _escape_local_maxima(likelihood: Likelihood, masks: Bools, fits: list[Maximum | str]) -> None:
     """Refit, from its best submodel, each model that fell short of it or could not start."""
     row_of = {mask.tobytes(): row for row, mask in enumerate(masks)}
     for row in np.argsort(masks.sum(axis=1), kind="stable"):
@@ -145,7 +146,7 @@ def _escape_local_maxima(problem: Problem, masks: Bools, fits: list[Maximum | st
         best = min(children, key=lambda child: child.cost)
         cost = fit.cost if isinstance(fit, Maximum) else math.inf
         if best.cost < cost - 1e-4 and not best.drift.any():
-            again = _fit(problem._replace(start=best.theta), free, None)
+            again = _fit(likelihood._replace(start=best.theta), free, None)
             if isinstance(again, Maximum) and again.cost < cost:
                 fits[row] = again
 
@@ -177,7 +178,7 @@ def _report_drift(candidates: Candidates, maxima: list[Maximum]) -> None:
 
 
 def _stored(
-    problem: Problem, criterion: Criterion, included: Bools, masks: Bools, maxima: list[Maximum]
+    likelihood: Likelihood, criterion: Criterion, included: Bools, masks: Bools, maxima: list[Maximum]
 ) -> StoredFits:
     k = masks.sum(axis=1).astype(np.float64)
     drift = np.array([fit.drift for fit in maxima])
@@ -185,6 +186,6 @@ def _stored(
     cov = np.empty((*masks.shape, masks.shape[1]))
     for matrix, fit in zip(cov, maxima, strict=True):
         factor = fit.factor * (fit.drift == 0)[:, None]
-        matrix[:] = factor @ factor.T + np.diag(np.where(fit.drift == 0, 0.0, np.inf))
-    df_resid = np.full(len(k), np.inf) if criterion.c_hat is None else problem.n - k
+        matrix[:] = factor @ factor.T
+    df_resid = np.full(len(k), np.inf) if criterion.c_hat is None else likelihood.n - k
     return StoredFits(included, -np.array([fit.cost for fit in maxima]), k, df_resid, params, cov)

@@ -102,7 +102,7 @@ class Surface(NamedTuple):
     def axes(self, theta: Floats, cost: float, free: Bools) -> Floats:
         """A basis of the free parameters' own axes."""
         basis = np.eye(len(theta))[:, free]
-        return basis * [self._axis_length(theta, cost, index) for index in np.flatnonzero(free)]
+        return basis * np.array([self._axis_length(theta, cost, int(j)) for j in np.flatnonzero(free)])
 
     def _axis_length(self, theta: Floats, cost: float, index: int) -> float:
         """A step over which the cost bends by about 1, found by bisecting its logarithm."""

@@ -55,8 +55,8 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
     complete = np.flatnonzero(present.all(axis=1) & np.isfinite(scored.score))
     largest: StoredFits | str = "is not among the fits"
     if len(complete):
-        row = max(complete, key=lambda row: (scored.k[row], -scored.score[row]))
-        largest = StoredFits(*(column[row : row + 1] for column in stored))
+        row = max(complete.tolist(), key=lambda row: (scored.k[row], -scored.score[row]))
+        largest = StoredFits._make(column[row : row + 1] for column in stored)
     with np.errstate(divide="ignore"):
         log_prior = None if models.prior is None else np.log(models.prior)
     return StoredSource(

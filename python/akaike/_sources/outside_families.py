@@ -9,8 +9,8 @@ from scipy import optimize, special
 from .._checks import Floats
 from .._errors import AkaikeError
 
-#: Residuals this small beside the response are rounding error.
-_PERFECT = 1e-14
+#: Residuals this small beside the response leave a dispersion that is rounding error.
+_PERFECT = {"Gaussian": 1e-12, "InverseGaussian": 1e-12, "Gamma": 1e-6}
 
 
 class Rows(NamedTuple):
@@ -38,7 +38,9 @@ def loglik(family: str, rows: Rows, alpha: float) -> float:
         ways = -special.betaln(1 / alpha, y + 1) - np.log(y + 1 / alpha)
         odds = alpha * mean
         return float(repeats @ (ways + special.xlogy(y, odds) - (y + 1 / alpha) * np.log1p(odds)))
-    if np.linalg.norm(y - mean) <= _PERFECT * np.linalg.norm(y):
+    if family != "Gaussian" and min(y.min(), mean.min()) <= 0:
+        raise AkaikeError("its response or a fitted mean is not positive: use a log link, or another family")
+    if np.linalg.norm(y - mean) <= _PERFECT[family] * np.linalg.norm(y):
         raise AkaikeError("it fits the response perfectly, so its likelihood has no maximum: leave it out")
     return _gamma_loglik(rows) if family == "Gamma" else _normal_loglik(rows, family == "InverseGaussian")
 

@@ -11,7 +11,7 @@ FULL_LIKELIHOOD = "a full likelihood"
 REML = "a restricted likelihood (REML)"
 
 
-class Sample(NamedTuple):
+class Fingerprints(NamedTuple):
     """Fingerprints of the data that a likelihood is the likelihood of."""
 
     response: str
@@ -37,7 +37,7 @@ class Sample(NamedTuple):
 class Origin(NamedTuple):
     """What a statsmodels result tells beyond a `Fit`."""
 
-    sample: Sample
+    sample: Fingerprints
     family: str
     #: Coefficients under different links cannot be averaged.
     link: str
@@ -63,9 +63,9 @@ def fingerprint(*columns: Any) -> int:
     rows = np.zeros(len(columns[0]), np.uint64)
     for column in map(np.asarray, columns):
         # Adding 0.0 makes equal numbers equal bits, whatever their type or the sign of a zero.
-        values = column.astype(np.float64) + 0.0 if column.dtype.kind in "biuf" else column.astype(str)
-        hashed = hash_array(values if values.dtype.kind == "f" else values.astype(object))
-        rows = hash_array(rows * np.uint64(3) + hashed + np.uint64(1))
+        numeric = column.dtype.kind in "biuf"
+        values = column.astype(np.float64) + 0.0 if numeric else np.array(list(map(str, column)), object)
+        rows = hash_array(rows * np.uint64(3) + hash_array(values) + np.uint64(1))
     return int(rows.sum())
 
 
@@ -73,7 +73,7 @@ def check_comparable(origins: Mapping[Hashable, Origin]) -> None:
     """Refuse fits whose likelihoods are not of the same data."""
     # One fit stands for all that share its sample, so the work is linear in the usual case.
     samples = {origin.sample: name for name, origin in reversed(list(origins.items()))}
-    seen: list[tuple[Hashable, Sample]] = []
+    seen: list[tuple[Hashable, Fingerprints]] = []
     for sample, name in reversed(samples.items()):
         for other_name, other in seen:
             if reason := _conflict(other, sample):
@@ -81,7 +81,7 @@ def check_comparable(origins: Mapping[Hashable, Origin]) -> None:
         seen.append((name, sample))
 
 
-def _conflict(a: Sample, b: Sample) -> str | None:
+def _conflict(a: Fingerprints, b: Fingerprints) -> str | None:
     same_rows = "drop incomplete rows first, and fit every model to that one data frame"
     labelled = a.labels is not None and b.labels is not None
     if a.values != b.values:

@@ -84,6 +84,8 @@ class OutsideSet:
             score[is_fit] = _arrays.scores_under(criterion, loglik[is_fit], k[is_fit], nobs)
         if np.isinf(score).all():
             why = " (AICc needs more than k + 1 observations)" if fits and criterion.name == "aicc" else ""
+            if any(origin.failure for origin in self.origins.values()):
+                why = " (as for any fit that did not converge, or has no residual degrees of freedom)"
             raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
         return Scored(criterion, nobs, k, loglik, score)
 

@@ -15,7 +15,7 @@ from .._checks import Bools, Floats
 from .._errors import AkaikeError
 from . import outside_families as families
 from .outside import Fit
-from .outside_origin import FULL_LIKELIHOOD, REML, Origin, Sample, fingerprint
+from .outside_origin import FULL_LIKELIHOOD, REML, Fingerprints, Origin, fingerprint
 
 _SUPPORTED = {"WLS", "GLS", "GLM", "DiscreteModel", "GenericLikelihoodModel", "MixedLM", "PHReg"}
 _NOT_ML = {"GEE", "GLSAR", "PenalizedMixin"}
@@ -37,7 +37,7 @@ class _Reading(NamedTuple):
     y: Floats
     measure: str
     repeats: Floats | None = None
-    nobs: float | None = None
+    nobs: int | None = None
     #: Replaces a model-based covariance's own dispersion.
     dispersion: float | None = None
     student: bool = False
@@ -63,7 +63,7 @@ def read_result(result: Any) -> tuple[Fit, Origin]:
 
     aliased = exog.shape[1] - int(np.linalg.matrix_rank(exog)) if exog.size else 0
     constraints = np.linalg.matrix_rank(result.constraints.coefs) if hasattr(result, "constraints") else 0
-    equations = np.shape(result.params)[1] if "MNLogit" in kinds else 1
+    equations = np.shape(result.params)[1] if "MNLogit" in kinds else 1 + ("HurdleCountModel" in kinds)
     n_free = len(params) - aliased * equations - int(constraints)
 
     if kinds & {"WLS", "GLM"}:
@@ -77,7 +77,7 @@ def read_result(result: Any) -> tuple[Fit, Origin]:
 
     nobs = len(exog) if reading.nobs is None else reading.nobs
     failure = _failure(result, reading, params, nobs - n_free)
-    column_of = dict(zip(model.exog_names or (), exog.T, strict=False)) if _has_own_columns(kinds) else {}
+    column_of = _named_columns(model, kinds, exog)
     # A category without rows leaves a column of zeros, which stands for no parameter.
     empty = {name for name, column in column_of.items() if not column.any()}
     positions = [position for position, name in enumerate(reading.names) if name not in empty]
@@ -130,9 +130,14 @@ def _checked_model(result: Any) -> Any:
     return model
 
 
-def _has_own_columns(kinds: set[str]) -> bool:
-    """Whether `exog_names` starts with the names of `exog`'s columns."""
-    return not kinds & {"GenericZeroInflated", "HurdleCountModel"}
+def _named_columns(model: Any, kinds: set[str], exog: Floats) -> dict[str, Floats]:
+    """`exog_names` may go on to name parameters that have no column."""
+    names = list(model.exog_names or ())
+    if "GenericZeroInflated" in kinds:
+        exog = np.column_stack([model.exog_infl, exog])
+    elif "HurdleCountModel" in kinds:
+        names, exog = [name for name in names if name != "zm_alpha"], np.hstack([exog, exog])
+    return dict(zip(names, exog.T, strict=False))
 
 
 def _weights(model: Any, kinds: set[str]) -> tuple[Floats, Floats]:
@@ -189,7 +194,7 @@ def _read_glm(result: Any, kinds: set[str], used: Bools, n_free: int) -> _Readin
         y=rows.y,
         measure="density" if dispersed else "category" if _is_binary(family, rows) else "count",
         repeats=rows.repeats,
-        nobs=frequency.sum(),
+        nobs=int(frequency.sum()),
         dispersion=pearson if dispersed else 1.0,
         student=dispersed,
         pearson=None if dispersed else pearson,
@@ -226,13 +231,13 @@ def _read_mixed(result: Any, exog: Floats) -> _Reading:
     y = np.asarray(model.endog, np.float64)
     fixed = 0
     if result.freepat is not None:
-        fixed = np.count_nonzero(result.freepat.get_packed(use_sqrt=False, has_fe=True) == 0)
+        fixed = int(np.sum(result.freepat.get_packed(use_sqrt=False, has_fe=True) == 0))
     return _Reading(
         family="Linear mixed model",
         link="identity",
         loglik=model.loglike(result.params_object, profile_fe=False),
         names=list(model.exog_names[: model.k_fe]),
-        extra_k=1 - int(fixed),
+        extra_k=1 - fixed,
         y=y,
         measure="density",
         likelihood=REML if result.reml else FULL_LIKELIHOOD,
@@ -304,7 +309,15 @@ def _failure(result: Any, reading: _Reading, params: Floats, df_resid: float) ->
     report = getattr(optimised, "mle_retvals", None)
     converged = report["converged"] if isinstance(report, dict) else getattr(optimised, "converged", True)
     finite = math.isfinite(reading.loglik) and np.isfinite(params).all()
-    return None if np.all(converged) and finite else "did not converge"
+    return None if finite and (np.all(converged) or _is_at_supremum(result)) else "did not converge"
+
+
+def _is_at_supremum(result: Any) -> bool:
+    """Whether a Newton step would gain nothing, as when separation stopped a discrete model's optimiser."""
+    if "DiscreteModel" not in _lineage(result.model) or result.normalized_cov_params is None:
+        return False
+    score = result.model.score(np.ravel(result.params, order="F"))
+    return bool(0 <= score @ result.normalized_cov_params @ score < 1e-4)
 
 
 def _covariance(result: Any, reading: _Reading, positions: list[int]) -> Floats | None:
@@ -331,14 +344,14 @@ def _column_print(column: Floats, y: Floats) -> int:
     return fingerprint(np.ldexp(mantissa.astype(np.float32).astype(np.float64), exponent), y)
 
 
-def _sample(model: Any, reading: _Reading, used: Bools) -> Sample:
+def _sample(model: Any, reading: _Reading, used: Bools) -> Fingerprints:
     y, labels = reading.y, model.data.row_labels
     dropped = getattr(model.data, "missing_row_idx", ())
     if labels is None and (len(dropped) or not used.all()):
         labels = np.delete(np.arange(len(used) + len(dropped)), dropped)
     # Truncated count models drop rows but keep their labels.
     labels = np.asarray(labels)[used] if labels is not None and len(labels) == len(used) else None
-    return Sample(
+    return Fingerprints(
         response=str(model.endog_names),
         values=fingerprint(y),
         sequence=fingerprint(y, np.arange(len(y))),
