@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from .._checks import Bools, Floats, Integers
 from .._errors import AkaikeError
+
+_TRUTH = {"false": False, "true": True}
 
 
 class Column(NamedTuple):
@@ -163,6 +166,9 @@ def _from_distinct(codes: np.ndarray, distinct: list[Any], name: str, *, declare
         if all(isinstance(label, datetime.date) for label in present):
             local = [t.replace(tzinfo=None) if isinstance(t, datetime.datetime) else t for t in labels]
             return Column(name, np.array(local, "M8[us]")[codes])
+        if all(str(label).lower() in _TRUTH for label in present):
+            truth = np.array([_TRUTH.get(str(label).lower()) for label in labels], np.float64)
+            return Column(name, truth[codes], boolean=True)
         labels = [None if label is None else str(label) for label in labels]
         present = sorted(map(str, present))
     positions = {level: i for i, level in enumerate(dict.fromkeys(present))}
@@ -171,11 +177,11 @@ def _from_distinct(codes: np.ndarray, distinct: list[Any], name: str, *, declare
 
 
 def _tidy_label(label: Any) -> Any:
-    """None if missing or blank; text without stray spaces; 2.0 as 2."""
+    """None if missing or blank; text without stray spaces and with one spelling of accents; 2.0 as 2."""
     if isinstance(label, np.generic):
         label = label.item()
     if isinstance(label, str):
-        return label.strip() or None
+        return unicodedata.normalize("NFC", label).strip() or None
     if isinstance(label, float) and label.is_integer():
         return int(label)
     # NaN, NaT and pandas' NA are the objects that do not equal themselves.

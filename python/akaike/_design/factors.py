@@ -14,7 +14,7 @@ from .columns import Column, read_column, require_finite
 from .expressions import Expression
 from .matrix import require_room
 from .scope import Categorical
-from .text import numbers_of, refuse_misread
+from .text import numbers_of, refuse_unlikely_factor
 
 _MOST_REPEATED_ROWS = 50_000_000
 
@@ -79,7 +79,7 @@ class Factor:
             values = numbers_of(column)[:, None]
         else:
             if not column.declared:
-                self._refuse_unlikely_labels(column)
+                refuse_unlikely_factor(column, self.name)
             values = self._learn_levels(column, None, sample)
         if not self.expression.is_lookup:
             own = {name: sample.columns[name] for name in self.expression.variables}
@@ -174,7 +174,7 @@ class Factor:
             if not np.iterable(order):
                 raise AkaikeError(f"the levels of {self.name!r} must be a list")
             present = set(map(_spelling, self.levels))
-            self.levels = [level for level in dict.fromkeys(order) if _spelling(level) in present]
+            self.levels = list(dict.fromkeys(level for level in order if _spelling(level) in present))
         codes = labels.values if order is None else self._codes(labels, self.levels, sample)
         if len(self.levels) < 2:
             raise AkaikeError(
@@ -195,16 +195,6 @@ class Factor:
             raise AkaikeError(
                 f"the contrasts of {self.name!r} do not suit the levels present, {self.levels}: {error}"
             ) from error
-
-    def _refuse_unlikely_labels(self, column: Column) -> None:
-        otherwise = f", or write C({self.name}) if it is a factor"
-        refuse_misread(column, otherwise)
-        levels = column.as_labels().levels or ()
-        if len(levels) > max(10, 0.8 * len(column.values)):
-            raise AkaikeError(
-                f"{column.name} is text, such as {levels[0]!r}, with {len(levels):,} different values in "
-                f"{len(column.values):,} rows: convert it to numbers or leave it out{otherwise}"
-            )
 
     def _relearn_on_repeated_rows(self, sample: Sample, freq_weights: Floats) -> None:
         """A mean or a knot has to be that of the rows that the frequency weights stand for."""

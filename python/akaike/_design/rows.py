@@ -23,6 +23,8 @@ class Rows(NamedTuple):
 
 def read_option(value: Any, name: str, order: RowOrder, table: Table | None) -> Column:
     """An argument that is a column's name or an array."""
+    if value is None or isinstance(value, bool):
+        raise AkaikeError(f"{name} must be a column's name or a value for each row, not {value}")
     if not isinstance(value, str):
         return order.read(value, name)
     if table is None:

@@ -32,6 +32,7 @@ _R_HABITS = {
     r"\b(s|te|ns)\(": "for a spline, write bs(x, df=4) or cr(x, df=4)",
     r"\b(TRUE|FALSE)\b": "write True and False",
     r"\bifelse\(": "write np.where for ifelse",
+    r"[<>=]=?[^()]*(~|$)": "wrap a comparison in I(), as in I(x > 0)",
     r"\$": "name columns alone, without the data frame and $",
 }
 
@@ -60,7 +61,10 @@ def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]
         )
     offsets = [node.token for sign, node in _summands(right) if sign == "+" and _is_offset(node)]
     expansion = _Expansion(text, lambda: other_columns([left.token, *offsets]))
-    terms = expansion.sum(right, _sum_of([()]), top=True)
+    try:
+        terms = expansion.sum(right, _sum_of([()]), top=True)
+    except RecursionError:
+        raise AkaikeError("the formula nests too many operators: write it as a sum of terms") from None
     intercept = terms.pop(frozenset(), None) is not None
     if frozenset([left.token]) in terms:
         raise AkaikeError(f"the response {shown(left.token)!r} is also a term: remove it from the right of ~")

@@ -105,7 +105,7 @@ def _snapshot(data: Any, argument: str) -> Any:
     if isinstance(data, np.ndarray):
         data = {name: data[name] for name in data.dtype.names or ()}
     if isinstance(data, Mapping):
-        return {name: copy.copy(values) for name, values in data.items()}
+        return {name: values if _is_single(values) else copy.copy(values) for name, values in data.items()}
     if not is_pandas(data):
         import narwhals as nw
 

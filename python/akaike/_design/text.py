@@ -1,6 +1,7 @@
-"""Telling labels from numbers that were read as text."""
+"""Telling labels from text that was never meant as labels."""
 
 import re
+import unicodedata
 
 from .._checks import Floats
 from .._errors import AkaikeError
@@ -41,3 +42,21 @@ def refuse_misread(column: Column, otherwise: str = "") -> None:
         f"{column.name} looks numeric but holds text, such as {value!r}: convert it to numbers "
         f"(see pandas.to_numeric, and read_csv's decimal, thousands and na_values){otherwise}"
     )
+
+
+def refuse_unlikely_factor(column: Column, code: str) -> None:
+    """Text is taken as a factor unasked, unless it looks like numbers, identifiers or slips of typing."""
+    otherwise = f", or write C({code}) to take each value as a level"
+    column = column.as_labels()
+    refuse_misread(column, otherwise)
+    levels = column.levels or ()
+    if len(levels) > max(10, 0.8 * len(column.values)):
+        raise AkaikeError(
+            f"{column.name} is text, such as {levels[0]!r}, with {len(levels):,} different values in "
+            f"{len(column.values):,} rows: convert it to numbers or leave it out{otherwise}"
+        )
+    spellings: dict[str, str] = {}
+    for level in levels:
+        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
+        if (other := spellings.setdefault(plain, level)) != level:
+            raise AkaikeError(f"{column.name} has both {other!r} and {level!r}: spell them alike{otherwise}")
