@@ -31,7 +31,8 @@ reference <- function(largest, data, rank, loglik = logLik, dispersion = NULL) {
   offsets <- grep("^offset", getAllTerms(largest), value = TRUE)
   candidates <- dredge(largest, fixed = if (length(offsets)) offsets)
   fits <- lapply(get.models(candidates, subset = TRUE), polish)
-  average <- model.avg(fits, rank = rank, dispersion = dispersion)
+  # model.avg's own dispersion argument makes Weights, and so coefTable and predict, weigh all models alike.
+  average <- model.avg(fits, rank = rank, ct.args = c(dispersion = dispersion))
   fits <- attr(average, "modelList")
   rows <- round(seq(1, nrow(data), length.out = 6))
   # Without se.fit, MuMIn leaves the offset out of a linear prediction.
