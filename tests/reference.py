@@ -59,8 +59,10 @@ def glm(family, link, weights=None, offset=None):
     """A fitter like `least_squares`, on statsmodels, with dispersions maximised by SciPy."""
 
     def maximum(loglik):
-        found = optimize.minimize_scalar(lambda log: -loglik(np.exp(log)), bounds=(-12, 12), options={"xatol": 1e-9})
-        return -found.fun, np.exp(found.x)
+        found = optimize.minimize_scalar(
+            lambda log: -loglik(np.exp(log)), bounds=(-12, 12), options={"xatol": 1e-9}
+        )
+        return -found.fun
 
     def fit(x, y):
         n, k = x.shape
@@ -68,15 +70,20 @@ def glm(family, link, weights=None, offset=None):
 
         def irls(distribution):
             model = sm.GLM(y, x, distribution, offset=offset, var_weights=weights)
-            start = model.fit(tol=1e-13, maxiter=300).params
+            flat = np.eye(k)[0] * distribution.link(y.mean())
+            start = model.fit(start_params=flat, tol=1e-13, maxiter=300).params
             return model.fit(start_params=start, tol=1e-14, tol_criterion="params", maxiter=300)
+
+        def theta_score(theta, mu):
+            gammas = special.digamma(y + theta) - special.digamma(theta)
+            return w @ (gammas - np.log1p(mu / theta) + (mu - y) / (mu + theta))
 
         if family == "negative_binomial":
             theta = 1.0
             for _ in range(12):
                 result = irls(sm.families.NegativeBinomial(LINKS[link](), 1 / theta))
-                mu = result.mu
-                loglik, theta = maximum(lambda t, mu=mu: w @ stats.nbinom.logpmf(y, t, t / (t + mu)))
+                theta = optimize.brentq(theta_score, 1e-3, 1e5, (result.mu,))
+            loglik = w @ stats.nbinom.logpmf(y, theta, theta / (theta + result.mu))
             return loglik, k + 1, result.params, result.cov_params(), np.inf
         result = irls(FAMILIES[family](LINKS[link]()))
         mu = result.mu
@@ -87,7 +94,7 @@ def glm(family, link, weights=None, offset=None):
         }
         if family not in densities:
             return result.llf, k, result.params, result.cov_params(), np.inf
-        return maximum(lambda s: densities[family](s).sum())[0], k + 1, result.params, result.cov_params(), n - k
+        return maximum(lambda s: densities[family](s).sum()), k + 1, result.params, result.cov_params(), n - k
 
     return fit
 
@@ -130,11 +137,16 @@ class Models:
 def fit_all(x, y, included=None, fitter=least_squares, criterion="aic", log_prior=0.0):
     n, p = x.shape
     included = subsets(p) if included is None else included
-    present, design = np.column_stack([np.ones(len(included), bool), included]), np.column_stack([np.ones(n), x])
+    present, design = (
+        np.column_stack([np.ones(len(included), bool), included]),
+        np.column_stack([np.ones(n), x]),
+    )
     loglik, k, df = np.zeros((3, len(present)))
     params, cov = np.zeros(present.shape), np.zeros((len(present), p + 1, p + 1))
     for m, columns in enumerate(present):
-        loglik[m], k[m], params[m, columns], cov[m][np.ix_(columns, columns)], df[m] = fitter(design[:, columns], y)
+        loglik[m], k[m], params[m, columns], cov[m][np.ix_(columns, columns)], df[m] = fitter(
+            design[:, columns], y
+        )
     each = {"aic": 2, "aicc": 2 * n / (n - k - 1), "bic": np.log(n), "hqic": 2 * np.log(np.log(n))}
     score = -2 * loglik + k * each.get(criterion, criterion)
     return Models(present, loglik, k, params, cov, df, score, log_prior - score / 2)
@@ -149,10 +161,14 @@ def assert_matches(fit, models, tolerance=1e-9):
     np.testing.assert_array_less(np.abs(fit.params - mean), tolerance * (se + np.abs(mean)) + 1e-300)
     np.testing.assert_allclose(fit.bse, se, rtol=tolerance, atol=1e-150)
     np.testing.assert_array_less(np.abs(fit.cov_params() - cov), tolerance * np.outer(se, se) + 1e-300)
-    np.testing.assert_array_less(np.abs(fit.scaled.params - scaled_mean), tolerance * (scaled_se + np.abs(scaled_mean)))
+    np.testing.assert_array_less(
+        np.abs(fit.scaled.params - scaled_mean), tolerance * (scaled_se + np.abs(scaled_mean))
+    )
     np.testing.assert_allclose(fit.scaled.bse, scaled_se, rtol=tolerance)
     if len(fit.importance) == models.present.shape[1] - 1:
-        np.testing.assert_allclose(fit.importance, (models.weight @ models.present)[1:], rtol=tolerance, atol=1e-300)
+        np.testing.assert_allclose(
+            fit.importance, (models.weight @ models.present)[1:], rtol=tolerance, atol=1e-300
+        )
     table, order = fit.table(top=30), np.argsort(-models.log_weight)[:30]
     np.testing.assert_allclose(table["score"], models.score[order], rtol=tolerance, atol=tolerance)
     np.testing.assert_allclose(table["weight"], models.weight[order], atol=tolerance)

@@ -25,15 +25,22 @@ def test_every_model(family, link, weighted):
     x, y = simulate(family, 131, 3, effect=0.15 if link in ("inverse", "identity") else 0.5)
     rng = np.random.default_rng(1)
     options = {"weights": rng.uniform(0.5, 3, 131), "offset": rng.uniform(0, 0.2, 131)} if weighted else {}
-    fit = akaike.average_arrays(x, y, family=family, link=link, var_weights=options.get("weights"), offset=options.get("offset"))
+    fit = akaike.average_arrays(
+        x, y, family=family, link=link, var_weights=options.get("weights"), offset=options.get("offset")
+    )
     assert_matches(fit, fit_all(x, y, fitter=glm(family, link, **options)), 1e-6)
 
 
-@pytest.mark.parametrize(("family", "link"), [("gaussian", "log"), ("gaussian", "inverse"), ("poisson", "identity"), ("binomial", "log")])
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [("gaussian", "log"), ("gaussian", "inverse"), ("poisson", "identity"), ("binomial", "log")],
+)
 def test_unusual_links(family, link):
     x, y = simulate("gamma", 300, 3, effect=0.1)
-    y = {"gaussian": y, "poisson": np.round(8 * y), "binomial": 1.0 * (y > 1.5)}[family]
-    assert_matches(akaike.average_arrays(x, y, family=family, link=link), fit_all(x, y, fitter=glm(family, link)), 1e-6)
+    y = {"gaussian": y, "poisson": np.round(8 * y), "binomial": 1.0 * (np.arange(300) % 5 == 0)}[family]
+    assert_matches(
+        akaike.average_arrays(x, y, family=family, link=link), fit_all(x, y, fitter=glm(family, link)), 1e-6
+    )
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
@@ -48,7 +55,9 @@ def test_frequency_weights_repeat_rows(family):
     x, y = simulate(family, 70, 3)
     counts = np.random.default_rng(2).integers(0, 4, 70)
     weighted = akaike.average_arrays(x, y, family=family, freq_weights=counts, criterion="aicc")
-    repeated = akaike.average_arrays(x.repeat(counts, axis=0), y.repeat(counts), family=family, criterion="aicc")
+    repeated = akaike.average_arrays(
+        x.repeat(counts, axis=0), y.repeat(counts), family=family, criterion="aicc"
+    )
     np.testing.assert_allclose(weighted.summary_frame(), repeated.summary_frame(), rtol=1e-6)
     np.testing.assert_allclose(weighted.table()["score"], repeated.table()["score"], rtol=1e-11)
 
@@ -60,7 +69,9 @@ def test_trials_keep_the_binomial_constant():
     y = rng.binomial(trials, special.expit(x[:, 0]))
     fit = akaike.average_arrays(x, y, family="binomial", trials=trials, keep=[0, 1])
     assert fit.nobs == 40
-    assert fit.table()["loglik"].iloc[0] == pytest.approx(stats.binom.logpmf(y, trials, fit.predict()).sum(), rel=1e-12)
+    assert fit.table()["loglik"].iloc[0] == pytest.approx(
+        stats.binom.logpmf(y, trials, fit.predict()).sum(), rel=1e-12
+    )
 
 
 def test_c_hat_acts_on_scores_k_and_errors():
@@ -81,7 +92,9 @@ def test_c_hat_acts_on_scores_k_and_errors():
 def test_counts_without_overdispersion_give_the_poisson_fit():
     x, _ = simulate("poisson", 100, 3)
     y = np.random.default_rng(4).binomial(10, special.expit(0.3 * x[:, 0]))
-    poisson, negative = (akaike.average_arrays(x, y, family=family) for family in ("poisson", "negative_binomial"))
+    poisson, negative = (
+        akaike.average_arrays(x, y, family=family) for family in ("poisson", "negative_binomial")
+    )
     np.testing.assert_allclose(negative.summary_frame(), poisson.summary_frame(), rtol=1e-6)
     np.testing.assert_allclose(negative.table()["score"], poisson.table()["score"] + 2, rtol=1e-12)
 
@@ -106,7 +119,10 @@ def test_collinear_and_badly_scaled_columns(family):
     np.testing.assert_allclose(fit.get_prediction().bse, plain.get_prediction().bse, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("binomial", "probit"), ("binomial", "cloglog"), ("poisson", "log")])
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [("binomial", "logit"), ("binomial", "probit"), ("binomial", "cloglog"), ("poisson", "log")],
+)
 @pytest.mark.parametrize("extreme", [1e3, 1e6, 1e10])
 @pytest.mark.parametrize("agrees", [True, False])
 def test_one_extreme_row(family, link, extreme, agrees):
@@ -130,10 +146,14 @@ def test_a_level_with_only_zeros(family, link, empty):
     rest = akaike.average("y ~ u + v + f", data[data.f != empty], family=family, link=link, keep="f")
     np.testing.assert_allclose(fit.table()["loglik"], rest.table()["loglik"], rtol=1e-10)
     finite = ["u", "v"] if empty == "a" else ["Intercept", "u", "v", "f[T.b]"]
-    np.testing.assert_allclose(fit.summary_frame().loc[finite], rest.summary_frame(method="mata").loc[finite], rtol=1e-5)
+    np.testing.assert_allclose(
+        fit.summary_frame().loc[finite], rest.summary_frame(method="mata").loc[finite], rtol=1e-5
+    )
     assert list(fit.params.drop(finite)) == ([-np.inf, np.inf, np.inf] if empty == "a" else [-np.inf])
     predictions = fit.get_prediction().summary_frame()
-    np.testing.assert_allclose(predictions[data.f != empty], rest.get_prediction().summary_frame(method="mata"), rtol=1e-5)
+    np.testing.assert_allclose(
+        predictions[data.f != empty], rest.get_prediction().summary_frame(method="mata"), rtol=1e-5
+    )
     np.testing.assert_allclose(predictions[data.f == empty][["estimate", "se", "lower"]], 0, atol=1e-100)
 
 
@@ -166,7 +186,10 @@ def test_twins():
     assert_matches(fit, fit_all(x, y, rows, glm("binomial", "logit")), 1e-6)
 
 
-@pytest.mark.parametrize(("family", "value"), [("binomial", 0), ("binomial", 1), ("poisson", 0), ("gamma", 2), ("inverse_gaussian", 2)])
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [("binomial", 0), ("binomial", 1), ("poisson", 0), ("gamma", 2), ("inverse_gaussian", 2)],
+)
 def test_constant_response(family, value):
     with pytest.raises(AkaikeError, match="constant"):
         akaike.average_arrays(simulate("gaussian", 20, 2)[0], np.full(20, value), family=family)

@@ -25,7 +25,9 @@ def test_weights_offset_and_prior():
     x, y = simulate("gaussian", 60, 9)
     rng = np.random.default_rng(1)
     weights, offset, prior = rng.uniform(0.1, 5, 60), rng.normal(size=60), rng.uniform(0.05, 0.95, 9)
-    fit = akaike.average_arrays(x, y, var_weights=weights, offset=offset, prior={f"x{j}": prior[j] for j in range(9)})
+    fit = akaike.average_arrays(
+        x, y, var_weights=weights, offset=offset, prior={f"x{j}": prior[j] for j in range(9)}
+    )
     log_prior = subsets(9) @ np.log(prior / (1 - prior))
     models = fit_all(x, y - offset, fitter=lambda x, y: least_squares(x, y, weights), log_prior=log_prior)
     assert_matches(fit, models)
@@ -58,10 +60,18 @@ def test_constraints_match_filtering(seed):
     x, y = simulate("gaussian", 80, 9, effect=rng.choice([0, 0.5, 5]), seed=seed)
     (a, b), (c, d), kept = rng.choice(9, 2, replace=False), rng.choice(9, 2, replace=False), rng.integers(9)
     low, high = rng.integers(0, 3), rng.integers(3, 12)
-    rules = Subsets(min_size=low, max_size=high, exclusive=[(f"x{a}", f"x{b}")] * (seed % 2), requires={f"x{c}": f"x{d}"})
+    rules = Subsets(
+        min_size=low, max_size=high, exclusive=[(f"x{a}", f"x{b}")] * (seed % 2), requires={f"x{c}": f"x{d}"}
+    )
     rows = subsets(9)
     sizes = rows.sum(axis=1) - 1 - (kept == c)
-    rows = rows[rows[:, kept] & (sizes >= low) & (sizes <= high) & (~rows[:, c] | rows[:, d]) & ~(rows[:, a] & rows[:, b] & bool(seed % 2))]
+    rows = rows[
+        rows[:, kept]
+        & (sizes >= low)
+        & (sizes <= high)
+        & (~rows[:, c] | rows[:, d])
+        & ~(rows[:, a] & rows[:, b] & bool(seed % 2))
+    ]
     fit = akaike.average_arrays(x, y, keep=[f"x{kept}"], candidates=rules)
     models = fit_all(x, y, rows)
     assert fit.n_models == len(rows)
@@ -74,7 +84,9 @@ def test_constraints_match_filtering(seed):
 def test_nested_and_listed():
     x, y = simulate("gaussian", 40, 5)
     assert_matches(akaike.average_arrays(x, y, candidates="nested"), fit_all(x, y, np.tri(6, 5, -1, bool)))
-    listed = akaike.average_arrays(x, y, keep="x4", candidates=[["x1", "x0"], [], ["x2", "x3", "x4"], ["x0", "x1"]])
+    listed = akaike.average_arrays(
+        x, y, keep="x4", candidates=[["x1", "x0"], [], ["x2", "x3", "x4"], ["x0", "x1"]]
+    )
     assert_matches(listed, fit_all(x, y, np.array([[1, 1, 0, 0, 1], [0, 0, 0, 0, 1], [0, 0, 1, 1, 1]], bool)))
 
 
@@ -83,7 +95,11 @@ def test_factors_enter_as_blocks(criterion):
     x, y = simulate("gaussian", 150, 4)
     rng = np.random.default_rng(3)
     factors = [rng.permutation(150) % levels for levels in (3, 4, 2, 5, 3)]
-    data = {"y": y} | {f"x{j}": x[:, j] for j in range(4)} | {f"f{j}": f.astype("U1").astype(object) + "a" for j, f in enumerate(factors)}
+    data = (
+        {"y": y}
+        | {f"x{j}": x[:, j] for j in range(4)}
+        | {f"f{j}": f.astype("U1").astype(object) + "a" for j, f in enumerate(factors)}
+    )
     dummies = [np.eye(f.max() + 1)[f][:, 1:] for f in factors]
     rows = subsets(9).repeat([1] * 4 + [d.shape[1] for d in dummies], axis=1)
     models = fit_all(np.column_stack([x, *dummies]), y, rows, criterion=criterion)
@@ -103,7 +119,10 @@ def test_longley():
 @pytest.mark.parametrize("degree", [5, 8])
 def test_polynomials(degree):
     t = np.linspace(1, 10, 80)
-    x, y = t[:, None] ** np.arange(1, degree + 1), np.sin(t / 2) + 0.1 * np.random.default_rng(4).normal(size=80)
+    x, y = (
+        t[:, None] ** np.arange(1, degree + 1),
+        np.sin(t / 2) + 0.1 * np.random.default_rng(4).normal(size=80),
+    )
     assert_matches(akaike.average_arrays(x, y), fit_all(x, y), 1e-8)
 
 
@@ -128,7 +147,9 @@ def test_units_and_origins_change_nothing():
     plain, moved = akaike.average_arrays(x, y), akaike.average_arrays(x * scale + shift, y)
     np.testing.assert_allclose(moved.params.iloc[1:] * scale, plain.params.iloc[1:], rtol=1e-10)
     np.testing.assert_allclose(moved.bse.iloc[1:] * scale, plain.bse.iloc[1:], rtol=1e-10)
-    np.testing.assert_allclose(moved.get_prediction().summary_frame(), plain.get_prediction().summary_frame(), atol=1e-10)
+    np.testing.assert_allclose(
+        moved.get_prediction().summary_frame(), plain.get_prediction().summary_frame(), atol=1e-10
+    )
 
 
 def test_a_term_whose_weight_underflows_keeps_its_scaled_average():
@@ -146,7 +167,9 @@ def test_a_term_whose_weight_underflows_keeps_its_scaled_average():
 @pytest.mark.parametrize(("effect", "criterion"), [(0.6, "aic"), (0.6, "bic"), (1.5, "aicc")])
 def test_pruning_changes_nothing(family, p, effect, criterion):
     x, y = simulate(family, 500, p, effect)
-    pruned = akaike.average_arrays(x, y, family=family, criterion=criterion, candidates=Subsets(requires={"x2": "x1"}))
+    pruned = akaike.average_arrays(
+        x, y, family=family, criterion=criterion, candidates=Subsets(requires={"x2": "x1"})
+    )
     whole = akaike.Average(RegressionSource(replace(pruned._source.problem, prune=False)))
     # A GLM's standard errors depend, within its tolerance, on where each fit starts.
     tolerance = 1e-12 if family == "gaussian" else 1e-7
@@ -205,7 +228,9 @@ def test_models_without_degrees_of_freedom_are_skipped(criterion, most):
         assert_matches(fit, fit_all(x, y, rows, criterion=criterion), 1e-8)
 
 
-@pytest.mark.parametrize("response", [lambda x: 0 * x[:, 0], lambda x: 0 * x[:, 0] + 0.1, lambda x: 1e6 + 0.1 * x[:, 1] - x[:, 4]])
+@pytest.mark.parametrize(
+    "response", [lambda x: 0 * x[:, 0], lambda x: 0 * x[:, 0] + 0.1, lambda x: 1e6 + 0.1 * x[:, 1] - x[:, 4]]
+)
 def test_perfect_fits_are_refused(response):
     x, _ = simulate("gaussian", 30, 6)
     with pytest.raises(AkaikeError, match="perfect fit"):
@@ -221,7 +246,8 @@ def test_results_are_immutable_and_pickle():
     x, y = simulate("gaussian", 40, 6)
     fit = akaike.average_arrays(x, y)
     before, text = fit.predict(), str(akaike.average_arrays(x, y))
-    x[:], y[:], fit.params.iloc[0], fit.params.index.name = 0, 0, 99, "changed"
+    params = fit.params
+    x[:], y[:], params.iloc[0], params.index.name = 0, 0, 99, "changed"
     for same in (fit, pickle.loads(pickle.dumps(fit))):
         np.testing.assert_array_equal(same.predict(), before)
         assert str(same) == text and same.params.index.name is None

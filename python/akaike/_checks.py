@@ -18,7 +18,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 
 def floats(values: Any, name: str) -> Floats:
-    """An aligned, C-ordered float64 array, as the Rust core needs. Copies only if it must."""
+    """A C-ordered float64 array. Copies only if it must."""
     if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.carray:
         return values
     try:

@@ -1,4 +1,4 @@
-"""The Rust core. Arrays must be aligned, in C order, and of the stated type."""
+"""The Rust core. Arrays must be of the stated type, and those written to must be aligned and in C order."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -68,7 +68,9 @@ class Space:
 
 class Moments:
     @staticmethod
-    def of_models(log_weights: _Floats, present: _Bools, params: _Floats, covariances: _Floats) -> Moments: ...
+    def of_models(
+        log_weights: _Floats, present: _Bools, params: _Floats, covariances: _Floats
+    ) -> Moments: ...
     def merged(self, later: Moments) -> Moments: ...
     @property
     def log_total(self) -> float: ...

@@ -25,16 +25,36 @@ impl From<Error> for PyErr {
     }
 }
 
-pub type In<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
+/// An array to read. One that is not aligned and in C order, as Dask's unpickled arrays may not be, is copied.
+pub struct In<'py, T: Element = f64>(PyReadonlyArrayDyn<'py, T>);
+
+impl<'py, T: Element> FromPyObject<'_, 'py> for In<'py, T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let mut array = object.cast::<PyArrayDyn<T>>()?.to_owned();
+        if !(array.is_aligned() && array.is_c_contiguous()) {
+            array = array.call_method1("copy", ("C",))?.cast_into()?;
+        }
+        Ok(Self(array.try_into_readonly()?))
+    }
+}
+
+impl<'py, T: Element> std::ops::Deref for In<'py, T> {
+    type Target = PyReadonlyArrayDyn<'py, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
 pub type Out<'py, T = f64> = Bound<'py, PyArrayDyn<T>>;
 
 pub fn ensure(condition: bool, message: &'static str) -> PyResult<()> {
     if condition { Ok(()) } else { Err(PyValueError::new_err(message)) }
 }
 
-/// `as_slice` alone would also take Fortran order.
 pub fn slice<'a, T: Element>(array: &'a In<T>) -> PyResult<&'a [T]> {
-    ensure(array.is_c_contiguous(), "an array is not in C order")?;
     Ok(array.as_slice()?)
 }
 
@@ -54,6 +74,7 @@ pub fn shaped<'py, T: Element>(py: Python<'py>, values: Vec<T>, shape: &[usize])
 
 /// Lets `write` fill an array that Python allocated.
 pub fn fill<T: Element, R>(array: &Out<T>, write: impl FnOnce(&mut [T]) -> PyResult<R>) -> PyResult<R> {
+    // `as_slice_mut` alone would also take Fortran order.
     ensure(array.is_c_contiguous(), "an array is not in C order")?;
     write(array.try_readwrite()?.as_slice_mut()?)
 }

@@ -159,11 +159,19 @@ def _fit(
     executor: Any,
     progress: bool | None,
 ) -> Average:
-    estimate_c_hat = isinstance(c_hat, str) and bool(choice(c_hat, ["pearson"], "c_hat (unless it is a number)"))
+    estimate_c_hat = isinstance(c_hat, str) and bool(
+        choice(c_hat, ["pearson"], "c_hat (unless it is a number)")
+    )
     criterion = Criterion.parse(criterion, 1.0 if estimate_c_hat else c_hat, optimal=True)
     _check(design, family, candidates, criterion)
     arrays = (design.x, design.y, design.offset, design.trials, design.var_weights, design.freq_weights)
-    problem = Problem(Sample(*family, design.intercept, *arrays), candidates, criterion, estimate_c_hat, thread_count(threads))
+    problem = Problem(
+        Sample(*family, design.intercept, *arrays),
+        candidates,
+        criterion,
+        estimate_c_hat,
+        thread_count(threads),
+    )
     if criterion.name == "hqic" and problem.data.nobs < 3:
         raise AkaikeError("HQIC needs at least 3 observations")
     source = source_for(problem)
@@ -177,12 +185,18 @@ def _check(design: Design, family: Family, candidates: Candidates, criterion: Cr
     if not design.terms.parameters:
         raise AkaikeError("there is nothing to estimate: give a predictor or an intercept")
     if criterion.c_hat is not None and family.name not in ("binomial", "poisson"):
-        raise AkaikeError(f"c_hat is for binomial and Poisson models; the {family.name} family fits its own dispersion")
+        raise AkaikeError(
+            f"c_hat is for binomial and Poisson models; the {family.name} family fits its own dispersion"
+        )
     if criterion.is_optimal and not family.is_linear:
-        raise AkaikeError(f'{criterion.label} weights are for Gaussian models with the identity link: use "aic"')
+        raise AkaikeError(
+            f'{criterion.label} weights are for Gaussian models with the identity link: use "aic"'
+        )
     if criterion.is_optimal and candidates.log_odds:
         raise AkaikeError(f"{criterion.label} weights take no prior")
     if not family.has_dispersion:
         top = design.trials if design.trials is not None else 1.0
         if not design.y.any() or (family.name == "binomial" and (design.y == top).all()):
-            raise AkaikeError(f"the response {design.response!r} is constant at the end of its range, so no model has a fit")
+            raise AkaikeError(
+                f"the response {design.response!r} is constant at the end of its range, so no model has a fit"
+            )

@@ -21,7 +21,8 @@ def asymptotic(quantity: Quantity, request: Request) -> Interval:
     z = generator(request.rng).standard_normal((request.n_draws, len(overfitted.term_of)))
     errors = _errors(source, overfitted, z, quantity.scaled)
 
-    gradient, levels = quantity.gradient(largest_model(source)), [1 - request.alpha / 2, request.alpha / 2]
+    gradient = np.eye(quantity.size) if quantity.scaled else quantity.gradient(largest_model(source))
+    levels = [1 - request.alpha / 2, request.alpha / 2]
     lower, upper = quantity.estimate - by_entry(errors, gradient, lambda draws: quantiles(draws, levels))
     model = overfitted.label(overfitted.row([]))
     note = f"These intervals take {model!r} as the true model, and so every other effect as exactly zero."
@@ -40,21 +41,27 @@ def _true_terms(source: Source, true_model: object) -> set[int]:
 
 
 def _errors(source: Source, overfitted: Candidates, z: Floats, scaled: bool) -> Floats:
-    """Draws of the full or scaled average's error."""
+    """Draws of the error: of the full average's working parameters, or of the user's scaled ones."""
+    to_user = source.coordinates.direction_to_user
     if source.criterion.name in ("bic", "hqic"):
         # The penalty grows with n, which leaves all the weight on the smallest models.
         errors = LimitLaw(source, overfitted.smallest(), 0.0).simulate(z).errors
-        for place, term in enumerate(overfitted.optional if scaled else ()):
+        if not scaled:
+            return errors
+        errors = to_user(errors)
+        for place, term in enumerate(overfitted.optional):
             if (smallest := overfitted.containing({term}).smallest()).count:
                 own = overfitted.term_of == place
-                errors[:, own] = LimitLaw(source, smallest, 0.0).simulate(z).errors[:, own]
+                errors[:, own] = to_user(LimitLaw(source, smallest, 0.0).simulate(z).errors)[:, own]
         return errors
     law = LimitLaw(source, overfitted, source.criterion.penalty)
     law.check_cost(len(z))
-    errors, shares = _nested_mallows(law, overfitted, z) if source.criterion.is_optimal else law.simulate(z)[:2]
+    errors, shares = (
+        _nested_mallows(law, overfitted, z) if source.criterion.is_optimal else law.simulate(z)[:2]
+    )
     if not scaled:
         return errors
-    shares = np.column_stack([shares, np.ones(len(z))])[:, overfitted.term_of]
+    errors, shares = to_user(errors), np.column_stack([shares, np.ones(len(z))])[:, overfitted.term_of]
     if source.criterion.is_optimal:
         return _given_weight(errors, shares)
     return errors / np.where(shares > 0, shares, 1.0)

@@ -33,7 +33,9 @@ class LimitLaw:
         # Kept parameters come first, then each term's.
         self.order = np.argsort(candidates.term_of, kind="stable")
         self._restore = np.argsort(self.order)
-        edges = np.searchsorted(candidates.term_of[self.order], np.arange(len(candidates.optional) + 1)).tolist()
+        edges = np.searchsorted(
+            candidates.term_of[self.order], np.arange(len(candidates.optional) + 1)
+        ).tolist()
         self._space = candidates.space_on(list(zip(edges, edges[1:], strict=False)))
         self._source, self._candidates, self._penalty = source, candidates, penalty
         optional = len(self.order) - edges[0]

@@ -57,7 +57,9 @@ def _survey(quantity: Quantity, alpha: float) -> _Mixture:
         reach = critical_value(alpha, least_df) * se
         least_se = np.minimum(least_se, se.min(axis=0, where=varies, initial=np.inf))
         low = np.fmin(low, (value - reach).min(axis=0, where=varies, initial=np.inf))
-        high = np.fmax(high, np.where(np.isinf(se), np.inf, value + reach).max(axis=0, where=varies, initial=-np.inf))
+        high = np.fmax(
+            high, np.where(np.isinf(se), np.inf, value + reach).max(axis=0, where=varies, initial=-np.inf)
+        )
     gap = sums[1] / sums[0]
     spread = np.sqrt(np.abs(sums[2] / sums[0] - gap * gap))
     return _Mixture(scale, sums[0], origin + gap, spread, least_se, low, high, least_df)
@@ -67,7 +69,9 @@ def _solve(quantity: Quantity, mixture: _Mixture, alpha: float) -> Floats:
     """Both limits, by Halley's method kept within a bracket. Each step is one pass over the models."""
     sides = np.array([[-1.0], [1.0]])
     low, high = np.tile(mixture.low, (2, 1)), np.tile(mixture.high, (2, 1))
-    limits = np.clip(mixture.mean + sides * critical_value(alpha, mixture.least_df) * mixture.spread, low, high)
+    limits = np.clip(
+        mixture.mean + sides * critical_value(alpha, mixture.least_df) * mixture.spread, low, high
+    )
     unsettled = np.isfinite(limits)
     for _ in range(_MAX_PASSES):
         if not unsettled.any():
@@ -77,7 +81,9 @@ def _solve(quantity: Quantity, mixture: _Mixture, alpha: float) -> Floats:
         low, high = np.where(excess < 0, limits, low), np.where(excess < 0, high, limits)
         newton = excess / density
         step = newton / np.clip(1 - newton * bend / (2 * density), 0.5, 2.0)
-        settled = (np.abs(step) <= _LAST_STEP * mixture.least_se) | (high - low <= 4 * np.spacing(np.abs(limits)))
+        settled = (np.abs(step) <= _LAST_STEP * mixture.least_se) | (
+            high - low <= 4 * np.spacing(np.abs(limits))
+        )
         inside = (limits - step >= low) & (limits - step <= high)
         moved = np.where(inside, limits - step, np.where(settled, limits, (low + high) / 2))
         limits, unsettled = np.where(unsettled, moved, limits), unsettled & ~settled

@@ -41,7 +41,10 @@ def obstacle(method: str, source: Source) -> str | None:
         return None
     if source.irregularity:
         return source.irregularity
-    if not (source.largest.se > 0).all() or np.linalg.matrix_rank(_unit_columns(source.largest.factors[0]), 1e-13) < source.largest.se.size:
+    if (
+        not (source.largest.se > 0).all()
+        or np.linalg.matrix_rank(_unit_columns(source.largest.factors[0]), 1e-13) < source.largest.se.size
+    ):
         return "the largest model's covariance is singular"
     criterion = source.criterion
     if method == "post-aic" and (criterion.name not in ("aic", "aicc", "penalty") or criterion.penalty != 2):
@@ -64,7 +67,9 @@ def defined_methods(source: Source) -> list[str]:
 def require_defined(method: str, source: Source) -> None:
     if reason := obstacle(method, source):
         others = ", ".join(map(repr, defined_methods(source))) or "none"
-        raise AkaikeError(f"{method!r} intervals are not defined for this fit, as {reason}. Defined methods: {others}")
+        raise AkaikeError(
+            f"{method!r} intervals are not defined for this fit, as {reason}. Defined methods: {others}"
+        )
 
 
 def checked_draws(n_draws: Any, source: Source) -> int:

@@ -13,7 +13,8 @@ from .request import Interval, Request, largest_model
 #: The share of the draws that each level keeps.
 _SURVIVORS = 0.25
 _MOVES_BY_LEVEL = 6
-_FINAL_MOVES = 15
+#: More terms make a narrower event, in which the draws take longer to mix.
+_FINAL_MOVES_BY_TERM = 6
 _MAX_LEVELS = 400
 #: A shortfall below this is rounding: the model is the best.
 _CHOSEN = 1e-9
@@ -22,7 +23,7 @@ _CHOSEN = 1e-9
 def post_aic(quantity: Quantity, request: Request) -> Interval:
     source, candidates = quantity.source, quantity.source.candidates
     best, law = source.best_fit(), LimitLaw(source, candidates, 2.0)
-    law.check_cost(request.n_draws * (_FINAL_MOVES + 2 * _MOVES_BY_LEVEL * best.included.sum()))
+    law.check_cost(request.n_draws * (_FINAL_MOVES_BY_TERM + 2 * _MOVES_BY_LEVEL) * (1 + best.included.sum()))
     estimated = candidates.parameter_mask(best.included[0])[law.order]
     optional = (candidates.term_of[law.order] >= 0)[estimated]
     basis, triangle = np.linalg.qr(law.root[:, estimated], mode="complete")
@@ -44,11 +45,15 @@ def post_aic(quantity: Quantity, request: Request) -> Interval:
     gradient = quantity.gradient(largest_model(source))
     margin = by_entry(errors, gradient, lambda draws: quantiles(np.abs(draws), [1 - request.alpha])[0])
     center = quantity.values(best)[0]
-    note = f"These intervals are for the best model, {candidates.label(best.included[0])!r}, given its choice."
+    note = (
+        f"These intervals are for the best model, {candidates.label(best.included[0])!r}, given its choice."
+    )
     return Interval(center - margin, center + margin, note=note)
 
 
-def _split(shortfall: Callable[[Floats], Floats], z: Floats, mirrors: Floats, rng: "np.random.Generator") -> Floats:
+def _split(
+    shortfall: Callable[[Floats], Floats], z: Floats, mirrors: Floats, rng: "np.random.Generator"
+) -> Floats:
     """Moves standard normal draws into the rare event that `shortfall` is zero, by multilevel splitting.
 
     Each level copies the nearest draws, then mixes them with moves that keep the normal law: random walks,
@@ -60,7 +65,9 @@ def _split(shortfall: Callable[[Floats], Floats], z: Floats, mirrors: Floats, rn
         level = max(np.partition(gaps, rank)[rank], _CHOSEN)
         copies = np.resize(np.flatnonzero(gaps <= level), len(z))
         z, gaps = z[copies], gaps[copies]
-        for move in range(_FINAL_MOVES if level == _CHOSEN else _MOVES_BY_LEVEL):
+        for move in range(
+            _MOVES_BY_LEVEL + (level == _CHOSEN) * _FINAL_MOVES_BY_TERM * min(len(mirrors), 20)
+        ):
             reflect = move % 3 == 2 and len(mirrors) > 0
             if reflect:
                 normals = mirrors[rng.integers(len(mirrors), size=len(z))]

@@ -193,7 +193,11 @@ class Coefficients(Quantity):
 
 def user_params(source: Source, models: Batch) -> Floats:
     params = source.coordinates.to_user(models.params)
-    return np.where(np.isinf(models.se), np.copysign(np.inf, params), params) if any(source.divergence) else params
+    return (
+        np.where(np.isinf(models.se), np.copysign(np.inf, params), params)
+        if any(source.divergence)
+        else params
+    )
 
 
 class Parameters(Mapping[str, Floats]):
@@ -205,7 +209,9 @@ class Parameters(Mapping[str, Floats]):
 
     def __getitem__(self, name: str) -> Floats:
         if name not in self._names:
-            raise _UnknownParameter(f"the focus names {name!r}, which is not a parameter: {near_match(name, self._names)}")
+            raise _UnknownParameter(
+                f"the focus names {name!r}, which is not a parameter: {near_match(name, self._names)}"
+            )
         self.read.add(column := self._names.index(name))
         return self._params[:, column].copy()
 
@@ -289,6 +295,9 @@ class Mean(Quantity):
         return self.family.mean(self.linear.values(model), derivative=True).T * self.linear.gradient(model)
 
     def errors(self, models: Batch) -> Floats:
-        slopes, errors = self.family.mean(self.linear.values(models), derivative=True), self.linear.errors(models)
+        slopes, errors = (
+            self.family.mean(self.linear.values(models), derivative=True),
+            self.linear.errors(models),
+        )
         # A mean at its limit does not vary.
         return np.abs(slopes) * np.where(np.isinf(errors), 0.0, errors)

@@ -33,11 +33,15 @@ def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
     move[optional] = gap
     center = quantity.full_estimate + quantity.gradient(model) @ move
     margin = critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
-    note = "Intervals are centred on the average corrected for the bias of omitting terms, not on the average."
+    note = (
+        "Intervals are centred on the average corrected for the bias of omitting terms, not on the average."
+    )
     return _about(center, margin)._replace(center=center, note=note)
 
 
 def _about(center: Floats, margin: Floats) -> Interval:
     unbounded = np.isinf(margin)
     margin = np.where(unbounded, 0.0, margin)
-    return Interval(np.where(unbounded, -np.inf, center - margin), np.where(unbounded, np.inf, center + margin))
+    return Interval(
+        np.where(unbounded, -np.inf, center - margin), np.where(unbounded, np.inf, center + margin)
+    )

@@ -65,7 +65,9 @@ class Average(Estimate):
         """The unconditional covariance of the full average: within models plus between them."""
         to_user, se = self._source.coordinates.direction_to_user, self._quantity.se
         covariance = to_user(to_user(self._source.moments.covariance()).T)
-        covariance = np.where(np.isfinite(se) & np.isfinite(se)[:, None], (covariance + covariance.T) / 2, np.nan)
+        covariance = np.where(
+            np.isfinite(se) & np.isfinite(se)[:, None], (covariance + covariance.T) / 2, np.nan
+        )
         np.fill_diagonal(covariance, se * se)
         return frame(covariance, self._labels, self._labels)
 
@@ -84,7 +86,9 @@ class Average(Estimate):
         _ = quantity.estimate
         return Estimate(quantity, target.labels)
 
-    def predict(self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None) -> Floats:
+    def predict(
+        self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None
+    ) -> Floats:
         """The average of the models' predictions, a value for each row; NaN where a predictor is missing.
 
         Parameters
@@ -98,7 +102,9 @@ class Average(Estimate):
         """
         return targets.prediction(self._source, new, which, offset).of(self._source).estimate
 
-    def get_prediction(self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None) -> Estimate:
+    def get_prediction(
+        self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None
+    ) -> Estimate:
         """`predict`, with standard errors and confidence intervals for the mean."""
         target = targets.prediction(self._source, new, which, offset)
         return Estimate(target.of(self._source), target.labels)
@@ -123,9 +129,13 @@ class Average(Estimate):
     def interpret(self) -> str:
         """A sentence for a report: the best model, the others' relative support, and the candidate set."""
         source = self._source
-        return tables.interpret(source.ranking(min(self._n_scored, 5)), self._n_scored, source.criterion.label)
+        return tables.interpret(
+            source.ranking(min(self._n_scored, 5)), self._n_scored, source.criterion.label
+        )
 
-    def summary(self, alpha: float = 0.05, *, method: str | None = None, top: int = 5, **options: Any) -> Summary:
+    def summary(
+        self, alpha: float = 0.05, *, method: str | None = None, top: int = 5, **options: Any
+    ) -> Summary:
         """A report of the data, the `top` models and the coefficients. Other options go to `conf_int`."""
         return summarise(self, alpha, method=method, top=top, **options)
 
@@ -197,4 +207,6 @@ class Average(Estimate):
         rng, executor, progress
             As for `bootstrap`.
         """
-        return coverage(self._source, n_simulations, params, methods, alpha, scaled, n_draws, rng, executor, progress)
+        return coverage(
+            self._source, n_simulations, params, methods, alpha, scaled, n_draws, rng, executor, progress
+        )

@@ -72,17 +72,23 @@ class BootstrapEstimate(Frozen):
         return result
 
     def __repr__(self) -> str:
-        return f"{len(self._numbers):,} bootstrap replicates, 95% percentile intervals\n{self.summary_frame()}"
+        return (
+            f"{len(self._numbers):,} bootstrap replicates, 95% percentile intervals\n{self.summary_frame()}"
+        )
 
 
 class Bootstrap(BootstrapEstimate):
     """The bootstrap of a full average. `Average.bootstrap` makes it."""
 
-    def __init__(self, source: RegressionSource, resampling: Resampling, figures: Floats, best: Bools) -> None:
+    def __init__(
+        self, source: RegressionSource, resampling: Resampling, figures: Floats, best: Bools
+    ) -> None:
         numbers = np.flatnonzero(~np.isnan(figures[:, 0, 0]))
         self._source, self._resampling, self._n_failed = source, resampling, len(figures) - len(numbers)
         self._figures, self._best = figures[numbers], best[numbers]
-        super().__init__(source.full_average(), self._figures[:, 0], source.candidates.terms.parameters, numbers)
+        super().__init__(
+            source.full_average(), self._figures[:, 0], source.candidates.terms.parameters, numbers
+        )
 
     @property
     def n_failed(self) -> int:
@@ -92,7 +98,9 @@ class Bootstrap(BootstrapEstimate):
     @property
     def scaled(self) -> BootstrapEstimate:
         """The bootstrap of the scaled average."""
-        return BootstrapEstimate(self._source.scaled_average(), self._figures[:, 1], self._labels, self._numbers)
+        return BootstrapEstimate(
+            self._source.scaled_average(), self._figures[:, 1], self._labels, self._numbers
+        )
 
     @property
     def importance(self) -> "pd.Series":
@@ -106,9 +114,13 @@ class Bootstrap(BootstrapEstimate):
         candidates = self._source.candidates
         models, counts = np.unique(self._best, axis=0, return_counts=True)
         order = np.argsort(-counts, kind="stable")
-        return series(counts[order] / len(self._best), list(map(candidates.name, candidates.term_names(models[order]))))
+        return series(
+            counts[order] / len(self._best), list(map(candidates.name, candidates.term_names(models[order])))
+        )
 
-    def focus(self, function: Callable[[Mapping[str, Floats]], ArrayLike] | Mapping[str, float]) -> BootstrapEstimate:
+    def focus(
+        self, function: Callable[[Mapping[str, Floats]], ArrayLike] | Mapping[str, float]
+    ) -> BootstrapEstimate:
         """The bootstrap of `Average.focus`. A function, unlike a contrast, fits the same replicates again."""
         return self._of(targets.focus(self._source, function))
 
@@ -134,7 +146,14 @@ class Bootstrap(BootstrapEstimate):
 
 
 def bootstrap(
-    source: Source, n_resamples: Any, kind: Any, groups: Any, rng: Any, threads: Any, executor: Any, progress: bool | None
+    source: Source,
+    n_resamples: Any,
+    kind: Any,
+    groups: Any,
+    rng: Any,
+    threads: Any,
+    executor: Any,
+    progress: bool | None,
 ) -> Bootstrap:
     source, count = regression_source(source, "the bootstrap"), whole(n_resamples, "n_resamples", 2)
     _check_size(count, 3 * len(source.coordinates.scale), "lower n_resamples")
@@ -142,7 +161,11 @@ def bootstrap(
     if threads is not None:
         resampling = replace(resampling, problem=replace(resampling.problem, threads=thread_count(threads)))
     cost = resampling.cost(count)
-    refuse_if_endless(cost, lambda: f"{count:,} replicates of {source.n_models:,} models", f"lower n_resamples, {FEWER_MODELS}")
+    refuse_if_endless(
+        cost,
+        lambda: f"{count:,} replicates of {source.n_models:,} models",
+        f"lower n_resamples, {FEWER_MODELS}",
+    )
     if executor is None:
         with Progress(count, "replicates", progress) as bar:
             figures, best = resampling.run((0, count), bar)
@@ -153,7 +176,11 @@ def bootstrap(
 
     result = Bootstrap(source, resampling, figures, best)
     if result.n_failed > _MANY_FAILURES * count:
-        advice = 'kind="parametric" keeps the design whole' if resampling.kind == "pairs" else "simplify the models"
+        advice = (
+            'kind="parametric" keeps the design whole'
+            if resampling.kind == "pairs"
+            else "simplify the models"
+        )
         message = f"{result.n_failed:,} of {count:,} replicates lost a factor level, separated or had no fit: {advice}"
         if count - result.n_failed < 2:
             raise AkaikeError(message)

@@ -8,7 +8,14 @@ import numpy as np
 from .._candidates import FEWER_MODELS
 from .._checks import Floats, between, choice, floats, generator, near_match, require, whole
 from .._errors import AkaikeError
-from .._intervals.methods import METHODS, checked_draws, default_method, defined_methods, obstacle, require_defined
+from .._intervals.methods import (
+    METHODS,
+    checked_draws,
+    default_method,
+    defined_methods,
+    obstacle,
+    require_defined,
+)
 from .._intervals.quantities import Coefficients
 from .._intervals.request import Request
 from .._parallel import map_tasks, refuse_if_endless
@@ -43,15 +50,23 @@ class _Study:
                 seed = [*self.resampling.seed[:16], simulation, *method.encode()]
                 lower, upper = self._limits(source, quantity, method, seed)
                 defined = ~np.isnan(upper - lower)
-                sums[:, row] += defined, (lower <= self.truth) & (self.truth <= upper), np.where(defined, upper - lower, 0)
+                sums[:, row] += (
+                    defined,
+                    (lower <= self.truth) & (self.truth <= upper),
+                    np.where(defined, upper - lower, 0),
+                )
         return sums
 
-    def _limits(self, source: RegressionSource, quantity: Coefficients, method: str, seed: list[int]) -> Floats:
+    def _limits(
+        self, source: RegressionSource, quantity: Coefficients, method: str, seed: list[int]
+    ) -> Floats:
         undefined = np.full((2, len(self.truth)), np.nan)
         if method == "bootstrap":
             if any(source.divergence):
                 return undefined
-            figures, _ = Resampling.build(source, "pairs", None, generator(seed)).run((0, self.request.n_draws))
+            figures, _ = Resampling.build(source, "pairs", None, generator(seed)).run(
+                (0, self.request.n_draws)
+            )
             figures = figures[~np.isnan(figures[:, 0, 0]), int(self.scaled)]
             return percentile_limits(figures, self.request.alpha) if len(figures) > 1 else undefined
         method = default_method(source) if method == "default" else method
@@ -74,7 +89,10 @@ def coverage(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    source, count = regression_source(source, "a coverage simulation"), whole(n_simulations, "n_simulations", 1)
+    source, count = (
+        regression_source(source, "a coverage simulation"),
+        whole(n_simulations, "n_simulations", 1),
+    )
     request = Request(between(alpha, "alpha", 0, 1), checked_draws(n_draws, source), None)
     methods = defined_methods(source) if methods is None else _checked_methods(methods, source)
     truth = _truth(source, params)
@@ -82,22 +100,36 @@ def coverage(
     draws = request.n_draws * (("asymptotic" in methods) + 50 * ("post-aic" in methods))
     fits = len(methods) + request.n_draws * ("bootstrap" in methods)
     cost = count * (1e6 + resampling.cost(fits) + 3.0 * draws * source.n_models)
-    refuse_if_endless(cost, lambda: f"{count:,} simulations of {source.n_models:,} models", f"lower n_simulations, name fewer methods, {FEWER_MODELS}")
+    refuse_if_endless(
+        cost,
+        lambda: f"{count:,} simulations of {source.n_models:,} models",
+        f"lower n_simulations, name fewer methods, {FEWER_MODELS}",
+    )
 
     step = -(-count // _TASKS)
     spans = [(start, min(start + step, count)) for start in range(0, count, step)]
     study = _Study(resampling, truth, methods, bool(scaled), request)
-    defined, covered, length = np.sum(list(map_tasks(study.run, spans, executor=executor, progress=progress)), axis=0).reshape(3, -1)
+    defined, covered, length = np.sum(
+        list(map_tasks(study.run, spans, executor=executor, progress=progress)), axis=0
+    ).reshape(3, -1)
     with np.errstate(invalid="ignore"):
         share = covered / defined
-        columns = {"coverage": share, "mc_error": np.sqrt(share * (1 - share) / defined), "mean_length": length / defined}
-    index = pd.MultiIndex.from_product([methods, source.candidates.terms.parameters], names=["method", "parameter"])
+        columns = {
+            "coverage": share,
+            "mc_error": np.sqrt(share * (1 - share) / defined),
+            "mean_length": length / defined,
+        }
+    index = pd.MultiIndex.from_product(
+        [methods, source.candidates.terms.parameters], names=["method", "parameter"]
+    )
     return pd.DataFrame(columns | {"n_defined": defined.astype(int)}, index)
 
 
 def _checked_methods(methods: Any, source: Source) -> list[str]:
     listed = methods if isinstance(methods, list | tuple) else [methods]
-    names = list(dict.fromkeys(choice(name, [*METHODS, "default", "bootstrap"], "each method") for name in listed))
+    names = list(
+        dict.fromkeys(choice(name, [*METHODS, "default", "bootstrap"], "each method") for name in listed)
+    )
     for name in METHODS.keys() & names:
         require_defined(name, source)
     return names
@@ -109,11 +141,15 @@ def _truth(source: RegressionSource, params: Any) -> Floats:
     if hasattr(params, "items"):
         for name, value in params.items():
             if name not in names:
-                raise AkaikeError(f"params names {name!r}, which is not a parameter: {near_match(name, names)}")
+                raise AkaikeError(
+                    f"params names {name!r}, which is not a parameter: {near_match(name, names)}"
+                )
             truth[names.index(name)] = between(value, f"params[{name!r}]", -np.inf)
     elif params is not None:
         truth = floats(params, "params").copy()
         if truth.shape != (len(names),):
-            raise AkaikeError(f"params must have a value for each of the {len(names)} parameters, not shape {truth.shape}")
+            raise AkaikeError(
+                f"params must have a value for each of the {len(names)} parameters, not shape {truth.shape}"
+            )
         require(np.isfinite(truth), truth, "params", "finite")
     return truth

@@ -30,7 +30,9 @@ def series(values: np.ndarray, labels: Any) -> "pd.Series":
     return pd.Series(values.copy(), index_of(labels), copy=False)
 
 
-def frame(values: np.ndarray, labels: Any, columns: Sequence[Any], attrs: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+def frame(
+    values: np.ndarray, labels: Any, columns: Sequence[Any], attrs: Mapping[str, Any] | None = None
+) -> "pd.DataFrame":
     import pandas as pd
 
     result = pd.DataFrame(np.array(values), index_of(labels), index_of(columns), copy=False)

@@ -25,12 +25,16 @@ def focus(source: Source, function: Any) -> Target:
     if callable(function):
         return Target(("focus",), partial(Smooth, function=function))
     if not hasattr(function, "items"):
-        raise AkaikeError(f"a focus must be a function of the parameters or a mapping of their names to numbers, not {function!r}")
+        raise AkaikeError(
+            f"a focus must be a function of the parameters or a mapping of their names to numbers, not {function!r}"
+        )
     names = source.candidates.terms.parameters
     rows = np.zeros((1, len(names)))
     for name, multiple in function.items():
         if name not in names:
-            raise AkaikeError(f"the focus names {name!r}, which is not a parameter: {near_match(name, names)}")
+            raise AkaikeError(
+                f"the focus names {name!r}, which is not a parameter: {near_match(name, names)}"
+            )
         rows[0, names.index(name)] = between(multiple, f"the multiple of {name!r}", -np.inf)
     return Target(("focus",), partial(Linear, rows=rows), (rows, None))
 
@@ -38,7 +42,9 @@ def focus(source: Source, function: Any) -> Target:
 def prediction(source: Source, new: Any, which: Any, offset: Any) -> Target:
     which = choice(which, ("mean", "linear"), "which")
     if not isinstance(source, RegressionSource):
-        raise AkaikeError("only formula and array fits know their predictors: write the prediction as a `focus`")
+        raise AkaikeError(
+            "only formula and array fits know their predictors: write the prediction as a `focus`"
+        )
     design = source.design
     if new is None:
         if offset is not None:

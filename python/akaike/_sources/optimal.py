@@ -47,8 +47,15 @@ class OptimalSource(HeldSource, RegressionSource):
             residuals = self._left_out_residuals(models)
             defined = np.isfinite(residuals).all(axis=0)
             if not defined.any():
-                raise AkaikeError("every candidate has a row of leverage 1, which the jackknife cannot leave out")
-            models, residuals, linear, constant = models.take(defined), residuals[:, defined], np.zeros(defined.sum()), 0.0
+                raise AkaikeError(
+                    "every candidate has a row of leverage 1, which the jackknife cannot leave out"
+                )
+            models, residuals, linear, constant = (
+                models.take(defined),
+                residuals[:, defined],
+                np.zeros(defined.sum()),
+                0.0,
+            )
         score = np.einsum("im,im->m", residuals, residuals) + linear + constant
         with np.errstate(divide="ignore"):
             log_weight = np.log(simplex_minimiser(residuals, linear))

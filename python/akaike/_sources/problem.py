@@ -64,7 +64,9 @@ class Problem:
     @cached_property
     def search(self) -> _core.Search:
         refuse_if_endless(self.cost, lambda: f"{self.candidates.describe_count()} models", FEWER_MODELS)
-        return self.search_under(self.criterion, self.candidates, self.prune and not self.criterion.is_optimal)
+        return self.search_under(
+            self.criterion, self.candidates, self.prune and not self.criterion.is_optimal
+        )
 
     def search_under(self, criterion: Criterion, candidates: Candidates, prune: bool) -> _core.Search:
         with self.fitting():
@@ -89,7 +91,9 @@ class Problem:
         spans = split(shards, self.cost, self.sample.x.nbytes)
         # Partial sums of equal height merge, as in binary counting, which is the core's own tree.
         stack: list[_core.Moments] = []
-        for done, moments in enumerate(map_tasks(self.average_span, spans, executor=executor, progress=progress), 1):
+        for done, moments in enumerate(
+            map_tasks(self.average_span, spans, executor=executor, progress=progress), 1
+        ):
             while done % 2 == 0:
                 moments, done = stack.pop().merged(moments), done // 2
             stack.append(moments)

@@ -57,15 +57,23 @@ class RegressionSource(Source):
 
     def _dependencies(self) -> str:
         names = self.candidates.terms.parameters
-        sets = [", ".join(names[column] for column in columns) for columns in self.problem.data.dependencies()]
-        return f"Constant or linearly dependent: {'; '.join(sets[:10])}{'; ...' * (len(sets) > 10)}." if sets else ""
+        sets = [
+            ", ".join(names[column] for column in columns) for columns in self.problem.data.dependencies()
+        ]
+        return (
+            f"Constant or linearly dependent: {'; '.join(sets[:10])}{'; ...' * (len(sets) > 10)}."
+            if sets
+            else ""
+        )
 
     def warn(self) -> None:
         """Tells the user of skipped models and infinite estimates."""
         if self.n_skipped:
             warn(" ".join(self._skipped()))
         if any(divergence := self.divergence):
-            names = [name for name, ways in zip(self.candidates.terms.parameters, divergence, strict=True) if ways]
+            names = [
+                name for name, ways in zip(self.candidates.terms.parameters, divergence, strict=True) if ways
+            ]
             warn(
                 f"separation: some candidates have no finite estimate of {', '.join(names)}. They are scored "
                 "at the likelihood's supremum, and those averages are infinite or NaN. Merge or drop the "

@@ -45,14 +45,23 @@ class Resampling:
 
     @classmethod
     def build(
-        cls, source: RegressionSource, kind: Any, groups: Any, rng: "np.random.Generator", truth: Floats | None = None
+        cls,
+        source: RegressionSource,
+        kind: Any,
+        groups: Any,
+        rng: "np.random.Generator",
+        truth: Floats | None = None,
     ) -> "Resampling":
         """Checks a user's options. `truth` replaces the largest model's coefficients."""
         kind = choice(kind, ("pairs", "parametric", "residual", "wild"), "kind")
         if groups is not None and kind not in ("pairs", "wild"):
-            raise AkaikeError(f'a {kind} bootstrap treats rows as independent: with groups, use "pairs" or "wild"')
+            raise AkaikeError(
+                f'a {kind} bootstrap treats rows as independent: with groups, use "pairs" or "wild"'
+            )
         if any(source.divergence):
-            raise AkaikeError("the data are separated, and so would every resample be: merge or drop the terms at fault")
+            raise AkaikeError(
+                "the data are separated, and so would every resample be: merge or drop the terms at fault"
+            )
         groups = None if groups is None else _group_codes(groups, source.design)
         problem, model = source.problem, (None, None, 0.0)
         if kind == "pairs":
@@ -60,11 +69,18 @@ class Resampling:
         means, residuals, dispersion = _generating_model(source, kind, truth)
         if (frequencies := problem.sample.freq_weights) is not None:
             if source.problem.data.nobs * problem.sample.x.shape[1] > _MAX_EXPANDED:
-                raise AkaikeError(f'the frequency weights stand for too many rows to simulate: use kind="pairs"')
+                raise AkaikeError(
+                    f'the frequency weights stand for too many rows to simulate: use kind="pairs"'
+                )
             rows = np.repeat(np.arange(len(frequencies)), frequencies.astype(int))
-            arrays = [None if array is None else array[rows] for array in (*problem.sample[3:-1], residuals, groups)]
+            arrays = [
+                None if array is None else array[rows] for array in (*problem.sample[3:-1], residuals, groups)
+            ]
             *columns, residuals, groups = arrays
-            problem, means = replace(problem, sample=Sample._make([*problem.sample[:3], *columns, None])), means[rows]
+            problem, means = (
+                replace(problem, sample=Sample._make([*problem.sample[:3], *columns, None])),
+                means[rows],
+            )
         if kind == "residual" and residuals is not None:
             residuals = residuals - residuals.mean()
         return cls(problem, source.n_skipped, kind, (means, residuals, dispersion), groups, rng.bytes(32))
@@ -89,7 +105,9 @@ class Resampling:
             return None
         x, y, others = drawn
         try:
-            source = source_for(replace(self.problem, sample=Sample._make([*self.problem.sample[:3], x, y, *others])))
+            source = source_for(
+                replace(self.problem, sample=Sample._make([*self.problem.sample[:3], x, y, *others]))
+            )
             source.fit()
         except AkaikeError:
             return None
@@ -99,13 +117,22 @@ class Resampling:
         """For each replicate: full averages, scaled averages and importances (NaN if it failed); its best model."""
         problem = self.problem
         if not problem.criterion.is_optimal:
-            search = (problem.candidates.space, problem.criterion, problem.estimate_c_hat, float(self.n_skipped))
+            search = (
+                problem.candidates.space,
+                problem.criterion,
+                problem.estimate_c_hat,
+                float(self.n_skipped),
+            )
             return self._resampler.bootstrap(search, span, self.cost(span[1] - span[0]), problem.threads, bar)
         figures = np.full((span[1] - span[0], 3, problem.sample.x.shape[1]), np.nan)
         best = np.zeros((len(figures), len(problem.candidates.optional)), bool)
         for row, replicate in enumerate(range(*span)):
             if (source := self.source(replicate)) and source.n_skipped <= self.n_skipped:
-                figures[row] = source.full_average(), source.scaled_average(), np.exp(source.moments.log_importance())
+                figures[row] = (
+                    source.full_average(),
+                    source.scaled_average(),
+                    np.exp(source.moments.log_importance()),
+                )
                 best[row] = source.best(1).included[0]
             if bar:
                 bar(row + 1)
@@ -114,33 +141,54 @@ class Resampling:
 
 def generating_fit(source: RegressionSource) -> Batch:
     if isinstance(source.full_model, str):
-        raise AkaikeError(f'simulations come from the largest model, which {source.full_model}: bootstrap with kind="pairs"')
+        raise AkaikeError(
+            f'simulations come from the largest model, which {source.full_model}: bootstrap with kind="pairs"'
+        )
     return source.full_model
 
 
-def _generating_model(source: RegressionSource, kind: str, truth: Floats | None) -> tuple[Floats, Floats | None, float]:
+def _generating_model(
+    source: RegressionSource, kind: str, truth: Floats | None
+) -> tuple[Floats, Floats | None, float]:
     sample, family, model = source.problem.sample, source.family, generating_fit(source)
     if kind != "parametric" and not family.is_linear:
-        raise AkaikeError(f'a {kind} bootstrap is for Gaussian models with the identity link: use "pairs" or "parametric"')
+        raise AkaikeError(
+            f'a {kind} bootstrap is for Gaussian models with the identity link: use "pairs" or "parametric"'
+        )
     linear = source.linear_predictors(model)[:, 0]
     if truth is not None:
         linear = linear + sample.x @ (truth - source.coordinates.to_user(model.params[0]))
     means = family.mean(linear)
-    if family.name != "gaussian" and not ((means >= 0) & (means <= (1 if family.name == "binomial" else 1e18))).all():
+    if (
+        family.name != "gaussian"
+        and not ((means >= 0) & (means <= (1 if family.name == "binomial" else 1e18))).all()
+    ):
         raise AkaikeError(f"params give means outside the range of the {family.name} family")
 
     if kind != "parametric":
         # A row of leverage 1 has no residual to adjust.
         remaining = 1 - next(source.leverages(model))
-        return means, source.residuals(model)[:, 0] / np.sqrt(np.where(remaining > 1e-10, remaining, np.inf)), 0.0
+        return (
+            means,
+            source.residuals(model)[:, 0] / np.sqrt(np.where(remaining > 1e-10, remaining, np.inf)),
+            0.0,
+        )
     if family.is_linear:
         return means, None, source.residual_variances(model)[0]
     if not family.has_dispersion and sample.var_weights is not None:
-        raise AkaikeError(f'the {family.name} family cannot be simulated with var_weights: bootstrap with kind="pairs"')
+        raise AkaikeError(
+            f'the {family.name} family cannot be simulated with var_weights: bootstrap with kind="pairs"'
+        )
     if family.name in ("binomial", "poisson"):
         c_hat = source.criterion.c_hat or 1.0
-        if c_hat > 1 and family.name == "binomial" and (sample.trials is None or sample.trials.max() <= c_hat):
-            raise AkaikeError(f'so few trials cannot be overdispersed by c_hat={c_hat:.3g}: bootstrap with kind="pairs"')
+        if (
+            c_hat > 1
+            and family.name == "binomial"
+            and (sample.trials is None or sample.trials.max() <= c_hat)
+        ):
+            raise AkaikeError(
+                f'so few trials cannot be overdispersed by c_hat={c_hat:.3g}: bootstrap with kind="pairs"'
+            )
         return means, None, c_hat
     pearson, alpha = source.problem.data.largest_dispersion() or (np.nan, np.nan)
     return means, None, pearson if family.has_dispersion else alpha
@@ -155,7 +203,9 @@ def _group_codes(groups: Any, design: Design) -> np.ndarray:
         groups = design.table.column(groups)
     labels = np.asarray(groups, dtype=object if isinstance(groups, list) else None)
     if labels.shape != (design.n_input,):
-        raise AkaikeError(f"groups must have a label for each of the {design.n_input:,} rows, not shape {labels.shape}")
+        raise AkaikeError(
+            f"groups must have a label for each of the {design.n_input:,} rows, not shape {labels.shape}"
+        )
     codes = pd.factorize(labels if design.rows is None else labels[design.rows])[0]
     if (codes < 0).any():
         row = int(codes.argmin() if design.rows is None else design.rows[codes.argmin()])

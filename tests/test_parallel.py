@@ -1,0 +1,158 @@
+"""Threads, processes and clusters give the same bits, and long jobs can be watched and stopped."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from reference import simulate
+
+import akaike
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def figures(**options):
+    """Every kind of job that can be shared out."""
+    linear = akaike.average_arrays(*simulate("gaussian", 3000, 22, 0.05), **options)
+    logistic = akaike.average_arrays(*simulate("binomial", 300, 11), family="binomial", **options)
+    small = akaike.average_arrays(*simulate("gaussian", 80, 7))
+    counts = akaike.average_arrays(*simulate("poisson", 60, 3), family="poisson")
+    parts = [
+        linear.params,
+        linear.cov_params(),
+        linear.scaled.bse,
+        linear.table()["weight"],
+        logistic.summary_frame(method="mata"),
+    ]
+    parts += [logistic.conf_int(method="asymptotic", n_draws=999, rng=0)]
+    parts += [
+        small.bootstrap(333, rng=1, **options).replicates,
+        counts.bootstrap(50, rng=2, **options).replicates,
+    ]
+    parts += [small.coverage(40, methods=["revised"], rng=3, executor=options.get("executor"))]
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return figures(threads=1)
+
+
+@pytest.mark.parametrize("threads", [2, 3, None])
+def test_threads(expected, threads):
+    assert_array_equal(figures(threads=threads), expected)
+
+
+def test_array_threads(monkeypatch):
+    scores, estimates = np.random.default_rng(0).random((2, 500_000))
+    results = []
+    for threads in "13":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        results.append([*akaike.weights(scores), *akaike.combine(scores, estimates, estimates)])
+    assert results[0] == results[1]
+
+
+def test_python_threads(expected):
+    with ThreadPoolExecutor(3) as pool:
+        for result in pool.map(lambda threads: figures(threads=threads), [1, 2, 2]):
+            assert_array_equal(result, expected)
+
+
+def test_processes(expected):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert_array_equal(figures(executor=pool), expected)
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_fork_after_threads(expected):
+    figures(threads=2)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(figures, kwds={"threads": 2}).get(60), expected)
+
+
+def test_few_tasks_carry_the_data():
+    class Counting(ThreadPoolExecutor):
+        tasks = 0
+
+        def submit(self, *arguments):
+            self.tasks += 1
+            return super().submit(*arguments)
+
+    with Counting(2) as pool:
+        akaike.average_arrays(*simulate("gaussian", 2000, 5)).bootstrap(5000, executor=pool, rng=0)
+    assert 2 <= pool.tasks <= 4
+
+
+@posix_only
+def test_dask_with_a_worker_that_dies(expected):
+    from distributed import Client, LocalCluster
+
+    fit = akaike.average_arrays(*simulate("binomial", 200, 8), family="binomial")
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    )
+    with cluster, Client(cluster) as client:
+        assert_array_equal(figures(executor=client.get_executor()), expected)
+        pids, killed = client.run(os.getpid), []
+
+        def kill_a_busy_worker():
+            deadline = time.monotonic() + 30
+            while not killed and time.monotonic() < deadline:
+                killed.extend([pids[worker] for worker, tasks in client.processing().items() if tasks][:1])
+            os.kill(killed[0], signal.SIGKILL)
+
+        killer = threading.Thread(target=kill_a_busy_worker)
+        killer.start()
+        replicates = fit.bootstrap(1500, rng=4, executor=client.get_executor()).replicates
+        killer.join()
+    assert killed
+    assert_array_equal(replicates, fit.bootstrap(1500, rng=4).replicates)
+
+
+def test_progress_bar(capsys):
+    fit = akaike.average_arrays(*simulate("gaussian", 50, 4))
+    assert not capsys.readouterr().err
+    fit.bootstrap(64, progress=True)
+    assert "64/64" in capsys.readouterr().err
+
+
+@posix_only
+def test_ctrl_c_stops_each_long_job_and_leaves_the_library_usable():
+    # The timer's thread can only send the signal if the job has released the GIL.
+    code = """
+import os, signal, threading, time
+import numpy as np, akaike
+signal.signal(signal.SIGINT, signal.default_int_handler)
+rng = np.random.default_rng(0)
+x, y = rng.normal(size=(2000, 38)), rng.normal(size=2000)
+fit = akaike.average_arrays(x[:, :24], y)
+fit.conf_int()
+jobs = [
+    lambda: akaike.average_arrays(x, y, threads=1),
+    lambda: akaike.average_arrays(x[:, :24], y > 0, family="binomial", threads=2),
+    lambda: fit.bootstrap(10_000),
+    lambda: fit.conf_int(method="asymptotic"),
+    lambda: fit.conf_int(method="buckland"),
+]
+for job in jobs:
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    start = time.monotonic()
+    try:
+        job()
+    except KeyboardInterrupt:
+        print(time.monotonic() - start - 0.3)
+assert akaike.average_arrays(x[:, :24], y).params.equals(fit.params)
+"""
+    delays = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, check=True, timeout=90
+    ).stdout.split()
+    assert len(delays) == 5 and max(map(float, delays)) < 1
