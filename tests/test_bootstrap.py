@@ -128,6 +128,8 @@ def test_groups_by_name_follow_dropped_rows(frame):
     assert fit.bootstrap(20, groups="k", rng=7).replicates.equals(
         complete.bootstrap(20, groups=frame.k.drop(3), rng=7).replicates
     )
+    with pytest.raises(AkaikeError, match="index"):
+        fit.bootstrap(groups=frame.k[::-1])
 
 
 def test_bad_options():

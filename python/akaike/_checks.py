@@ -85,7 +85,8 @@ def near_match(name: Any, known: Collection[str]) -> str:
     """The end of a message about an unknown name."""
     import difflib
 
-    if close := difflib.get_close_matches(str(name), list(known), n=1):
-        return f"did you mean {close[0]!r}?"
+    folded = {str(option).casefold(): option for option in known}
+    if close := difflib.get_close_matches(str(name).casefold(), folded, n=1):
+        return f"did you mean {folded[close[0]]!r}?"
     shown = ", ".join(map(repr, list(known)[:12]))
     return f"the names are {shown}{', ...' if len(known) > 12 else ''}" if known else "there are none"

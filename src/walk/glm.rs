@@ -166,7 +166,8 @@ impl<'a> GlmFitter<'a> {
 /// The Pearson dispersion of the GLM with every column, and its negative binomial 1 / theta.
 pub fn largest_dispersion(data: &Regression, job: &Job) -> Option<(f64, f64)> {
     let mut fitter = GlmFitter::new(data, data.rows.as_ref()?, data.n_columns, false, None, job);
-    fitter.newton.with_pearson = true;
+    // The statistic comes from before the last step, and every score depends on it.
+    (fitter.newton.with_pearson, fitter.newton.tolerance) = (true, 1e-20);
     fitter.fit(&(0..data.n_columns).collect::<Vec<_>>()).ok()?;
     let solution = fitter.into_last()?.solution;
     Some((solution.pearson / (data.n - data.n_columns as f64), solution.alpha))

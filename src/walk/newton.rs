@@ -35,12 +35,13 @@ pub struct Newton<'a> {
     sums: Sums,
     scratch: Aligned,
     pub with_pearson: bool,
+    pub tolerance: f64,
 }
 
 impl<'a> Newton<'a> {
     pub fn new(family: Family, rows: &'a Rows, widest: usize, job: &'a Job) -> Self {
         let scratch = Aligned::zeros(Pass::scratch_len(widest));
-        Self { family, rows, job, sums: Sums::default(), scratch, with_pearson: family.has_dispersion() }
+        Self { family, rows, job, sums: Sums::default(), scratch, with_pearson: family.has_dispersion(), tolerance: TOLERANCE }
     }
 
     fn pass<'b>(&self, x: &'b [&'b [f64]]) -> Pass<'b>
@@ -134,7 +135,7 @@ impl<'a> Newton<'a> {
             solution.kernel = sums.loglik + 0.5 * (decrement + alpha_decrement);
             (solution.pearson, solution.precision) = (sums.pearson, sums.precision);
 
-            let mut tolerance = TOLERANCE * sums.precision;
+            let mut tolerance = self.tolerance * sums.precision;
             if self.family.has_dispersion() {
                 tolerance = tolerance.min(-1e-11 * sums.loglik).max(1e-28 * sums.precision);
             }

@@ -69,7 +69,7 @@ def design_from_arrays(
         intercept=intercept,
         encode=ArrayEncoder(terms, intercept, table is not None, OffsetOption.of(offset)),
         response=y if isinstance(y, str) else (_name_of(y) or ("y",))[0],
-        n_input=order.count,
+        order=order,
         rows=rows.used,
         n_dropped=rows.n_dropped,
         success=success,

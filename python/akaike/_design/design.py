@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from .._checks import Floats, Integers
 from .._terms import Terms
+from .table import RowOrder, Table
 
 
 class Encoder(Protocol):
@@ -27,7 +28,7 @@ class Design:
     encode: Encoder
     response: str
     #: The rows that the user passed, used or not.
-    n_input: int
+    order: RowOrder
     #: Positions of the used rows in the user's data; None if all are used.
     rows: Integers | None = None
     #: Rows dropped for missing values.
@@ -40,5 +41,5 @@ class Design:
     freq_weights: Floats | None = None
     #: The label counted as a success, where a binomial response came as labels or booleans.
     success: str | None = None
-    #: The user's data, as an immutable snapshot whose `column(name)` gives an array of `n_input` labels.
-    table: Any = None
+    #: A snapshot of the user's data, if it had named columns.
+    table: Table | None = None

@@ -74,7 +74,7 @@ def design_from_formula(
         intercept=parsed.intercept,
         encode=FormulaEncoder(coding, list(factors.values()), offsets, OffsetOption.of(offset)),
         response=response.name,
-        n_input=table.order.count,
+        order=table.order,
         rows=rows.used,
         n_dropped=rows.n_dropped,
         offset=_total(rows.options.get("offset"), [values[factor.name][:, 0] for factor in offsets]),

@@ -68,11 +68,6 @@ class Table:
         position = self._position(name)
         return self.order.read(self._source[self._keys[position]], f"column {self.names[position]!r}")
 
-    def column(self, name: str) -> np.ndarray:
-        """A label for each row; None where it is missing."""
-        column = self.read(name).as_labels()
-        return np.array([*(column.levels or ()), None], object)[column.values]
-
     def _position(self, name: str) -> int:
         found = self._exact.get(name) or self._loose.get(_plain(name))
         if not found:

@@ -85,7 +85,7 @@ class RegressionSource(Source):
         design = self.design
         success = "" if design.success is None else f" (success: {design.success})"
         facts = {"Response": design.response + success, "Family": self.family.label}
-        unweighted = design.n_input - design.n_dropped - len(design.y)
+        unweighted = design.order.count - design.n_dropped - len(design.y)
         facts["Rows"] = f"{len(design.y):,} used, {design.n_dropped:,} dropped for missing values"
         if unweighted:
             facts["Rows"] += f", {unweighted:,} with no weight"

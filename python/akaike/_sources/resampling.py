@@ -1,5 +1,6 @@
 """New data sets for a regression, drawn in the Rust core, and the fits to them."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from .. import _core
 from .._checks import Bools, Floats, choice
 from .._design.design import Design
+from .._design.rows import read_option
 from .._errors import AkaikeError
 from .._parallel import Progress
 from .optimal import source_for
@@ -195,18 +197,8 @@ def _generating_model(
 
 
 def _group_codes(groups: Any, design: Design) -> np.ndarray:
-    import pandas as pd
-
-    if isinstance(groups, str):
-        if design.table is None:
-            raise AkaikeError(f"groups={groups!r} names a column, but the data had none: pass an array")
-        groups = design.table.column(groups)
-    labels = np.asarray(groups, dtype=object if isinstance(groups, list) else None)
-    if labels.shape != (design.n_input,):
-        raise AkaikeError(
-            f"groups must have a label for each of the {design.n_input:,} rows, not shape {labels.shape}"
-        )
-    codes = pd.factorize(labels if design.rows is None else labels[design.rows])[0]
+    column = read_option(groups, "groups", copy.copy(design.order), design.table)
+    codes = column.take(design.rows).as_labels().values
     if (codes < 0).any():
         row = int(codes.argmin() if design.rows is None else design.rows[codes.argmin()])
         raise AkaikeError(f"groups is missing in row {row}: fill it in, or drop that row and fit again")

@@ -1,0 +1,54 @@
+"""Runs the benchmarks and rewrites the tables of docs/performance.md.
+
+With arguments, such as `-k Weights`, it passes them to pytest and only prints the tables.
+"""
+
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from pages import replace_section
+
+#: What a job is set against that is not another tool doing the same job.
+BASES = {"reading": "reading the input", "fit": "the fit", "product": "one matrix product", "p=24": "p = 24 of noise"}
+
+
+def duration(seconds):
+    scale, unit = next((pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns"))
+    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
+
+
+def row(job, results):
+    times = {r["extra_info"]["tool"]: r["stats"]["min"] / r["extra_info"]["units"] for r in results}
+    ours, unit = times.pop("akaike"), results[0]["extra_info"]["unit"]
+    others = [f"{tool} {duration(time)}" for tool, time in times.items() if tool not in BASES]
+    others += [f"{ours / time:.2f} times {BASES[tool]}" for tool, time in times.items() if tool in BASES]
+    fastest = min((time for tool, time in times.items() if tool not in BASES), default=None)
+    ratio = "" if fastest is None else f"{fastest / ours:,.{int(fastest < 100 * ours)}f}x"
+    return f"| {job} | {duration(ours)}{f' a {unit}' * (unit != 'call')} | {', '.join(others)} | {ratio} |"
+
+
+def tables(run):
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "numba", "jax", "statsmodels"))
+    cpu = run["machine_info"]["cpu"]
+    level = "AVX-512" if "avx512f" in cpu["flags"] else "AVX2" if "avx2" in cpu["flags"] else cpu["arch"]
+    yield f"Measured on {cpu['brand_raw']} ({cpu['count']} cores, {level}) with {packages}."
+    for section, results in itertools.groupby(run["benchmarks"], lambda result: result["extra_info"]["section"]):
+        yield f"\n### {section}\n\n| job | akaike | beside it | speed-up over the fastest |\n|---|---|---|---|"
+        for job, same in itertools.groupby(results, lambda result: result["extra_info"]["job"]):
+            yield row(job, list(same))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "run.json"
+        options = ["-q", "--benchmark-quiet", f"--benchmark-json={output}", *sys.argv[1:]]
+        subprocess.run([sys.executable, "-m", "pytest", Path(__file__).parent, *options], check=True)
+        text = "\n".join(tables(json.loads(output.read_text())))
+    print(text)
+    if not sys.argv[1:]:
+        replace_section("performance.md", "speed", text)
