@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
-use crate::walk::lanes::{self, LOG_RANGE, LaneWalk, Lanes, Likelihood, factor_len};
+use crate::walk::lane_algebra::{Lanes, factor_len, remove_roots};
+use crate::walk::lanes::{LOG_RANGE, LaneWalk, Likelihood};
 use crate::walk::{Regression, Scorer, Search, SubsetQr, largest_dispersion, linear};
 
 /// Replicates in one task on the lanes: a whole number of packs at any width.
@@ -114,9 +115,8 @@ impl Bootstrap<'_> {
         let (space, p, width) = (self.space, self.space.n_columns, Lanes::<S>::LEN);
         let (zero, mut columns) = (Lanes::splat(simd, 0.0), Vec::new());
         space.columns_into(0..space.terms.len(), &mut columns);
-        let (mut sums, mut scratch) =
-            (vec![zero; 2 + p], vec![zero; LaneWalk::<S, false>::scratch_len(space)]);
-        let (mut factor, mut by_size) = (Vec::new(), Vec::new());
+        let (mut sums, mut factor) = (vec![zero; 2 + p], Vec::new());
+let mut walk = LaneWalk::<S, false>::new(simd, space, job);
 
         for (pack, results) in results.chunks_mut(width).enumerate() {
             let (mut entries, mut members) = (vec![1.0; factor_len(p) * width], Vec::new());
@@ -137,14 +137,13 @@ impl Bootstrap<'_> {
             for entry in entries.chunks_exact(width) {
                 factor.push(Lanes::load(simd, entry));
             }
-            lanes::remove_roots(p, &mut factor);
-            by_size.clear();
+            remove_roots(p, &mut factor);
+            walk.by_size.clear();
             for k in space.kept.len()..=p {
-                by_size.push([zero + (scorer.penalty(space.kept.len()) - scorer.penalty(k)).exp(), zero]);
+                walk.by_size.push([zero + (scorer.penalty(space.kept.len()) - scorer.penalty(k)).exp(), zero]);
             }
             let likelihood = Likelihood::power(factor[factor_len(p) - 1], scorer.n);
-            let mut walk = LaneWalk::<S, false>::new(simd, space, likelihood, &by_size, job);
-            walk.run(&factor, &mut sums, &mut scratch);
+            walk.run(likelihood, &factor, &mut sums);
             job.check()?;
 
             for (lane, data, _) in members {

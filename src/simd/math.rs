@@ -125,21 +125,6 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         let reciprocal = (self + 5.0).recip();
         ((self - 5.0) * reciprocal).polynomial(&NORMAL_TAIL) * reciprocal
     }
-
-    #[inline(always)]
-    pub fn powi(self, exponent: u64) -> Self {
-        if exponent == 0 {
-            return self.constant(1.0);
-        }
-        let mut power = self;
-        for bit in (0..exponent.ilog2()).rev() {
-            power = power * power;
-            if exponent >> bit & 1 == 1 {
-                power = power * self;
-            }
-        }
-        power
-    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The limit law of an averaged estimator: the linear walk with a known variance, and a draw in each lane.
 
-use super::lanes::{self, LaneWalk, Lanes, Likelihood, factor_len};
+use super::lane_algebra::{Lanes, factor_len, remove_roots};
+use super::lanes::{LaneWalk, Likelihood};
 use crate::error::Result;
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;
@@ -37,11 +38,10 @@ impl LimitLaw<'_> {
         let (p, zero) = (self.space.n_columns, Lanes::splat(simd, 0.0));
         let entries = (0..p).flat_map(|i| self.root[i * p..][i..p].iter().chain(&[0.0])).chain(&[0.0]);
         let mut factor: Vec<_> = entries.map(|&entry| Lanes::splat(simd, entry)).collect();
-        lanes::remove_roots(p, &mut factor);
+        remove_roots(p, &mut factor);
         let penalty = |size: usize| [Lanes::splat(simd, (-self.per_column * size as f64).exp()), zero];
-        let by_size: Vec<_> = (0..=p).map(penalty).collect();
-        let (mut sums, mut scratch) =
-            (vec![zero; 2 + p], vec![zero; LaneWalk::<S, false>::scratch_len(self.space)]);
+        let (mut sums, mut walk) = (vec![zero; 2 + p], LaneWalk::<S, false>::new(simd, self.space, job));
+walk.by_size.extend((0..=p).map(penalty));
 
         let width = Lanes::<S>::LEN;
         for (draws, out) in draws.chunks(width * p).zip(out.chunks_mut(width * self.outputs())) {
@@ -49,9 +49,7 @@ impl LimitLaw<'_> {
                 let z = Lanes::from_fn(simd, |lane| draws.get(lane * p + i).copied().unwrap_or(0.0));
                 factor[factor_len(p) - factor_len(p - i - 1) - 1] = z / self.root[i * p + i];
             }
-            let mut walk =
-                LaneWalk::<S, false>::new(simd, self.space, Likelihood::Exponential, &by_size, job);
-            walk.run(&factor, &mut sums, &mut scratch);
+            walk.run(Likelihood::Exponential, &factor, &mut sums);
             job.check()?;
             for (lane, out) in out.chunks_exact_mut(self.outputs()).enumerate() {
                 let per_weight = sums[0].lane(lane).recip();

@@ -1,6 +1,7 @@
 //! Linear models: one at a time by QR, or a free subtree at once on the lanes.
 
-use super::lanes::{self, LOG_RANGE, LaneWalk, Lanes, Likelihood, factor_len, moments_len};
+use super::lane_algebra::{self, Lanes, factor_len, moments_len};
+use super::lanes::{LOG_RANGE, LaneWalk, Likelihood};
 use super::{Fit, Fitter, Regression, Scorer, Skip, SubsetQr};
 use crate::accumulate::Moments;
 use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
@@ -52,16 +53,16 @@ impl<'a> LinearFitter<'a> {
         let space = free_space(along);
         let mut factor: Vec<_> =
             self.qr.triangle_rows(fixed..k).map(|entry| Lanes::splat(simd, entry)).collect();
-        lanes::remove_roots(d, &mut factor);
-        let scratch_len = LaneWalk::<S, true>::scratch_len(&space).max(factor_len(d));
-        let mut buffer = vec![zero; moments_len::<true>(d) + scratch_len];
+        lane_algebra::remove_roots(d, &mut factor);
+        
+        let mut buffer = vec![zero; moments_len::<true>(d) + factor_len(d)];
         let (moments, scratch) = buffer.split_at_mut(moments_len::<true>(d));
 
         let (mut left, mut columns, mut log_prior) = (d, zero, zero);
         let has = |bit: usize| Lanes::from_fn(simd, move |lane| (lane >> bit & 1) as f64);
         for (bit, term) in across.iter().enumerate() {
             let (width, has) = (term.columns.len(), has(bit));
-            lanes::diverge(
+            lane_algebra::diverge(
                 left,
                 width,
                 has.gt(0.0),
@@ -73,16 +74,16 @@ impl<'a> LinearFitter<'a> {
         }
         let penalties: Vec<f64> =
             (fixed..=k).map(|k| (scorer.penalty(fixed) - scorer.penalty(k)).exp()).collect();
-        let (prior, mut by_size) = (log_prior.exp(), Vec::with_capacity(left + 1));
+        let (prior, job) = (log_prior.exp(), Job::default());
+let mut walk = LaneWalk::<S, true>::new(simd, &space, &job);
         for size in 0..=left {
             let penalty = Lanes::from_fn(simd, |lane| penalties[columns.lane(lane) as usize + size]);
-            by_size.push([penalty * prior, (-columns + (scorer.n - (fixed + size) as f64)).recip()]);
+            walk.by_size.push([penalty * prior, (-columns + (scorer.n - (fixed + size) as f64)).recip()]);
         }
 
-        let (likelihood, job) = (Likelihood::power(zero + self.qr.rss[k], scorer.n), Job::default());
-        let mut walk = LaneWalk::<S, true>::new(simd, &space, likelihood, &by_size, &job);
-        walk.run(&factor[factor_len(d) - factor_len(left)..], moments, scratch);
-        lanes::include::<S, true>(d, d - left, &factor, moments);
+        let likelihood = Likelihood::power(zero + self.qr.rss[k], scorer.n);
+        walk.run(likelihood, &factor[factor_len(d) - factor_len(left)..], moments);
+        lane_algebra::include::<S, true>(d, d - left, &factor, moments);
 
         let total = moments[0].sum();
         let share = moments[0] / total;

@@ -2,6 +2,7 @@
 
 mod glm;
 mod glm_pass;
+pub mod lane_algebra;
 pub mod lanes;
 pub mod limit_law;
 pub mod linear;
