@@ -30,11 +30,8 @@ impl Criterion {
     #[inline(always)]
     pub fn cost(&self, k: f64, n: f64, per_parameter: f64) -> f64 {
         let k = if self.c_hat.is_some() { k + 1.0 } else { k };
-        match self.penalty {
-            Penalty::Aicc if n - k - 1.0 <= 0.0 => f64::INFINITY,
-            Penalty::Aicc => 2.0 * k + 2.0 * k * (k + 1.0) / (n - k - 1.0),
-            _ => per_parameter * k,
-        }
+        let correction = if n - k > 1.0 { 2.0 * k * (k + 1.0) / (n - k - 1.0) } else { f64::INFINITY };
+        per_parameter * k + if self.penalty == Penalty::Aicc { correction } else { 0.0 }
     }
 
     /// The likelihood's part of a score.

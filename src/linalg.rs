@@ -73,14 +73,22 @@ pub fn long_dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     tail.sum()
 }
 
+#[inline(always)]
+fn add_multiple<S: Simd, const K: usize>(simd: S, target: &mut [f64], factor: f64, source: &[f64]) {
+    let width = Pack::<S, K>::LEN;
+    for (target, source) in target.chunks_exact_mut(width).zip(source.chunks_exact(width)) {
+        Pack::<S, K>::load(simd, source).mul_add(factor, Pack::load(simd, target)).store(target);
+    }
+}
+
 /// Removes from a padded `column` its part along the unit vector `direction`, and returns that part.
 #[inline(always)]
 pub fn project_out<S: Simd>(simd: S, column: &mut [f64], direction: &[f64]) -> f64 {
     let along = long_dot(simd, column, direction);
-    let width = Pack::<S, 1>::LEN;
-    for (column, direction) in column.chunks_exact_mut(width).zip(direction.chunks_exact(width)) {
-        Pack::<S, 1>::load(simd, direction).mul_add(-along, Pack::load(simd, column)).store(column);
-    }
+    let wide = column.len() / Pack::<S, 4>::LEN * Pack::<S, 4>::LEN;
+    let (head, tail) = column.split_at_mut(wide);
+    add_multiple::<S, 4>(simd, head, -along, direction);
+    add_multiple::<S, 1>(simd, tail, -along, &direction[wide..]);
     along
 }
 

@@ -110,7 +110,8 @@ def test_layouts_change_nothing():
 def test_the_core_never_misreads_a_layout():
     scores = np.arange(6.0).reshape(3, 2) ** 2
     for array in layouts(scores)[1:8]:
-        assert_array_equal(_core.weigh(0, array, 0, None), scores - scores[0])
+        _core.weigh(0, array, 0, out := np.empty((3, 2)))
+        assert_array_equal(out, scores - scores[0])
     with pytest.raises(ValueError, match="C order"):
         _core.weigh(0, scores, 0, np.ones((3, 2), order="F"))
 

@@ -1,5 +1,6 @@
 """The array back end: scores, weights and averages, with NumPy in and out."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,6 @@ def scores_under(criterion: Criterion, loglik: ArrayLike, k: ArrayLike, n: Array
         raise AkaikeError(f"{criterion.label} needs n, the number of observations")
     loglik, k, n = floats(loglik, "loglik"), floats(k, "k"), floats(3.0 if n is None else n, "n")
     least = 3 if criterion.name == "hqic" else 1
-    require((n >= least) & (n < np.inf), n, "n", f"finite and at least {least}")
     try:
         out = np.empty(np.broadcast(loglik, k, n).shape)
     except ValueError:
@@ -55,7 +55,8 @@ def scores_under(criterion: Criterion, loglik: ArrayLike, k: ArrayLike, n: Array
     def spread(values: Floats) -> Floats:
         return values if values.size == out.size else np.broadcast_to(values, out.shape).copy()
 
-    if not _core.score(criterion, spread(loglik), spread(k), n if n.size == 1 else spread(n), out):
+    if not _core.score(criterion, spread(loglik), spread(k), n if n.size == 1 else spread(n), least, out):
+        require((n >= least) & (n < np.inf), n, "n", f"finite and at least {least}")
         require(loglik < np.inf, loglik, "loglik", "a number or -inf")
         require((k >= 0) & (k < np.inf), k, "k", "finite and not negative")
     return out[()]
@@ -114,8 +115,12 @@ def scaled_weights(scores: ArrayLike, included: ArrayLike) -> Floats:
     `scores` is (..., M) and `included` is (M, p); the result is (..., M, p). It is right even where all of
     a parameter's models underflow beside the best one, and NaN for a parameter in no scored model.
     """
+    overall = weights(scores)
+    included = _included(included, overall.shape[-1])
+    result = np.empty((*overall.shape, included.shape[1]))
+    if not result.size or _core.scale_weights(overall, included.view(np.uint8), result):
+        return result
     deltas = delta(scores)
-    included = _included(included, deltas.shape[-1])
     masked = np.where(included, deltas[..., None], np.inf)
     absent = ~(np.isfinite(deltas) @ included)
     masked[..., 0, :][absent] = 0.0
@@ -198,12 +203,15 @@ def _weigh(output: int, scores: Any, axis: int, out: Floats | None = None) -> Fl
     scores = floats(scores, "scores")
     axis = _check_shape(scores, axis)
     try:
-        if axis + 1 < scores.ndim and scores.size < 8 * np.prod(scores.shape[: axis + 1]):
+        if axis + 1 < scores.ndim and math.prod(scores.shape[axis + 1 :]) < 8:
             # So few comparisons side by side would leave most vector lanes empty.
-            return np.swapaxes(
-                _core.weigh(output, np.swapaxes(scores, axis, -1).copy(), scores.ndim - 1, None), axis, -1
-            )
-        return _core.weigh(output, scores, axis, out)
+            turned = np.swapaxes(scores, axis, -1)
+            _core.weigh(output, turned, scores.ndim - 1, out := np.empty(turned.shape))
+            return np.swapaxes(out, axis, -1)
+        if out is None:
+            out = np.empty(scores.shape)
+        _core.weigh(output, scores, axis, out)
+        return out
     except _core.BadScores:
         raise _bad_scores(scores, axis) from None
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -316,15 +316,22 @@ def subset_matrix(
     nested : bool
         Only the models that add the other columns one by one, in order.
     """
-    terms = Terms.one_each(tuple(map(str, range(whole(p, "p", 0, MAX_TERMS)))))
-    kept = [keep] if isinstance(keep, int | np.integer) else _listed(keep, "keep")
-    names = [terms.names[whole(column, "each column in keep", -p, p - 1)] for column in kept]
-    candidates = Candidates.build(terms, keep=names, candidates=Subsets(min_size=min_size, max_size=max_size))
+    p = whole(p, "p", 0, MAX_TERMS)
+    listed = [keep] if isinstance(keep, int | np.integer) else _listed(keep, "keep")
+    kept = tuple(whole(column, "each column in keep", -p, p - 1) % p for column in listed)
+    sizes = whole(min_size, "min_size"), None if max_size is None else whole(max_size, "max_size")
+    candidates = _subsets_of(p, kept, *sizes)
     if nested:
         included = candidates._nested().matrix()[min_size : candidates.max_size + 1]
     else:
         included = candidates.matrix()
     return candidates.parameter_mask(included) if kept else included
+
+
+@lru_cache(maxsize=16)
+def _subsets_of(p: int, kept: tuple[int, ...], min_size: int, max_size: int | None) -> Candidates:
+    terms = Terms.one_each(tuple(map(str, range(p))))
+    return Candidates.build(terms, keep=kept, candidates=Subsets(min_size=min_size, max_size=max_size))
 
 
 def _listed(values: Any, option: str) -> list[Any]:

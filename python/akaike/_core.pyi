@@ -26,11 +26,14 @@ class PerfectFit(Exception):
     """Its argument lists the model's optional terms."""
 
 def default_threads() -> int: ...
-def score(criterion: _Criterion, loglik: _Floats, k: _Floats, n: _Floats, out: _Floats) -> bool:
-    """`n` may have one entry for all. Returns whether `loglik` and `k` were valid."""
+def score(criterion: _Criterion, loglik: _Floats, k: _Floats, n: _Floats, least_n: float, out: _Floats) -> bool:
+    """`n` may have one entry for all. Returns whether the arrays were valid."""
 
-def weigh(output: int, scores: _Floats, axis: int, out: _Optional) -> _Floats:
+def weigh(output: int, scores: _Floats, axis: int, out: _Floats) -> None:
     """`output` is 0 for deltas, 1 for relative likelihoods, 2 for weights and 3 for their logs."""
+
+def scale_weights(weights: _Floats, included: NDArray[np.uint8], out: _Floats) -> bool:
+    """False if some parameter has too little weight for the result to be accurate."""
 
 def combine(
     scores: _Floats,

@@ -1,16 +1,16 @@
 //! Averages a matrix of estimates, with a row for each model, by the models' scores.
 
-use super::weights::{Output, begin, finite, least};
+use super::weights::{FAINT, Output, begin, finite, least};
 use crate::error::Result;
-use crate::simd::{Pack, Simd, with_simd};
+use crate::simd::{LIFT, Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// Models in one task. Fixed, so that sums do not depend on the threads.
 const TASK: usize = 1 << 13;
-/// Models whose weights are worked out together, and whose rows then stay in the first-level cache.
-const BLOCK: usize = 32;
-/// A quantity whose models weigh less than this, beside the best model, gets a scale of its own.
-const FAINT: f64 = 1e-200;
+/// Models whose weights are worked out together.
+const BLOCK: usize = 128;
+/// Rows summed in registers. Few, so that memory is read nearly in order.
+const ROWS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
@@ -169,53 +169,76 @@ impl Table<'_> {
         let (p, width) = (self.quantities, Pack::<S, 1>::LEN);
         let zero = Pack::<S, 1>::splat(simd, 0.0);
         let mut sums = vec![[zero; 4]; p.div_ceil(width)];
+        let origins: Vec<_> = origin.chunks(width).map(|origin| Pack::load_or(simd, origin, 0.0)).collect();
         let (mut weights, mut total) = ([0.0; BLOCK], 0.0);
         let mut padded = (Vec::new(), Vec::new(), Vec::new());
         for first in models.clone().step_by(BLOCK) {
             let scores = &self.scores[first..models.end.min(first + BLOCK)];
             let weights = &mut weights[..scores.len()];
-            total += begin(simd, Output::RelativeLikelihood, scores, least, weights);
+            total += begin(simd, Output::RelativeLikelihood, scores, least, weights) / LIFT;
             // A row's last vector runs into the next row, in lanes that nothing reads.
             let span = scores.len() * p + width;
             let estimates = window(self.estimates, first * p, span, &mut padded.0);
             let se = window(self.se.unwrap_or(self.estimates), first * p, span, &mut padded.1);
             let included = self.included.map(|included| window(included, first * p, span, &mut padded.2));
-            for (group, sums) in sums.iter_mut().enumerate() {
-                let origin = Pack::load_or(simd, &origin[group * width..], 0.0);
-                let [mut without, mut with, mut gaps, mut spread] = *sums;
-                for (row, &weight) in weights.iter().enumerate() {
-                    if weight == 0.0 {
-                        continue;
-                    }
-                    let (at, weight) = (row * p + group * width, zero.constant(weight));
-                    let mut gap = Pack::load(simd, &estimates[at..]) - origin;
-                    let mut square = gap * gap;
-                    if pass != Pass::Mean {
-                        let se = Pack::load(simd, &se[at..]);
-                        square = se.mul_add(se, square);
-                    }
-                    let mut share = weight;
-                    if let Some(included) = included {
-                        let mask = Pack::nonzero(simd, &included[at..]);
-                        (gap, square) = (mask.select(gap, 0.0), mask.select(square, 0.0));
-                        share = mask.select(weight, 0.0);
-                    }
-                    if pass != Pass::Buckland {
-                        (with, without) = (with + share, without + (weight - share));
-                        gaps = gap.mul_add(weight, gaps);
-                    }
-                    match pass {
-                        Pass::Mean => {}
-                        Pass::Revised => spread = square.mul_add(weight, spread),
-                        Pass::Buckland => spread = square.sqrt().mul_add(weight, spread),
-                    }
+            for (first, weights) in (0..).step_by(ROWS * p).zip(weights.chunks(ROWS)) {
+                for (start, (sums, &origin)) in (first..).step_by(width).zip(sums.iter_mut().zip(&origins)) {
+                    let rows = (start..).step_by(p).zip(weights);
+                    *sums = match included {
+                        Some(included) => {
+                            add_rows::<S, true>(pass, rows, [estimates, se], included, origin, *sums)
+                        }
+                        None => add_rows::<S, false>(pass, rows, [estimates, se], &[], origin, *sums),
+                    };
                 }
-                *sums = [without, with, gaps, spread];
             }
         }
         let unpack = |sum: usize| (0..p).map(|j| sums[j / width][sum].lane(j % width)).collect();
         Sums { total, without: unpack(0), with: unpack(1), gap: unpack(2), spread: unpack(3) }
     }
+}
+
+/// Adds one vector from each row, given by its position and weight, to the fields of `Sums`.
+#[inline(always)]
+fn add_rows<'a, S: Simd, const MASKED: bool>(
+    pass: Pass,
+    rows: impl Iterator<Item = (usize, &'a f64)>,
+    [estimates, se]: [&[f64]; 2],
+    included: &[u8],
+    origin: Pack<S, 1>,
+    [mut without, mut with, mut gaps, mut spread]: [Pack<S, 1>; 4],
+) -> [Pack<S, 1>; 4] {
+    // Slices of one length share one bounds check.
+    let (simd, len, width) = (origin.simd(), estimates.len(), Pack::<S, 1>::LEN);
+    let (se, included) = (&se[..len], if MASKED { &included[..len] } else { included });
+    for (at, weight) in rows {
+        // Such a model's estimates may be NaN.
+        if weight.to_bits() == 0 {
+            continue;
+        }
+        let (lanes, weight) = (at..at + width, origin.constant(*weight));
+        let mut gap = Pack::load(simd, &estimates[lanes.clone()]) - origin;
+        let (mut square, mut share) = (gap * gap, weight);
+        if pass != Pass::Mean {
+            let se = Pack::load(simd, &se[lanes.clone()]);
+            square = se.mul_add(se, square);
+        }
+        if MASKED {
+            let mask = Pack::nonzero(simd, &included[lanes]);
+            (gap, square, share) =
+                (mask.select(gap, 0.0), mask.select(square, 0.0), mask.select(weight, 0.0));
+        }
+        if pass != Pass::Buckland {
+            (with, without) = (with + share, without + (weight - share));
+            gaps = gap.mul_add(weight, gaps);
+        }
+        match pass {
+            Pass::Mean => {}
+            Pass::Revised => spread = square.mul_add(weight, spread),
+            Pass::Buckland => spread = square.sqrt().mul_add(weight, spread),
+        }
+    }
+    [without, with, gaps, spread]
 }
 
 /// `span` values from `start`, copied into `spare` and padded if they run past the end.

@@ -1,13 +1,16 @@
 //! Log-sum-exp weighting along any axis.
 
 use crate::error::{Error, Result};
-use crate::simd::{Pack, Simd, with_simd};
+use crate::simd::{LIFT, Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// Numbers in one task. Fixed, so that sums do not depend on the threads, and small enough for the cache.
 const TASK: usize = 1 << 14;
 /// Comparisons with fewer models than this go side by side in the lanes.
 const SHORT: usize = 32;
+
+/// Models that weigh less than this in all, beside the best one, need a scale of their own.
+pub const FAINT: f64 = 1e-200;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Output {
@@ -18,15 +21,19 @@ pub enum Output {
 }
 
 impl Output {
-    /// The first pass: what to store for `scores`, and their relative likelihoods if a sum is needed.
+    /// The first pass: what to store for `scores`, and `LIFT` times their relative likelihoods.
     #[inline(always)]
     fn begin<S: Simd, const K: usize>(self, scores: Pack<S, K>, least: Pack<S, K>) -> [Pack<S, K>; 2] {
         let delta = scores - least;
         if self == Self::Delta {
             return [delta; 2];
         }
-        let likelihood = (delta * -0.5).exp_to_zero();
-        [if self == Self::LogWeights { delta * -0.5 } else { likelihood }, likelihood]
+        let lifted = (delta * -0.5).lifted_exp();
+        match self {
+            Self::LogWeights => [delta * -0.5, lifted],
+            Self::RelativeLikelihood => [lifted * LIFT.recip(), lifted],
+            _ => [lifted; 2],
+        }
     }
 
     /// The second pass, if there is one, multiplies by the first of these and adds the second.
@@ -34,7 +41,7 @@ impl Output {
     fn finish<S: Simd, const K: usize>(self, total: Pack<S, K>) -> Option<[Pack<S, K>; 2]> {
         match self {
             Self::Weights => Some([total.recip(), total.constant(0.0)]),
-            Self::LogWeights => Some([total.constant(1.0), -total.ln()]),
+            Self::LogWeights => Some([total.constant(1.0), -(total * LIFT.recip()).ln()]),
             _ => None,
         }
     }
@@ -82,9 +89,10 @@ pub fn finite(least: f64) -> Result<f64> {
 /// The lowest score; -inf if any is NaN.
 #[inline(always)]
 pub fn least<S: Simd>(simd: S, scores: &[f64]) -> f64 {
-    let mut least = Pack::<S, 4>::splat(simd, f64::INFINITY);
-    for chunk in scores.chunks(Pack::<S, 4>::LEN) {
-        least = least.min(no_nan(Pack::load_or(simd, chunk, f64::INFINITY)));
+    let chunks = scores.chunks_exact(Pack::<S, 4>::LEN);
+    let mut least = no_nan(Pack::<S, 4>::load_or(simd, chunks.remainder(), f64::INFINITY));
+    for chunk in chunks {
+        least = least.min(no_nan(Pack::load(simd, chunk)));
     }
     least.smallest()
 }
@@ -94,7 +102,7 @@ fn no_nan<S: Simd, const K: usize>(scores: Pack<S, K>) -> Pack<S, K> {
     scores.gt(f64::NEG_INFINITY).select(scores, f64::NEG_INFINITY)
 }
 
-/// The first pass along one comparison. Returns the sum of the relative likelihoods.
+/// The first pass along one comparison. Returns `LIFT` times the sum of the relative likelihoods.
 #[inline(always)]
 pub fn begin<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: &mut [f64]) -> f64 {
     let (least, mut total) = (Pack::<S, 4>::splat(simd, least), Pack::splat(simd, 0.0));
@@ -137,10 +145,22 @@ fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Res
     let overall = finite(pieces.iter().fold(f64::INFINITY, |least, piece| least.min(piece.0)))?;
     let rescale = |least: f64| (0.5 * (overall - least)).exp();
     let total: f64 = pieces.iter().map(|&(least, sum)| sum * rescale(least)).sum();
-    job.map(out.chunks_mut(TASK).zip(pieces).rev(), |_, (out, (least, _))| {
-        with_simd!(simd => finish(simd, output, total, rescale(least), out));
-        Ok(())
-    })
+    // Backwards, since the last pieces are still in the cache.
+    job.map(
+        scores.chunks(TASK).zip(out.chunks_mut(TASK)).zip(pieces).rev(),
+        |_, ((scores, out), (least, _))| {
+            let mut rescale = rescale(least);
+            with_simd!(simd => {
+                if rescale < 1e-250 {
+                    // The factor itself would lose digits.
+                    begin(simd, output, scores, overall, out);
+                    rescale = 1.0;
+                }
+                finish(simd, output, total, rescale, out)
+            });
+            Ok(())
+        },
+    )
     .map(drop)
 }
 
@@ -203,6 +223,39 @@ fn across<S: Simd>(simd: S, output: Output, scores: &[f64], inner: usize, out: &
     Ok(())
 }
 
+/// Each model's weight over the total for each parameter, where it includes that parameter, and else zero.
+/// False if some total is too small for that to be accurate.
+pub fn scale(weights: &[f64], included: &[u8], out: &mut [f64]) -> bool {
+    with_simd!(simd => scale_with(simd, weights, included, out))
+}
+
+#[inline(always)]
+fn scale_with<S: Simd>(simd: S, weights: &[f64], included: &[u8], out: &mut [f64]) -> bool {
+    let (p, width) = (included.len() / weights.len(), Pack::<S, 1>::LEN);
+    // A row's last vector runs into the next row, in lanes that are ignored or written again.
+    let (padded, zero) = ([included, &[0; 8]].concat(), Pack::<S, 1>::splat(simd, 0.0));
+    let mut totals = vec![zero; p.div_ceil(width)];
+    for (m, &weight) in weights.iter().enumerate() {
+        for (group, total) in totals.iter_mut().enumerate() {
+            *total +=
+                Pack::nonzero(simd, &padded[m * p + group * width..]).select(zero.constant(weight), 0.0);
+        }
+    }
+    if (0..p).any(|j| totals[j / width].lane(j % width) < FAINT) {
+        return false;
+    }
+    for total in &mut totals {
+        *total = total.recip();
+    }
+    for (m, &weight) in weights.iter().enumerate() {
+        for (group, &per_total) in totals.iter().enumerate() {
+            let at = m * p + group * width;
+            Pack::nonzero(simd, &padded[at..]).select(per_total * weight, 0.0).store(&mut out[at..]);
+        }
+    }
+    true
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -220,7 +273,7 @@ mod tests {
                 let places = || (0..models).map(|m| first + m * inner);
                 let least = places().map(|at| scores[at]).fold(f64::INFINITY, f64::min);
                 let total: f64 = places().map(|at| (0.5 * (least - scores[at])).exp()).sum();
-                places().for_each(|at| exact[at] = 0.5 * (least - scores[at]) - total.ln());
+                places().for_each(|at| exact[at] = 0.5 * (least - scores[at]) - (total * LIFT.recip()).ln());
             }
             on_each_level(|| {
                 let mut out = vec![0.0; scores.len()];

@@ -11,6 +11,8 @@ const NORMAL_DENSITY_AT_ZERO: f64 = 0.398_942_280_401_432_7;
 pub struct RowFit<S: Simd, const K: usize> {
     /// Up to a term that no model changes; -inf where the mean is out of range.
     pub loglik: Pack<S, K>,
+    /// If there is one, from 0 to 1, ln(1 + `excess`) is still to be taken from `loglik`.
+    pub excess: Option<Pack<S, K>>,
     pub score: Pack<S, K>,
     pub observed: Pack<S, K>,
     pub expected: Pack<S, K>,
@@ -20,13 +22,13 @@ pub struct RowFit<S: Simd, const K: usize> {
     pub by_alpha: [Pack<S, K>; 2],
 }
 
-/// The probabilities of success and failure, and 1 + e^-|eta|.
+/// The probabilities of success and failure, and e^-|eta|.
 #[inline(always)]
 pub fn logistic<S: Simd, const K: usize>(eta: Pack<S, K>) -> ([Pack<S, K>; 2], Pack<S, K>) {
     let odds = (-eta.abs()).exp();
     let likelier = (odds + 1.0).recip();
     let (rarer, positive) = (odds * likelier, eta.gt(0.0));
-    ([positive.select(likelier, rarer), positive.select(rarer, likelier)], odds + 1.0)
+    ([positive.select(likelier, rarer), positive.select(rarer, likelier)], odds)
 }
 
 /// The smaller normal tail, and the density.
@@ -74,13 +76,12 @@ impl Family {
     ) -> RowFit<S, K> {
         match self.link {
             Link::Logit => {
-                let ([success, failure], normaliser) = logistic(eta);
-                let mut loglik = y * eta - eta.max(0.0);
-                if with_loglik {
-                    loglik = loglik - normaliser.ln();
+                let ([success, failure], odds) = logistic(eta);
+                let (score, information) = (y.mul_add(failure, (y - 1.0) * success), success * failure);
+                RowFit {
+                    excess: Some(odds),
+                    ..RowFit::new(y.mul_add(eta, -eta.max(0.0)), score, information, information)
                 }
-                let information = success * failure;
-                RowFit::new(loglik, y * failure - (-y + 1.0) * success, information, information)
             }
             Link::Probit => {
                 let (size, half_square) = (eta.abs(), eta * eta * 0.5);
@@ -180,6 +181,14 @@ impl Distribution {
 impl<S: Simd, const K: usize> RowFit<S, K> {
     #[inline(always)]
     fn new(loglik: Pack<S, K>, score: Pack<S, K>, observed: Pack<S, K>, expected: Pack<S, K>) -> Self {
-        Self { loglik, score, observed, expected, precision: expected, by_alpha: [score.constant(0.0); 2] }
+        Self {
+            loglik,
+            excess: None,
+            score,
+            observed,
+            expected,
+            precision: expected,
+            by_alpha: [score.constant(0.0); 2],
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Functions of arrays.
 
-use numpy::{PyArrayDyn, PyUntypedArrayMethods};
+use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
 use super::convert::{self, CriterionTuple, In, Out, ensure, fill, optional, run, shaped, sized, slice};
@@ -9,7 +9,7 @@ use crate::arrays::weights::{self, Output};
 use crate::simd::with_simd;
 
 #[pyfunction]
-pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, out: Out) -> PyResult<bool> {
+pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, least_n: f64, out: Out) -> PyResult<bool> {
     let (criterion, loglik) = (convert::criterion(criterion), sized(&loglik, out.len())?);
     let (k, n) = (sized(&k, out.len())?, slice(&n)?);
     ensure(n.len() == 1 || n.len() == k.len(), "n has the wrong size")?;
@@ -19,6 +19,7 @@ pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, out: Out) -> P
         let mut valid = true;
         with_simd!(_simd => for (i, (out, &n)) in out.chunks_mut(run).zip(n).enumerate() {
             let per_parameter = criterion.per_parameter(n);
+            valid &= n >= least_n && n < f64::INFINITY;
             for ((out, &loglik), &k) in out.iter_mut().zip(&loglik[i * run..]).zip(&k[i * run..]) {
                 *out = criterion.misfit(loglik) + criterion.cost(k, n, per_parameter);
                 valid &= (loglik < f64::INFINITY) & (k >= 0.0) & (k < f64::INFINITY);
@@ -29,19 +30,29 @@ pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, out: Out) -> P
 }
 
 #[pyfunction]
-pub fn weigh<'py>(output: usize, scores: In<'py>, axis: usize, out: Option<Out<'py>>) -> PyResult<Out<'py>> {
+pub fn weigh(output: usize, scores: In, axis: usize, out: Out) -> PyResult<()> {
     let outputs = [Output::Delta, Output::RelativeLikelihood, Output::Weights, Output::LogWeights];
-    let (py, shape, values) = (scores.py(), scores.shape(), slice(&scores)?);
+    let (py, shape, values) = (scores.py(), scores.shape(), sized(&scores, out.len())?);
     ensure(output < outputs.len() && axis < shape.len() && !values.is_empty(), "nothing to weigh")?;
-    let out = out.unwrap_or_else(|| PyArrayDyn::zeros(py, shape, false));
-    ensure(out.shape() == shape, "out has the wrong shape")?;
     let layout = (shape[axis], shape[axis + 1..].iter().product());
     fill(&out, |out| {
         run(py, values.len() as f64, None, None, |job| {
             weights::weigh(outputs[output], values, layout, out, job)
         })
-    })?;
-    Ok(out)
+    })
+}
+
+#[pyfunction]
+pub fn scale_weights(weights: In, included: In<u8>, out: Out) -> PyResult<bool> {
+    let (py, models) = (weights.py(), included.shape()[0]);
+    let (weights, included) = (slice(&weights)?, slice(&included)?);
+    ensure(!included.is_empty() && out.len() * models == weights.len() * included.len(), "nothing to scale")?;
+    fill(&out, |out| {
+        let comparisons = weights.chunks(models).zip(out.chunks_mut(included.len()));
+        let scale = |_, (weights, out)| Ok(weights::scale(weights, included, out));
+        let cost = (comparisons.len() * included.len()) as f64;
+        Ok(!run(py, cost, None, None, |job| job.map(comparisons, scale))?.contains(&false))
+    })
 }
 
 #[pyfunction]

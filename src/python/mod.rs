@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::arrays::{combine, invert_link, score, weigh};
+    use super::arrays::{combine, invert_link, scale_weights, score, weigh};
     #[pymodule_export]
     use super::convert::{BadScores, PerfectFit, Uncountable, default_threads};
     #[pymodule_export]

@@ -116,7 +116,7 @@ impl Bootstrap<'_> {
         let (zero, mut columns) = (Lanes::splat(simd, 0.0), Vec::new());
         space.columns_into(0..space.terms.len(), &mut columns);
         let (mut sums, mut factor) = (vec![zero; 2 + p], Vec::new());
-let mut walk = LaneWalk::<S, false>::new(simd, space, job);
+        let mut walk = LaneWalk::<S, false>::new(simd, space, job);
 
         for (pack, results) in results.chunks_mut(width).enumerate() {
             let (mut entries, mut members) = (vec![1.0; factor_len(p) * width], Vec::new());
@@ -140,7 +140,8 @@ let mut walk = LaneWalk::<S, false>::new(simd, space, job);
             remove_roots(p, &mut factor);
             walk.by_size.clear();
             for k in space.kept.len()..=p {
-                walk.by_size.push([zero + (scorer.penalty(space.kept.len()) - scorer.penalty(k)).exp(), zero]);
+                walk.by_size
+                    .push([zero + (scorer.penalty(space.kept.len()) - scorer.penalty(k)).exp(), zero]);
             }
             let likelihood = Likelihood::power(factor[factor_len(p) - 1], scorer.n);
             walk.run(likelihood, &factor, &mut sums);

@@ -12,6 +12,8 @@ const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding this rounds to an integer, and leaves that integer in the low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 
+pub const LIFT: f64 = (1u128 << 64) as f64;
+
 /// (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2.
 const EXP: [f64; 10] = [
     0.5000000000000001,
@@ -65,11 +67,17 @@ impl<S: Simd, const K: usize> Pack<S, K> {
     /// Coefficients run from the constant up.
     #[inline(always)]
     pub fn polynomial<const N: usize>(self, coefficients: &[f64; N]) -> Self {
-        let mut value = self.constant(coefficients[N - 1]);
-        for i in (0..N - 1).rev() {
-            value = value.mul_add(self, coefficients[i]);
+        // Even and odd powers make two chains, each half as long as Horner's one.
+        let square = self * self;
+        let (mut even, mut odd) =
+            (self.constant(coefficients[(N - 1) / 2 * 2]), self.constant(coefficients[N / 2 * 2 - 1]));
+        for i in (0..(N - 1) / 2).rev() {
+            even = even.mul_add(square, coefficients[2 * i]);
         }
-        value
+        for i in (0..N / 2 - 1).rev() {
+            odd = odd.mul_add(square, coefficients[2 * i + 1]);
+        }
+        odd.mul_add(self, even)
     }
 
     /// e^x times 2^`boost`, which must be a normal number.
@@ -78,7 +86,7 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         let rounded = self.mul_add(LOG2_E, ROUNDER + boost);
         let power = rounded - (ROUNDER + boost);
         let r = power.mul_add(-LN_2_LOW, power.mul_add(-LN_2_HIGH, self));
-        let value = r.polynomial(&EXP).mul_add(r, 1.0).mul_add(r, 1.0);
+        let value = r.polynomial(&EXP).mul_add(r * r, r) + 1.0;
         each!(value, i => S::f64s::from_bits(value.0[i].to_bits() + (rounded.0[i].to_bits() << 52)))
     }
 
@@ -88,11 +96,11 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         self.max(-708.0).min(709.0).boosted_exp(0.0)
     }
 
-    /// e^x for x <= 0, right down to zero. Subnormal arithmetic is slow on many processors, so only
-    /// lanes whose result really is subnormal meet it.
+    /// `LIFT` e^x for x <= 0, and zero where e^x underflows. Subnormal arithmetic is slow on many
+    /// processors, and this way only a last multiplication meets it.
     #[inline(always)]
-    pub fn exp_to_zero(self) -> Self {
-        self.gt(-745.2).select(self.boosted_exp(64.0), 0.0) * (-64f64).exp2()
+    pub fn lifted_exp(self) -> Self {
+        self.gt(-745.2).select(self.boosted_exp(64.0), 0.0)
     }
 
     /// For normal positive numbers.
@@ -129,14 +137,14 @@ impl<S: Simd, const K: usize> Pack<S, K> {
 
 #[cfg(test)]
 mod tests {
-    use crate::simd::{Pack, testing::on_each_level, with_simd};
+    use crate::simd::{LIFT, Pack, testing::on_each_level, with_simd};
 
     /// Compares a method with `libm` on a grid, to so many units in the last place.
     macro_rules! check {
-        ($method:ident, $exact:expr, $grid:expr, $ulps:expr) => {
+        ($method:ident $(/ $scale:ident)?, $exact:expr, $grid:expr, $ulps:expr) => {
             on_each_level(|| {
                 for x in (0..100_000).map(|i| $grid(f64::from(i) / 1e5)) {
-                    let found = with_simd!(simd => Pack::<_, 1>::splat(simd, x).$method().lane(0));
+                    let found = with_simd!(simd => Pack::<_, 1>::splat(simd, x).$method().lane(0))$( / $scale)?;
                     let exact: f64 = $exact(x);
                     assert!(found.to_bits().abs_diff(exact.to_bits()) <= $ulps, "{x}: {found} {exact}");
                 }
@@ -147,8 +155,8 @@ mod tests {
     #[test]
     fn exponentials() {
         check!(exp, libm::exp, |u| 1417.0 * u - 708.0, 2);
-        check!(exp_to_zero, libm::exp, |u| -760.0 * u, 2);
-        check!(exp_to_zero, libm::exp, |u: f64| -(800.0 * u).exp(), 2);
+        check!(lifted_exp / LIFT, libm::exp, |u| -760.0 * u, 2);
+        check!(lifted_exp / LIFT, libm::exp, |u: f64| -(800.0 * u).exp(), 2);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use std::ops::{Add, AddAssign, Deref, DerefMut, Div, Mul, Neg, Sub};
 
 pub use fearless_simd::Simd;
 use fearless_simd::{Level, prelude::*};
+pub use math::LIFT;
 
 /// The most lanes in any `Pack`. Arrays padded to a multiple of this need no tail loop.
 pub const WIDEST: usize = 64;
@@ -193,6 +194,13 @@ impl<S: Simd, const K: usize> Pack<S, K> {
     pub fn dot_into(self, other: Self, total: &mut Pack<S, 1>) {
         for (a, b) in self.0.iter().zip(&other.0) {
             total.0[0] = a.mul_add(*b, total.0[0]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn multiply_into(self, product: &mut Pack<S, 1>) {
+        for vector in self.0 {
+            product.0[0] *= vector;
         }
     }
 

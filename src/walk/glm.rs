@@ -79,10 +79,9 @@ impl<'a> GlmFitter<'a> {
     }
 
     /// The maximum of the parent's quadratic approximation, with the dropped coefficients at zero.
-    fn start_warm(&mut self, solution: &mut Solution) -> bool {
-        let Some(parent) = self.chain[..self.depth].last().filter(|parent| parent.guides) else {
-            return false;
-        };
+    /// Returns roughly the mean square of the change in the linear predictor.
+    fn start_warm(&mut self, solution: &mut Solution) -> Option<f64> {
+        let parent = self.chain[..self.depth].last().filter(|parent| parent.guides)?;
         let (parent, places) = (&parent.solution, &self.places);
         self.in_model.clear();
         self.in_model.resize(parent.params.len(), false);
@@ -96,16 +95,30 @@ impl<'a> GlmFitter<'a> {
         }
         solution.step.clear();
         solution.step.resize(places.len(), 0.0);
+        let mut change = 0.0;
         for dropped in (0..parent.params.len()).filter(|&place| !self.in_model[place]) {
+            change += parent.information[symmetric(dropped, dropped)] * parent.params[dropped].powi(2);
             for (pull, &place) in solution.step.iter_mut().zip(places) {
                 *pull += parent.information[symmetric(place, dropped)] * parent.params[dropped];
             }
         }
         solution.alpha = parent.alpha;
-        solution.inverse.compute(&solution.information, places.len(), 1e-14) && {
-            solution.inverse.solve_into(&solution.step, &mut solution.params);
-            true
+        solution.inverse.compute(&solution.information, places.len(), 1e-14).then_some(())?;
+        Some(
+            (change - solution.inverse.solve_into(&solution.step, &mut solution.params)).abs()
+                / parent.precision,
+        )
+    }
+
+    fn solve_warm(&mut self, solution: &mut Solution) -> bool {
+        let Some(change) = self.start_warm(solution) else { return false };
+        // So near its parent, a model's first step can use the parent's information.
+        let near = change.powi(3) * self.x.len() as f64 <= 1e-12 * self.rows.len as f64
+            && self.data.family.is_canonical();
+        if near {
+            self.newton.nudge(&self.x, solution);
         }
+        self.newton.maximise(&self.x, solution, !near)
     }
 
     /// Fits on the columns times the inverse of their triangle, and maps the result back.
@@ -141,10 +154,7 @@ impl<'a> GlmFitter<'a> {
         let inverse = collinear.map(|qr| qr.inverse[..triangle(k)].to_vec());
         let converged = match &inverse {
             Some(inverse) => self.solve_orthonormal(inverse, solution),
-            None => {
-                self.start_warm(solution) && self.newton.maximise(&self.x, solution, true)
-                    || self.newton.maximise_cold(&self.x, solution)
-            }
+            None => self.solve_warm(solution) || self.newton.maximise_cold(&self.x, solution),
         };
         if !converged {
             return Err(Skip::NotConverged);

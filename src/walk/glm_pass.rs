@@ -5,9 +5,8 @@ use crate::family::{Distribution, Family, Overdispersion};
 use crate::linalg::{Columns, triangle};
 use crate::simd::{Aligned, Pack, Simd, WIDEST, with_simd};
 
-/// Rows whose derivatives are worked out together, and twice as many whose products are summed together.
-type Narrow<S> = Pack<S, 4>;
-type Wide<S> = Pack<S, 8>;
+/// The rows in one step of a pass.
+type Block<S> = Pack<S, 8>;
 
 /// A GLM's rows, padded to `len` with copies of the first one that have no weight.
 pub struct Rows {
@@ -18,6 +17,8 @@ pub struct Rows {
     log_y: Vec<f64>,
     pub offset: Vec<f64>,
     pub weights: Vec<f64>,
+    /// Every row's weight is one, so a pass's are one or zero.
+    unweighted: bool,
     pub total_weight: f64,
     pub least_weight: f64,
     /// Whether separation is possible.
@@ -47,6 +48,7 @@ impl Rows {
         let negative_binomial = family.distribution == Distribution::NegativeBinomial;
         let overdispersion =
             negative_binomial.then(|| Overdispersion::new(y.iter().copied().zip(weights.iter().copied())));
+        let unweighted = weights.iter().all(|&weight| weight == 1.0);
         weights.resize(len, 0.0);
         Self {
             len,
@@ -54,6 +56,7 @@ impl Rows {
             log_y: padded(&|i| if y[i] > 0.0 && y[i] != 1.0 { y[i].ln() } else { 0.0 }),
             offset: padded(&|i| sample.offset(i)),
             weights,
+            unweighted,
             total_weight,
             least_weight,
             has_boundary: y.iter().any(|&y| family.is_boundary(y)),
@@ -77,6 +80,7 @@ pub struct Pass<'a> {
     /// Linear predictors to expand about, in place of the parameters'. The step is then a first estimate.
     pub start: Option<&'a [f64]>,
     pub observed: bool,
+    pub with_information: bool,
     pub with_loglik: bool,
     pub with_pearson: bool,
 }
@@ -111,57 +115,60 @@ impl Pass<'_> {
     #[inline(always)]
     fn sum<S: Simd>(&self, simd: S, params: &[f64], alpha: f64, sums: &mut Sums, scratch: &mut [f64]) {
         let (k, rows, native) = (params.len(), self.rows, Pack::<S, 1>::LEN);
-        let scratch = &mut scratch[..native * (triangle(k) + k)];
+        let scratch = &mut scratch[..native * (k + if self.with_information { triangle(k) } else { 0 })];
         scratch.fill(0.0);
         let mut totals = [Pack::<S, 1>::splat(simd, 0.0); 5];
         let with_pearson = self.with_pearson && !self.observed;
-        let (mut scores, mut curvatures) = ([0.0; WIDEST], [0.0; WIDEST]);
+        // Multiplying many normalisers, each from 1 to 2, saves all but one logarithm.
+        let mut product = Pack::<S, 1>::splat(simd, 1.0);
 
-        for block in (0..rows.len).step_by(Wide::<S>::LEN) {
-            for half in (0..Wide::<S>::LEN).step_by(Narrow::<S>::LEN) {
-                let at = block + half;
-                let mut linear = Narrow::load(simd, &rows.offset[at..]);
-                for (column, &value) in self.x.iter().zip(params) {
-                    linear = Narrow::load(simd, &column[at..]).mul_add(value, linear);
-                }
-                let eta =
-                    if let Some(start) = self.start { Narrow::load(simd, &start[at..]) } else { linear };
-                let response = [Narrow::load(simd, &rows.y[at..]), Narrow::load(simd, &rows.log_y[at..])];
-                let mut fit = self.family.rows(eta, response, alpha, self.with_loglik);
-                let weight = Narrow::load(simd, &self.weights[at..]);
-                weight.dot_into(fit.loglik, &mut totals[0]);
-                weight.dot_into(fit.precision, &mut totals[1]);
-                if with_pearson {
-                    weight.dot_into(fit.score * fit.score / fit.expected.max(1e-300), &mut totals[2]);
-                }
-                if rows.overdispersion.is_some() {
-                    weight.dot_into(fit.by_alpha[0], &mut totals[3]);
-                    weight.dot_into(fit.by_alpha[1], &mut totals[4]);
-                }
-                if self.start.is_some() {
-                    fit.score = fit.expected.mul_add(eta - linear, fit.score);
-                }
-                (weight * fit.score).store(&mut scores[half..]);
-                (weight * if self.observed { fit.observed } else { fit.expected })
-                    .store(&mut curvatures[half..]);
+        for (count, at) in (0..rows.len).step_by(Block::<S>::LEN).enumerate() {
+            let mut linear = Block::load(simd, &rows.offset[at..]);
+            for (column, &value) in self.x.iter().zip(params) {
+                linear = Block::load(simd, &column[at..]).mul_add(value, linear);
             }
-            let mut slots = scratch.chunks_exact_mut(native);
-            for (i, column) in self.x.iter().enumerate() {
-                let column = Wide::load(simd, &column[block..]);
-                add_products(column, &scores, slots.next());
-                let weighted = column * Wide::load(simd, &curvatures);
-                for other in &self.x[..=i] {
-                    add_products(weighted, &other[block..], slots.next());
+            let eta = if let Some(start) = self.start { Block::load(simd, &start[at..]) } else { linear };
+            let response = [Block::load(simd, &rows.y[at..]), Block::load(simd, &rows.log_y[at..])];
+            let mut fit = self.family.rows(eta, response, alpha, self.with_loglik);
+            let weight = Block::load(simd, &self.weights[at..]);
+            if let Some(excess) = fit.excess.filter(|_| self.with_loglik) {
+                if rows.unweighted {
+                    excess.mul_add(weight, 1.0).multiply_into(&mut product);
+                    if count % 100 == 99 {
+                        (totals[0], product) = (totals[0] - product.ln(), product.constant(1.0));
+                    }
+                } else {
+                    fit.loglik = fit.loglik - (excess + 1.0).ln();
                 }
+            }
+            weight.dot_into(fit.loglik, &mut totals[0]);
+            weight.dot_into(fit.precision, &mut totals[1]);
+            if with_pearson {
+                weight.dot_into(fit.score * fit.score / fit.expected.max(1e-300), &mut totals[2]);
+            }
+            if rows.overdispersion.is_some() {
+                weight.dot_into(fit.by_alpha[0], &mut totals[3]);
+                weight.dot_into(fit.by_alpha[1], &mut totals[4]);
+            }
+            if self.start.is_some() {
+                fit.score = fit.expected.mul_add(eta - linear, fit.score);
+            }
+            let curvature = weight * if self.observed { fit.observed } else { fit.expected };
+            let (gradient, mut information) = scratch.split_at_mut(native * k);
+            add_products(weight * fit.score, self.x, at, gradient);
+            for (i, column) in self.x.iter().enumerate().take(if self.with_information { k } else { 0 }) {
+                let (row, later) = information.split_at_mut(native * (i + 1));
+                add_products(Block::load(simd, &column[at..]) * curvature, self.x, at, row);
+                information = later;
             }
         }
 
+        totals[0] = totals[0] - product.ln();
         sums.gradient.clear();
         sums.information.clear();
-        let mut slots = scratch.chunks_exact(native);
-        for i in 0..k {
-            for (j, slot) in slots.by_ref().take(i + 2).enumerate() {
-                let list = if j == 0 { &mut sums.gradient } else { &mut sums.information };
+        let (gradient, information) = scratch.split_at(native * k);
+        for (list, slots) in [(&mut sums.gradient, gradient), (&mut sums.information, information)] {
+            for slot in slots.chunks_exact(native) {
                 list.push(Pack::<S, 1>::load(simd, slot).sum());
             }
         }
@@ -170,11 +177,12 @@ impl Pass<'_> {
     }
 }
 
+/// Adds to each vector of `slots` the products of `factor` with one column's rows from `at`.
 #[inline(always)]
-fn add_products<S: Simd>(a: Wide<S>, b: &[f64], slot: Option<&mut [f64]>) {
-    if let Some(slot) = slot {
-        let mut total = Pack::load(a.simd(), slot);
-        a.dot_into(Wide::load(a.simd(), b), &mut total);
+fn add_products<S: Simd>(factor: Block<S>, columns: &[&[f64]], at: usize, slots: &mut [f64]) {
+    for (column, slot) in columns.iter().zip(slots.chunks_exact_mut(Pack::<S, 1>::LEN)) {
+        let mut total = Pack::load(factor.simd(), slot);
+        factor.dot_into(Block::load(factor.simd(), &column[at..at + Block::<S>::LEN]), &mut total);
         total.store(slot);
     }
 }

@@ -167,4 +167,3 @@ pub fn diverge<S: Simd>(
         *pivot = included.select(*pivot, f64::INFINITY);
     }
 }
-

@@ -78,7 +78,11 @@ impl Choices {
 
     #[inline(always)]
     fn and(self, other: Self) -> Self {
-        Self { columns: self.columns + other.columns, prior: self.prior * other.prior, id: self.id + other.id }
+        Self {
+            columns: self.columns + other.columns,
+            prior: self.prior * other.prior,
+            id: self.id + other.id,
+        }
     }
 }
 
@@ -149,7 +153,14 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         self.scratch = scratch;
     }
 
-    fn descend(&mut self, d: usize, made: Choices, factor: &[Lanes<S>], moments: &mut [Lanes<S>], scratch: &mut [Lanes<S>]) {
+    fn descend(
+        &mut self,
+        d: usize,
+        made: Choices,
+        factor: &[Lanes<S>],
+        moments: &mut [Lanes<S>],
+        scratch: &mut [Lanes<S>],
+    ) {
         let simd = self.simd;
         if (2..=TAIL).contains(&d) && self.cursor.n_open() == d && self.cursor.is_free() {
             simd.vectorize(
@@ -170,7 +181,14 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
     }
 
     #[inline(always)]
-    fn walk_branches(&mut self, d: usize, made: Choices, factor: &[Lanes<S>], moments: &mut [Lanes<S>], scratch: &mut [Lanes<S>]) {
+    fn walk_branches(
+        &mut self,
+        d: usize,
+        made: Choices,
+        factor: &[Lanes<S>],
+        moments: &mut [Lanes<S>],
+        scratch: &mut [Lanes<S>],
+    ) {
         let depth = self.cursor.depth();
         let term = self.by_term[depth];
         let rest = d - term.columns;
@@ -178,7 +196,9 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         let (other, scratch) = scratch.split_at_mut(moments_len::<SPREAD>(d));
         exclude(d, term.columns, factor, folded, other);
         let shorter = &factor[factor_len(d) - factor_len(rest)..];
-        for (included, made, factor, moments) in [(true, made.and(term), shorter, &mut *moments), (false, made, folded, other)] {
+        for (included, made, factor, moments) in
+            [(true, made.and(term), shorter, &mut *moments), (false, made, folded, other)]
+        {
             if self.cursor.decide(included) {
                 self.descend(rest, made, factor, moments, scratch);
                 self.cursor.rewind(depth);
@@ -191,7 +211,13 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
 
     /// Leaves in the first branch's moments those of both: the one that includes a term, and the other.
     #[inline(always)]
-    fn join(d: usize, width: usize, factor: &[Lanes<S>], [with, without]: [&mut [Lanes<S>]; 2], masses: &mut [Lanes<S>; 2]) {
+    fn join(
+        d: usize,
+        width: usize,
+        factor: &[Lanes<S>],
+        [with, without]: [&mut [Lanes<S>]; 2],
+        masses: &mut [Lanes<S>; 2],
+    ) {
         masses[0] += with[0];
         if SPREAD {
             masses[1] += without[0];
@@ -232,7 +258,8 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
     #[inline(always)]
     fn walk_tail(&mut self, d: usize, made: Choices, factor: &[Lanes<S>], moments: &mut [Lanes<S>]) {
         let (leaves, mut tail) = (1 << d, std::mem::take(&mut self.tail));
-        let (factors, slots) = tail[..leaves * (FACTOR_SLOT + MOMENTS_SLOT)].split_at_mut(leaves * FACTOR_SLOT);
+        let (factors, slots) =
+            tail[..leaves * (FACTOR_SLOT + MOMENTS_SLOT)].split_at_mut(leaves * FACTOR_SLOT);
         factors[FACTOR_SLOT - factor_len(d)..FACTOR_SLOT].copy_from_slice(&factor[..factor_len(d)]);
         // A level above `d` has no whole node, and does nothing.
         Self::fold_level::<5>(factors, slots);
@@ -242,7 +269,8 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         Self::fold_level::<1>(factors, slots);
 
         let mut heaviest = self.best_weight;
-        let groups = factors.chunks_exact(GROUP * FACTOR_SLOT).zip(slots.chunks_exact_mut(GROUP * MOMENTS_SLOT));
+        let groups =
+            factors.chunks_exact(GROUP * FACTOR_SLOT).zip(slots.chunks_exact_mut(GROUP * MOMENTS_SLOT));
         for ((factors, slots), subsets) in groups.zip(self.by_subset[..leaves].rchunks_exact(GROUP)) {
             let mut rss = [heaviest; GROUP];
             for (leaf, rss) in rss.iter_mut().enumerate() {
@@ -282,7 +310,9 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
     fn join_level<const D: usize>(&mut self, factors: &[Lanes<S>], slots: &mut [Lanes<S>]) {
         let Some(total) = self.masses.iter_mut().nth_back(D - 1) else { return };
         let mut masses = *total;
-        for (node, slots) in factors.chunks_exact(FACTOR_SLOT << D).zip(slots.chunks_exact_mut(MOMENTS_SLOT << D)) {
+        for (node, slots) in
+            factors.chunks_exact(FACTOR_SLOT << D).zip(slots.chunks_exact_mut(MOMENTS_SLOT << D))
+        {
             let (with, without) = slots.split_at_mut(MOMENTS_SLOT << (D - 1));
             Self::join(D, 1, &node[FACTOR_SLOT - factor_len(D)..], [with, without], &mut masses);
         }

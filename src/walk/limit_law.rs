@@ -41,7 +41,7 @@ impl LimitLaw<'_> {
         remove_roots(p, &mut factor);
         let penalty = |size: usize| [Lanes::splat(simd, (-self.per_column * size as f64).exp()), zero];
         let (mut sums, mut walk) = (vec![zero; 2 + p], LaneWalk::<S, false>::new(simd, self.space, job));
-walk.by_size.extend((0..=p).map(penalty));
+        walk.by_size.extend((0..=p).map(penalty));
 
         let width = Lanes::<S>::LEN;
         for (draws, out) in draws.chunks(width * p).zip(out.chunks_mut(width * self.outputs())) {

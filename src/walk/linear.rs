@@ -54,7 +54,7 @@ impl<'a> LinearFitter<'a> {
         let mut factor: Vec<_> =
             self.qr.triangle_rows(fixed..k).map(|entry| Lanes::splat(simd, entry)).collect();
         lane_algebra::remove_roots(d, &mut factor);
-        
+
         let mut buffer = vec![zero; moments_len::<true>(d) + factor_len(d)];
         let (moments, scratch) = buffer.split_at_mut(moments_len::<true>(d));
 
@@ -75,7 +75,7 @@ impl<'a> LinearFitter<'a> {
         let penalties: Vec<f64> =
             (fixed..=k).map(|k| (scorer.penalty(fixed) - scorer.penalty(k)).exp()).collect();
         let (prior, job) = (log_prior.exp(), Job::default());
-let mut walk = LaneWalk::<S, true>::new(simd, &space, &job);
+        let mut walk = LaneWalk::<S, true>::new(simd, &space, &job);
         for size in 0..=left {
             let penalty = Lanes::from_fn(simd, |lane| penalties[columns.lane(lane) as usize + size]);
             walk.by_size.push([penalty * prior, (-columns + (scorer.n - (fixed + size) as f64)).recip()]);

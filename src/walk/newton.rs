@@ -41,7 +41,15 @@ pub struct Newton<'a> {
 impl<'a> Newton<'a> {
     pub fn new(family: Family, rows: &'a Rows, widest: usize, job: &'a Job) -> Self {
         let scratch = Aligned::zeros(Pass::scratch_len(widest));
-        Self { family, rows, job, sums: Sums::default(), scratch, with_pearson: family.has_dispersion(), tolerance: TOLERANCE }
+        Self {
+            family,
+            rows,
+            job,
+            sums: Sums::default(),
+            scratch,
+            with_pearson: family.has_dispersion(),
+            tolerance: TOLERANCE,
+        }
     }
 
     fn pass<'b>(&self, x: &'b [&'b [f64]]) -> Pass<'b>
@@ -56,6 +64,7 @@ impl<'a> Newton<'a> {
             weights: &rows.weights,
             start: None,
             observed: false,
+            with_information: true,
             with_loglik: true,
             with_pearson,
         }
@@ -99,6 +108,13 @@ impl<'a> Newton<'a> {
         let targets: Vec<f64> =
             x.iter().map(|column| unit * weighted(column, &|i| start[i] - rows.offset[i])).collect();
         solution.inverse.solve_into(&targets, &mut solution.params);
+    }
+
+    /// One step with the inverse information that `solution` already has, at half the cost of Newton's.
+    pub fn nudge(&mut self, x: &[&[f64]], solution: &mut Solution) {
+        let pass = Pass { with_information: false, with_loglik: false, with_pearson: false, ..self.pass(x) };
+        pass.run(&solution.params, solution.alpha, &mut self.sums, &mut self.scratch);
+        solution.inverse.solve_into(&self.sums.gradient, &mut solution.params);
     }
 
     /// Newton's method from `solution`, halving steps that lower the likelihood. A `warm` start is trusted

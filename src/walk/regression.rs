@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::glm_pass::Rows;
 use crate::error::Result;
 use crate::family::{Family, Likelihood};
-use crate::linalg::{Columns, normalise, project_out};
-use crate::simd::with_simd;
+use crate::linalg::{Columns, PADDING, long_dot, normalise, project_out};
+use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// Finite data with positive weights.
@@ -68,58 +68,87 @@ pub struct Scaling {
     pub magnitude: Vec<f64>,
 }
 
-impl Scaling {
-    fn new(sample: &Sample) -> Self {
-        let (n, p) = (sample.y.len(), sample.n_columns);
-        let (mut low, mut high) = (vec![f64::INFINITY; p + 1], vec![f64::NEG_INFINITY; p + 1]);
-        let mut largest_y = 0.0;
-        with_simd!(_simd => for i in 0..n {
-            let widen = |(low, high): (&mut f64, &mut f64), value: f64| {
-                *low = if value < *low { value } else { *low };
-                *high = if value > *high { value } else { *high };
-            };
-            low.iter_mut().zip(&mut high).zip(sample.row(i)).for_each(|(range, &x)| widen(range, x));
-            widen((&mut low[p], &mut high[p]), sample.target(i));
-            largest_y = sample.y[i].abs().max(largest_y);
-        });
-        let mut scaling =
-            Self { center: vec![0.0; p + 1], scale: vec![0.0; p + 1], magnitude: vec![0.0; p + 1] };
-        for j in 0..=p {
-            let largest = low[j].abs().max(high[j].abs()).max(if j == p { largest_y } else { 0.0 });
-            if sample.intercept && j > 0 {
-                // A few rows' median is near enough, and unlike the mean it ignores an extreme row.
-                let rows = [1, 3, 5, 7, 9].map(|tenth| n * tenth / 10);
-                let mut some = rows.map(|i| if j == p { sample.target(i) } else { sample.row(i)[j] });
-                some.sort_unstable_by(f64::total_cmp);
-                scaling.center[j] = some[2];
-            }
-            let reach = (high[j] - scaling.center[j]).max(scaling.center[j] - low[j]);
-            // A column that varies only by rounding is constant, and becomes zero.
-            if reach > 4.0 * f64::EPSILON * largest && reach > f64::MIN_POSITIVE {
-                scaling.scale[j] = reach.recip();
-            }
-            scaling.magnitude[j] = largest * scaling.scale[j];
+/// Some rows of the weighted [X y], centred and reduced.
+struct Reduced {
+    /// Their triangle, with each column over its `reach`.
+    columns: Columns,
+    /// The largest distance from the centre, or the least positive number.
+    reach: Vec<f64>,
+    weight: f64,
+}
+
+impl Reduced {
+    /// With `whole`, rows that are fewer than the columns stay as they are.
+    #[inline(always)]
+    fn new<S: Simd>(simd: S, sample: &Sample, center: &[f64], rows: Range<usize>, whole: bool) -> Self {
+        let (p, count, width) = (sample.n_columns, rows.len(), Pack::<S, 1>::LEN);
+        let (mut block, mut roots) =
+            (Columns::zeros(count, p + 1), vec![0.0; count.next_multiple_of(PADDING)]);
+        for ((i, root), target) in rows.clone().zip(&mut roots).zip(block.column_mut(p)) {
+            (*root, *target) = (sample.weight(i), sample.target(i) - center[p]);
         }
-        scaling
+        roots.iter_mut().for_each(|root| *root = root.sqrt());
+        let x = &sample.x[rows.start * p..rows.end * p];
+        let mut reach = Vec::with_capacity(p + 1);
+        for (j, &center) in center.iter().enumerate() {
+            let column = block.column_mut(j);
+            if j < p {
+                column.iter_mut().zip(x.chunks_exact(p)).for_each(|(slot, row)| *slot = row[j] - center);
+            }
+            let mut furthest = Pack::<S, 1>::splat(simd, f64::MIN_POSITIVE);
+            for chunk in column.chunks_exact(width) {
+                furthest = furthest.max(Pack::load(simd, chunk).abs());
+            }
+            reach.push(-(-furthest).smallest());
+            let scale = reach[j].recip();
+            column.iter_mut().zip(&roots).for_each(|(value, root)| *value = *value * scale * root);
+        }
+        let columns = if whole && count <= p { block } else { block.into_triangle() };
+        Self { columns, reach, weight: long_dot(simd, &roots, &roots) }
     }
 
-    /// The triangle of some weighted rows of [X y], or the rows themselves if they are fewer.
-    fn reduce(&self, sample: &Sample, rows: Range<usize>, whole: bool) -> Columns {
-        let p = sample.n_columns;
-        let mut block = Columns::zeros(rows.len(), p + 1);
-        let roots: Vec<f64> = rows.clone().map(|i| sample.weight(i).sqrt()).collect();
-        let x = &sample.x[rows.start * p..rows.end * p];
-        for j in 0..=p {
-            let (center, scale) = (self.center[j], self.scale[j]);
-            let slots = block.column_mut(j).iter_mut().zip(&roots);
-            let set = |((slot, root), raw): ((&mut f64, &f64), f64)| *slot = (raw - center) * scale * root;
-            if j < p {
-                slots.zip(x.chunks_exact(p).map(|row| row[j])).for_each(set);
-            } else {
-                slots.zip(rows.clone().map(|i| sample.target(i))).for_each(set);
+    fn merge(mut self, mut other: Self) -> Self {
+        for j in 0..self.reach.len() {
+            let reach = self.reach[j].max(other.reach[j]);
+            for part in [&mut self, &mut other] {
+                let shrink = std::mem::replace(&mut part.reach[j], reach) / reach;
+                part.columns.column_mut(j).iter_mut().for_each(|value| *value *= shrink);
             }
         }
-        if whole && rows.len() <= p { block } else { block.into_triangle() }
+        Self {
+            columns: self.columns.merge_triangles(other.columns),
+            weight: self.weight + other.weight,
+            ..self
+        }
+    }
+}
+
+impl Scaling {
+    /// The median of five rows is near enough, and unlike the mean it ignores an extreme row.
+    fn centers(sample: &Sample) -> Vec<f64> {
+        let (p, rows) = (sample.n_columns, [1, 3, 5, 7, 9].map(|tenth| sample.y.len() * tenth / 10));
+        let median = |j: usize| {
+            let [a, b, c, d, e] = rows.map(|i| if j == p { sample.target(i) } else { sample.row(i)[j] });
+            let (low, high) = (a.min(b).max(c.min(d)), a.max(b).min(c.max(d)));
+            e.max(low.min(high)).min(low.max(high))
+        };
+        (0..=p).map(|j| if sample.intercept && j > 0 { median(j) } else { 0.0 }).collect()
+    }
+
+    /// Also zeroes the columns that vary only by rounding.
+    fn new(sample: &Sample, center: Vec<f64>, reduced: &mut Reduced) -> Self {
+        let offsets = sample.offset.iter().flat_map(|offset| offset.iter());
+        let largest_offset = offsets.fold(0.0, |largest: f64, offset| largest.max(offset.abs()));
+        let (mut scale, mut magnitude) = (vec![0.0; center.len()], vec![0.0; center.len()]);
+        for (j, &reach) in reduced.reach.iter().enumerate() {
+            let largest = center[j].abs() + reach + if j == sample.n_columns { largest_offset } else { 0.0 };
+            if reach > 4.0 * f64::EPSILON * largest && reach > f64::MIN_POSITIVE {
+                (scale[j], magnitude[j]) = (reach.recip(), largest / reach);
+            } else {
+                reduced.columns.column_mut(j).fill(0.0);
+            }
+        }
+        Self { center, scale, magnitude }
     }
 }
 
@@ -149,11 +178,14 @@ impl Regression {
 
     pub fn new(sample: &Sample, job: &Job) -> Result<Self> {
         let (n_rows, p) = (sample.y.len(), sample.n_columns);
-        let scaling = Scaling::new(sample);
-        let block = (8 * p).max(1024);
-        let reduce =
-            |i: usize| Ok(scaling.reduce(sample, i * block..n_rows.min((i + 1) * block), n_rows <= block));
-        let reduced = job.reduce(0..n_rows.div_ceil(block), &reduce, &Columns::merge_triangles)?;
+        let (center, block) = (Scaling::centers(sample), (8 * p).max(512));
+        let reduce = |i: usize| {
+            let rows = i * block..n_rows.min((i + 1) * block);
+            Ok(with_simd!(simd => Reduced::new(simd, sample, &center, rows, n_rows <= block)))
+        };
+        let mut reduced = job.reduce(0..n_rows.div_ceil(block), &reduce, &Reduced::merge)?;
+        let scaling = Scaling::new(sample, center, &mut reduced);
+        let (unit_length, reduced) = (reduced.weight.sqrt(), reduced.columns);
 
         let (mut ones, mut column) = (reduced.column(0).to_vec(), vec![0.0; reduced.stride]);
         let mut lengths = vec![0.0; p];
@@ -168,7 +200,9 @@ impl Regression {
             }
         });
         let n = sample.n();
-        let responses = (0..n_rows).map(|i| sample.response(i));
+        // A Gaussian likelihood's constant comes from its variance weights alone.
+        let no_constant = sample.family.is_linear() && sample.var_weights.is_none();
+        let responses = (0..if no_constant { 0 } else { n_rows }).map(|i| sample.response(i));
         Ok(Self {
             family: sample.family,
             n_columns: p,
@@ -177,7 +211,7 @@ impl Regression {
             n_rows,
             reduced,
             lengths,
-            unit_length: (0..n_rows).map(|i| sample.weight(i)).sum::<f64>().sqrt(),
+            unit_length,
             likelihood: Likelihood::new(sample.family.distribution, n, responses),
             rows: (!sample.family.is_linear()).then(|| Rows::new(sample, &scaling)),
             scaling,
