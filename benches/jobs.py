@@ -64,7 +64,9 @@ def weights(shape, spread, axis=-1, step=1):
 for spread in (30, 5000):
     for shape in [(3,), (100,), (4096,), (10**6,), (10**7,), (10_000, 1024)]:
         size = " x ".join(f"{length:,}" for length in shape)
-        add("Weights", f"`weights`, {size}, scores over {spread:,}", "NumPy SciPy JAX", weights, shape, spread)
+        add(
+            "Weights", f"`weights`, {size}, scores over {spread:,}", "NumPy SciPy JAX", weights, shape, spread
+        )
 add("Weights", "`weights`, 100,000 x 6", "NumPy SciPy JAX", weights, (100_000, 6), 30)
 add("Weights", "`weights`, 700 x 3,000, `axis=0`", "NumPy SciPy JAX", weights, (700, 3000), 30, 0)
 add("Weights", "`weights`, every third of 300,000", "NumPy SciPy JAX", weights, (300_000,), 30, -1, 3)
@@ -72,7 +74,11 @@ add("Weights", "`weights`, every third of 300,000", "NumPy SciPy JAX", weights, 
 
 def array_call(name, models):
     rng = np.random.default_rng(0)
-    scores, k, included = 30 * rng.random(models), rng.integers(1, 9, models) * 1.0, rng.random((models, 12)) < 0.7
+    scores, k, included = (
+        30 * rng.random(models),
+        rng.integers(1, 9, models) * 1.0,
+        rng.random((models, 12)) < 0.7,
+    )
     included[0], bits = True, max(models.bit_length() - 1, 2)
 
     def scaled():
@@ -84,10 +90,19 @@ def array_call(name, models):
         return np.unpackbits(ids, axis=1, count=bits, bitorder="little").view(bool)
 
     ours, theirs = {
-        "score": (lambda: akaike.score(scores, k, 50, criterion="aicc"), lambda: -2 * scores + 2 * k + 2 * k * (k + 1) / (49 - k)),
+        "score": (
+            lambda: akaike.score(scores, k, 50, criterion="aicc"),
+            lambda: -2 * scores + 2 * k + 2 * k * (k + 1) / (49 - k),
+        ),
         "delta": (lambda: akaike.delta(scores), lambda: scores - scores.min()),
-        "relative_likelihood": (lambda: akaike.relative_likelihood(scores), lambda: np.exp(0.5 * (scores.min() - scores))),
-        "log_weights": (lambda: akaike.log_weights(scores), lambda: (logs := 0.5 * (scores.min() - scores)) - np.log(np.exp(logs).sum())),
+        "relative_likelihood": (
+            lambda: akaike.relative_likelihood(scores),
+            lambda: np.exp(0.5 * (scores.min() - scores)),
+        ),
+        "log_weights": (
+            lambda: akaike.log_weights(scores),
+            lambda: (logs := 0.5 * (scores.min() - scores)) - np.log(np.exp(logs).sum()),
+        ),
         "scaled_weights": (lambda: akaike.scaled_weights(scores, included), scaled),
         "subset_matrix": (lambda: akaike.subset_matrix(bits), matrix),
     }[name]
@@ -105,16 +120,28 @@ def combine(models, p, variance):
     estimates, se = rng.random((2, models, p))
     yardstick = yardsticks.scaled_buckland if variance == "buckland" else yardsticks.scaled_revised
     return {
-        OURS: Call(lambda: akaike.combine(scores, estimates, se, included=included, scaled=True, variance=variance)),
+        OURS: Call(
+            lambda: akaike.combine(scores, estimates, se, included=included, scaled=True, variance=variance)
+        ),
         "Numba": Call(lambda: yardstick(scores, estimates, se, included)),
-        "reading": Call(lambda: [array.view(np.uint64).max() for array in (scores, estimates, se, included.ravel())]),
+        "reading": Call(
+            lambda: [array.view(np.uint64).max() for array in (scores, estimates, se, included.ravel())]
+        ),
     }
 
 
 for variance in ("buckland", "revised"):
     for models, p in [(4096, 20), (10**6, 20), (1000, 7)]:
         rivals = "Numba reading" if models == 10**6 else "Numba"
-        add("Combining", f"`combine`, {models:,} x {p}, scaled, {variance}", rivals, combine, models, p, variance)
+        add(
+            "Combining",
+            f"`combine`, {models:,} x {p}, scaled, {variance}",
+            rivals,
+            combine,
+            models,
+            p,
+            variance,
+        )
 
 
 def sample_of_subsets(p, count):
@@ -123,7 +150,9 @@ def sample_of_subsets(p, count):
 
 def statsmodels_loop(x, y, fit, count):
     designs = [np.column_stack([np.ones(len(y)), x[:, row]]) for row in sample_of_subsets(x.shape[1], count)]
-    return Call(lambda: [(result.llf, result.bse) for result in (fit(y, design) for design in designs)], count)
+    return Call(
+        lambda: [(result.llf, result.bse) for result in (fit(y, design) for design in designs)], count
+    )
 
 
 def mumin(x, y, family):
@@ -135,7 +164,9 @@ def linear(n, p, options=None, effect=0.0):
     some = min(p, 20)
     return {
         OURS: Call(lambda: akaike.average_arrays(x, y, **options or {}).params, 2**p),
-        "Numba": Call(lambda: yardsticks.linear(x[:, :some], y), 2**some) if p > 25 else Call(lambda: yardsticks.linear(x, y), 2**p),
+        "Numba": Call(lambda: yardsticks.linear(x[:, :some], y), 2**some)
+        if p > 25
+        else Call(lambda: yardsticks.linear(x, y), 2**p),
         "statsmodels": statsmodels_loop(x, y, lambda y, x: sm.OLS(y, x).fit(), 20),
         "MuMIn": mumin(x, y, "gaussian"),
     }
@@ -143,18 +174,48 @@ def linear(n, p, options=None, effect=0.0):
 
 add("Linear models", "n = 200, p = 10", "Numba statsmodels MuMIn", linear, 200, 10, unit="model")
 for p in (15, 20, 22, 24):
-    add("Linear models", f"n = 500, p = {p}, noise", "Numba" + " statsmodels MuMIn" * (p == 20), linear, 500, p, unit="model")
+    add(
+        "Linear models",
+        f"n = 500, p = {p}, noise",
+        "Numba" + " statsmodels MuMIn" * (p == 20),
+        linear,
+        500,
+        p,
+        unit="model",
+    )
 for threads in (1, 2):
-    add("Linear models", f"n = 500, p = 30, noise, {threads} thread" + "s" * (threads > 1), "", linear, 500, 30, unit="model", threads=threads)
+    add(
+        "Linear models",
+        f"n = 500, p = 30, noise, {threads} thread" + "s" * (threads > 1),
+        "",
+        linear,
+        500,
+        30,
+        unit="model",
+        threads=threads,
+    )
 weighted = {"criterion": "bic", "var_weights": np.linspace(1, 2, 777), "prior": 0.3}
-add("Linear models", "n = 777, p = 21, BIC, weights, prior", "Numba", linear, 777, 21, weighted, 0.1, unit="model")
+add(
+    "Linear models",
+    "n = 777, p = 21, BIC, weights, prior",
+    "Numba",
+    linear,
+    777,
+    21,
+    weighted,
+    0.1,
+    unit="model",
+)
 add("Linear models", "n = 1,000,000, p = 12", "Numba", linear, 10**6, 12, unit="model")
 
 
 def strong():
     x, noise = yardsticks.problem("gaussian", 500, 40)
     y = noise + x[:, ::2].sum(axis=1)
-    return {OURS: Call(lambda: akaike.average_arrays(x, y).params), "p=24": Call(lambda: akaike.average_arrays(x[:, :24], noise).params)}
+    return {
+        OURS: Call(lambda: akaike.average_arrays(x, y).params),
+        "p=24": Call(lambda: akaike.average_arrays(x[:, :24], noise).params),
+    }
 
 
 add("Linear models", "n = 500, p = 40 of which 20 strong", "p=24", strong)
@@ -168,7 +229,9 @@ def constrained(formula, n, p, options):
     count = akaike.average(formula, data, **options).n_models
     return {
         OURS: Call(lambda: akaike.average(formula, data, **options).params, count),
-        "statsmodels": statsmodels_loop(x[:, :6], y, lambda y, x: sm.OLS(y, x).fit(), 20),
+        "statsmodels": statsmodels_loop(
+            x[:, : 60 if "candidates" in options and p == 60 else 6], y, lambda y, x: sm.OLS(y, x).fit(), 20
+        ),
     }
 
 
@@ -189,8 +252,20 @@ def glm(family, link, n, p):
     elif family in ("gamma", "inverse_gaussian"):
         y = rng.gamma(8, 0.25, n)
     links, families = sm.families.links, sm.families
-    link_class = {"logit": links.Logit, "probit": links.Probit, "cloglog": links.CLogLog, "log": links.Log, "inverse": links.InversePower, "identity": links.Identity}[link]
-    distribution = {"binomial": families.Binomial, "poisson": families.Poisson, "gamma": families.Gamma, "inverse_gaussian": families.InverseGaussian}.get(family)
+    link_class = {
+        "logit": links.Logit,
+        "probit": links.Probit,
+        "cloglog": links.CLogLog,
+        "log": links.Log,
+        "inverse": links.InversePower,
+        "identity": links.Identity,
+    }[link]
+    distribution = {
+        "binomial": families.Binomial,
+        "poisson": families.Poisson,
+        "gamma": families.Gamma,
+        "inverse_gaussian": families.InverseGaussian,
+    }.get(family)
 
     def fit(y, x):
         if family == "negative_binomial":
@@ -212,10 +287,37 @@ for family, link in [("binomial", "logit"), ("poisson", "log")]:
         rivals = "NumPy statsmodels MuMIn" if (n, p) == (500, 10) else "NumPy"
         add("GLMs", f"{family}, {link}, n = {n:,}, p = {p}", rivals, glm, family, link, n, p, unit="model")
 for n in (10**5, 10**6):
-    add("GLMs", f"binomial, logit, n = {n:,}, p = 8", "statsmodels", glm, "binomial", "logit", n, 8, unit="model")
-for family, link in [("binomial", "probit"), ("binomial", "cloglog"), ("negative_binomial", "log"), ("gamma", "log"), ("gamma", "inverse"), ("inverse_gaussian", "log")]:
+    add(
+        "GLMs",
+        f"binomial, logit, n = {n:,}, p = 8",
+        "statsmodels",
+        glm,
+        "binomial",
+        "logit",
+        n,
+        8,
+        unit="model",
+    )
+for family, link in [
+    ("binomial", "probit"),
+    ("binomial", "cloglog"),
+    ("negative_binomial", "log"),
+    ("gamma", "log"),
+    ("gamma", "inverse"),
+    ("inverse_gaussian", "log"),
+]:
     for n in (500, 5000):
-        add("GLMs", f"{family}, {link}, n = {n:,}, p = 11", "statsmodels", glm, family, link, n, 11, unit="model")
+        add(
+            "GLMs",
+            f"{family}, {link}, n = {n:,}, p = 11",
+            "statsmodels",
+            glm,
+            family,
+            link,
+            n,
+            11,
+            unit="model",
+        )
 
 
 def likelihood(n, p):
@@ -245,7 +347,15 @@ def compare(count):
     return {OURS: Call(lambda: akaike.compare(fits).table(), count)}
 
 
-add("Other models", "`average_likelihood`, logistic, n = 500, p = 10", "SciPy", likelihood, 500, 10, unit="model")
+add(
+    "Other models",
+    "`average_likelihood`, logistic, n = 500, p = 10",
+    "SciPy",
+    likelihood,
+    500,
+    10,
+    unit="model",
+)
 for count in (10_000, 100_000):
     add("Other models", f"`compare` and `table`, {count:,} fits", "", compare, count, unit="model")
 
@@ -263,7 +373,9 @@ def asymptotic():
 def streamed(method, p):
     fit = akaike.average_arrays(*yardsticks.problem("gaussian", 500, p))
     batches = list(fit._source.batches(factors=False))
-    scores, df, se = (np.concatenate([getattr(batch, name) for batch in batches]) for name in ("score", "df_resid", "se"))
+    scores, df, se = (
+        np.concatenate([getattr(batch, name) for batch in batches]) for name in ("score", "df_resid", "se")
+    )
     params = fit._source.coordinates.to_user(np.concatenate([batch.params for batch in batches]))
 
     def buckland():
@@ -271,7 +383,11 @@ def streamed(method, p):
         return w @ np.sqrt(se**2 + (params - w @ params) ** 2)
 
     # Two of the coefficients stand for them all.
-    theirs = Call(buckland, 2**p) if method == "buckland" else Call(lambda: yardsticks.mata(scores, params[:, 1:3], se[:, 1:3], df), 2**p * 2 / (p + 2))
+    theirs = (
+        Call(buckland, 2**p)
+        if method == "buckland"
+        else Call(lambda: yardsticks.mata(scores, params[:, 1:3], se[:, 1:3], df), 2**p * 2 / (p + 2))
+    )
     return {OURS: Call(lambda: fit.conf_int(method=method), 2**p), "NumPy": theirs}
 
 
@@ -294,20 +410,45 @@ def after_fit(family, n, p, call):
         OURS: Call(ours[call]),
         "fit": Call(lambda: akaike.average_arrays(x, y, family=family)),
         "product": Call(lambda: new @ square),
-        "NumPy": Call(lambda: np.concatenate([special.expit(rows @ params.T) @ params[:, 0] for rows in np.split(new[:10_000], 200)])),
+        "NumPy": Call(
+            lambda: np.concatenate(
+                [special.expit(rows @ params.T) @ params[:, 0] for rows in np.split(new[:10_000], 200)]
+            )
+        ),
     }
 
 
-add("Intervals and reports", "`asymptotic`, 10,000 draws, 1,024 models", "NumPy", asymptotic, unit="model and draw")
+add(
+    "Intervals and reports",
+    "`asymptotic`, 10,000 draws, 1,024 models",
+    "NumPy",
+    asymptotic,
+    unit="model and draw",
+)
 for method in ("buckland", "mata"):
-    add("Intervals and reports", f"`{method}`, 2^20 linear models", "NumPy", streamed, method, 20, unit="model")
+    add(
+        "Intervals and reports",
+        f"`{method}`, 2^20 linear models",
+        "NumPy",
+        streamed,
+        method,
+        20,
+        unit="model",
+    )
 for label, rival, *case in [
     ("default `conf_int`, 2^10 linear models", "fit", "gaussian", 200, 10, "conf_int"),
     ("default `conf_int`, 2^20 linear models", "fit", "gaussian", 500, 20, "conf_int"),
     ("default `conf_int`, 2^10 logistic models", "fit", "binomial", 500, 10, "conf_int"),
     ("`post-aic`, 2^10 linear models", "", "gaussian", 500, 10, "post-aic"),
     ("`focus` with its interval, 2^12 linear models", "", "gaussian", 500, 12, "focus"),
-    ("100,000 predictions with intervals, 2^20 linear models", "product", "gaussian", 500, 20, "get_prediction"),
+    (
+        "100,000 predictions with intervals, 2^20 linear models",
+        "product",
+        "gaussian",
+        500,
+        20,
+        "get_prediction",
+    ),
     ("10,000 probabilities, 2^10 logistic models", "NumPy", "binomial", 500, 10, "predict"),
     ("`summary`, 2^24 linear models", "fit", "gaussian", 500, 24, "summary"),
     ("`table(top=10_000)`, 2^20 linear models", "fit", "gaussian", 500, 20, "table"),
@@ -322,7 +463,9 @@ def bootstrap(family, p, count, kind="pairs"):
     average = yardsticks.linear if family == "gaussian" else partial(yardsticks.glm, family=family)
 
     def loop():
-        return [average(x[rows], y[rows]) for rows in (rng.integers(200, size=200) for _ in range(count // 10))]
+        return [
+            average(x[rows], y[rows]) for rows in (rng.integers(200, size=200) for _ in range(count // 10))
+        ]
 
     return {
         OURS: Call(lambda: fit.bootstrap(count, kind=kind, rng=0).bse, count),
@@ -331,6 +474,26 @@ def bootstrap(family, p, count, kind="pairs"):
 
 
 add("Bootstrap", "linear, pairs, n = 200, p = 10", "Numba", bootstrap, "gaussian", 10, 2000, unit="replicate")
-add("Bootstrap", "linear, wild, n = 200, p = 13", "Numba", bootstrap, "gaussian", 13, 2000, "wild", unit="replicate")
+add(
+    "Bootstrap",
+    "linear, wild, n = 200, p = 13",
+    "Numba",
+    bootstrap,
+    "gaussian",
+    13,
+    2000,
+    "wild",
+    unit="replicate",
+)
 add("Bootstrap", "logistic, pairs, n = 200, p = 8", "NumPy", bootstrap, "binomial", 8, 500, unit="replicate")
-add("Bootstrap", "logistic, pairs, n = 200, p = 8, 2 threads", "", bootstrap, "binomial", 8, 500, unit="replicate", threads=2)
+add(
+    "Bootstrap",
+    "logistic, pairs, n = 200, p = 8, 2 threads",
+    "",
+    bootstrap,
+    "binomial",
+    8,
+    500,
+    unit="replicate",
+    threads=2,
+)

@@ -25,6 +25,10 @@ def _run(code):
 
 def dredge(x, y, family):
     values = ",".join(map(str, np.column_stack([y, x[:, :TERMS]]).ravel()))
-    model = "lm(V1 ~ ., d, na.action = na.fail)" if family == "gaussian" else f"glm(V1 ~ ., {family}, d, na.action = na.fail)"
+    model = (
+        "lm(V1 ~ ., d, na.action = na.fail)"
+        if family == "gaussian"
+        else f"glm(V1 ~ ., {family}, d, na.action = na.fail)"
+    )
     load = f"d <- as.data.frame(matrix(c({values}), {len(y)}, byrow = TRUE))"
     _run(f"{load}; a <- model.avg(dredge({model}, rank = 'AIC'))")

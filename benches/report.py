@@ -14,11 +14,18 @@ from pathlib import Path
 from pages import replace_section
 
 #: What a job is set against that is not another tool doing the same job.
-BASES = {"reading": "reading the input", "fit": "the fit", "product": "one matrix product", "p=24": "p = 24 of noise"}
+BASES = {
+    "reading": "reading the input",
+    "fit": "the fit",
+    "product": "one matrix product",
+    "p=24": "p = 24 of noise",
+}
 
 
 def duration(seconds):
-    scale, unit = next((pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns"))
+    scale, unit = next(
+        (pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns")
+    )
     return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
 
 
@@ -33,11 +40,15 @@ def row(job, results):
 
 
 def tables(run):
-    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "numba", "jax", "statsmodels"))
+    packages = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "scipy", "numba", "jax", "statsmodels")
+    )
     cpu = run["machine_info"]["cpu"]
     level = "AVX-512" if "avx512f" in cpu["flags"] else "AVX2" if "avx2" in cpu["flags"] else cpu["arch"]
     yield f"Measured on {cpu['brand_raw']} ({cpu['count']} cores, {level}) with {packages}."
-    for section, results in itertools.groupby(run["benchmarks"], lambda result: result["extra_info"]["section"]):
+    for section, results in itertools.groupby(
+        run["benchmarks"], lambda result: result["extra_info"]["section"]
+    ):
         yield f"\n### {section}\n\n| job | akaike | beside it | speed-up over the fastest |\n|---|---|---|---|"
         for job, same in itertools.groupby(results, lambda result: result["extra_info"]["job"]):
             yield row(job, list(same))

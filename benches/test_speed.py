@@ -17,7 +17,9 @@ def calls_of(index):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.benchmark(max_time=0.5, min_rounds=3, min_time=2e-4)
-@pytest.mark.parametrize(("index", "tool"), CASES, ids=[f"{JOBS[i].section}: {JOBS[i].name}: {tool}" for i, tool in CASES])
+@pytest.mark.parametrize(
+    ("index", "tool"), CASES, ids=[f"{JOBS[i].section}: {JOBS[i].name}: {tool}" for i, tool in CASES]
+)
 def test_speed(benchmark, monkeypatch, index, tool):
     job = JOBS[index]
     # JAX starts threads whatever it is told, so the process itself is confined.

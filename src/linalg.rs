@@ -69,8 +69,7 @@ pub fn long_dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     for (a, b) in a.zip(b) {
         total = Pack::load(simd, a).mul_add(Pack::load(simd, b), total);
     }
-    total.dot_into(total.constant(1.0), &mut tail);
-    tail.sum()
+    (total.narrowed() + tail).sum()
 }
 
 #[inline(always)]

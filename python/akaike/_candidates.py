@@ -71,6 +71,18 @@ class Candidates:
         cls, terms: Terms, *, keep: Any = (), candidates: Any = "all", prior: Any = None
     ) -> "Candidates":
         """Check a user's options."""
+        if prior is None and type(keep) is tuple and not keep and type(candidates) is str:
+            return cls._unconstrained(terms, candidates)
+        return cls._built(terms, keep, candidates, prior)
+
+    @classmethod
+    @lru_cache(maxsize=4)
+    def _unconstrained(cls, terms: Terms, candidates: str) -> "Candidates":
+        """Cached, since arrays of one width share their `Terms`, and users fit them in loops."""
+        return cls._built(terms, (), candidates, None)
+
+    @classmethod
+    def _built(cls, terms: Terms, keep: Any, candidates: Any, prior: Any) -> "Candidates":
         if len(terms.names) > MAX_TERMS:
             raise AkaikeError(
                 f"there are {len(terms.names):,} terms, and the limit is {MAX_TERMS:,}: screen them first"

@@ -26,7 +26,9 @@ class PerfectFit(Exception):
     """Its argument lists the model's optional terms."""
 
 def default_threads() -> int: ...
-def score(criterion: _Criterion, loglik: _Floats, k: _Floats, n: _Floats, least_n: float, out: _Floats) -> bool:
+def score(
+    criterion: _Criterion, loglik: _Floats, k: _Floats, n: _Floats, least_n: float, out: _Floats
+) -> bool:
     """`n` may have one entry for all. Returns whether the arrays were valid."""
 
 def weigh(output: int, scores: _Floats, axis: int, out: _Floats) -> None:

@@ -9,6 +9,7 @@ from ._errors import AkaikeError
 
 _LABELS = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "hqic": "HQIC"}
 _OPTIMAL_LABELS = {"mallows": "Mallows", "jackknife": "jackknife"}
+_ALL_LABELS = _LABELS | _OPTIMAL_LABELS
 
 
 class Criterion(NamedTuple):
@@ -25,11 +26,11 @@ class Criterion(NamedTuple):
         """Check a user's options. `optimal` allows Mallows and jackknife weights."""
         if c_hat is not None:
             c_hat = between(c_hat, "c_hat", 0)
-        if isinstance(criterion, numbers.Real) and not isinstance(criterion, bool):
+        if not isinstance(criterion, str | bool) and isinstance(criterion, numbers.Real):
             if not 0 <= float(criterion) < math.inf:
                 raise AkaikeError(f"a criterion's penalty must be finite and not negative, not {criterion}")
             return cls("penalty", float(criterion), c_hat)
-        names = _LABELS | _OPTIMAL_LABELS if optimal else _LABELS
+        names = _ALL_LABELS if optimal else _LABELS
         return cls(choice(criterion, names, "criterion (unless it is a penalty per parameter)"), 2.0, c_hat)
 
     @property
@@ -43,5 +44,5 @@ class Criterion(NamedTuple):
 
     @property
     def label(self) -> str:
-        label = (_LABELS | _OPTIMAL_LABELS).get(self.name, f"IC({self.penalty:g})")
+        label = _ALL_LABELS.get(self.name, f"IC({self.penalty:g})")
         return label if self.c_hat is None else f"Q{label}"

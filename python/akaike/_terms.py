@@ -9,7 +9,7 @@ from ._checks import near_match
 from ._errors import AkaikeError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Terms:
     """Terms in the order written. A parameter outside every span (the intercept) is in every model."""
 

@@ -36,16 +36,16 @@ pub struct Family {
 }
 
 impl Family {
+    pub const LOGISTIC: Self = Self { distribution: Distribution::Binomial, link: Link::Logit };
+    pub const POISSON: Self = Self { distribution: Distribution::Poisson, link: Link::Log };
+
     pub fn is_linear(self) -> bool {
         (self.distribution, self.link) == (Distribution::Gaussian, Link::Identity)
     }
 
     /// Whether observed and expected information are the same.
     pub fn is_canonical(self) -> bool {
-        matches!(
-            (self.distribution, self.link),
-            (Distribution::Binomial, Link::Logit) | (Distribution::Poisson, Link::Log)
-        )
+        matches!(self, Self::LOGISTIC | Self::POISSON)
     }
 
     /// Whether covariances are scaled by a dispersion that is estimated from residuals.

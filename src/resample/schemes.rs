@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use rand_distr::{Beta, Binomial, Distribution as _, Gamma, InverseGaussian, Poisson, StandardNormal};
+use rand_distr::{
+    Beta, Binomial, Distribution as _, Gamma, InverseGaussian, Poisson, StandardNormal, Uniform,
+};
 
 use crate::family::Distribution;
 use crate::walk::Sample;
@@ -91,8 +93,12 @@ impl Resampler {
             return frequencies.iter().map(draw).collect();
         }
         let mut counts = vec![0.0; self.units()];
-        for _ in 0..self.units() {
-            counts[rng.random_range(0..self.units())] += 1.0;
+        let units = Uniform::new(0, u32::try_from(counts.len()).ok()?).ok()?;
+        for _ in 0..counts.len() {
+            counts[units.sample(rng) as usize] += 1.0;
+        }
+        if self.groups.is_none() {
+            return Some(counts);
         }
         Some((0..self.sample.y.len()).map(|i| counts[self.unit_of(i)] * self.sample.response(i)[3]).collect())
     }

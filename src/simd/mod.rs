@@ -189,14 +189,6 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         each!(self, i => self.0[i].abs())
     }
 
-    /// Adds the products with `other` to one native vector.
-    #[inline(always)]
-    pub fn dot_into(self, other: Self, total: &mut Pack<S, 1>) {
-        for (a, b) in self.0.iter().zip(&other.0) {
-            total.0[0] = a.mul_add(*b, total.0[0]);
-        }
-    }
-
     #[inline(always)]
     pub fn multiply_into(self, product: &mut Pack<S, 1>) {
         for vector in self.0 {
@@ -204,13 +196,19 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         }
     }
 
+    /// The sum of the vectors.
     #[inline(always)]
-    pub fn sum(self) -> f64 {
+    pub fn narrowed(self) -> Pack<S, 1> {
         let mut total = self.0[0];
         for vector in &self.0[1..] {
             total += *vector;
         }
-        total.reduce_sum()
+        Pack([total])
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        self.narrowed().0[0].reduce_sum()
     }
 
     #[inline(always)]

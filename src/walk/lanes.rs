@@ -12,7 +12,7 @@ pub const LOG_RANGE: f64 = 200.0;
 
 /// The last levels hold nearly all the nodes. They are walked a level at a time, in unrolled loops over
 /// independent nodes, where a recursion would wait on each division.
-const TAIL: usize = 5;
+const TAIL: usize = 6;
 /// In the tail, each leaf has a slot for a factor and one for moments. A node shares the slots of its
 /// first leaf, which includes every term, so including a column moves nothing.
 const FACTOR_SLOT: usize = factor_len(TAIL);
@@ -262,6 +262,7 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
             tail[..leaves * (FACTOR_SLOT + MOMENTS_SLOT)].split_at_mut(leaves * FACTOR_SLOT);
         factors[FACTOR_SLOT - factor_len(d)..FACTOR_SLOT].copy_from_slice(&factor[..factor_len(d)]);
         // A level above `d` has no whole node, and does nothing.
+        Self::fold_level::<6>(factors, slots);
         Self::fold_level::<5>(factors, slots);
         Self::fold_level::<4>(factors, slots);
         Self::fold_level::<3>(factors, slots);
@@ -293,6 +294,7 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         self.join_level::<3>(factors, slots);
         self.join_level::<4>(factors, slots);
         self.join_level::<5>(factors, slots);
+        self.join_level::<6>(factors, slots);
         moments[..moments_len::<SPREAD>(d)].copy_from_slice(&slots[..moments_len::<SPREAD>(d)]);
         self.tail = tail;
     }

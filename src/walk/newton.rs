@@ -62,6 +62,7 @@ impl<'a> Newton<'a> {
             rows,
             x,
             weights: &rows.weights,
+            leading_ones: rows.unit_rows,
             start: None,
             observed: false,
             with_information: true,
@@ -211,7 +212,7 @@ impl<'a> Newton<'a> {
             *fitted = if at_limit { 0.0 } else { weight };
         }
         let (mut sums, mut inverse) = (Sums::default(), InverseFactor::default());
-        Pass { weights: &weights, ..self.pass(x) }.run(
+        Pass { weights: &weights, leading_ones: 0, ..self.pass(x) }.run(
             &solution.params,
             solution.alpha,
             &mut sums,

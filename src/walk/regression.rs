@@ -42,19 +42,19 @@ impl Sample<'_> {
     }
 
     /// Response, trials, variance weight and frequency.
-    #[inline]
+    #[inline(always)]
     pub fn response(&self, i: usize) -> [f64; 4] {
         let or_one = |values: &Option<Cow<[f64]>>| values.as_ref().map_or(1.0, |values| values[i]);
         [self.y[i], or_one(&self.trials), or_one(&self.var_weights), or_one(&self.freq_weights)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn weight(&self, i: usize) -> f64 {
         self.response(i)[1..].iter().product()
     }
 
     /// The response of the linear model. For a GLM, that model only serves to rank the terms.
-    #[inline]
+    #[inline(always)]
     fn target(&self, i: usize) -> f64 {
         if self.family.is_linear() { self.y[i] - self.offset(i) } else { self.y[i] / self.response(i)[1] }
     }
@@ -178,7 +178,7 @@ impl Regression {
 
     pub fn new(sample: &Sample, job: &Job) -> Result<Self> {
         let (n_rows, p) = (sample.y.len(), sample.n_columns);
-        let (center, block) = (Scaling::centers(sample), (8 * p).max(512));
+        let (center, block) = (Scaling::centers(sample), (8 * p).max(256));
         let reduce = |i: usize| {
             let rows = i * block..n_rows.min((i + 1) * block);
             Ok(with_simd!(simd => Reduced::new(simd, sample, &center, rows, n_rows <= block)))

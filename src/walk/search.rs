@@ -87,7 +87,9 @@ impl Search {
         };
         // Merging two shards takes time for each pair of columns.
         let merging = 100.0 * (search.data.n_columns as f64).powi(2);
-        let shards = search.space.shards(count * SHARD_COST.max(merging) / cost, MOST_SHARDS, wanted)?;
+        // A GLM's shard starts far from any fit, which costs as much as a few models.
+        let size = (count * SHARD_COST.max(merging) / cost).max((count / 8.0).min(128.0));
+        let shards = search.space.shards(size, MOST_SHARDS, wanted)?;
         drop(walk);
         Ok(Self { shards, ..search })
     }

@@ -1,7 +1,6 @@
 """A regression's search in the Rust core, in a form that can be sent to other processes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from .._candidates import FEWER_MODELS, Candidates
 from .._checks import Floats
 from .._criteria import Criterion
 from .._errors import AkaikeError
-from .._parallel import Progress, map_tasks, refuse_if_endless, split
+from .._parallel import Progress, Result, map_tasks, refuse_if_endless, split
 
 
 class Sample(NamedTuple):
@@ -69,13 +68,12 @@ class Problem:
         )
 
     def search_under(self, criterion: Criterion, candidates: Candidates, prune: bool) -> _core.Search:
-        with self.fitting():
-            return _core.Search(self.data, candidates.space, criterion, prune, self.threads)
+        return self.call(_core.Search, self.data, candidates.space, criterion, prune, self.threads)
 
-    @contextmanager
-    def fitting(self) -> Iterator[None]:
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Calls a function of the core that fits models."""
         try:
-            yield
+            return function(*arguments)
         except _core.PerfectFit as error:
             model = self.candidates.label(self.candidates.row(error.args[0]))
             raise AkaikeError(
@@ -85,6 +83,8 @@ class Problem:
 
     def average(self, executor: Any = None, progress: bool | None = False) -> _core.Moments:
         shards = self.search.n_shards
+        if executor is None and shards == 1 and not progress:
+            return self.average_span((0, 1))
         if executor is None:
             with Progress(shards, "shards", progress) as bar:
                 return self.average_span((0, shards), bar)
@@ -100,5 +100,4 @@ class Problem:
         return reduce(lambda later, earlier: earlier.merged(later), reversed(stack))
 
     def average_span(self, span: tuple[int, int], bar: Progress | None = None) -> _core.Moments:
-        with self.fitting():
-            return self.search.average(*span, bar)
+        return self.call(self.search.average, *span, bar)

@@ -42,7 +42,7 @@ class RegressionSource(Source):
     def fit(self, executor: Any = None, progress: bool | None = False) -> None:
         """Walks the candidates, and checks that some could be scored."""
         self.moments = self.problem.average(executor, progress)
-        self.n_skipped = int(sum(count for count, _ in self.moments.skipped))
+        self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
         if self.moments.log_total == -np.inf:
             raise AkaikeError(f"no candidate could be scored. {' '.join(self._skipped())}")
 
@@ -95,8 +95,7 @@ class RegressionSource(Source):
 
     def model(self, included: np.ndarray) -> Batch:
         """One model with its factors, candidate or not. It has no rows if it cannot be fitted."""
-        with self.problem.fitting():
-            return Batch._make(self.problem.search.model(included.tolist()))
+        return Batch._make(self.problem.call(self.problem.search.model, included.tolist()))
 
     @cached_property
     def full_model(self) -> Batch | str:
@@ -154,17 +153,16 @@ class RegressionSource(Source):
         search, model_cost = self.problem.search, self.problem.data.costs(self.candidates.space)[1]
         # Slow fits come in smaller batches, so that threads can share them.
         size = max(min(_BATCH_CELLS / cells, 1e7 / model_cost), 1)
-        with self.problem.fitting():
-            shards = search.batches(size, _MAX_BATCHES)
-            if len(shards) >= _MAX_BATCHES:
-                raise AkaikeError(
-                    f"this needs each model's own estimates, and too many of the {self.n_models:,} models "
-                    f"matter (the limit is about {size * _MAX_BATCHES / 2:.1g}): {FEWER_MODELS}"
-                )
-            step = self.threads or _core.default_threads()
-            for start in range(0, len(shards), step):
-                batches = map(Batch._make, search.collect(shards, start, start + step, factors))
-                yield from (batch for batch in batches if len(batch.loglik))
+        shards = search.batches(size, _MAX_BATCHES)
+        if len(shards) >= _MAX_BATCHES:
+            raise AkaikeError(
+                f"this needs each model's own estimates, and too many of the {self.n_models:,} models "
+                f"matter (the limit is about {size * _MAX_BATCHES / 2:.1g}): {FEWER_MODELS}"
+            )
+        step = self.threads or _core.default_threads()
+        for start in range(0, len(shards), step):
+            batches = self.problem.call(search.collect, shards, start, start + step, factors)
+            yield from (batch for batch in map(Batch._make, batches) if len(batch.loglik))
 
     def best(self, count: int, criterion: Criterion | None = None) -> Batch:
         search = self.problem.search

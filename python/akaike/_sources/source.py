@@ -27,8 +27,8 @@ class Coordinates(NamedTuple):
 
     def direction_to_user(self, working: Floats) -> Floats:
         user = working * self.scale
-        if self.center.any():
-            user[..., 0] -= user @ self.center
+        if np.count_nonzero(self.center):
+            user.T[0] -= user.dot(self.center)
         return user
 
     def to_working(self, rows: Floats) -> Floats:
