@@ -170,10 +170,12 @@ impl Table<'_> {
         let zero = Pack::<S, 1>::splat(simd, 0.0);
         let mut sums = vec![[zero; 4]; p.div_ceil(width)];
         let origins: Vec<_> = origin.chunks(width).map(|origin| Pack::load_or(simd, origin, 0.0)).collect();
-        let (mut weights, mut total) = ([0.0; BLOCK], 0.0);
+        let (mut weights, mut rows, mut total) = ([0.0; BLOCK], [(0, 0.0); BLOCK], 0.0);
         let mut padded = (Vec::new(), Vec::new(), Vec::new());
-        for first in models.clone().step_by(BLOCK) {
-            let scores = &self.scores[first..models.end.min(first + BLOCK)];
+        // Positions within a block fit 32 bits, which spares a check for overflow.
+        let block = (u32::MAX as usize / p).clamp(1, BLOCK);
+        for first in models.clone().step_by(block) {
+            let scores = &self.scores[first..models.end.min(first + block)];
             let weights = &mut weights[..scores.len()];
             total += begin(simd, Output::RelativeLikelihood, scores, least, weights) / LIFT;
             // A row's last vector runs into the next row, in lanes that nothing reads.
@@ -181,14 +183,20 @@ impl Table<'_> {
             let estimates = window(self.estimates, first * p, span, &mut padded.0);
             let se = window(self.se.unwrap_or(self.estimates), first * p, span, &mut padded.1);
             let included = self.included.map(|included| window(included, first * p, span, &mut padded.2));
-            for (first, weights) in (0..).step_by(ROWS * p).zip(weights.chunks(ROWS)) {
-                for (start, (sums, &origin)) in (first..).step_by(width).zip(sums.iter_mut().zip(&origins)) {
-                    let rows = (start..).step_by(p).zip(weights);
+            // Models with no weight are left out, since their estimates may be NaN.
+            let mut count = 0;
+            for (row, &weight) in weights.iter().enumerate() {
+                rows[count % BLOCK] = ((row * p) as u32, weight);
+                count += usize::from(weight > 0.0);
+            }
+            for rows in rows[..count].chunks(ROWS) {
+                for (start, (sums, &origin)) in (0..).step_by(width).zip(sums.iter_mut().zip(&origins)) {
+                    let values = [&estimates[start..], &se[start..]];
                     *sums = match included {
                         Some(included) => {
-                            add_rows::<S, true>(pass, rows, [estimates, se], included, origin, *sums)
+                            add_rows::<S, true>(pass, rows, values, &included[start..], origin, *sums)
                         }
-                        None => add_rows::<S, false>(pass, rows, [estimates, se], &[], origin, *sums),
+                        None => add_rows::<S, false>(pass, rows, values, &[], origin, *sums),
                     };
                 }
             }
@@ -200,9 +208,9 @@ impl Table<'_> {
 
 /// Adds one vector from each row, given by its position and weight, to the fields of `Sums`.
 #[inline(always)]
-fn add_rows<'a, S: Simd, const MASKED: bool>(
+fn add_rows<S: Simd, const MASKED: bool>(
     pass: Pass,
-    rows: impl Iterator<Item = (usize, &'a f64)>,
+    rows: &[(u32, f64)],
     [estimates, se]: [&[f64]; 2],
     included: &[u8],
     origin: Pack<S, 1>,
@@ -211,12 +219,8 @@ fn add_rows<'a, S: Simd, const MASKED: bool>(
     // Slices of one length share one bounds check.
     let (simd, len, width) = (origin.simd(), estimates.len(), Pack::<S, 1>::LEN);
     let (se, included) = (&se[..len], if MASKED { &included[..len] } else { included });
-    for (at, weight) in rows {
-        // Such a model's estimates may be NaN.
-        if weight.to_bits() == 0 {
-            continue;
-        }
-        let (lanes, weight) = (at..at + width, origin.constant(*weight));
+    for &(at, weight) in rows {
+        let (lanes, weight) = (at as usize..at as usize + width, origin.constant(weight));
         let mut gap = Pack::load(simd, &estimates[lanes.clone()]) - origin;
         let (mut square, mut share) = (gap * gap, weight);
         if pass != Pass::Mean {

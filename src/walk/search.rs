@@ -231,7 +231,7 @@ impl Search {
         batch.se.reserve(models * p);
         batch.factors.reserve(models * p * n_directions);
         let scales = (0..p).map(|j| [data.lever(j), data.unit(j)]).collect();
-        Collecting { context: self.context(), batch, variances: Vec::new(), scales }
+        Collecting { context: self.context(), batch, variances: Vec::new(), levers: Vec::new(), scales }
     }
 
     pub fn collect(&self, shard: &Shard, factors: bool, job: &Job) -> Result<Batch> {

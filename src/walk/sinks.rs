@@ -253,6 +253,7 @@ pub struct Collecting<'a> {
     pub context: Context<'a>,
     pub batch: Batch,
     pub variances: Vec<f64>,
+    pub levers: Vec<f64>,
     /// `Regression::lever` and `Regression::unit`, by column.
     pub scales: Vec<[f64; 2]>,
 }
@@ -267,15 +268,14 @@ impl Sink for Collecting<'_> {
 
         self.variances.clear();
         self.variances.resize(columns.len(), 0.0);
+        self.levers.clear();
+        self.levers.extend(columns.iter().map(|&column| self.scales[column][0]));
+        let mut first = 0.0;
         for direction in fit.bounded() {
-            let mut first = direction[0];
-            for ((variance, value), &column) in self.variances.iter_mut().zip(direction).zip(columns).skip(1)
-            {
-                *variance += value * value;
-                first -= self.scales[column][0] * value;
-            }
-            self.variances[0] += first * first;
+            self.variances.iter_mut().zip(direction).for_each(|(variance, value)| *variance += value * value);
+            first += (direction[0] - dot(&self.levers, direction)).powi(2);
         }
+        self.variances.iter_mut().take(1).for_each(|variance| *variance = first);
         let (dispersion, se) = (fit.dispersion * self.context.scorer.inflation(), new_row(&mut batch.se, p));
         for (&column, variance) in columns.iter().zip(&self.variances) {
             se[column] = (dispersion * variance).sqrt() * self.scales[column][1];

@@ -33,7 +33,10 @@ class Coordinates(NamedTuple):
 
     def to_working(self, rows: Floats) -> Floats:
         """Linear combinations of the user's parameters, as combinations of the working ones."""
-        return (rows - rows[..., :1] * self.center) * self.scale
+        working = rows[..., :1] * -self.center
+        working += rows
+        working *= self.scale
+        return working
 
 
 class Batch(NamedTuple):
