@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-import yardsticks
-from mumin import TERMS, dredge
 from scipy import optimize, special
 from statsmodels.tools.numdiff import approx_hess
 
 import akaike
+import yardsticks
+from mumin import TERMS, dredge
 
 OURS = "akaike"
 

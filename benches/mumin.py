@@ -11,7 +11,10 @@ TERMS = 8
 
 @cache
 def _r_process():
-    listen = 'library(MuMIn); s <- file("stdin", "r"); while (length(l <- readLines(s, 1))) { eval(parse(text = l)); cat("\\n"); flush(stdout()) }'
+    listen = (
+        'library(MuMIn); s <- file("stdin", "r"); '
+        'while (length(l <- readLines(s, 1))) { eval(parse(text = l)); cat("\\n"); flush(stdout()) }'
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     return subprocess.Popen(["Rscript", "-e", listen], text=True, bufsize=1, **pipes)
 

@@ -49,7 +49,7 @@ def tables(run):
     for section, results in itertools.groupby(
         run["benchmarks"], lambda result: result["extra_info"]["section"]
     ):
-        yield f"\n### {section}\n\n| job | akaike | beside it | speed-up over the fastest |\n|---|---|---|---|"
+        yield f"\n### {section}\n\n| job | akaike | beside it | speed-up |\n|---|---|---|---|"
         for job, same in itertools.groupby(results, lambda result: result["extra_info"]["job"]):
             yield row(job, list(same))
 

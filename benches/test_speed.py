@@ -4,6 +4,7 @@ import os
 from functools import lru_cache
 
 import pytest
+
 from jobs import JOBS, OURS
 
 CASES = [(index, tool) for index, job in enumerate(JOBS) for tool in (OURS, *job.rivals)]

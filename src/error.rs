@@ -1,4 +1,4 @@
-//! What can go wrong in the core. The Python layer words each kind for users.
+//! What can go wrong in the core.
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Error {
@@ -8,6 +8,8 @@ pub enum Error {
     PerfectFit(Vec<usize>),
     /// The constraints are too tangled to count their models quickly.
     Uncountable,
+    /// Values or weights too large, or too small, to square.
+    OutOfRange,
     Interrupted,
 }
 

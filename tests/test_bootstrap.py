@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from reference import simulate
 from scipy import special
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning, Subsets
+from reference import simulate
 
 
 @pytest.mark.parametrize(

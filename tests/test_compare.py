@@ -349,6 +349,13 @@ def test_a_separated_fit_is_scored_at_its_supremum(data):
     result = smf.logit("binary ~ x + rare", separated).fit(disp=0)
     assert not result.converged
     assert k_and_loglik(result) == pytest.approx((3, smf.logit("binary ~ x", data[9:]).fit(disp=0).llf))
+    glm = smf.glm("binary ~ x + rare", separated, family=sm.families.Binomial()).fit()
+    with pytest.warns(AkaikeWarning, match="separation.*rare"):
+        built_in = akaike.average("binary ~ x + rare", separated, family="binomial", keep="x")
+    for largest in (result, glm):
+        with pytest.warns(AkaikeWarning, match="separation.*rare"):
+            fit = compare([smf.logit("binary ~ x", separated).fit(disp=0), largest]).average()
+        assert_allclose(fit.summary_frame(), built_in.summary_frame(), rtol=1e-5)
 
 
 @pytest.mark.parametrize("index", [["f", "z"], "day", "name"])

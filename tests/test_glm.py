@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reference import assert_matches, fit_all, glm, simulate, subsets
 from scipy import special, stats
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning
+from reference import assert_matches, fit_all, glm, simulate, subsets
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reference import fit_all, glm, least_squares, simulate, subsets
 from scipy import optimize, special, stats
 
 import akaike
 from akaike import AkaikeError, Subsets
-from akaike._sources import regression
+from akaike._sources.regression import walked
+from reference import fit_all, glm, least_squares, simulate, subsets
 
 ROWS = np.array([[1, 0.5, -1, 2, 0], [1, 0, 0, 0.3, 1]])
 
@@ -90,6 +90,19 @@ def test_formulas(case):
         assert_allclose(estimate.conf_int(0.1, method="MATA"), expected, atol=tolerance)
 
 
+@pytest.mark.parametrize("n", [9, 46])
+def test_mata_with_few_degrees_of_freedom_and_far_apart_models(n):
+    x, y = simulate("gaussian", n, 4)
+    x[:, 1] = x[:, 0] + 1e-3 * x[:, 1]
+    y += 50 * x[:, 0]
+    models = fit_all(x, y)
+    limits = akaike.average_arrays(x, y).conf_int(method="mata").to_numpy()
+    for (lower, upper), values, se in zip(limits, models.params.T, models.se.T, strict=True):
+        z = (np.array([[lower], [upper]]) - values[se > 0]) / se[se > 0]
+        tails = np.average(stats.t.cdf(z, models.df[se > 0]), axis=1, weights=models.weight[se > 0])
+        assert_allclose(tails, [0.025, 0.975], atol=1e-9)
+
+
 def test_the_default_equals_largest_for_optional_coefficients(case):
     fit = case[0]
     assert_allclose(fit.conf_int().iloc[2:], fit.conf_int(method="largest").iloc[2:], rtol=1e-12)
@@ -139,8 +152,8 @@ def test_streaming_in_small_batches_changes_nothing(monkeypatch):
         )
 
     whole = figures()
-    monkeypatch.setattr(regression, "_BATCH_CELLS", 200)
-    monkeypatch.setattr(regression, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(walked, "_BATCH_CELLS", 200)
+    monkeypatch.setattr(walked, "_KEPT_CELLS", 0)
     assert_allclose(figures(), whole, rtol=1e-6, atol=1e-7)
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from reference import assert_matches, fit_all, least_squares, simulate, subsets
 from statsmodels.datasets import longley
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning, Subsets
-from akaike._sources.regression import RegressionSource
+from akaike._sources.regression.walked import RegressionSource
+from reference import assert_matches, fit_all, least_squares, simulate, subsets
 
 
 @pytest.mark.parametrize("criterion", ["aic", "aicc", "bic", "hqic", 0, 7.5, 90])

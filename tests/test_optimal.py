@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reference import fit_all, simulate, subsets
 
 import akaike
 from akaike import AkaikeError
+from reference import fit_all, simulate, subsets
 
 
 def weights_by_row(fit, rows):

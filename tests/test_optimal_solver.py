@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize
 
-from akaike._sources.optimal_weights import simplex_minimiser
+from akaike._sources.regression.simplex import simplex_minimiser
 
 
 def subsets(p):

@@ -12,9 +12,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reference import simulate
 
 import akaike
+from reference import simulate
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 

@@ -60,10 +60,18 @@ def random_case(rng):
     if sometimes():
         data[pick("x0", "y")][rng.random(n) < 0.1] = pick(np.nan, np.nan, np.nan, np.inf)
 
-    options = {"family": family, "link": pick(*LINKS[family]), "criterion": pick("aic", "aic", "aicc", "bic", "hqic", 0.5)}
+    options = {
+        "family": family,
+        "link": pick(*LINKS[family]),
+        "criterion": pick("aic", "aic", "aicc", "bic", "hqic", 0.5),
+    }
     if family == "gaussian" and p < 5 and sometimes(0.3):
         options["criterion"] = pick("mallows", "jackknife")
-    extras = {"offset": 0.1 * rng.random(n), "var_weights": rng.uniform(0.3, 3, n), "freq_weights": rng.integers(0, 4, n)}
+    extras = {
+        "offset": 0.1 * rng.random(n),
+        "var_weights": rng.uniform(0.3, 3, n),
+        "freq_weights": rng.integers(0, 4, n),
+    }
     extras = {option: values for option, values in extras.items() if sometimes()}
     if np.ndim(trials):
         extras["trials"] = trials
@@ -75,7 +83,11 @@ def random_case(rng):
         options["candidates"] = Subsets(**{rule: value for rule, value in rules.items() if sometimes(0.4)})
     elif sometimes():
         options["candidates"] = [terms[:size] for size in range(len(terms) + 1)]
-    for option, value in {"keep": [pick(*terms)], "prior": pick(0.1, 0.8), "c_hat": pick(2.0, "pearson")}.items():
+    for option, value in {
+        "keep": [pick(*terms)],
+        "prior": pick(0.1, 0.8),
+        "c_hat": pick(2.0, "pearson"),
+    }.items():
         if sometimes() and (option != "c_hat" or family in ("binomial", "poisson")):
             options[option] = value
     return data, terms, options
@@ -94,7 +106,9 @@ def check_invariants(rng, data, terms, options):
     rows, unit = rng.permutation(len(data["y"])), 10.0 ** rng.integers(-9, 10)
     changed = {name: values[rows] * unit if name == "x0" else values[rows] for name, values in data.items()}
     container = [pd.DataFrame, pl.DataFrame, pa.table, dict][rng.integers(4)]
-    other = attempt(akaike.average, f"y ~ {' + '.join(rng.permutation(terms))}", container(changed), **options)
+    other = attempt(
+        akaike.average, f"y ~ {' + '.join(rng.permutation(terms))}", container(changed), **options
+    )
     assert (fit is None) == (other is None)
     if fit is None:
         return None
@@ -119,7 +133,12 @@ def use(rng, fit):
     """Some of what users do next, of which nothing may fail but by an AkaikeError."""
     assert np.isfinite(fit.predict()).all()
     name = fit.params.index[-1]
-    estimates = [lambda: fit, lambda: fit.scaled, fit.get_prediction, lambda: fit.focus(lambda b: np.exp(b[name]))]
+    estimates = [
+        lambda: fit,
+        lambda: fit.scaled,
+        fit.get_prediction,
+        lambda: fit.focus(lambda b: np.exp(b[name])),
+    ]
     if estimate := attempt(estimates[rng.integers(4)]):
         limits = attempt(estimate.summary_frame, method=METHODS[rng.integers(7)], n_draws=40, rng=0)
         assert limits is None or not (limits["lower"] > limits["upper"]).any()
@@ -127,7 +146,11 @@ def use(rng, fit):
     actions = [
         lambda: str(pickle.loads(pickle.dumps(fit))),
         lambda: (fit.interpret(), fit.confidence_set(), fit.cov_params()),
-        lambda: (repr(boot := fit.bootstrap(4, kind=kind, rng=0)), boot.scaled.conf_int(), boot.selection_frequency),
+        lambda: (
+            repr(boot := fit.bootstrap(4, kind=kind, rng=0)),
+            boot.scaled.conf_int(),
+            boot.selection_frequency,
+        ),
         lambda: fit.coverage(2, methods=["default"], rng=0),
     ]
     attempt(actions[rng.integers(4)])

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ._results.bootstrap import Bootstrap, BootstrapEstimate
     from ._results.comparison import Comparison
     from ._results.estimate import Estimate
-    from ._sources.outside import Fit
+    from ._sources.outside.fit import Fit
 
 _HOMES = {
     "Average": "._results.average",
@@ -37,7 +37,7 @@ _HOMES = {
     "BootstrapEstimate": "._results.bootstrap",
     "Comparison": "._results.comparison",
     "Estimate": "._results.estimate",
-    "Fit": "._sources.outside",
+    "Fit": "._sources.outside.fit",
     "average": "._entry.regression",
     "average_arrays": "._entry.regression",
     "average_likelihood": "._entry.likelihood",

@@ -142,7 +142,7 @@ class Combined(NamedTuple):
 def combine(
     scores: ArrayLike,
     estimates: ArrayLike,
-    se: ArrayLike | None = None,
+    se: Any = None,
     *,
     included: ArrayLike | None = None,
     scaled: bool = False,
@@ -165,7 +165,7 @@ def combine(
     prior : array_like, optional
         As for `weights`.
     """
-    buckland = variance != "revised" and choice(variance, ("revised", "buckland"), "variance") == "buckland"
+    buckland = choice(variance, ("revised", "buckland"), "variance") == "buckland"
     scores = floats(scores, "scores") if prior is None else _with_prior(scores, prior, -1)
     estimates = floats(estimates, "estimates")
     _check_shape(scores, -1)
@@ -225,7 +225,7 @@ def _check_shape(scores: Floats, axis: Any) -> int:
         )
     if (type(axis) is not int and not isinstance(axis, np.integer)) or not -ndim <= axis < ndim:
         raise AkaikeError(f"axis must be a whole number from {-ndim} to {ndim - 1}, not {axis!r}")
-    return axis % ndim
+    return int(axis) % ndim
 
 
 def _bad_scores(scores: Floats, axis: int) -> AkaikeError:
@@ -247,7 +247,7 @@ def _with_prior(scores: ArrayLike, prior: ArrayLike, axis: int) -> Floats:
         prior = prior.reshape(-1, *[1] * (deltas.ndim - 1 - axis % deltas.ndim))
     elif prior.shape != deltas.shape:
         raise AkaikeError(
-            f"prior must have shape {(deltas.shape[axis],)} or that of scores, {deltas.shape}, not {prior.shape}"
+            f"prior must have shape {(deltas.shape[axis],)} or {deltas.shape}, not {prior.shape}"
         )
     with np.errstate(divide="ignore"):
         deltas -= 2 * np.log(prior)

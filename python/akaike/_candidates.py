@@ -214,14 +214,7 @@ class Candidates:
             listed = [[place[term] for term in model if term in place] for model in self.models]
         log_odds = [self.log_odds[term] for term in self.optional] if self.log_odds else []
         sizes = (self.min_size, self.max_size)
-        try:
-            return _core.Space(
-                len(self.terms.parameters), spans, log_odds, requires, exclusive, sizes, listed
-            )
-        except _core.Uncountable:
-            raise AkaikeError(
-                f"the constraints allow too many models even to count: {FEWER_MODELS}"
-            ) from None
+        return _core.Space(len(self.terms.parameters), spans, log_odds, requires, exclusive, sizes, listed)
 
     @property
     def count(self) -> int:

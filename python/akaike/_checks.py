@@ -25,7 +25,7 @@ def floats(values: Any, name: str) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
-        array = np.require(array, _FLOAT64, "CA")
+        array = np.require(array, _FLOAT64, ["C", "A"])
     except (TypeError, ValueError, OverflowError) as error:
         raise AkaikeError(f"{name} must be an array of real numbers: {error}") from None
     mask = getattr(values, "mask", None) if isinstance(values, np.ndarray) else None
@@ -63,7 +63,7 @@ def whole(value: Any, name: str, low: int = 0, high: float = math.inf) -> int:
 
 def between(value: Any, name: str, low: float, high: float = math.inf) -> float:
     """A number strictly between `low` and `high`."""
-    if isinstance(value, numbers.Real) and not isinstance(value, bool) and low < float(value) < high:
+    if is_number(value) and low < float(value) < high:
         return float(value)
     span = (
         f" strictly between {low:g} and {high:g}"
@@ -90,3 +90,24 @@ def near_match(name: Any, known: Collection[str]) -> str:
         return f"did you mean {folded[close[0]]!r}?"
     shown = ", ".join(map(repr, list(known)[:12]))
     return f"the names are {shown}{', ...' if len(known) > 12 else ''}" if known else "there are none"
+
+
+def is_number(value: Any) -> bool:
+    return type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+
+
+def named_numbers(values: Any, option: str) -> dict[str, float]:
+    """Finite numbers from a mapping or Series, under distinct names."""
+    if not hasattr(values, "items"):
+        raise AkaikeError(
+            f"{option} must map names to numbers, as a dict or Series does, but is of type "
+            f"{type(values).__name__}: try dict(zip(names, values))"
+        )
+    named = {}
+    for name, value in values.items():
+        if str(name) in named:
+            raise AkaikeError(f"{option} has {name!r} twice: give each parameter its own name")
+        if not is_number(value) or not math.isfinite(value):
+            raise AkaikeError(f"{option}[{name!r}] must be a finite number, not {value!r}")
+        named[str(name)] = float(value)
+    return named

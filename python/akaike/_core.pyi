@@ -20,7 +20,6 @@ _Batch = tuple[NDArray[Any], ...]
 VERSION: str
 
 class BadScores(Exception): ...
-class Uncountable(Exception): ...
 
 class PerfectFit(Exception):
     """Its argument lists the model's optional terms."""
@@ -113,6 +112,9 @@ class Search:
     ) -> Search: ...
     @property
     def n_shards(self) -> int: ...
+    @property
+    def cost(self) -> float:
+        """Estimated nanoseconds for the average, now that the columns' collinearity is known."""
     def average(self, start: int, stop: int, progress: _Progress) -> Moments:
         """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
     def best(self, count: int) -> _Batch: ...
@@ -139,4 +141,4 @@ class Resampler:
         threads: int | None,
         progress: _Progress,
     ) -> tuple[_Floats, _Bools]:
-        """(replicates, 3, columns) of full and scaled averages and importances, NaN if failed; best models."""
+        """(replicates, 3, columns) of full and scaled averages and importances (NaN if failed); winners."""

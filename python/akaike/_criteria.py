@@ -1,10 +1,9 @@
 """Information criteria as users name them. The arithmetic is in the Rust core."""
 
 import math
-import numbers
 from typing import Any, NamedTuple
 
-from ._checks import between, choice
+from ._checks import between, choice, is_number
 from ._errors import AkaikeError
 
 _LABELS = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "hqic": "HQIC"}
@@ -26,7 +25,7 @@ class Criterion(NamedTuple):
         """Check a user's options. `optimal` allows Mallows and jackknife weights."""
         if c_hat is not None:
             c_hat = between(c_hat, "c_hat", 0)
-        if not isinstance(criterion, str | bool) and isinstance(criterion, numbers.Real):
+        if not isinstance(criterion, str) and is_number(criterion):
             if not 0 <= float(criterion) < math.inf:
                 raise AkaikeError(f"a criterion's penalty must be finite and not negative, not {criterion}")
             return cls("penalty", float(criterion), c_hat)

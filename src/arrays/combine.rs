@@ -10,7 +10,7 @@ const TASK: usize = 1 << 13;
 /// Models whose weights are worked out together.
 const BLOCK: usize = 128;
 /// Rows summed in registers. Few, so that memory is read nearly in order.
-const ROWS: usize = 16;
+const ROWS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Table<'a> {

@@ -22,7 +22,7 @@ pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, least_n: f64, 
             valid &= n >= least_n && n < f64::INFINITY;
             for ((out, &loglik), &k) in out.iter_mut().zip(&loglik[i * run..]).zip(&k[i * run..]) {
                 *out = criterion.misfit(loglik) + criterion.cost(k, n, per_parameter);
-                valid &= (loglik < f64::INFINITY) & (k >= 0.0) & (k < f64::INFINITY);
+                valid &= (loglik < f64::INFINITY) & (0.0..f64::INFINITY).contains(&k);
             }
         });
         Ok(valid)

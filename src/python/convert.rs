@@ -12,14 +12,19 @@ use crate::threads::Job;
 
 create_exception!(akaike._core, BadScores, PyException);
 create_exception!(akaike._core, PerfectFit, PyException);
-create_exception!(akaike._core, Uncountable, PyException);
+pyo3::import_exception!(akaike._errors, AkaikeError);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::BadScores => BadScores::new_err(()),
             Error::PerfectFit(terms) => PerfectFit::new_err((terms,)),
-            Error::Uncountable => Uncountable::new_err(()),
+            Error::Uncountable => AkaikeError::new_err(
+                "the constraints allow too many models even to count: put terms in `keep`, lower max_size, or list the candidates",
+            ),
+            Error::OutOfRange => AkaikeError::new_err(
+                "the data has values beyond 1e300, or weights that add up to more than 1e100 or less than 1e-100: change their units",
+            ),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         }
     }

@@ -14,7 +14,7 @@ mod _core {
     #[pymodule_export]
     use super::arrays::{combine, invert_link, scale_weights, score, weigh};
     #[pymodule_export]
-    use super::convert::{BadScores, PerfectFit, Uncountable, default_threads};
+    use super::convert::{BadScores, PerfectFit, default_threads};
     #[pymodule_export]
     use super::moments::Moments;
     #[pymodule_export]

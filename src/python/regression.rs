@@ -85,7 +85,7 @@ impl Regression {
 
     fn costs(&self, space: &Space) -> (f64, f64) {
         (
-            walk::Search::cost(&self.0, &space.inner, space.count),
+            walk::Search::cost(&self.0, &space.inner, space.count, space.inner.free_tail()),
             walk::Search::model_cost(&self.0, &space.inner),
         )
     }
@@ -112,8 +112,7 @@ impl Shards {
 #[pyclass(frozen, module = "akaike._core")]
 pub struct Search {
     inner: walk::Search,
-    /// In nanoseconds: the average, one model on its own, and all the models so.
-    cost: f64,
+    /// In nanoseconds: one model on its own, all the models so, and the model with every term.
     model_cost: f64,
     slow_cost: f64,
     largest_cost: f64,
@@ -148,12 +147,16 @@ impl Search {
         let plan = |job: &_| walk::Search::new(data.0.clone(), &space.inner, criterion, prune, job);
         Ok(Self {
             inner: run(py, planning, Some(1), None, plan)?,
-            cost,
             model_cost,
             slow_cost,
             largest_cost,
             threads,
         })
+    }
+
+    #[getter]
+    fn cost(&self) -> f64 {
+        self.inner.cost
     }
 
     #[getter]
@@ -170,8 +173,10 @@ impl Search {
     ) -> PyResult<Moments> {
         ensure(start < stop && stop <= self.n_shards(), "no such shards")?;
         let threads = if stop - start == 1 { Some(1) } else { self.threads };
-        run(py, self.cost, threads, progress, |job| self.inner.average(start..stop, job, || job.advance(1)))
-            .map(Moments)
+        run(py, self.inner.cost, threads, progress, |job| {
+            self.inner.average(start..stop, job, || job.advance(1))
+        })
+        .map(Moments)
     }
 
     fn best<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Bound<'py, PyTuple>> {

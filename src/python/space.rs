@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::convert::{In, Out, ensure, fill, run, sized, slice};
 use crate::space::{self, Rules, Term};
-use crate::walk::limit_law::LimitLaw;
+use crate::walk::linear::limit_law::LimitLaw;
 
 type Pairs = Vec<(usize, usize)>;
 

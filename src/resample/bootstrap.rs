@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
-use crate::walk::lane_algebra::{Lanes, factor_len, remove_roots};
-use crate::walk::lanes::{LOG_RANGE, LaneWalk, Likelihood};
+use crate::walk::linear::lanes::{LOG_RANGE, LaneWalk, Likelihood};
+use crate::walk::linear::steps::{Lanes, factor_len, remove_roots};
 use crate::walk::{Regression, Scorer, Search, SubsetQr, largest_dispersion, linear};
 
 /// Replicates in one task on the lanes: a whole number of packs at any width.

@@ -1,12 +1,7 @@
 //! Fits the candidates of a regression while walking their tree.
 
 mod glm;
-mod glm_pass;
-pub mod lane_algebra;
-pub mod lanes;
-pub mod limit_law;
 pub mod linear;
-mod newton;
 mod regression;
 mod scorer;
 mod search;

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::glm_pass::Rows;
-use crate::error::Result;
+use super::glm::pass::Rows;
+use crate::error::{Error, Result};
 use crate::family::{Family, Likelihood};
 use crate::linalg::{Columns, PADDING, long_dot, normalise, project_out};
 use crate::simd::{Pack, Simd, with_simd};
@@ -184,6 +184,9 @@ impl Regression {
             Ok(with_simd!(simd => Reduced::new(simd, sample, &center, rows, n_rows <= block)))
         };
         let mut reduced = job.reduce(0..n_rows.div_ceil(block), &reduce, &Reduced::merge)?;
+        if !(1e-100..=1e100).contains(&reduced.weight) || reduced.reach.iter().any(|&reach| reach > 1e300) {
+            return Err(Error::OutOfRange);
+        }
         let scaling = Scaling::new(sample, center, &mut reduced);
         let (unit_length, reduced) = (reduced.weight.sqrt(), reduced.columns);
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::glm::{Fitted, GlmFitter, PLAIN_INFLATION};
+use super::linear::lanes::LOG_RANGE;
 use super::linear::{LANE_INFLATION, LANE_TERMS, LinearFitter};
 use super::sinks::{Averaging, Batch, Collecting, Context, Pruning, Ranking, Sink, Tally, Weighing};
 use super::subset_qr::Profile;
@@ -34,6 +35,8 @@ pub struct Search {
     inflation: f64,
     /// A GLM with every term, from which each shard starts.
     largest: Option<Fitted>,
+    /// About how many nanoseconds the average takes.
+    pub cost: f64,
     pub shards: Vec<Shard>,
 }
 
@@ -46,8 +49,9 @@ impl Search {
     }
 
     /// About how many nanoseconds averaging `count` models takes, without pruning.
-    pub fn cost(data: &Regression, space: &Space, count: f64) -> f64 {
-        let (tail, alone) = (space.free_tail(), Self::model_cost(data, space));
+    /// The lanes can take the last `tail` terms.
+    pub fn cost(data: &Regression, space: &Space, count: f64, tail: usize) -> f64 {
+        let alone = Self::model_cost(data, space);
         let on_lanes =
             data.family.is_linear() && tail >= *LANE_TERMS.start() && data.n > data.n_columns as f64 + 2.0;
         count
@@ -62,15 +66,36 @@ impl Search {
         job: &Job,
     ) -> Result<Self> {
         let count = space.count()?;
-        let cost = Self::cost(&data, space, count);
+
         let Profile { inflation, strength, .. } = SubsetQr::profile(&data);
-        let planned = cost > WORTH_PLANNING && space.rules.listed.is_none();
+        let planned = Self::cost(&data, space, count, space.free_tail()) > WORTH_PLANNING
+            && space.rules.listed.is_none();
         let space = if planned { order(space, &inflation, &strength) } else { space.clone() };
         let scorer = Scorer::new(criterion, &data);
+        let mut columns = 0;
+        let fits_lanes = |term: &&Term| {
+            columns += term.columns.len();
+            scorer.per_column * columns as f64 <= LOG_RANGE && !is_collinear(term, &inflation)
+        };
+        let cost = Self::cost(
+            &data,
+            &space,
+            count,
+            space.terms.iter().rev().take(space.free_tail()).take_while(fits_lanes).count(),
+        );
         let (bounds, has_freedom) = (Bounds::new(&space, &scorer), data.n > data.n_columns as f64);
         let inflation = inflation.into_iter().fold(if has_freedom { 1.0 } else { f64::INFINITY }, f64::max);
-        let mut search =
-            Self { data, space, scorer, bounds, pruning: None, inflation, largest: None, shards: Vec::new() };
+        let mut search = Self {
+            data,
+            space,
+            scorer,
+            bounds,
+            pruning: None,
+            inflation,
+            largest: None,
+            cost,
+            shards: Vec::new(),
+        };
 
         search.largest = search.fit_largest_glm(count, job);
         if planned && prune && search.space.free_tail() > 0 {
@@ -252,6 +277,10 @@ impl Search {
     }
 }
 
+fn is_collinear(term: &Term, inflation: &[f64]) -> bool {
+    inflation[term.columns.clone()].iter().any(|&inflation| inflation > LANE_INFLATION)
+}
+
 fn strongest_first(term: &Term, strength: &[f64]) -> Reverse<u64> {
     // Numbers that are not negative sort as their bits do.
     Reverse((strength[term.columns.clone()].iter().sum::<f64>() / term.columns.len() as f64).to_bits())
@@ -263,10 +292,15 @@ fn order(space: &Space, inflation: &[f64], strength: &[f64]) -> Space {
     space.rules.requires.iter().for_each(|&(_, needed)| constrains[needed] = true);
     space.rules.exclusive.iter().for_each(|&(a, b)| (constrains[a], constrains[b]) = (true, true));
     space.sorted_by(|term| {
-        let collinear = inflation[term.columns.clone()].iter().any(|&inflation| inflation > LANE_INFLATION);
         let wide = term.columns.len() > 8;
         // Ruling terms keep their written order, in which each tends to precede those that need it.
         let written = if constrains[term.id] { term.id } else { usize::MAX };
-        (written, !collinear, !wide, term.columns.len() == 1, strongest_first(term, strength))
+        (
+            written,
+            !is_collinear(term, inflation),
+            !wide,
+            term.columns.len() == 1,
+            strongest_first(term, strength),
+        )
     })
 }

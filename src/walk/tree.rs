@@ -95,7 +95,11 @@ impl Walk<'_> {
         match fit {
             Ok(fit) => {
                 let log_weight = self.scorer.log_weight(fit.loglik, space, depths);
-                sink.add(&Scored { space, depths, columns: &self.columns, fit, log_weight });
+                if log_weight.is_finite() || !needs_score {
+                    sink.add(&Scored { space, depths, columns: &self.columns, fit, log_weight });
+                } else {
+                    sink.skip(Skip::NotConverged, 1.0, &space.ids(depths));
+                }
             }
             Err(Skip::PerfectFit) => return Err(Error::PerfectFit(space.ids(depths))),
             Err(reason) => sink.skip(reason, 1.0, &space.ids(depths)),

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._criteria import Criterion
 from .._results.comparison import Comparison
-from .._sources.outside_set import OutsideSet
+from .._sources.outside.model_set import OutsideSet
 
 
 def compare(

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._candidates import Candidates
-from .._checks import Floats, floats, whole
+from .._checks import Floats, floats, is_number, named_numbers, whole
 from .._criteria import Criterion
 from .._errors import AkaikeError
 from .._parallel import thread_count
 from .._results.average import Average
-from .._sources.likelihood import Likelihood, likelihood_source
-from .._sources.likelihood_surface import Surface
-from .._sources.outside import is_number, named_numbers
+from .._sources.likelihood.fits import Likelihood, likelihood_source
+from .._sources.likelihood.surface import Surface
 from .._terms import Terms
 
 

@@ -14,11 +14,13 @@ from .._errors import AkaikeError
 from .._families import Family
 from .._parallel import thread_count
 from .._results.average import Average
-from .._sources.optimal import source_for
-from .._sources.problem import Problem, Sample
+from .._sources.regression.optimal import source_for
+from .._sources.regression.problem import Problem, Sample
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+MAX_OBSERVATIONS = 1e12
 
 Column = str | ArrayLike | None
 
@@ -166,7 +168,7 @@ def _fit(
     _check(design, family, candidates, criterion)
     arrays = (design.x, design.y, design.offset, design.trials, design.var_weights, design.freq_weights)
     problem = Problem(
-        Sample(*family, design.intercept, *arrays),
+        Sample(family.name, family.link, design.intercept, *arrays),
         candidates,
         criterion,
         estimate_c_hat,
@@ -184,6 +186,11 @@ def _fit(
 def _check(design: Design, family: Family, candidates: Candidates, criterion: Criterion) -> None:
     if not design.terms.parameters:
         raise AkaikeError("there is nothing to estimate: give a predictor or an intercept")
+    if design.freq_weights is not None and design.freq_weights.sum() > MAX_OBSERVATIONS:
+        raise AkaikeError(
+            f"freq_weights add up to more than {MAX_OBSERVATIONS:.0e} observations, past which rounding "
+            "would decide the weights: for weights that are not counts of rows, use var_weights"
+        )
     if criterion.c_hat is not None and family.name not in ("binomial", "poisson"):
         raise AkaikeError(
             f"c_hat is for binomial and Poisson models; the {family.name} family fits its own dispersion"

@@ -1,6 +1,7 @@
 """The large-sample law of the candidates' estimates and weights, given the largest model's information."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Draws(NamedTuple):
 
 
 class LimitLaw:
-    """A standard normal z stands for the score vector `root.T @ z`, where `root.T @ root` is the information."""
+    """A standard normal z stands for the score `root.T @ z`, where `root.T @ root` is the information."""
 
     def __init__(self, source: Source, candidates: Candidates, penalty: float) -> None:
         # Kept parameters come first, then each term's.
@@ -36,13 +37,13 @@ class LimitLaw:
         edges = np.searchsorted(
             candidates.term_of[self.order], np.arange(len(candidates.optional) + 1)
         ).tolist()
-        self._space = candidates.space_on(list(zip(edges, edges[1:], strict=False)))
+        self._space = candidates.space_on(list(pairwise(edges)))
         self._source, self._candidates, self._penalty = source, candidates, penalty
         optional = len(self.order) - edges[0]
         if optional * max(penalty, 1) / 2 > _MAX_PENALTY:
             raise AkaikeError(
-                f"the limit law takes up to {2 * _MAX_PENALTY / max(penalty, 1):.0f} parameters outside the true "
-                f"model, not {optional}: use the default method"
+                f"the limit law takes up to {2 * _MAX_PENALTY / max(penalty, 1):.0f} parameters outside "
+                f"the true model, not {optional}: use the default method"
             )
         factors = largest_model(source).factors[0][:, self.order]
         sizes = np.linalg.norm(factors, axis=0)
@@ -75,7 +76,7 @@ def by_entry(errors: Floats, gradient: Floats, summarise: Callable[[Floats], Flo
 
 
 def quantiles(draws: Floats, levels: list[float]) -> Floats:
-    """As `np.quantile` along the last axis, in place. NumPy's sort is several times faster than its selection."""
+    """As `np.quantile` along the last axis, in place, by a sort, which NumPy does several times faster."""
     draws.sort(axis=-1)
     below, fraction = np.divmod(np.array(levels) * (draws.shape[-1] - 1), 1.0)
     lower = draws[..., below.astype(int)]

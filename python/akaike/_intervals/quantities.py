@@ -120,7 +120,7 @@ class Linear(Quantity):
     def _loadings(self, factors: Floats, rows: Floats) -> Floats:
         return (factors.reshape(-1, factors.shape[2]) @ rows.T).reshape(*factors.shape[:2], self.size)
 
-    def _unbounded(self, models: Batch) -> np.ndarray:
+    def _unbounded(self, models: Batch) -> Any:
         """Where an entry moves along a direction in which a model's likelihood is flat."""
         flat = models.factors * models.unbounded[:, :, None]
         moves = np.abs(self._loadings(flat, self._rows))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Average(Estimate):
-    """Averaged models. As an `Estimate` it is the full average, in which an omitted parameter counts at its null."""
+    """Averaged models. As an `Estimate` it is the full average: an omitted parameter counts at its null."""
 
     def __init__(self, source: Source) -> None:
         super().__init__(Coefficients(source), source.candidates.terms.parameters)

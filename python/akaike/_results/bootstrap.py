@@ -12,8 +12,8 @@ from .._checks import Bools, Floats, between, generator, whole
 from .._errors import AkaikeError, warn
 from .._intervals.limit_law import quantiles
 from .._parallel import Progress, map_tasks, refuse_if_endless, split, thread_count
-from .._sources.regression import RegressionSource
-from .._sources.resampling import Resampling, regression_source
+from .._sources.regression.resampling import Resampling, regression_source
+from .._sources.regression.walked import RegressionSource
 from .._sources.source import Source
 from . import targets
 from .estimate import Frozen
@@ -181,7 +181,7 @@ def bootstrap(
             if resampling.kind == "pairs"
             else "simplify the models"
         )
-        message = f"{result.n_failed:,} of {count:,} replicates lost a factor level, separated or had no fit: {advice}"
+        message = f"{result.n_failed:,} of {count:,} replicates lost a level, separated or failed: {advice}"
         if count - result.n_failed < 2:
             raise AkaikeError(message)
         warn(message)
@@ -191,5 +191,5 @@ def bootstrap(
 def _check_size(replicates: int, entries: int, way_out: str) -> None:
     if replicates * entries > MAX_CELLS:
         raise AkaikeError(
-            f"{replicates:,} replicates of {entries:,} numbers is past the limit of {MAX_CELLS:,} in all: {way_out}"
+            f"{replicates:,} replicates of {entries:,} numbers pass the limit of {MAX_CELLS:,}: {way_out}"
         )

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _arrays
 from .._checks import near_match
 from .._errors import AkaikeError
-from .._sources.outside_set import OutsideSet
+from .._sources.outside.model_set import OutsideSet
 from .._sources.source import Ranking
 from . import tables
 from .report import WEIGHTS_NOTE, Summary, criterion_fact, model_table
@@ -133,7 +133,7 @@ class Comparison:
         AkaikeError
             If a model has no parameters, the links differ, or one name stands for two columns.
         """
-        from .._sources.outside_average import outside_source
+        from .._sources.outside.average import outside_source
         from .average import Average
 
         return Average(outside_source(self._models, self._scored))

@@ -19,8 +19,8 @@ from .._intervals.methods import (
 from .._intervals.quantities import Coefficients
 from .._intervals.request import Request
 from .._parallel import map_tasks, refuse_if_endless
-from .._sources.regression import RegressionSource
-from .._sources.resampling import Resampling, generating_fit, regression_source
+from .._sources.regression.resampling import Resampling, generating_fit, regression_source
+from .._sources.regression.walked import RegressionSource
 from .._sources.source import Source
 from .bootstrap import percentile_limits
 

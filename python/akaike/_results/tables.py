@@ -1,12 +1,11 @@
 """A ranking as a table, a confidence set and a sentence."""
 
-import numbers
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._checks import whole
+from .._checks import is_number, whole
 from .._errors import AkaikeError
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ def table_frame(ranking: "Ranking") -> "pd.DataFrame":
 
 def confidence_set(ranking_of: "Callable[[int], Ranking]", n_scored: int, level: Any) -> "pd.DataFrame":
     """The table's first rows that together reach the weight `level`."""
-    if isinstance(level, bool) or not isinstance(level, numbers.Real) or not 0 < float(level) <= 1:
+    if not is_number(level) or not 0 < float(level) <= 1:
         raise AkaikeError(f"level must be a number above 0 and at most 1, such as 0.95, not {level!r}")
     if level == 1:
         return table_frame(ranking_of(checked_top(None, n_scored)))

@@ -10,7 +10,7 @@ from .._checks import Floats, between, choice, near_match
 from .._errors import AkaikeError
 from .._families import Family
 from .._intervals.quantities import Linear, Mean, Quantity, Smooth
-from .._sources.regression import RegressionSource
+from .._sources.regression.walked import RegressionSource
 from .._sources.source import Source
 
 
@@ -26,7 +26,7 @@ def focus(source: Source, function: Any) -> Target:
         return Target(("focus",), partial(Smooth, function=function))
     if not hasattr(function, "items"):
         raise AkaikeError(
-            f"a focus must be a function of the parameters or a mapping of their names to numbers, not {function!r}"
+            f"a focus must be a function of the parameters, or map their names to numbers, not {function!r}"
         )
     names = source.candidates.terms.parameters
     rows = np.zeros((1, len(names)))
@@ -46,6 +46,7 @@ def prediction(source: Source, new: Any, which: Any, offset: Any) -> Target:
             "only formula and array fits know their predictors: write the prediction as a `focus`"
         )
     design = source.design
+    labels: Any
     if new is None:
         if offset is not None:
             raise AkaikeError("offset goes with new data: pass the data again as `new`")

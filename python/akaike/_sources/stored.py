@@ -1,6 +1,7 @@
 """Models that were fitted in Python, or by another library."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from .._errors import AkaikeError
 from .held import HeldSource
 from .source import Batch, Coordinates
 
+#: A batch holds finite numbers. This one gives its sign to any sum that it enters.
+_FAR = 1e30
+
 
 class StoredFits(NamedTuple):
     """A row for each model, in the user's parameters."""
@@ -21,6 +25,7 @@ class StoredFits(NamedTuple):
     loglik: Floats
     k: Floats
     df_resid: Floats
+    #: May be +-inf, or NaN if undetermined, as under separation; `cov` then has zeros for that parameter.
     params: Floats
     #: Not yet multiplied by `c_hat`. NaN if unknown.
     cov: Floats
@@ -69,7 +74,19 @@ class StoredSource(HeldSource):
         se = np.sqrt(np.abs(np.diagonal(cov, axis1=1, axis2=2)))
         params = fits.params - self.coordinates.shift
         figures = (fits.loglik, fits.k, score, log_prior - score / 2, fits.df_resid)
-        return Batch(fits.included, *figures, params, se, _factors(cov, se), np.zeros(params.shape, bool))
+        factors, drifting = _factors(cov, se), ~np.isfinite(params)
+        unbounded = np.zeros(params.shape, bool)
+        if drifting.any():
+            factors = np.concatenate([factors, drifting[:, :, None] * np.eye(params.shape[1])], axis=1)
+            unbounded, se = np.concatenate([unbounded, drifting], axis=1), np.where(drifting, np.inf, se)
+            params = np.nan_to_num(params, nan=0.0, posinf=_FAR, neginf=-_FAR)
+        return Batch(fits.included, *figures, params, se, factors, unbounded)
+
+    @cached_property
+    def divergence(self) -> bytes:
+        drifting, params = np.isinf(self.held.se), self.held.params
+        up, down = (drifting & (params >= 0)).any(axis=0), (drifting & (params <= 0)).any(axis=0)
+        return bytes((up + 2 * down).tolist())
 
     @property
     def facts(self) -> Mapping[str, str]:
@@ -80,7 +97,7 @@ class StoredSource(HeldSource):
         if self.candidates.exclusive:
             return "is ruled out by `exclusive`"
         if not isinstance(self._largest, str) and not np.isfinite(self._largest.se).all():
-            return "has no covariance"
+            return "is separated" if self._largest.unbounded.any() else "has no covariance"
         return self._largest
 
     def model_names(self, terms: list[tuple[str, ...]]) -> list[str]:

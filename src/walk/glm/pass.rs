@@ -1,9 +1,9 @@
 //! One fused pass over a GLM's rows: linear predictor, likelihood, gradient and information.
 
-use super::regression::{Sample, Scaling};
 use crate::family::{Distribution, Family, Overdispersion};
 use crate::linalg::{Columns, triangle};
 use crate::simd::{Aligned, Pack, Simd, WIDEST, with_simd};
+use crate::walk::regression::{Sample, Scaling};
 
 /// The rows whose derivatives are worked out together.
 type Strip<S> = Pack<S, 4>;
@@ -179,7 +179,7 @@ impl Pass<'_> {
             (weight * fit.score).store(&mut scores[at % BLOCK..]);
             (weight * if self.observed { fit.observed } else { fit.expected })
                 .store(&mut curvatures[at % BLOCK..]);
-            if (at + Strip::<S>::LEN) % BLOCK == 0 {
+            if (at + Strip::<S>::LEN).is_multiple_of(BLOCK) {
                 self.add_block(simd, at / BLOCK * BLOCK, [&scores, &curvatures], scratch);
             }
         }

@@ -10,12 +10,13 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
-from .._checks import Bools, Floats
-from .._errors import AkaikeError
-from . import outside_families as families
-from .outside import Fit
-from .outside_origin import FULL_LIKELIHOOD, REML, Fingerprints, Origin, fingerprint
+from ..._checks import Bools, Floats
+from ..._errors import AkaikeError
+from . import families
+from .fit import Fit
+from .origin import FULL_LIKELIHOOD, REML, Fingerprints, Origin, fingerprint
 
 _SUPPORTED = {"WLS", "GLS", "GLM", "DiscreteModel", "GenericLikelihoodModel", "MixedLM", "PHReg"}
 _NOT_ML = {"GEE", "GLSAR", "PenalizedMixin"}
@@ -46,6 +47,8 @@ class _Reading(NamedTuple):
     conditions: int = 0
     best_alpha: float | None = None
     given_alpha: float | None = None
+    #: The rows whose fitted mean has all but reached a response at the end of its range.
+    at_limit: Bools | None = None
 
 
 def _lineage(value: Any) -> set[str]:
@@ -100,6 +103,7 @@ def read_result(result: Any) -> tuple[Fit, Origin]:
         columns={name: _column_print(column_of[name], reading.y) for name in names if name in column_of},
         failure=failure,
         identified=identified,
+        divergent=_divergent(reading, {name: column_of.get(name) for name in names}) if identified else (),
         pearson=reading.pearson,
         best_alpha=reading.best_alpha,
         given_alpha=reading.given_alpha,
@@ -200,6 +204,7 @@ def _read_glm(result: Any, kinds: set[str], used: Bools, n_free: int) -> _Readin
         pearson=None if dispersed else pearson,
         best_alpha=alpha if alpha and families.is_best_alpha(rows, alpha) else None,
         given_alpha=alpha,
+        at_limit=None if dispersed else _at_limit(rows.y / rows.trials, mean, family),
     )
 
 
@@ -293,6 +298,8 @@ def _read_other(result: Any, kinds: set[str], n_free: int) -> _Reading:
         alpha = float(result.params[-1]) if has_alpha else None
         names = names[: len(names) - has_alpha]
         reading = reading._replace(link=link, names=names, measure="count", best_alpha=alpha)
+    if reading.link in ("log", "logit", "probit"):
+        reading = reading._replace(at_limit=_at_limit(y, result.predict(), reading.family))
     if reading.family in ("Binomial", "Poisson"):
         ones = np.ones(len(y))
         statistic = families.pearson_statistic(
@@ -310,6 +317,20 @@ def _failure(result: Any, reading: _Reading, params: Floats, df_resid: float) ->
     converged = report["converged"] if isinstance(report, dict) else getattr(optimised, "converged", True)
     finite = math.isfinite(reading.loglik) and np.isfinite(params).all()
     return None if finite and (np.all(converged) or _is_at_supremum(result)) else "did not converge"
+
+
+def _at_limit(y: Floats, mean: Floats, family: str) -> Bools:
+    return ((y == 0) | ((y == 1) & (family == "Binomial"))) & (np.abs(y - mean) < 1e-4)
+
+
+def _divergent(reading: _Reading, columns: dict[str, Any]) -> tuple[str, ...]:
+    """The parameters that only rows at their limit say anything about."""
+    if reading.at_limit is None or not reading.at_limit.any() or not columns:
+        return ()
+    exog = np.column_stack(list(columns.values()))
+    exog = exog / np.linalg.norm(exog, axis=0) * ~reading.at_limit[:, None]
+    flat = linalg.null_space(np.linalg.qr(exog, mode="r"), rcond=1e-12)
+    return tuple(name for name, row in zip(columns, flat, strict=True) if np.linalg.norm(row) > 1e-7)
 
 
 def _is_at_supremum(result: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import AkaikeError
+from ..._errors import AkaikeError
 
 FULL_LIKELIHOOD = "a full likelihood"
 REML = "a restricted likelihood (REML)"
@@ -48,6 +48,8 @@ class Origin(NamedTuple):
     #: Why the fit has no score, as the end of "the model ...".
     failure: str | None
     identified: bool
+    #: The parameters that have no finite estimate, under separation.
+    divergent: tuple[str, ...]
     #: Pearson's dispersion, in the families that `c_hat` applies to.
     pearson: float | None
     #: A negative binomial's alpha, if it maximises this fit's likelihood.

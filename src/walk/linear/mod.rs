@@ -1,13 +1,17 @@
 //! Linear models: one at a time by QR, or a free subtree at once on the lanes.
 
-use super::lane_algebra::{self, Lanes, factor_len, moments_len};
-use super::lanes::{LOG_RANGE, LaneWalk, Likelihood};
+pub mod lanes;
+pub mod limit_law;
+pub mod steps;
+
 use super::{Fit, Fitter, Regression, Scorer, Skip, SubsetQr};
 use crate::accumulate::Moments;
 use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
 use crate::simd::{Simd, with_simd};
 use crate::space::{Cursor, Rules, Space, Term};
 use crate::threads::Job;
+use lanes::{LOG_RANGE, LaneWalk, Likelihood};
+use steps::{Lanes, factor_len, moments_len};
 
 /// The numbers of open terms for which a subtree goes to the lanes. They do not prune.
 pub const LANE_TERMS: std::ops::RangeInclusive<usize> = 5..=17;
@@ -53,7 +57,7 @@ impl<'a> LinearFitter<'a> {
         let space = free_space(along);
         let mut factor: Vec<_> =
             self.qr.triangle_rows(fixed..k).map(|entry| Lanes::splat(simd, entry)).collect();
-        lane_algebra::remove_roots(d, &mut factor);
+        steps::remove_roots(d, &mut factor);
 
         let mut buffer = vec![zero; moments_len::<true>(d) + factor_len(d)];
         let (moments, scratch) = buffer.split_at_mut(moments_len::<true>(d));
@@ -62,7 +66,7 @@ impl<'a> LinearFitter<'a> {
         let has = |bit: usize| Lanes::from_fn(simd, move |lane| (lane >> bit & 1) as f64);
         for (bit, term) in across.iter().enumerate() {
             let (width, has) = (term.columns.len(), has(bit));
-            lane_algebra::diverge(
+            steps::diverge(
                 left,
                 width,
                 has.gt(0.0),
@@ -83,7 +87,7 @@ impl<'a> LinearFitter<'a> {
 
         let likelihood = Likelihood::power(zero + self.qr.rss[k], scorer.n);
         walk.run(likelihood, &factor[factor_len(d) - factor_len(left)..], moments);
-        lane_algebra::include::<S, true>(d, d - left, &factor, moments);
+        steps::include::<S, true>(d, d - left, &factor, moments);
 
         let total = moments[0].sum();
         let share = moments[0] / total;

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._candidates import Candidates
-from .._checks import Bools, Floats
-from .._criteria import Criterion
-from .._errors import AkaikeError, warn
-from .._parallel import map_tasks
-from .likelihood_drift import DriftingSource
-from .likelihood_maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum, maximise
-from .likelihood_surface import Surface
-from .stored import StoredFits
+from ..._candidates import Candidates
+from ..._checks import Bools, Floats
+from ..._criteria import Criterion
+from ..._errors import AkaikeError, warn
+from ..._parallel import map_tasks
+from ..stored import StoredFits, StoredSource
+from .maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum, maximise
+from .surface import Surface
 
 MAX_MODELS = 2**18
 #: Every model's covariance is held in memory.
@@ -46,7 +45,7 @@ def likelihood_source(
     *,
     executor: Executor | None,
     progress: bool | None,
-) -> DriftingSource:
+) -> StoredSource:
     _check_size(candidates, len(likelihood.start))
     included = candidates.matrix()
     masks = candidates.parameter_mask(included)
@@ -74,7 +73,7 @@ def likelihood_source(
         reference = "has no finite maximum"
     else:
         reference = store(np.ones((1, included.shape[1]), bool), everything[None], [largest])
-    return DriftingSource(
+    return StoredSource(
         candidates,
         criterion,
         store(included[scored], masks[scored], maxima),

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from .._checks import Bools, Floats
-from .likelihood_surface import MAX_NOISE, Surface, rounding
+from ..._checks import Bools, Floats
+from .surface import MAX_NOISE, Surface, rounding
 
 _ROUNDS = 40
 #: The information is trusted once its eigenvalues, in the coordinates of measurement, are this near 1.

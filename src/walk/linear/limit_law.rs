@@ -1,7 +1,7 @@
 //! The limit law of an averaged estimator: the linear walk with a known variance, and a draw in each lane.
 
-use super::lane_algebra::{Lanes, factor_len, remove_roots};
 use super::lanes::{LaneWalk, Likelihood};
+use super::steps::{Lanes, factor_len, remove_roots};
 use crate::error::Result;
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;

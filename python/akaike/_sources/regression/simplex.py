@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import linalg, optimize
 
-from .._checks import Floats
+from ..._checks import Floats
 
 #: Sets how nearly linear the square that stands in for the linear term is. Larger costs digits.
 _LEVER = 8.0

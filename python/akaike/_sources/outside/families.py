@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from .._checks import Floats
-from .._errors import AkaikeError
+from ..._checks import Floats
+from ..._errors import AkaikeError
 
 #: Residuals this small beside the response leave a dispersion that is rounding error.
 _PERFECT = {"Gaussian": 1e-12, "InverseGaussian": 1e-12, "Gamma": 1e-6}

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
-from .. import _core
-from .._candidates import FEWER_MODELS, Candidates
-from .._checks import Floats
-from .._criteria import Criterion
-from .._errors import AkaikeError
-from .._parallel import Progress, Result, map_tasks, refuse_if_endless, split
+from ... import _core
+from ..._candidates import FEWER_MODELS, Candidates
+from ..._checks import Floats
+from ..._criteria import Criterion
+from ..._errors import AkaikeError
+from ..._parallel import Progress, Result, map_tasks, refuse_if_endless, split
 
 
 class Sample(NamedTuple):
@@ -55,17 +55,17 @@ class Problem:
             )
         return self.given_criterion._replace(c_hat=estimate[0])
 
-    @property
-    def cost(self) -> float:
-        """The estimated nanoseconds that one core needs for the average."""
-        return self.data.costs(self.candidates.space)[0]
-
     @cached_property
     def search(self) -> _core.Search:
-        refuse_if_endless(self.cost, lambda: f"{self.candidates.describe_count()} models", FEWER_MODELS)
-        return self.search_under(
-            self.criterion, self.candidates, self.prune and not self.criterion.is_optimal
-        )
+        # A first estimate refuses what would take long even to plan.
+        self._check(self.data.costs(self.candidates.space)[0])
+        prune = self.prune and not self.criterion.is_optimal
+        search = self.search_under(self.criterion, self.candidates, prune)
+        self._check(search.cost)
+        return search
+
+    def _check(self, cost: float) -> None:
+        refuse_if_endless(cost, lambda: f"{self.candidates.describe_count()} models", FEWER_MODELS)
 
     def search_under(self, criterion: Criterion, candidates: Candidates, prune: bool) -> _core.Search:
         return self.call(_core.Search, self.data, candidates.space, criterion, prune, self.threads)
@@ -88,7 +88,7 @@ class Problem:
         if executor is None:
             with Progress(shards, "shards", progress) as bar:
                 return self.average_span((0, shards), bar)
-        spans = split(shards, self.cost, self.sample.x.nbytes)
+        spans = split(shards, self.search.cost, self.sample.x.nbytes)
         # Partial sums of equal height merge, as in binary counting, which is the core's own tree.
         stack: list[_core.Moments] = []
         for done, moments in enumerate(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Bools, Floats
+from ..._checks import Bools, Floats
 
 #: What `math` and linear algebra raise outside a function's domain.
 _DOMAIN_ERRORS = (ArithmeticError, ValueError)

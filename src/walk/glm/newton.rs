@@ -1,6 +1,6 @@
 //! Maximises one GLM's likelihood, or finds that it has only a supremum.
 
-use super::glm_pass::{Pass, Rows, Sums};
+use super::pass::{Pass, Rows, Sums};
 use crate::family::{Distribution, Family};
 use crate::linalg::{InverseFactor, add_scaled};
 use crate::simd::Aligned;

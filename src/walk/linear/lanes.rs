@@ -1,7 +1,7 @@
 //! The linear walk: every model in constant time. Half of all nodes have one undecided column, a quarter
 //! have two, and so on, so the work for each model does not grow with their number.
 
-use super::lane_algebra::{Lanes, exclude, factor_len, include, merge, moments_len};
+use super::steps::{Lanes, exclude, factor_len, include, merge, moments_len};
 use crate::simd::Simd;
 use crate::space::{Cursor, Space};
 use crate::threads::Job;

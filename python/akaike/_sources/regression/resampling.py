@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._checks import Bools, Floats, choice
-from .._design.design import Design
-from .._design.rows import read_option
-from .._errors import AkaikeError
-from .._parallel import Progress
+from ... import _core
+from ..._checks import Bools, Floats, choice
+from ..._design.design import Design
+from ..._design.rows import read_option
+from ..._errors import AkaikeError
+from ..._parallel import Progress
+from ..source import Batch, Source
 from .optimal import source_for
 from .problem import Problem, Sample
-from .regression import RegressionSource
-from .source import Batch, Source
+from .walked import RegressionSource
 
 #: Rows times columns, once frequency weights are written out as repeated rows.
 _MAX_EXPANDED = 10**8
@@ -25,8 +25,8 @@ _MAX_EXPANDED = 10**8
 def regression_source(source: Source, action: str) -> RegressionSource:
     if not isinstance(source, RegressionSource):
         raise AkaikeError(
-            f"{action} needs the data, which only fits by `average` or `average_arrays` have. Resample in a loop "
-            "of your own: refit the models on each resample, and pass their scores and estimates to "
+            f"{action} needs the data, which only fits by `average` or `average_arrays` have. Resample in "
+            "a loop of your own: refit the models on each resample, and pass their scores and estimates to "
             "`akaike.combine` or `akaike.weights`"
         )
     return source
@@ -72,7 +72,7 @@ class Resampling:
         if (frequencies := problem.sample.freq_weights) is not None:
             if source.problem.data.nobs * problem.sample.x.shape[1] > _MAX_EXPANDED:
                 raise AkaikeError(
-                    f'the frequency weights stand for too many rows to simulate: use kind="pairs"'
+                    'the frequency weights stand for too many rows to simulate: use kind="pairs"'
                 )
             rows = np.repeat(np.arange(len(frequencies)), frequencies.astype(int))
             arrays = [
@@ -99,7 +99,7 @@ class Resampling:
         """The estimated nanoseconds on one core."""
         rows, columns = self.problem.sample.x.shape
         in_python = self.problem.criterion.is_optimal * (5e5 + 1e3 * self.problem.candidates.count)
-        return replicates * (self.problem.cost + rows * columns * (2 + 0.2 * columns) + in_python)
+        return replicates * (self.problem.search.cost + rows * columns * (2 + 0.2 * columns) + in_python)
 
     def source(self, replicate: int) -> RegressionSource | None:
         """One replicate, fitted; None if it has no fit."""
@@ -116,7 +116,7 @@ class Resampling:
         return source
 
     def run(self, span: tuple[int, int], bar: Progress | None = None) -> tuple[Floats, Bools]:
-        """For each replicate: full averages, scaled averages and importances (NaN if it failed); its best model."""
+        """For each replicate: full and scaled averages and importances (NaN if it failed); its best model."""
         problem = self.problem
         if not problem.criterion.is_optimal:
             search = (

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._candidates import FEWER_MODELS
-from .._checks import Floats
-from .._criteria import Criterion
-from .._design.design import Design
-from .._errors import AkaikeError, warn
-from .._families import Family
+from ... import _core
+from ..._candidates import FEWER_MODELS
+from ..._checks import Floats
+from ..._criteria import Criterion
+from ..._design.design import Design
+from ..._errors import AkaikeError, warn
+from ..._families import Family
+from ..source import Batch, Coordinates, Source
 from .problem import Problem
-from .source import Batch, Coordinates, Source
 
 #: Numbers in a batch, and in all the batches of a source that keeps them.
 _BATCH_CELLS = 2**18
 _KEPT_CELLS = 2**22
 _MAX_BATCHES = 2**19
+_MAX_SCORE = 1e14
 
 
 class RegressionSource(Source):
@@ -45,6 +46,11 @@ class RegressionSource(Source):
         self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
         if self.moments.log_total == -np.inf:
             raise AkaikeError(f"no candidate could be scored. {' '.join(self._skipped())}")
+        if abs(self.moments.log_total) > _MAX_SCORE / 2:
+            raise AkaikeError(
+                f"the best score is {-2 * self.moments.log_total:.3g}, and past {_MAX_SCORE:g} rounding "
+                "would decide the weights: check the units of the response and weights, and the family"
+            )
 
     def _skipped(self) -> Iterator[str]:
         reasons = ("are rank-deficient", "have too few residual degrees of freedom", "did not converge")

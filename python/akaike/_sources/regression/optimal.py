@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._candidates import FEWER_MODELS
-from .._checks import Floats
-from .._errors import AkaikeError, warn
-from .held import HeldSource
+from ..._candidates import FEWER_MODELS
+from ..._checks import Floats
+from ..._errors import AkaikeError, warn
+from ..held import HeldSource
+from ..source import Batch
 from .problem import Problem
-from .regression import RegressionSource
-from .source import Batch
+from .walked import RegressionSource
 
 MAX_MODELS = 4096
 #: Rows times models, for the jackknife.
@@ -23,18 +23,18 @@ def source_for(problem: Problem) -> RegressionSource:
 
 class OptimalSource(HeldSource, RegressionSource):
     def __init__(self, problem: Problem) -> None:
-        from .optimal_weights import simplex_minimiser
+        from .simplex import simplex_minimiser
 
         count, label = problem.candidates.count, problem.given_criterion.label
         if count > MAX_MODELS:
             raise AkaikeError(
-                f"{label} weights take up to {MAX_MODELS:,} models, not {problem.candidates.describe_count()}: "
-                f'use candidates="nested", {FEWER_MODELS}'
+                f"{label} weights take up to {MAX_MODELS:,} models, "
+                f"not {problem.candidates.describe_count()}: nest the candidates, {FEWER_MODELS}"
             )
         if problem.given_criterion.name == "jackknife" and count * len(problem.sample.y) > MAX_RESIDUALS:
             raise AkaikeError(
-                f"jackknife weights take up to {MAX_RESIDUALS:,} rows times models, not {len(problem.sample.y):,} times "
-                f'{count:,}: use criterion="mallows", or {FEWER_MODELS}'
+                f"jackknife weights take up to {MAX_RESIDUALS:,} rows times models, "
+                f'not {len(problem.sample.y):,} times {count:,}: use criterion="mallows", or {FEWER_MODELS}'
             )
         RegressionSource.__init__(self, problem)
         batches = list(RegressionSource.batches(self, factors=True))
@@ -45,15 +45,15 @@ class OptimalSource(HeldSource, RegressionSource):
             residuals, linear, constant = self._mallows(models)
         else:
             residuals = self._left_out_residuals(models)
-            defined = np.isfinite(residuals).all(axis=0)
-            if not defined.any():
+            defined = np.flatnonzero(np.isfinite(residuals).all(axis=0))
+            if not len(defined):
                 raise AkaikeError(
                     "every candidate has a row of leverage 1, which the jackknife cannot leave out"
                 )
             models, residuals, linear, constant = (
                 models.take(defined),
                 residuals[:, defined],
-                np.zeros(defined.sum()),
+                np.zeros(len(defined)),
                 0.0,
             )
         score = np.einsum("im,im->m", residuals, residuals) + linear + constant
@@ -69,8 +69,8 @@ class OptimalSource(HeldSource, RegressionSource):
     def warn(self) -> None:
         if self.n_skipped:
             warn(
-                f"{self.n_skipped:,} of {self.n_models:,} candidates are rank-deficient, have no residual degrees "
-                f"of freedom or have a row of leverage 1, and were skipped. {self._dependencies()}"
+                f"{self.n_skipped:,} of {self.n_models:,} candidates are rank-deficient, have no residual "
+                "degrees of freedom or have a row of leverage 1, and were skipped. " + self._dependencies()
             )
 
     def _mallows(self, models: Batch) -> tuple[Floats, Floats, float]:

@@ -5,14 +5,14 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from .._candidates import Candidates
-from .._checks import Bools
-from .._errors import AkaikeError
-from .._terms import Terms
-from .outside import Fit
-from .outside_origin import Origin
-from .outside_set import OutsideSet, Scored
-from .stored import StoredFits, StoredSource
+from ..._candidates import Candidates
+from ..._checks import Bools
+from ..._errors import AkaikeError, warn
+from ..._terms import Terms
+from ..stored import StoredFits, StoredSource
+from .fit import Fit
+from .model_set import OutsideSet, Scored
+from .origin import Origin
 
 _INTERCEPT = ("Intercept",)
 
@@ -37,6 +37,15 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         present[row, columns] = True
         params[row, columns] = list(estimates.values())
         cov[row, columns[:, None], columns] = np.nan if fit.cov is None else fit.cov
+        if name in models.origins and not models.origins[name].failure:
+            drifting = [position[spelling[parameter]] for parameter in models.origins[name].divergent]
+            params[row, drifting] = np.copysign(np.inf, params[row, drifting])
+            cov[row, drifting] = cov[row, :, drifting] = 0.0
+    if (infinite := np.isinf(params).any(axis=0)).any():
+        warn(
+            f"separation: some fits have no finite estimate of {', '.join(np.array(distinct)[infinite])}, "
+            "whatever their optimiser stopped at, so those averages are infinite or NaN"
+        )
 
     term_of = {spelling[p]: term for origin in models.origins.values() for p, term in origin.terms.items()}
     terms = _terms(distinct, term_of, present)

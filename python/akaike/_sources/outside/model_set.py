@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _arrays
-from .._checks import Floats, floats, near_match
-from .._criteria import Criterion
-from .._errors import AkaikeError, warn
-from .outside import Fit, is_number
-from .outside_origin import Origin, check_comparable
+from ... import _arrays
+from ..._checks import Floats, floats, is_number, near_match
+from ..._criteria import Criterion
+from ..._errors import AkaikeError, warn
+from .fit import Fit
+from .origin import Origin, check_comparable
 
 
 class Scored(NamedTuple):
@@ -49,7 +49,7 @@ class OutsideSet:
                     raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")
                 added[name] = float(model)
             else:
-                from .outside_statsmodels import read_result
+                from .from_statsmodels import read_result
 
                 try:
                     added[name], origins[name] = read_result(model)

@@ -1,7 +1,6 @@
 """A model that was fitted elsewhere."""
 
 import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -9,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Floats, between, floats, require, whole
-from .._errors import AkaikeError
+from ..._checks import Floats, between, floats, is_number, named_numbers, require, whole
+from ..._errors import AkaikeError
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,27 +71,6 @@ class Fit:
     def __reduce__(self) -> tuple[Any, ...]:
         params = None if self.params is None else dict(self.params)
         return Fit, (self.loglik, self.k, self.nobs, params, self.cov, self.df_resid)
-
-
-def is_number(value: Any) -> bool:
-    return type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
-
-
-def named_numbers(values: Any, option: str) -> dict[str, float]:
-    """Finite numbers from a mapping or Series, under distinct names."""
-    if not hasattr(values, "items"):
-        raise AkaikeError(
-            f"{option} must map names to numbers, as a dict or Series does, but is of type "
-            f"{type(values).__name__}: try dict(zip(names, values))"
-        )
-    named = {}
-    for name, value in values.items():
-        if str(name) in named:
-            raise AkaikeError(f"{option} has {name!r} twice: give each parameter its own name")
-        if not is_number(value) or not math.isfinite(value):
-            raise AkaikeError(f"{option}[{name!r}] must be a finite number, not {value!r}")
-        named[str(name)] = float(value)
-    return named
 
 
 def _covariance(cov: Any, names: list[str]) -> Floats:

@@ -1,10 +1,13 @@
 //! GLMs in the order of a walk, each started from the last fitted model that contains it.
 
-use super::glm_pass::Rows;
-use super::newton::{Newton, Solution};
+mod newton;
+pub mod pass;
+
 use super::{Fit, Fitter, Regression, Skip, SubsetQr};
 use crate::linalg::{add_product, add_scaled, packed_column, symmetric, triangle};
 use crate::threads::Job;
+use newton::{Newton, Solution};
+use pass::Rows;
 
 /// Newton's method squares a model's condition number. Past this variance inflation, the model is
 /// fitted on orthonormal columns instead.

@@ -1,0 +1,1 @@
+"""Submodels of a user's likelihood, maximised by SciPy."""

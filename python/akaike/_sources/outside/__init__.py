@@ -1,0 +1,1 @@
+"""Models that were fitted by other software."""

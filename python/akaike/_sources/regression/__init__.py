@@ -1,0 +1,1 @@
+"""Linear models and GLMs, fitted in the Rust core."""
