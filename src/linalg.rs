@@ -3,6 +3,7 @@
 //! Triangular matrices are packed: column `j` of an upper one holds its first `j + 1` entries.
 
 use crate::simd::{Aligned, Pack, Simd, with_simd};
+use crate::threads::Job;
 
 /// Columns are padded with zeros to a multiple of this.
 pub const PADDING: usize = 8;
@@ -137,12 +138,13 @@ impl Columns {
 
     /// The R of this matrix's QR factorisation. Modified Gram-Schmidt gives it as accurately as
     /// Householder reflections do, whatever the rank.
-    pub fn into_triangle(mut self) -> Self {
+    /// If the job is stopped, the result is unfinished.
+    pub fn into_triangle(mut self, job: &Job) -> Self {
         let (count, stride) = (self.count(), self.stride);
         let mut r = Self::zeros(count, count);
         // A panel of columns stays in cache while the earlier directions stream past it.
         let panel = (16_384 / stride).max(4);
-        with_simd!(simd => for first in (0..count).step_by(panel) {
+        with_simd!(simd => for first in (0..count).step_by(panel).take_while(|_| job.check().is_ok()) {
             let end = count.min(first + panel);
             for i in 0..end {
                 if i >= first {
@@ -158,7 +160,7 @@ impl Columns {
     }
 
     /// The triangle of two triangles, one on top of the other.
-    pub fn merge_triangles(self, other: Self) -> Self {
+    pub fn merge_triangles(self, other: Self, job: &Job) -> Self {
         let count = self.count();
         let mut both = Self::zeros(2 * count, count);
         for j in 0..count {
@@ -166,7 +168,7 @@ impl Columns {
             top.copy_from_slice(&self.column(j)[..count]);
             bottom[..count].copy_from_slice(&other.column(j)[..count]);
         }
-        both.into_triangle()
+        both.into_triangle(job)
     }
 }
 

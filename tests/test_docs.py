@@ -15,8 +15,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def run(script):
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+def run(*command):
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
     assert done.returncode == 0 and "AkaikeWarning" not in done.stderr, done.stderr
     return done.stdout
 
@@ -39,3 +39,9 @@ def test_links(page):
 
 def test_quickstart():
     assert "'x1 + x2' has the most support (weight 0.566)" in run(ROOT / "examples" / "quickstart.py")
+
+
+def test_other_examples(tmp_path):
+    assert "shape" in run(ROOT / "examples" / "censored_weibull.py")
+    run(ROOT / "examples" / "plots.py", tmp_path / "models.png")
+    assert (tmp_path / "models.png").read_bytes().startswith(b"\x89PNG")

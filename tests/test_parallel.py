@@ -136,9 +136,11 @@ rng = np.random.default_rng(0)
 x, y = rng.normal(size=(2000, 38)), rng.normal(size=2000)
 fit = akaike.average_arrays(x[:, :24], y)
 fit.conf_int()
+wide = rng.normal(size=(6000, 1500))
 jobs = [
     lambda: akaike.average_arrays(x, y, threads=1),
     lambda: akaike.average_arrays(x[:, :24], y > 0, family="binomial", threads=2),
+    lambda: akaike.average_arrays(wide, wide.sum(axis=1) ** 2, candidates="nested"),
     lambda: fit.bootstrap(10_000),
     lambda: fit.conf_int(method="asymptotic"),
     lambda: fit.conf_int(method="buckland"),
@@ -155,4 +157,4 @@ assert akaike.average_arrays(x[:, :24], y).params.equals(fit.params)
     delays = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, check=True, timeout=90
     ).stdout.split()
-    assert len(delays) == 5 and max(map(float, delays)) < 1
+    assert len(delays) == 6 and max(map(float, delays)) < 1

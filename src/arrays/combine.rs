@@ -259,3 +259,51 @@ fn window<'a, T: Copy + Default>(
         spare
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::testing::on_each_level;
+
+    #[test]
+    fn scaled_averages_match_plain_arithmetic() {
+        let (models, quantities) = (301, 11);
+        let wave =
+            |len: usize, rate: f64| (0..len).map(|i| 2.0 + (rate * i as f64).sin()).collect::<Vec<_>>();
+        let (scores, estimates, se) =
+            (wave(models, 1.0), wave(models * quantities, 2.0), wave(models * quantities, 3.0));
+        let included: Vec<u8> =
+            wave(models * quantities, 5.0).iter().map(|&value| u8::from(value > 2.0)).collect();
+        let table = Table {
+            scores: &scores,
+            estimates: &estimates,
+            se: Some(&se),
+            included: Some(&included),
+            quantities,
+        };
+        for buckland in [false, true] {
+            on_each_level(|| {
+                let mut out = vec![[0.0; 3]; quantities];
+                table.combine(Options { scaled: true, buckland }, &mut out, &Job::default()).unwrap();
+                for (j, [mean, error, _]) in out.into_iter().enumerate() {
+                    let cells = || (j..estimates.len()).step_by(quantities).filter(|&at| included[at] == 1);
+                    let weight = |at: usize| (-0.5 * scores[at / quantities]).exp();
+                    let mean_of = |value: &dyn Fn(usize) -> f64| {
+                        cells().map(|at| weight(at) * value(at)).sum::<f64>()
+                            / cells().map(weight).sum::<f64>()
+                    };
+                    let distance = |at: usize| se[at].hypot(estimates[at] - mean);
+                    let expected = if buckland {
+                        mean_of(&distance)
+                    } else {
+                        mean_of(&|at| distance(at).powi(2)).sqrt()
+                    };
+                    assert!(
+                        (mean - mean_of(&|at| estimates[at])).abs() < 1e-13
+                            && (error - expected).abs() < 1e-13
+                    );
+                }
+            });
+        }
+    }
+}

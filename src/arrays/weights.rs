@@ -272,7 +272,10 @@ mod tests {
                 let first = comparison / inner * models * inner + comparison % inner;
                 let places = || (0..models).map(|m| first + m * inner);
                 let least = places().map(|at| scores[at]).fold(f64::INFINITY, f64::min);
-                let total: f64 = places().map(|at| (0.5 * (least - scores[at])).exp()).sum();
+                let mut terms: Vec<f64> = places().map(|at| (0.5 * (least - scores[at])).exp()).collect();
+                // Smallest first, or the sum would be less accurate than what it checks.
+                terms.sort_by(f64::total_cmp);
+                let total: f64 = terms.iter().sum();
                 places().for_each(|at| exact[at] = 0.5 * (least - scores[at]) - (total * LIFT.recip()).ln());
             }
             on_each_level(|| {

@@ -90,8 +90,8 @@ impl Regression {
         )
     }
 
-    fn dependencies(&self, py: Python) -> Vec<Vec<usize>> {
-        py.detach(|| SubsetQr::profile(&self.0).dependencies)
+    fn dependencies(&self, py: Python) -> PyResult<Vec<Vec<usize>>> {
+        run(py, self.largest_cost(), Some(1), None, |job| Ok(SubsetQr::profile(&self.0, job).dependencies))
     }
 
     fn largest_dispersion(&self, py: Python) -> PyResult<Option<(f64, f64)>> {

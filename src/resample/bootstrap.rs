@@ -122,7 +122,7 @@ impl Bootstrap<'_> {
             let (mut entries, mut members) = (vec![1.0; factor_len(p) * width], Vec::new());
             for lane in 0..results.len() {
                 let Some(data) = self.data(first + pack * width + lane, job)? else { continue };
-                let mut qr = SubsetQr::new(&data, p);
+                let mut qr = SubsetQr::new(&data, p, job);
                 let scorer = Scorer::new(self.criterion, &data);
                 let in_range = linear::within_range(&scorer, space.terms.iter(), space.kept.len(), p);
                 if in_range && qr.reach(&columns).is_ok() && !qr.fits_perfectly(p) {

@@ -7,6 +7,8 @@ mod scorer;
 mod search;
 mod sinks;
 mod subset_qr;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use glm::largest_dispersion;

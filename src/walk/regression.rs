@@ -78,9 +78,9 @@ struct Reduced {
 }
 
 impl Reduced {
-    /// With `whole`, rows that are fewer than the columns stay as they are.
+    /// A sample with no more rows than columns stays as it is.
     #[inline(always)]
-    fn new<S: Simd>(simd: S, sample: &Sample, center: &[f64], rows: Range<usize>, whole: bool) -> Self {
+    fn new<S: Simd>(simd: S, sample: &Sample, center: &[f64], rows: Range<usize>, job: &Job) -> Self {
         let (p, count, width) = (sample.n_columns, rows.len(), Pack::<S, 1>::LEN);
         let (mut block, mut roots) =
             (Columns::zeros(count, p + 1), vec![0.0; count.next_multiple_of(PADDING)]);
@@ -103,11 +103,11 @@ impl Reduced {
             let scale = reach[j].recip();
             column.iter_mut().zip(&roots).for_each(|(value, root)| *value = *value * scale * root);
         }
-        let columns = if whole && count <= p { block } else { block.into_triangle() };
+        let columns = if sample.y.len() <= p { block } else { block.into_triangle(job) };
         Self { columns, reach, weight: long_dot(simd, &roots, &roots) }
     }
 
-    fn merge(mut self, mut other: Self) -> Self {
+    fn merge(mut self, mut other: Self, job: &Job) -> Self {
         for j in 0..self.reach.len() {
             let reach = self.reach[j].max(other.reach[j]);
             for part in [&mut self, &mut other] {
@@ -116,7 +116,7 @@ impl Reduced {
             }
         }
         Self {
-            columns: self.columns.merge_triangles(other.columns),
+            columns: self.columns.merge_triangles(other.columns, job),
             weight: self.weight + other.weight,
             ..self
         }
@@ -181,9 +181,10 @@ impl Regression {
         let (center, block) = (Scaling::centers(sample), (8 * p).max(256));
         let reduce = |i: usize| {
             let rows = i * block..n_rows.min((i + 1) * block);
-            Ok(with_simd!(simd => Reduced::new(simd, sample, &center, rows, n_rows <= block)))
+            Ok(with_simd!(simd => Reduced::new(simd, sample, &center, rows, job)))
         };
-        let mut reduced = job.reduce(0..n_rows.div_ceil(block), &reduce, &Reduced::merge)?;
+        let mut reduced = job.reduce(0..n_rows.div_ceil(block), &reduce, &|a, b| a.merge(b, job))?;
+        job.check()?;
         if !(1e-100..=1e100).contains(&reduced.weight) || reduced.reach.iter().any(|&reach| reach > 1e300) {
             return Err(Error::OutOfRange);
         }

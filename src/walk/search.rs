@@ -67,7 +67,7 @@ impl Search {
     ) -> Result<Self> {
         let count = space.count()?;
 
-        let Profile { inflation, strength, .. } = SubsetQr::profile(&data);
+        let Profile { inflation, strength, .. } = SubsetQr::profile(&data, job);
         let planned = Self::cost(&data, space, count, space.free_tail()) > WORTH_PLANNING
             && space.rules.listed.is_none();
         let space = if planned { order(space, &inflation, &strength) } else { space.clone() };
@@ -177,7 +177,7 @@ impl Search {
         let (data, plain) = (&*self.data, self.inflation <= PLAIN_INFLATION);
         let fitter: Box<dyn Fitter> = match &data.rows {
             Some(rows) => Box::new(GlmFitter::new(data, rows, widest, plain, self.largest.as_ref(), job)),
-            None => Box::new(LinearFitter::new(data, widest)),
+            None => Box::new(LinearFitter::new(data, widest, job)),
         };
         Walk {
             fitter,

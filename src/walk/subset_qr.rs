@@ -6,6 +6,7 @@ use crate::linalg::{
     triangle,
 };
 use crate::simd::{Simd, with_simd};
+use crate::threads::Job;
 
 /// A column is dependent if less than this much of its length is outside the span of the earlier ones.
 const RANK_TOLERANCE: f64 = 1e-10;
@@ -13,6 +14,7 @@ const RANK_TOLERANCE: f64 = 1e-10;
 /// All fields hold an entry, or a packed column, for each of `columns`, so every prefix is a fitted model.
 pub struct SubsetQr<'a> {
     data: &'a Regression,
+    job: &'a Job,
     pub columns: Vec<usize>,
     directions: Columns,
     /// One more than `columns`: the first is the response itself.
@@ -36,13 +38,14 @@ pub struct Profile {
 }
 
 impl<'a> SubsetQr<'a> {
-    pub fn new(data: &'a Regression, widest: usize) -> Self {
+    pub fn new(data: &'a Regression, widest: usize, job: &'a Job) -> Self {
         let (rows, response) = (data.reduced.stride, data.reduced.column(data.n_columns));
         let capacity = widest.min(data.n_rows + 1);
         let mut residuals = Columns::zeros(rows, capacity + 1);
         residuals.column_mut(0).copy_from_slice(response);
         Self {
             data,
+            job,
             columns: Vec::with_capacity(capacity),
             directions: Columns::zeros(rows, capacity),
             residuals,
@@ -66,8 +69,7 @@ impl<'a> SubsetQr<'a> {
         self.columns.truncate(shared);
         with_simd!(simd => {
             for &column in &columns[shared..] {
-                if !self.push(simd, column) {
-                    return Err(Skip::RankDeficient);
+                if self.job.check().is_err() { return Err(Skip::NotConverged); } else if !self.push(simd, column) { return Err(Skip::RankDeficient);
                 }
             }
             Ok(())
@@ -133,11 +135,11 @@ impl<'a> SubsetQr<'a> {
         (usize::from(self.data.intercept)..k).map(inflation).fold(1.0, f64::max)
     }
 
-    pub fn profile(data: &Regression) -> Profile {
+    pub fn profile(data: &Regression, job: &Job) -> Profile {
         let p = data.n_columns;
-        let mut qr = SubsetQr::new(data, p);
+        let mut qr = SubsetQr::new(data, p, job);
         let mut dependencies = Vec::new();
-        for column in 0..p {
+        for column in (0..p).take_while(|_| job.check().is_ok()) {
             if !with_simd!(simd => qr.push(simd, column)) {
                 let k = qr.columns.len();
                 let mut multiples = vec![0.0; k];

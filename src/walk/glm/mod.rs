@@ -51,7 +51,7 @@ impl<'a> GlmFitter<'a> {
             data,
             rows,
             newton: Newton::new(data.family, rows, widest.min(data.n_rows), job),
-            qr: (!well_conditioned).then(|| SubsetQr::new(data, widest)),
+            qr: (!well_conditioned).then(|| SubsetQr::new(data, widest, job)),
             chain: largest.into_iter().cloned().collect(),
             depth: usize::from(largest.is_some()),
             x: Vec::new(),

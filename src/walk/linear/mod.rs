@@ -40,8 +40,8 @@ struct Subtree {
 }
 
 impl<'a> LinearFitter<'a> {
-    pub fn new(data: &'a Regression, widest: usize) -> Self {
-        Self { data, qr: SubsetQr::new(data, widest), jacobian: -data.n * data.response_scale().1.ln() }
+    pub fn new(data: &'a Regression, widest: usize, job: &'a Job) -> Self {
+        Self { data, qr: SubsetQr::new(data, widest, job), jacobian: -data.n * data.response_scale().1.ln() }
     }
 
     fn loglik(&self, k: usize) -> f64 {
