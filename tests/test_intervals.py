@@ -90,7 +90,7 @@ def test_formulas(case):
         assert_allclose(estimate.conf_int(0.1, method="MATA"), expected, atol=tolerance)
 
 
-@pytest.mark.parametrize("n", [9, 46])
+@pytest.mark.parametrize("n", [8, 46, 20_000])
 def test_mata_with_few_degrees_of_freedom_and_far_apart_models(n):
     x, y = simulate("gaussian", n, 4)
     x[:, 1] = x[:, 0] + 1e-3 * x[:, 1]

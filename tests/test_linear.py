@@ -81,6 +81,14 @@ def test_constraints_match_filtering(seed):
     np.testing.assert_allclose(fit._source.candidates.shares(), rows.mean(axis=0))
 
 
+@pytest.mark.parametrize(("effect", "n"), [(0, 60), (0.5, 60), (3, 2000), (1e6, 60)])
+@pytest.mark.parametrize("most", [2, 4, 9])
+def test_a_binding_size_limit(effect, n, most):
+    x, y = simulate("gaussian", n, 11, effect)
+    fit = akaike.average_arrays(x, y, candidates=Subsets(max_size=most))
+    assert_matches(fit, fit_all(x, y, akaike.subset_matrix(11, max_size=most)), 1e-8)
+
+
 def test_nested_and_listed():
     x, y = simulate("gaussian", 40, 5)
     assert_matches(akaike.average_arrays(x, y, candidates="nested"), fit_all(x, y, np.tri(6, 5, -1, bool)))

@@ -12,6 +12,7 @@ _Pairs = Sequence[tuple[int, int]]
 _Criterion = tuple[str, float, float | None]
 _Optional = _Floats | None
 _Sample = tuple[str, str, bool, _Floats, _Floats, _Optional, _Optional, _Optional, _Optional]
+_Values = tuple[_Floats, _Floats, _Floats, _Floats]
 #: Called with the units of work done so far.
 _Progress = Callable[[int], object] | None
 #: The fields of `Batch`.
@@ -48,6 +49,14 @@ def combine(
 
 def invert_link(link: str, values: _Floats, derivative: bool) -> None:
     """In place."""
+
+def survey_laws(values: _Values, origin: _Floats, reach: float, surveys: _Floats) -> None:
+    """Updates a row for each entry: the highest log weight; relative to it, the weighted sums of 1, the gap
+    from `origin`, its square plus the variance, se**-3 and 1 / df; the extremes of value -+ `reach` se."""
+
+def add_tails(values: _Values, points: _Floats, sums: _Floats) -> None:
+    """`points` has each entry's highest log weight and two limits. Adds to (entries, limits, 3) the weighted
+    tail beyond each limit, the density there, and its slope."""
 
 class Space:
     def __new__(

@@ -3,6 +3,8 @@
 mod best;
 mod mass;
 mod moments;
+mod tails;
 
 pub use best::{Best, Ranked};
 pub use moments::Moments;
+pub use tails::Laws;

@@ -276,12 +276,14 @@ mod tests {
                 // Smallest first, or the sum would be less accurate than what it checks.
                 terms.sort_by(f64::total_cmp);
                 let total: f64 = terms.iter().sum();
-                places().for_each(|at| exact[at] = 0.5 * (least - scores[at]) - (total * LIFT.recip()).ln());
+                places().for_each(|at| exact[at] = 0.5 * (least - scores[at]) - total.ln());
             }
             on_each_level(|| {
                 let mut out = vec![0.0; scores.len()];
                 weigh(Output::LogWeights, &scores, (models, inner), &mut out, &Job::default()).unwrap();
-                assert!(out.iter().zip(&exact).all(|(found, log)| (found - log).abs() < 1e-12));
+                for (found, log) in out.iter().zip(&exact) {
+                    assert!((found - log).abs() < 1e-12, "{models} by {inner}: {found} against {log}");
+                }
                 weigh(Output::Weights, &scores, (models, inner), &mut out, &Job::default()).unwrap();
                 assert!(
                     out.iter()

@@ -6,6 +6,7 @@ mod moments;
 mod regression;
 mod resample;
 mod space;
+mod tails;
 
 use pyo3::prelude::*;
 
@@ -23,6 +24,8 @@ mod _core {
     use super::resample::Resampler;
     #[pymodule_export]
     use super::space::Space;
+    #[pymodule_export]
+    use super::tails::{add_tails, survey_laws};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

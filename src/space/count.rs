@@ -11,7 +11,7 @@ const ENOUGH: f64 = 1e18;
 const BUDGET: usize = 300_000_000;
 
 /// The subsets of `n` things with `least` to `most` members.
-fn subsets(n: usize, least: usize, most: usize) -> f64 {
+pub fn subsets(n: usize, least: usize, most: usize) -> f64 {
     if least == 0 && most >= n {
         return (n as f64).exp2();
     }

@@ -86,7 +86,19 @@ impl<'a> Cursor<'a> {
     /// Whether every subset of the open terms completes a model.
     #[inline]
     pub fn is_free(&self) -> bool {
-        self.has_largest()
+        self.has_largest() && self.is_unlinked()
+    }
+
+    /// How many more terms a model may have.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.space.rules.max_size.saturating_sub(self.chosen.len())
+    }
+
+    /// Whether every subset of the open terms for which there is room completes a model.
+    #[inline]
+    pub fn is_unlinked(&self) -> bool {
+        self.space.listed.is_none()
             && self.depth() >= self.space.unlinked_at
             && self.owed == 0
             && self.chosen.len() >= self.space.rules.min_size

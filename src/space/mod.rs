@@ -6,7 +6,7 @@ mod list;
 
 use std::ops::Range;
 
-pub use count::Counter;
+pub use count::{Counter, subsets};
 pub use cursor::Cursor;
 
 /// Ends each listed model, so that sorting puts a model after its extensions, as a walk meets them.

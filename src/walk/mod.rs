@@ -72,7 +72,12 @@ trait Fitter {
     /// Fails if every model with these columns would.
     fn screen(&mut self, columns: &[usize]) -> Result<(), Skip>;
 
-    /// Adds all the models below a free `cursor` at once, if it can, and returns the best one's log weight
+    /// Whether `add_subtree` is worth trying here.
+    fn wants_subtree(&self, _: &Cursor) -> bool {
+        false
+    }
+
+    /// Adds all the models below `cursor` at once, if it can, and returns the best one's log weight
     /// and depths. The model with every open term has just been fitted.
     fn add_subtree(&mut self, _: &Cursor, _: &Scorer, _: &mut Moments) -> Option<(f64, Vec<usize>)> {
         None

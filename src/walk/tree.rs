@@ -57,7 +57,7 @@ impl Walk<'_> {
                 self.leaf(cursor.space, &cursor.chosen, sink)?;
                 break;
             } else if cursor.n_open() >= WORTH_EXAMINING
-                && cursor.has_largest()
+                && (cursor.has_largest() || sink.tally().is_some() && self.fitter.wants_subtree(cursor))
                 && self.settle(cursor, sink)?
             {
                 break;
@@ -130,7 +130,9 @@ impl Walk<'_> {
         if sink.ignores(bound) {
             return Ok(true);
         }
-        let Some(tally) = sink.tally().filter(|_| cursor.is_free()) else { return Ok(false) };
+        let Some(tally) = sink.tally().filter(|_| self.fitter.wants_subtree(cursor)) else {
+            return Ok(false);
+        };
         let Some((log_weight, best)) = self.fitter.add_subtree(cursor, self.scorer, &mut tally.moments)
         else {
             return Ok(false);

@@ -73,7 +73,7 @@ class StoredSource(HeldSource):
         cov = fits.cov * (self.criterion.c_hat or 1.0)
         se = np.sqrt(np.abs(np.diagonal(cov, axis1=1, axis2=2)))
         params = fits.params - self.coordinates.shift
-        figures = (fits.loglik, fits.k, score, log_prior - score / 2, fits.df_resid)
+        figures = (fits.loglik, fits.k, score, log_prior - score / 2, fits.df_resid.astype(float))
         factors, drifting = _factors(cov, se), ~np.isfinite(params)
         unbounded = np.zeros(params.shape, bool)
         if drifting.any():

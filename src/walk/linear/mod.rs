@@ -8,7 +8,7 @@ use super::{Fit, Fitter, Regression, Scorer, Skip, SubsetQr};
 use crate::accumulate::Moments;
 use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
 use crate::simd::{Simd, with_simd};
-use crate::space::{Cursor, Rules, Space, Term};
+use crate::space::{Cursor, Rules, Space, Term, subsets};
 use crate::threads::Job;
 use lanes::{LOG_RANGE, LaneWalk, Likelihood};
 use steps::{Lanes, factor_len, moments_len};
@@ -39,20 +39,37 @@ struct Subtree {
     best: (f64, u64),
 }
 
+impl Subtree {
+    /// With the largest model among the candidates this always holds: each term has weight far above the
+    /// cutoffs, and its variance over the models that contain it does not cancel.
+    fn is_sound(&self) -> bool {
+        self.shares.iter().zip(&self.mean).enumerate().all(|(i, (&(with, without), mean))| {
+            let between = without * mean * mean / with;
+            (with * self.total).ln() > 60.0 - LOG_RANGE
+                && between < (1.0 - 1e-4) * self.covariance[triangle(i) + i]
+        })
+    }
+}
+
 impl<'a> LinearFitter<'a> {
     pub fn new(data: &'a Regression, widest: usize, job: &'a Job) -> Self {
-        Self { data, qr: SubsetQr::new(data, widest, job), jacobian: -data.n * data.response_scale().1.ln() }
+        Self {
+            data,
+            qr: SubsetQr::new(data, data.n_columns.min(widest + LANE_TERMS.end()), job),
+            jacobian: -data.n * data.response_scale().1.ln(),
+        }
     }
 
     fn loglik(&self, k: usize) -> f64 {
         self.data.likelihood.complete(-0.5 * self.qr.rss[k]) + self.jacobian
     }
 
-    /// Walks the subsets of `terms`, which have the columns from `fixed` to `k`. The lanes take one
-    /// choice each of the first few terms, and walk the rest together.
+    /// Walks the subsets of `terms`, whose columns follow the `fixed` ones, with a penalty factor for each
+    /// number of them. The lanes take one choice each of the first few terms, and walk the rest together.
     #[inline(always)]
-    fn walk<S: Simd>(&self, simd: S, terms: &[&Term], fixed: usize, k: usize, scorer: &Scorer) -> Subtree {
-        let (d, zero) = (k - fixed, Lanes::splat(simd, 0.0));
+    fn walk<S: Simd>(&self, simd: S, terms: &[&Term], fixed: usize, penalties: &[f64]) -> Subtree {
+        let (d, zero) = (penalties.len() - 1, Lanes::splat(simd, 0.0));
+        let (k, n) = (fixed + d, self.data.n);
         let (across, along) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
         let space = free_space(along);
         let mut factor: Vec<_> =
@@ -76,16 +93,15 @@ impl<'a> LinearFitter<'a> {
             (left, columns, log_prior) =
                 (left - width, columns + has * width as f64, log_prior + has * term.log_odds);
         }
-        let penalties: Vec<f64> =
-            (fixed..=k).map(|k| (scorer.penalty(fixed) - scorer.penalty(k)).exp()).collect();
+
         let (prior, job) = (log_prior.exp(), Job::default());
         let mut walk = LaneWalk::<S, true>::new(simd, &space, &job);
         for size in 0..=left {
             let penalty = Lanes::from_fn(simd, |lane| penalties[columns.lane(lane) as usize + size]);
-            walk.by_size.push([penalty * prior, (-columns + (scorer.n - (fixed + size) as f64)).recip()]);
+            walk.by_size.push([penalty * prior, (-columns + (n - (fixed + size) as f64)).recip()]);
         }
 
-        let likelihood = Likelihood::power(zero + self.qr.rss[k], scorer.n);
+        let likelihood = Likelihood::power(zero + self.qr.rss[k], n);
         walk.run(likelihood, &factor[factor_len(d) - factor_len(left)..], moments);
         steps::include::<S, true>(d, d - left, &factor, moments);
 
@@ -199,15 +215,23 @@ impl Fitter for LinearFitter<'_> {
         self.qr.reach(columns)
     }
 
+    /// Under a limit on size the lanes walk every subset, and give the larger ones next to no weight.
+    /// That pays while a hundredth of them are candidates.
+    fn wants_subtree(&self, cursor: &Cursor) -> bool {
+        let (open, room) = (cursor.n_open(), cursor.room());
+        let pays = || subsets(open, 0, room) > 40.0 + 0.01 * (1 << open) as f64;
+        // The size must follow from the columns, and no prior may lift a barred model.
+        let plain = |term: &Term| term.columns.len() == 1 && term.log_odds <= 0.0;
+        let all_plain = || cursor.open_terms().all(|depth| plain(&cursor.space.terms[depth]));
+        LANE_TERMS.contains(&open) && cursor.is_unlinked() && (open <= room || pays() && all_plain())
+    }
+
     fn add_subtree(
         &mut self,
         cursor: &Cursor,
         scorer: &Scorer,
         moments: &mut Moments,
     ) -> Option<(f64, Vec<usize>)> {
-        if !LANE_TERMS.contains(&cursor.n_open()) {
-            return None;
-        }
         let space = cursor.space;
         let terms: Vec<&Term> = cursor.open_terms().map(|depth| &space.terms[depth]).collect();
         let fixed = space.kept.len()
@@ -220,7 +244,16 @@ impl Fitter for LinearFitter<'_> {
         if !within_range(scorer, terms.iter().copied(), fixed, k) || (fixed..k).any(collinear) {
             return None;
         }
-        let subtree = with_simd!(simd => self.walk(simd, &terms, fixed, k, scorer));
+
+        let most = if terms.len() > cursor.room() { fixed + cursor.room() } else { k };
+        let penalty = |size: usize| {
+            if size <= most { scorer.penalty(fixed) - scorer.penalty(size) } else { -LOG_RANGE }
+        };
+        let penalties: Vec<f64> = (fixed..=k).map(|size| penalty(size).exp()).collect();
+        let subtree = with_simd!(simd => self.walk(simd, &terms, fixed, &penalties));
+        if most < k && !subtree.is_sound() {
+            return None;
+        }
         let (mean, covariance) = self.complete(&subtree, fixed, k);
         let scale = scorer.log_weight(self.loglik(k), space, &cursor.chosen);
         moments.add_mixture(
