@@ -57,7 +57,7 @@ impl Walk<'_> {
                 self.leaf(cursor.space, &cursor.chosen, sink)?;
                 break;
             } else if cursor.n_open() >= WORTH_EXAMINING
-                && (cursor.has_largest() || sink.tally().is_some() && self.fitter.wants_subtree(cursor))
+                && (cursor.has_largest() || self.fitter.wants_subtree(cursor))
                 && self.settle(cursor, sink)?
             {
                 break;
