@@ -137,6 +137,7 @@ impl<'a> GlmFitter<'a> {
         if !self.newton.maximise_cold(&x, solution) {
             return false;
         }
+        self.newton.try_other_maximum(&x, solution);
         let map_back = |vector: &mut [f64]| {
             let original = vector.to_vec();
             vector.fill(0.0);
@@ -161,7 +162,10 @@ impl<'a> GlmFitter<'a> {
         };
         if !converged {
             return Err(Skip::NotConverged);
-        } else if self.data.family.has_dispersion() && solution.kernel >= -1e-26 * solution.precision {
+        } else if inverse.is_none() {
+            self.newton.try_other_maximum(&self.x, solution);
+        }
+        if self.data.family.has_dispersion() && solution.kernel >= -1e-26 * solution.precision {
             return Err(Skip::PerfectFit);
         }
         for &j in &solution.inverse.null {

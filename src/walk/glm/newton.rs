@@ -36,6 +36,7 @@ pub struct Newton<'a> {
     scratch: Aligned,
     pub with_pearson: bool,
     pub tolerance: f64,
+    holds_alpha: bool,
 }
 
 impl<'a> Newton<'a> {
@@ -49,6 +50,7 @@ impl<'a> Newton<'a> {
             scratch,
             with_pearson: family.has_dispersion(),
             tolerance: TOLERANCE,
+            holds_alpha: false,
         }
     }
 
@@ -185,11 +187,32 @@ impl<'a> Newton<'a> {
         false
     }
 
+    /// A negative binomial's likelihood can have a maximum at the Poisson limit and another far from it.
+    /// Given one, this looks for the other, and keeps the higher.
+    pub fn try_other_maximum(&mut self, x: &[&[f64]], solution: &mut Solution) {
+        if self.rows.overdispersion.is_none() {
+            return;
+        }
+        let near_poisson = solution.alpha * solution.precision < 0.1 * self.rows.total_weight;
+        let mut other = Solution { alpha: if near_poisson { 2.0 } else { 0.0 }, ..solution.clone() };
+        self.holds_alpha = true;
+        let held = self.maximise(x, &mut other, false);
+        self.holds_alpha = false;
+        let is_higher = |other: &Solution| other.kernel > solution.kernel + 1e-8;
+        if held
+            && (near_poisson || is_higher(&other))
+            && self.maximise(x, &mut other, false)
+            && is_higher(&other)
+        {
+            *solution = other;
+        }
+    }
+
     /// Newton's step for the overdispersion, which is orthogonal to the coefficients in expectation.
     fn alpha_step(&self, alpha: f64) -> f64 {
         let [slope, bend] = self.sums.by_alpha;
         let newton = if bend < 0.0 { -slope / bend } else { slope.signum() * alpha.max(1e-3) };
-        if self.rows.overdispersion.is_none() {
+        if self.rows.overdispersion.is_none() || self.holds_alpha {
             0.0
         } else if alpha + newton > 0.1 * alpha {
             newton.min(10.0 * alpha + 1.0)

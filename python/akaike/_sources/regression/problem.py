@@ -48,7 +48,7 @@ class Problem:
         if not self.estimate_c_hat:
             return self.given_criterion
         estimate = self.data.largest_dispersion()
-        if estimate is None or not estimate[0] > 1e-12:
+        if estimate is None or not estimate[0] > 1e-6:
             raise AkaikeError(
                 'c_hat="pearson" needs the model with every term, which is rank-deficient, leaves no '
                 "residuals or does not converge: give c_hat as a number"
