@@ -184,7 +184,7 @@ pub struct InverseFactor {
 
 impl InverseFactor {
     /// Factors a packed `matrix` of order `k`. Pivots within `tolerance` of zero, relative to their
-    /// diagonal, become null vectors. False if the matrix is clearly indefinite.
+    /// terms, become null vectors. False if the matrix is clearly indefinite.
     #[inline(always)]
     pub fn compute(&mut self, matrix: &[f64], k: usize, tolerance: f64) -> bool {
         self.factor.resize(triangle(k), 0.0);
@@ -199,10 +199,15 @@ impl InverseFactor {
                 above[i] = 0.0;
             }
             let pivot = column[j] - dot(above, above);
-            if pivot > tolerance * column[j].abs() {
-                extend_inverse(&mut self.factor, above, pivot.sqrt());
-            } else if pivot >= -1e-8 * column[j].abs() {
-                extend_inverse(&mut self.factor, above, 1.0);
+            // The pivot is the matrix's quadratic form in this direction, and rounds as its terms do.
+            extend_inverse(&mut self.factor, above, 1.0);
+            let direction = &mut self.factor[triangle(j)..][..=j];
+            let size: f64 =
+                direction.iter().enumerate().map(|(i, v)| v * v * matrix[triangle(i) + i].abs()).sum();
+            if pivot > tolerance * size {
+                let scale = pivot.sqrt().recip();
+                direction.iter_mut().for_each(|value| *value *= scale);
+            } else if pivot >= -1e-8 * size {
                 self.null.push(j);
             } else {
                 return false;

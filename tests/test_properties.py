@@ -165,6 +165,12 @@ def check_case(seed):
     return fit is not None
 
 
+@pytest.mark.parametrize("seed", [2780, 50417, 52763, 53077, 53533])
+def test_cases_at_the_edge(seed):
+    """A c_hat of zero, two maxima of a negative binomial, and nearly saturated fits."""
+    check_case(seed)
+
+
 @pytest.mark.parametrize("first", range(0, CASES, BATCH))
 def test_invariants(first):
     fitted = 0

@@ -6,7 +6,7 @@ pub mod pass;
 use super::{Fit, Fitter, Regression, Skip, SubsetQr};
 use crate::linalg::{add_product, add_scaled, packed_column, symmetric, triangle};
 use crate::threads::Job;
-use newton::{Newton, Solution};
+use newton::{Newton, ROUNDING, Solution};
 use pass::Rows;
 
 /// Newton's method squares a model's condition number. Past this variance inflation, the model is
@@ -106,7 +106,7 @@ impl<'a> GlmFitter<'a> {
             }
         }
         solution.alpha = parent.alpha;
-        solution.inverse.compute(&solution.information, places.len(), 1e-14).then_some(())?;
+        solution.inverse.compute(&solution.information, places.len(), ROUNDING).then_some(())?;
         Some(
             (change - solution.inverse.solve_into(&solution.step, &mut solution.params)).abs()
                 / parent.precision,

@@ -6,6 +6,8 @@ use crate::linalg::{InverseFactor, add_scaled};
 use crate::simd::Aligned;
 use crate::threads::Job;
 
+/// A pivot this small beside its terms is rounding.
+pub const ROUNDING: f64 = 2e-15;
 const MAX_PASSES: usize = 200;
 /// The mean square of the last step in the linear predictor. That step is still taken, so the estimates
 /// are off by about this much, and the information, which comes from before it, by at most its root.
@@ -89,7 +91,7 @@ impl<'a> Newton<'a> {
             solution.alpha = if rows.overdispersion.is_some() { 0.5 } else { 0.0 };
             let pass = Pass { start: Some(&start), with_loglik: false, ..self.pass(x) };
             pass.run(&solution.params, solution.alpha, &mut self.sums, &mut self.scratch);
-            solution.inverse.compute(&self.sums.information, x.len(), 1e-14) && {
+            solution.inverse.compute(&self.sums.information, x.len(), ROUNDING) && {
                 if own_share == 0.0 {
                     // A Newton step could leave the mean's range, where the start itself is sure to be inside.
                     self.aim_at(&start, x, solution);
@@ -133,7 +135,7 @@ impl<'a> Newton<'a> {
             pass.run(&solution.params, solution.alpha, &mut self.sums, &mut self.scratch);
             let sums = &self.sums;
             let usable = sums.loglik >= reached && (sums.loglik + sums.precision).is_finite();
-            if !usable || !solution.inverse.compute(&sums.information, k, 1e-14) {
+            if !usable || !solution.inverse.compute(&sums.information, k, ROUNDING) {
                 if usable && pass.observed {
                     pass.observed = false;
                     continue;
@@ -181,7 +183,8 @@ impl<'a> Newton<'a> {
                 std::mem::swap(&mut solution.information, &mut self.sums.information);
                 return full_rank;
             }
-            let finishing = nearly && alpha_decrement <= 1e3 * alpha_tolerance;
+            // Steps by the expected information need not converge, so two never follow each other.
+            let finishing = pass.observed && nearly && alpha_decrement <= 1e3 * alpha_tolerance;
             (pass.observed, pass.with_loglik, can_retreat) = (curved && !finishing, true, true);
         }
         false
@@ -241,7 +244,7 @@ impl<'a> Newton<'a> {
             &mut sums,
             &mut self.scratch,
         );
-        let separated = inverse.compute(&sums.information, x.len(), 1e-11) && !inverse.null.is_empty();
+        let separated = inverse.compute(&sums.information, x.len(), 1e-12) && !inverse.null.is_empty();
         if separated {
             solution.inverse = inverse;
         }
