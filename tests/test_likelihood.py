@@ -248,3 +248,13 @@ def test_bad_input_is_named(options, message):
     arguments = {"loglik": lambda theta: -theta @ theta, "start": {"a": 0, "shape": 1}, "n": 50}
     with pytest.raises(AkaikeError, match=message):
         average_likelihood(**arguments | options)
+
+
+def test_more_parameters_than_rows_under_a_size_limit():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(30, 200)), rng.poisson(1.0, 30)
+    options = {"candidates": akaike.Subsets(max_size=1)}
+    start = {f"x{j}": 0.0 for j in range(200)}
+    fit = akaike.average_likelihood(lambda b: y @ (x @ b) - np.exp(x @ b).sum(), start, n=30, **options)
+    built_in = akaike.average_arrays(x, y, family="poisson", intercept=False, **options)
+    assert_allclose(fit.summary_frame(), built_in.summary_frame(), atol=1e-5)

@@ -63,6 +63,19 @@ impl Moments {
         self.add_mixture(log_weight, columns, mean, covariance, &[]);
     }
 
+    /// Adds one model from rows over all the columns. Its covariance is F'F, for the rows F of `factor`.
+    pub fn add_dense(&mut self, log_weight: f64, present: &[bool], params: &[f64], factor: &[f64]) {
+        let columns: Vec<usize> = (0..present.len()).filter(|&j| present[j]).collect();
+        let mut covariance = Vec::with_capacity(triangle(columns.len()));
+        for (i, &a) in columns.iter().enumerate() {
+            let product =
+                |&b: &usize| factor.chunks_exact(params.len()).map(|row| row[a] * row[b]).sum::<f64>();
+            covariance.extend(columns[..=i].iter().map(product));
+        }
+        let mean: Vec<f64> = columns.iter().map(|&j| params[j]).collect();
+        self.add_model(log_weight, &columns, &mean, &covariance);
+    }
+
     /// Adds a group of models by its total weight, mean and covariance. Only some of them hold the last
     /// columns: `shares` has the fractions of the weight with and without each of those.
     pub fn add_mixture(

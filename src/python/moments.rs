@@ -38,23 +38,15 @@ impl Moments {
     }
 
     #[staticmethod]
-    fn of_models(log_weights: In, present: In<bool>, params: In, covariances: In) -> PyResult<Self> {
-        ensure(params.ndim() == 2 && !params.is_empty(), "params must be a matrix")?;
-        let (models, p) = (params.shape()[0], params.shape()[1]);
+    fn of_models(log_weights: In, present: In<bool>, params: In, factors: In) -> PyResult<Self> {
+        ensure(factors.ndim() == 3 && !params.is_empty(), "factors must have three axes")?;
+        let (models, directions, p) = (factors.shape()[0], factors.shape()[1], factors.shape()[2]);
         let (log_weights, present) = (sized(&log_weights, models)?, sized(&present, models * p)?);
-        let (params, covariances) = (slice(&params)?, sized(&covariances, models * p * p)?);
+        let (params, factors) = (sized(&params, models * p)?, slice(&factors)?);
         let mut tally = Tally::new(p);
         for m in (0..models).filter(|&m| log_weights[m].is_finite()) {
-            let columns: Vec<usize> = (0..p).filter(|j| present[m * p + j]).collect();
-            let mean: Vec<f64> = columns.iter().map(|j| params[m * p + j]).collect();
-            let row = |i: usize| {
-                columns[..=i].iter().map({
-                    let start = (m * p + columns[i]) * p;
-                    move |j| covariances[start + j]
-                })
-            };
-            let covariance: Vec<f64> = (0..columns.len()).flat_map(row).collect();
-            tally.moments.add_model(log_weights[m], &columns, &mean, &covariance);
+            let factor = &factors[m * directions * p..][..directions * p];
+            tally.moments.add_dense(log_weights[m], &present[m * p..][..p], &params[m * p..][..p], factor);
         }
         Ok(Self(tally))
     }

@@ -85,7 +85,7 @@ def average_likelihood(
     `start`, and then skipped, counted in `n_skipped` and warned of. The search is local, so a likelihood
     with several maxima needs a start near the right one.
 
-    The limit is 262,144 models, or fewer where their covariances would pass 2 GiB (above 32 parameters).
+    The limit is 262,144 models, or fewer where their covariances would pass 1 GiB.
 
     Examples
     --------

@@ -18,9 +18,9 @@ class HeldSource(Source):
     @cached_property
     def moments(self) -> _core.Moments:  # type: ignore[override]
         weighted = next(self.batches(factors=True))
-        covariances = weighted.factors.transpose(0, 2, 1) @ weighted.factors
+        factors = np.where(weighted.unbounded[:, :, None], 0.0, weighted.factors)
         present = self.candidates.parameter_mask(weighted.included)
-        return _core.Moments.of_models(weighted.log_weight, present, weighted.params, covariances)
+        return _core.Moments.of_models(weighted.log_weight, present, weighted.params, factors)
 
     def batches(self, *, factors: bool) -> Iterator[Batch]:
         yield self.held.take(slice(np.isfinite(self.held.log_weight).sum()))

@@ -25,10 +25,10 @@ class StoredFits(NamedTuple):
     loglik: Floats
     k: Floats
     df_resid: Floats
-    #: May be +-inf, or NaN if undetermined, as under separation; `cov` then has zeros for that parameter.
+    #: May be +-inf, or NaN if undetermined, as under separation; `factors` then has zeros for that parameter.
     params: Floats
-    #: Not yet multiplied by `c_hat`. NaN if unknown.
-    cov: Floats
+    #: (models, directions, parameters): a covariance, before any `c_hat`, is `f.T @ f`. NaN if unknown.
+    factors: Floats
 
 
 class StoredSource(HeldSource):
@@ -70,15 +70,17 @@ class StoredSource(HeldSource):
 
     def _batch(self, fits: StoredFits, log_prior: Floats) -> Batch:
         score = scores_under(self.criterion, fits.loglik, fits.k, self.nobs)
-        cov = fits.cov * (self.criterion.c_hat or 1.0)
-        se = np.sqrt(np.abs(np.diagonal(cov, axis1=1, axis2=2)))
+        factors = fits.factors * np.sqrt(self.criterion.c_hat or 1.0)
+        se = np.sqrt(np.einsum("mkp,mkp->mp", factors, factors))
         params = fits.params - self.coordinates.shift
         figures = (fits.loglik, fits.k, score, log_prior - score / 2, fits.df_resid.astype(float))
-        factors, drifting = _factors(cov, se), ~np.isfinite(params)
-        unbounded = np.zeros(params.shape, bool)
+        unbounded, drifting = np.zeros(factors.shape[:2], bool), ~np.isfinite(params)
         if drifting.any():
-            factors = np.concatenate([factors, drifting[:, :, None] * np.eye(params.shape[1])], axis=1)
-            unbounded, se = np.concatenate([unbounded, drifting], axis=1), np.where(drifting, np.inf, se)
+            # A model's first, second, ... drifting parameter gets the first, second, ... new direction.
+            turns = drifting.cumsum(axis=1) * drifting
+            axes = turns[:, None, :] == np.arange(1, turns.max() + 1)[:, None]
+            factors, se = np.concatenate([factors, axes], axis=1), np.where(drifting, np.inf, se)
+            unbounded = np.concatenate([unbounded, axes.any(axis=2)], axis=1)
             params = np.nan_to_num(params, nan=0.0, posinf=_FAR, neginf=-_FAR)
         return Batch(fits.included, *figures, params, se, factors, unbounded)
 
@@ -102,12 +104,3 @@ class StoredSource(HeldSource):
 
     def model_names(self, terms: list[tuple[str, ...]]) -> list[str]:
         return super().model_names(terms) if self._labels is None else self._labels[: len(terms)]
-
-
-def _factors(cov: Floats, se: Floats) -> Floats:
-    """Square roots of the covariances, through the correlations, so that units cost no accuracy."""
-    unit = np.where(se > 0, se, 1.0)
-    with np.errstate(invalid="ignore"):
-        correlation = cov / unit[:, :, None] / unit[:, None, :]
-    values, vectors = np.linalg.eigh(np.where(np.isfinite(correlation), correlation, 0.0))
-    return np.sqrt(values.clip(0))[:, :, None] * vectors.transpose(0, 2, 1) * se[:, None, :]

@@ -12,16 +12,18 @@ from ..._candidates import Candidates
 from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError, warn
-from ..._parallel import map_tasks
+from ..._parallel import map_tasks, split
 from ..stored import StoredFits, StoredSource
 from .maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum, maximise
 from .surface import Surface
 
 MAX_MODELS = 2**18
-#: Every model's covariance is held in memory.
-MAX_COVARIANCE_BYTES = 2**31
-#: Fixed, so that warm starts, and with them the bits, do not depend on the executor.
-_MODELS_PER_TASK = 32
+#: Models times parameters times those of the widest model: every covariance's factor is held in memory.
+MAX_CELLS = 2**27
+#: Models that start from each other's fits. Fixed, so that the bits do not depend on the executor.
+_MODELS_PER_FAMILY = 32
+#: A guess, which only sizes the tasks.
+_NANOSECONDS_PER_MODEL = 5e6
 _NO_ROWS_LEFT = "as many parameters as observations"
 _WAYS_OUT = {
     NOT_FINITE: "use keep or null for a parameter that cannot be 0",
@@ -52,8 +54,9 @@ def likelihood_source(
     everything = np.ones(len(likelihood.start), bool)
     largest = _fit(likelihood, everything, None)
 
-    tasks = [masks[first : first + _MODELS_PER_TASK] for first in range(0, len(masks), _MODELS_PER_TASK)]
-    work = functools.partial(_fit_many, likelihood, largest)
+    spans = split(math.ceil(len(masks) / _MODELS_PER_FAMILY), _NANOSECONDS_PER_MODEL * len(masks), 0)
+    tasks = [masks[start * _MODELS_PER_FAMILY : stop * _MODELS_PER_FAMILY] for start, stop in spans]
+    work = functools.partial(_fit_families, likelihood, largest)
     fits = [
         fit
         for done in map_tasks(work, tasks, executor=executor, progress=progress, unit="batches")
@@ -86,7 +89,7 @@ def likelihood_source(
 
 
 def _check_size(candidates: Candidates, n_parameters: int) -> None:
-    limit = min(MAX_MODELS, MAX_COVARIANCE_BYTES // (8 * n_parameters**2))
+    limit = min(MAX_MODELS, MAX_CELLS // (n_parameters * max(candidates.space.widest_model, 1)))
     if candidates.count > limit:
         raise AkaikeError(
             f"{candidates.describe_count()} models is past the limit of {limit:,} for a user-written "
@@ -95,7 +98,14 @@ def _check_size(candidates: Candidates, n_parameters: int) -> None:
         )
 
 
-def _fit_many(likelihood: Likelihood, largest: Maximum | str, masks: Bools) -> list[Maximum | str]:
+def _fit_families(likelihood: Likelihood, largest: Maximum | str, masks: Bools) -> list[Maximum | str]:
+    families = (
+        masks[first : first + _MODELS_PER_FAMILY] for first in range(0, len(masks), _MODELS_PER_FAMILY)
+    )
+    return [fit for family in families for fit in _fit_family(likelihood, largest, family)]
+
+
+def _fit_family(likelihood: Likelihood, largest: Maximum | str, masks: Bools) -> list[Maximum | str]:
     """Larger models go first, to serve as starts for the smaller."""
     fits = {}
     parents = [(np.ones(masks.shape[1], bool), largest)]
@@ -182,9 +192,8 @@ def _stored(
     k = masks.sum(axis=1).astype(np.float64)
     drift = np.array([fit.drift for fit in maxima])
     params = np.where(drift == 0, [fit.theta for fit in maxima], drift)
-    cov = np.empty((*masks.shape, masks.shape[1]))
-    for matrix, fit in zip(cov, maxima, strict=True):
-        factor = fit.factor * (fit.drift == 0)[:, None]
-        matrix[:] = factor @ factor.T
+    factors = np.zeros((len(masks), int(k.max()), masks.shape[1]))
+    for matrix, fit in zip(factors, maxima, strict=True):
+        matrix[: fit.factor.shape[1]] = fit.factor.T * (fit.drift == 0)
     df_resid = np.full(len(k), np.inf) if criterion.c_hat is None else likelihood.n - k
-    return StoredFits(included, -np.array([fit.cost for fit in maxima]), k, df_resid, params, cov)
+    return StoredFits(included, -np.array([fit.cost for fit in maxima]), k, df_resid, params, factors)

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from ..._candidates import Candidates
-from ..._checks import Bools
+from ..._checks import Bools, Floats
 from ..._errors import AkaikeError, warn
 from ..._terms import Terms
 from ..stored import StoredFits, StoredSource
@@ -58,7 +58,7 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         scored.k,
         np.array([_df_resid(fit, scored) for fit in fits.values()]),
         params[:, order],
-        cov[:, order[:, None], order],
+        _factors(cov)[:, :, order],
     )
 
     complete = np.flatnonzero(present.all(axis=1) & np.isfinite(scored.score))
@@ -78,6 +78,15 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         labels=[str(name) for name in fits],
         log_prior=log_prior,
     )
+
+
+def _factors(cov: Floats) -> Floats:
+    """Square roots of the covariances, through the correlations, so that units cost no accuracy."""
+    se = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
+    unit = np.where(se > 0, se, 1.0)
+    correlation = cov / unit[:, :, None] / unit[:, None, :]
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(correlation), correlation, 0.0))
+    return np.sqrt(values.clip(0))[:, :, None] * vectors.transpose(0, 2, 1) * se[:, None, :]
 
 
 def _with_params(name: Hashable, model: float | Fit) -> Fit:
