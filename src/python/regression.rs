@@ -83,6 +83,12 @@ impl Regression {
         ]
     }
 
+    fn full_average<'py>(&self, py: Python<'py>, moments: &Moments) -> Bound<'py, PyArray1<f64>> {
+        let mut params = moments.0.moments.mean();
+        self.0.to_user(&mut params);
+        PyArray1::from_vec(py, params)
+    }
+
     fn costs(&self, space: &Space) -> (f64, f64) {
         (
             walk::Search::cost(&self.0, &space.inner, space.count, space.inner.free_tail()),

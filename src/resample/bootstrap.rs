@@ -11,7 +11,7 @@ use crate::space::Space;
 use crate::threads::Job;
 use crate::walk::linear::lanes::{LOG_RANGE, LaneWalk, Likelihood};
 use crate::walk::linear::steps::{Lanes, factor_len, remove_roots};
-use crate::walk::{Regression, Scorer, Search, SubsetQr, largest_dispersion, linear};
+use crate::walk::{Regression, Scorer, Search, largest_dispersion, linear};
 
 /// Replicates in one task on the lanes: a whole number of packs at any width.
 const LANE_TASK: usize = 32;
@@ -122,13 +122,13 @@ impl Bootstrap<'_> {
             let (mut entries, mut members) = (vec![1.0; factor_len(p) * width], Vec::new());
             for lane in 0..results.len() {
                 let Some(data) = self.data(first + pack * width + lane, job)? else { continue };
-                let mut qr = SubsetQr::new(&data, p, job);
                 let scorer = Scorer::new(self.criterion, &data);
                 let in_range = linear::within_range(&scorer, space.terms.iter(), space.kept.len(), p);
-                if in_range && qr.reach(&columns).is_ok() && !qr.fits_perfectly(p) {
-                    qr.triangle_rows(0..p)
-                        .enumerate()
-                        .for_each(|(i, entry)| entries[i * width + lane] = entry);
+                if let Some(triangle) = data.regular_triangle(&columns, job).filter(|_| in_range) {
+                    let mut slots = entries[lane..].iter_mut().step_by(width);
+                    for i in 0..=p {
+                        (i..=p).zip(&mut slots).for_each(|(j, slot)| *slot = triangle.column(j)[i]);
+                    }
                     members.push((lane, data, scorer));
                 }
             }

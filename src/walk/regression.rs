@@ -222,6 +222,21 @@ impl Regression {
         })
     }
 
+    /// The triangle of all the columns in this order, and then the response. None unless each is so far
+    /// from the span of the others that no candidate is rank-deficient or a perfect fit.
+    pub fn regular_triangle(&self, columns: &[usize], job: &Job) -> Option<Columns> {
+        let order = || columns.iter().copied().chain([self.n_columns]).enumerate();
+        let mut triangle = Columns::zeros(self.reduced.stride, self.n_columns + 1);
+        order().for_each(|(i, j)| triangle.column_mut(i).copy_from_slice(self.reduced.column(j)));
+        if !columns.is_sorted() {
+            triangle = triangle.into_triangle(job);
+        }
+        let clear = |(i, j): (usize, usize)| {
+            triangle.column(i)[i] > 1e-7 * self.scaling.magnitude[j] * self.unit_length
+        };
+        (self.n_rows > self.n_columns && order().all(clear)).then_some(triangle)
+    }
+
     /// The origin and unit of the working response. A GLM's is left as it came.
     pub fn response_scale(&self) -> (f64, f64) {
         let (center, scale) = (self.scaling.center[self.n_columns], self.scaling.scale[self.n_columns]);

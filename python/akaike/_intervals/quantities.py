@@ -153,7 +153,7 @@ class Linear(Quantity):
 
 class Coefficients(Quantity):
     def __init__(self, source: Source, *, scaled: bool = False) -> None:
-        self.source, self.scaled, self.size = source, scaled, len(source.coordinates.scale)
+        self.source, self.scaled, self.size = source, scaled, len(source.candidates.terms.parameters)
 
     def needs_factors(self, errors: bool) -> bool:
         return False

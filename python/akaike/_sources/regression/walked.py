@@ -32,13 +32,19 @@ class RegressionSource(Source):
         self.problem, self.threads = problem, problem.threads
         self.candidates, self.criterion = problem.candidates, problem.criterion
         self.family = Family(problem.sample.family, problem.sample.link)
-        self.coordinates = Coordinates(*problem.data.coordinates())
         self.nobs, self.n_models = problem.data.nobs, problem.candidates.count
         self._kept_batches: dict[bool, list[Batch]] = {}
 
     @cached_property
     def moments(self) -> _core.Moments:  # type: ignore[override]
         return self.problem.average()
+
+    @cached_property
+    def coordinates(self) -> Coordinates:  # type: ignore[override]
+        return Coordinates(*self.problem.data.coordinates())
+
+    def full_average(self) -> Floats:
+        return self.with_limits(self.problem.data.full_average(self.moments))
 
     def fit(self, executor: Any = None, progress: bool | None = False) -> None:
         """Walks the candidates, and checks that some could be scored."""
