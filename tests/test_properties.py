@@ -165,9 +165,9 @@ def check_case(seed):
     return fit is not None
 
 
-@pytest.mark.parametrize("seed", [2780, 50417, 52763, 53077, 53533])
+@pytest.mark.parametrize("seed", [2780, 8610, 50417, 52763, 53077, 53533])
 def test_cases_at_the_edge(seed):
-    """A c_hat of zero, two maxima of a negative binomial, and nearly saturated fits."""
+    """A c_hat of zero, a mean at its range's edge, a negative binomial's two maxima, near saturation."""
     check_case(seed)
 
 

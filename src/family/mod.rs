@@ -59,6 +59,14 @@ impl Family {
         usize::from(!matches!(self.distribution, Distribution::Binomial | Distribution::Poisson))
     }
 
+    /// Whether the mean's range ends at a linear predictor of zero, and the likelihood can be highest there.
+    pub fn can_reach_edge(self) -> bool {
+        match self.link {
+            Link::Identity | Link::Inverse => self.distribution != Distribution::Gamma && !self.is_linear(),
+            link => link == Link::Log && self.distribution == Distribution::Binomial,
+        }
+    }
+
     /// Whether a fitted mean could tend to this response only as the linear predictor diverges.
     pub fn is_boundary(self, y: f64) -> bool {
         let to_one = self.distribution == Distribution::Binomial && self.link != Link::Log;

@@ -181,7 +181,7 @@ impl<'a> Newton<'a> {
             solution.alpha += alpha_step;
             if is_final && converged {
                 std::mem::swap(&mut solution.information, &mut self.sums.information);
-                return full_rank;
+                return full_rank && self.is_interior(x, solution);
             }
             // Steps by the expected information need not converge, so two never follow each other.
             let finishing = pass.observed && nearly && alpha_decrement <= 1e3 * alpha_tolerance;
@@ -226,12 +226,22 @@ impl<'a> Newton<'a> {
         }
     }
 
+    /// At the edge of the mean's range the expected information is infinite, which can pass for convergence.
+    /// A step there stays in proportion to the distance left, where at a true maximum it vanishes.
+    fn is_interior(&self, x: &[&[f64]], solution: &Solution) -> bool {
+        if !self.family.can_reach_edge() {
+            return true;
+        }
+        let eta = combination(self.rows.offset.clone(), x, &solution.params);
+        let moves = combination(vec![0.0; eta.len()], x, &solution.step);
+        moves.iter().zip(eta).all(|(moved, eta)| moved.abs() < 1e-3 * eta.abs())
+    }
+
     /// Whether the rows that are not yet fitted to within `margin` of a boundary leave some direction
     /// undetermined. If so, the solution takes their information.
     fn is_separated(&mut self, x: &[&[f64]], solution: &mut Solution, margin: f64) -> bool {
         let rows = self.rows;
-        let mut weights = rows.offset.clone();
-        x.iter().zip(&solution.params).for_each(|(column, &value)| add_scaled(&mut weights, value, column));
+        let mut weights = combination(rows.offset.clone(), x, &solution.params);
         self.family.link.invert_all(&mut weights, false);
         for ((fitted, &y), &weight) in weights.iter_mut().zip(&rows.y).zip(&rows.weights) {
             let at_limit = self.family.is_boundary(y) && weight * (y - *fitted).abs() <= margin;
@@ -250,4 +260,10 @@ impl<'a> Newton<'a> {
         }
         separated
     }
+}
+
+/// `base` plus these multiples of the columns.
+fn combination(mut base: Vec<f64>, x: &[&[f64]], multiples: &[f64]) -> Vec<f64> {
+    x.iter().zip(multiples).for_each(|(column, &multiple)| add_scaled(&mut base, multiple, column));
+    base
 }

@@ -50,12 +50,8 @@ class OptimalSource(HeldSource, RegressionSource):
                 raise AkaikeError(
                     "every candidate has a row of leverage 1, which the jackknife cannot leave out"
                 )
-            models, residuals, linear, constant = (
-                models.take(defined),
-                residuals[:, defined],
-                np.zeros(len(defined)),
-                0.0,
-            )
+            models, residuals = models.take(defined), residuals[:, defined]
+            linear, constant = np.zeros(len(defined)), 0.0
         score = np.einsum("im,im->m", residuals, residuals) + linear + constant
         with np.errstate(divide="ignore"):
             log_weight = np.log(simplex_minimiser(residuals, linear))
