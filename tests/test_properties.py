@@ -123,7 +123,8 @@ def check_invariants(rng, data, terms, options):
     units = np.where(names.str.contains("x0"), unit, 1.0)
     finite = np.isfinite(fit.params)
     assert (np.isfinite(other.params[names]) == finite).all()
-    size = (fit.bse + np.abs(fit.params))[finite] + 1e-200
+    # The variance of a term with less weight than this underflows.
+    size = (fit.bse + np.abs(fit.params))[finite] + 1e-150
     assert_allclose((other.params[names] * units - fit.params)[finite] / size, 0, atol=1e-5)
     assert_allclose((other.bse[names] * units - fit.bse)[finite] / size, 0, atol=1e-4)
     return fit
@@ -165,7 +166,7 @@ def check_case(seed):
     return fit is not None
 
 
-@pytest.mark.parametrize("seed", [2780, 8610, 50417, 52763, 53077, 53533])
+@pytest.mark.parametrize("seed", [2780, 8610, 50417, 52763, 53077, 53533, 75267, 75307])
 def test_cases_at_the_edge(seed):
     """A c_hat of zero, a mean at its range's edge, a negative binomial's two maxima, near saturation."""
     check_case(seed)

@@ -99,7 +99,7 @@ impl Search {
 
         search.largest = search.fit_largest_glm(count, job);
         // Where fits often fail, each must be tried for the count of skipped models to be right.
-if planned && prune && !search.data.family.can_reach_edge() && search.space.free_tail() > 0 {
+        if planned && prune && !search.data.family.can_reach_edge() && search.space.free_tail() > 0 {
             search.pruning = search.plan_pruning(&strength, job)?;
         }
         // A GLM's bound costs a whole fit, which is better left to the shard.

@@ -2,7 +2,7 @@
 
 use super::pass::{Pass, Rows, Sums};
 use crate::family::{Distribution, Family};
-use crate::linalg::{InverseFactor, add_scaled};
+use crate::linalg::{InverseFactor, add_scaled, dot, packed_column};
 use crate::simd::Aligned;
 use crate::threads::Job;
 
@@ -135,7 +135,8 @@ impl<'a> Newton<'a> {
             pass.run(&solution.params, solution.alpha, &mut self.sums, &mut self.scratch);
             let sums = &self.sums;
             let usable = sums.loglik >= reached && (sums.loglik + sums.precision).is_finite();
-            if !usable || !solution.inverse.compute(&sums.information, k, ROUNDING) {
+            if !usable || !solution.inverse.compute(&sums.information, k, ROUNDING) || self.is_blind(solution)
+            {
                 if usable && pass.observed {
                     pass.observed = false;
                     continue;
@@ -224,6 +225,16 @@ impl<'a> Newton<'a> {
         } else {
             -0.9 * alpha
         }
+    }
+
+    /// Whether the likelihood still rises along a direction in which the information has vanished, as it
+    /// can far from the maximum. Steps would ignore that direction, and it would pass for separation.
+    fn is_blind(&self, solution: &Solution) -> bool {
+        solution.inverse.null.iter().any(|&j| {
+            let direction = packed_column(&solution.inverse.factor, j);
+            let rounding = 1e-9 * (self.sums.precision + self.rows.least_weight);
+            dot(direction, &self.sums.gradient).abs() > rounding * dot(direction, direction).sqrt()
+        })
     }
 
     /// At the edge of the mean's range the expected information is infinite, which can pass for convergence.
