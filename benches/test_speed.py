@@ -4,6 +4,7 @@ import os
 from functools import lru_cache
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from jobs import JOBS, OURS
 
@@ -17,7 +18,7 @@ def calls_of(index):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.benchmark(max_time=0.5, min_rounds=3, min_time=2e-4)
+@pytest.mark.benchmark(max_time=0.4, min_rounds=2, min_time=2e-4)
 @pytest.mark.parametrize(
     ("index", "tool"), CASES, ids=[f"{JOBS[i].section}: {JOBS[i].name}: {tool}" for i, tool in CASES]
 )
@@ -30,4 +31,6 @@ def test_speed(benchmark, monkeypatch, index, tool):
     if (call := calls_of(index)[tool]) is None:
         pytest.skip(f"{tool} is not installed")
     benchmark.extra_info.update(section=job.section, job=job.name, tool=tool, unit=job.unit, units=call.units)
-    benchmark(call.run)
+    # A pytest plugin may have loaded BLAS before its thread count was set.
+    with threadpool_limits(1):
+        benchmark(call.run)

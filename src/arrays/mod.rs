@@ -1,4 +1,5 @@
-//! Weights and averages from arrays that the caller already holds.
+//! Scores, weights and averages from arrays that the caller already holds.
 
 pub mod combine;
+pub mod scores;
 pub mod weights;

@@ -64,7 +64,7 @@ pub fn log_ratio<S: Simd, const K: usize>(
 }
 
 impl Family {
-    /// `y` is a proportion for the binomial, and `log_y` is zero where `y` is not positive.
+    /// `y` is a proportion for the binomial, and `log_y` is for counts, and zero where they are.
     /// Without `with_loglik`, the result's `loglik` may be anything finite.
     #[inline(always)]
     pub fn rows<S: Simd, const K: usize>(

@@ -5,28 +5,16 @@ use pyo3::prelude::*;
 
 use super::convert::{self, CriterionTuple, In, Out, ensure, fill, optional, run, shaped, sized, slice};
 use crate::arrays::combine::{Options, Table};
+use crate::arrays::scores;
 use crate::arrays::weights::{self, Output};
-use crate::simd::with_simd;
 
 #[pyfunction]
 pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, least_n: f64, out: Out) -> PyResult<bool> {
     let (criterion, loglik) = (convert::criterion(criterion), sized(&loglik, out.len())?);
     let (k, n) = (sized(&k, out.len())?, slice(&n)?);
     ensure(n.len() == 1 || n.len() == k.len(), "n has the wrong size")?;
-    // Rows of one n share its logarithm.
-    let run = if n.len() == 1 { k.len().max(1) } else { 1 };
-    fill(&out, |out| {
-        let mut valid = true;
-        with_simd!(_simd => for (i, (out, &n)) in out.chunks_mut(run).zip(n).enumerate() {
-            let per_parameter = criterion.per_parameter(n);
-            valid &= n >= least_n && n < f64::INFINITY;
-            for ((out, &loglik), &k) in out.iter_mut().zip(&loglik[i * run..]).zip(&k[i * run..]) {
-                *out = criterion.misfit(loglik) + criterion.cost(k, n, per_parameter);
-                valid &= (loglik < f64::INFINITY) & (0.0..f64::INFINITY).contains(&k);
-            }
-        });
-        Ok(valid)
-    })
+    let valid_n = n.iter().all(|n| (least_n..f64::INFINITY).contains(n));
+    fill(&out, |out| Ok(valid_n && scores::score(criterion, loglik, k, n, out)))
 }
 
 #[pyfunction]

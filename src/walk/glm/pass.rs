@@ -49,6 +49,7 @@ impl Rows {
         let (total_weight, least_weight) =
             (weights.iter().sum(), weights.iter().copied().fold(1.0, f64::min));
         let negative_binomial = family.distribution == Distribution::NegativeBinomial;
+        let counts = negative_binomial || family.distribution == Distribution::Poisson;
         let overdispersion =
             negative_binomial.then(|| Overdispersion::new(y.iter().copied().zip(weights.iter().copied())));
         let unit_rows = if weights.iter().all(|&weight| weight == 1.0) { n } else { 0 };
@@ -56,8 +57,9 @@ impl Rows {
         Self {
             len,
             x,
-            log_y: padded(&|i| if y[i] > 0.0 && y[i] != 1.0 { y[i].ln() } else { 0.0 }),
-            offset: padded(&|i| sample.offset(i)),
+            // Zeros that are never written take no memory.
+            log_y: if counts { padded(&|i| y[i].max(1.0).ln()) } else { vec![0.0; len] },
+            offset: if sample.offset.is_some() { padded(&|i| sample.offset(i)) } else { vec![0.0; len] },
             has_offset: sample.offset.is_some(),
             weights,
             unit_rows,
