@@ -12,6 +12,7 @@ import numpy as np
 from . import _core
 from ._checks import Bools, Floats, between, choice, whole
 from ._errors import AkaikeError
+from ._parallel import Sendable
 from ._terms import Terms
 
 MAX_TERMS = 2000
@@ -52,7 +53,7 @@ class Subsets:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Candidates(Sendable):
     """Rules name terms by their position in `terms`; rows of a matrix, by their position in `optional`."""
 
     terms: Terms
@@ -187,9 +188,6 @@ class Candidates:
             raise AkaikeError(
                 f"no model of the {len(self.optional)} optional terms meets the constraints in `candidates`"
             )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
     def optional(self) -> tuple[int, ...]:

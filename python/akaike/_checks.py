@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,15 @@ def near_match(name: Any, known: Collection[str]) -> str:
         return f"did you mean {folded[close[0]]!r}?"
     shown = ", ".join(map(repr, list(known)[:12]))
     return f"the names are {shown}{', ...' if len(known) > 12 else ''}" if known else "there are none"
+
+
+def find_parameter(
+    name: Any, names: Sequence[str], option: str, error: type[AkaikeError] = AkaikeError
+) -> int:
+    """The position of the parameter that a user named in `option`."""
+    if name not in names:
+        raise error(f"{option} names {name!r}, which is not a parameter: {near_match(name, names)}")
+    return names.index(name)
 
 
 def is_number(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
 from typing import Any, TypeVar
 
 from ._checks import whole
@@ -27,6 +28,13 @@ def refuse_if_endless(nanoseconds: float, job: Callable[[], str], ways_out: str)
         raise AkaikeError(
             f"{job()} would take {span} on one core, and the limit is {MAX_HOURS} hours: {ways_out}"
         )
+
+
+class Sendable:
+    """A dataclass that pickles its fields alone, so that another process rebuilds the core's objects."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
 
 class Progress:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._checks import Floats, floats, near_match
+from .._checks import Floats, find_parameter, floats
 from .._errors import AkaikeError
 from .._families import Family
 from .._sources.source import Batch, Source
@@ -208,11 +208,8 @@ class Parameters(Mapping[str, Floats]):
         self.read: set[int] = set()
 
     def __getitem__(self, name: str) -> Floats:
-        if name not in self._names:
-            raise _UnknownParameter(
-                f"the focus names {name!r}, which is not a parameter: {near_match(name, self._names)}"
-            )
-        self.read.add(column := self._names.index(name))
+        column = find_parameter(name, self._names, "the focus", _UnknownParameter)
+        self.read.add(column)
         return self._params[:, column].copy()
 
     def __iter__(self) -> Iterator[str]:

@@ -17,8 +17,7 @@ def buckland(quantity: Quantity, request: Request) -> Interval:
 
 def largest(quantity: Quantity, request: Request) -> Interval:
     model = largest_model(quantity.source)
-    margin = critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
-    return _about(quantity.values(model)[0], margin)
+    return _about(quantity.values(model)[0], _largest_margin(quantity, request))
 
 
 def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
@@ -32,11 +31,15 @@ def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
     move = np.linalg.lstsq((part / sizes).T, gap / sizes, rcond=1e-14)[0] @ factors
     move[optional] = gap
     center = quantity.full_estimate + quantity.gradient(model) @ move
-    margin = critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
     note = (
         "Intervals are centred on the average corrected for the bias of omitting terms, not on the average."
     )
-    return _about(center, margin)._replace(center=center, note=note)
+    return _about(center, _largest_margin(quantity, request))._replace(center=center, note=note)
+
+
+def _largest_margin(quantity: Quantity, request: Request) -> Floats:
+    model = largest_model(quantity.source)
+    return critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
 
 
 def _about(center: Floats, margin: Floats) -> Interval:

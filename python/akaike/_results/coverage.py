@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._candidates import FEWER_MODELS
-from .._checks import Floats, between, choice, floats, generator, near_match, require, whole
+from .._checks import Floats, between, choice, find_parameter, floats, generator, require, whole
 from .._errors import AkaikeError
 from .._intervals.methods import (
     METHODS,
@@ -140,11 +140,8 @@ def _truth(source: RegressionSource, params: Any) -> Floats:
     truth = source.coordinates.to_user(generating_fit(source).params[0])
     if hasattr(params, "items"):
         for name, value in params.items():
-            if name not in names:
-                raise AkaikeError(
-                    f"params names {name!r}, which is not a parameter: {near_match(name, names)}"
-                )
-            truth[names.index(name)] = between(value, f"params[{name!r}]", -np.inf)
+            column = find_parameter(name, names, "params")
+            truth[column] = between(value, f"params[{name!r}]", -np.inf)
     elif params is not None:
         truth = floats(params, "params").copy()
         if truth.shape != (len(names),):

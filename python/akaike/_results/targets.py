@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Floats, between, choice, near_match
+from .._checks import Floats, between, choice, find_parameter
 from .._errors import AkaikeError
 from .._families import Family
 from .._intervals.quantities import Linear, Mean, Quantity, Smooth
@@ -31,11 +31,8 @@ def focus(source: Source, function: Any) -> Target:
     names = source.candidates.terms.parameters
     rows = np.zeros((1, len(names)))
     for name, multiple in function.items():
-        if name not in names:
-            raise AkaikeError(
-                f"the focus names {name!r}, which is not a parameter: {near_match(name, names)}"
-            )
-        rows[0, names.index(name)] = between(multiple, f"the multiple of {name!r}", -np.inf)
+        column = find_parameter(name, names, "the focus")
+        rows[0, column] = between(multiple, f"the multiple of {name!r}", -np.inf)
     return Target(("focus",), partial(Linear, rows=rows), (rows, None))
 
 

@@ -10,7 +10,7 @@ from ..._candidates import FEWER_MODELS, Candidates
 from ..._checks import Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
-from ..._parallel import Progress, Result, map_tasks, refuse_if_endless, split
+from ..._parallel import Progress, Result, Sendable, map_tasks, refuse_if_endless, split
 
 
 class Sample(NamedTuple):
@@ -28,16 +28,13 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class Problem(Sendable):
     sample: Sample
     candidates: Candidates
     given_criterion: Criterion
     estimate_c_hat: bool = False
     threads: int | None = None
     prune: bool = True
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
     def data(self) -> _core.Regression:

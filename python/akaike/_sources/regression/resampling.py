@@ -12,7 +12,7 @@ from ..._checks import Bools, Floats, choice
 from ..._design.design import Design
 from ..._design.rows import read_option
 from ..._errors import AkaikeError
-from ..._parallel import Progress
+from ..._parallel import Progress, Sendable
 from ..source import Batch, Source
 from .optimal import source_for
 from .problem import Problem, Sample
@@ -33,7 +33,7 @@ def regression_source(source: Source, action: str) -> RegressionSource:
 
 
 @dataclass(frozen=True)
-class Resampling:
+class Resampling(Sendable):
     """Replicate i depends on the seed and i alone. Can be sent to other processes."""
 
     problem: Problem
@@ -86,9 +86,6 @@ class Resampling:
         if kind == "residual" and residuals is not None:
             residuals = residuals - residuals.mean()
         return cls(problem, source.n_skipped, kind, (means, residuals, dispersion), groups, rng.bytes(32))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
     def _resampler(self) -> _core.Resampler:
