@@ -9,6 +9,7 @@ from ..._checks import Floats
 from ..._errors import AkaikeError, warn
 from ..held import HeldSource
 from ..source import Batch
+from .diagnostics import dependencies
 from .problem import Problem
 from .walked import RegressionSource
 
@@ -66,7 +67,8 @@ class OptimalSource(HeldSource, RegressionSource):
         if self.n_skipped:
             warn(
                 f"{self.n_skipped:,} of {self.n_models:,} candidates are rank-deficient, have no residual "
-                "degrees of freedom or have a row of leverage 1, and were skipped. " + self._dependencies()
+                "degrees of freedom or have a row of leverage 1, and were skipped. "
+                + dependencies(self.problem)
             )
 
     def _mallows(self, models: Batch) -> tuple[Floats, Floats, float]:

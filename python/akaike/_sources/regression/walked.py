@@ -12,16 +12,16 @@ from ..._candidates import FEWER_MODELS
 from ..._checks import Floats
 from ..._criteria import Criterion
 from ..._design.design import Design
-from ..._errors import AkaikeError, warn
+from ..._errors import AkaikeError
 from ..._families import Family
 from ..source import Batch, Coordinates, Source
+from .diagnostics import require_scores, warn_of_fits
 from .problem import Problem
 
 #: Numbers in a batch, and in all the batches of a source that keeps them.
 _BATCH_CELLS = 2**18
 _KEPT_CELLS = 2**22
 _MAX_BATCHES = 2**19
-_MAX_SCORE = 1e14
 
 
 class RegressionSource(Source):
@@ -50,47 +50,10 @@ class RegressionSource(Source):
         """Walks the candidates, and checks that some could be scored."""
         self.moments = self.problem.average(executor, progress)
         self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
-        if self.moments.log_total == -np.inf:
-            raise AkaikeError(f"no candidate could be scored. {' '.join(self._skipped())}")
-        if abs(self.moments.log_total) > _MAX_SCORE / 2:
-            raise AkaikeError(
-                f"the best score is {-2 * self.moments.log_total:.3g}, and past {_MAX_SCORE:g} rounding "
-                "would decide the weights: check the units of the response and weights, and the family"
-            )
-
-    def _skipped(self) -> Iterator[str]:
-        reasons = ("are rank-deficient", "have too few residual degrees of freedom", "did not converge")
-        for reason, (count, example) in zip(reasons, self.moments.skipped, strict=True):
-            if count:
-                cause = f"For example: {self.candidates.label(self.candidates.row(example))}."
-                if reason == reasons[0] and len(self.problem.sample.y) > len(self.coordinates.scale):
-                    cause = self._dependencies() or cause
-                yield f"{count:,.0f} of {self.n_models:,} candidates {reason}, and were skipped. {cause}"
-
-    def _dependencies(self) -> str:
-        names = self.candidates.terms.parameters
-        sets = [
-            ", ".join(names[column] for column in columns) for columns in self.problem.data.dependencies()
-        ]
-        return (
-            f"Constant or linearly dependent: {'; '.join(sets[:10])}{'; ...' * (len(sets) > 10)}."
-            if sets
-            else ""
-        )
+        require_scores(self.problem, self.moments)
 
     def warn(self) -> None:
-        """Tells the user of skipped models and infinite estimates."""
-        if self.n_skipped:
-            warn(" ".join(self._skipped()))
-        if any(divergence := self.divergence):
-            names = [
-                name for name, ways in zip(self.candidates.terms.parameters, divergence, strict=True) if ways
-            ]
-            warn(
-                f"separation: some candidates have no finite estimate of {', '.join(names)}. They are scored "
-                "at the likelihood's supremum, and those averages are infinite or NaN. Merge or drop the "
-                "levels or terms that predict the response perfectly."
-            )
+        warn_of_fits(self.problem, self.moments)
 
     @property
     def facts(self) -> Mapping[str, str]:
