@@ -90,7 +90,7 @@ class Moments:
         """Rank-deficient, out of degrees of freedom, unconverged: a count and an example of each."""
     @property
     def divergence(self) -> bytes:
-        """By column: 1 if some model's estimate is +inf, plus 2 if some model's is -inf."""
+        """By column: 1 if some model's estimate can go to +inf, plus 2 if some model's can go to -inf."""
     @property
     def best(self) -> list[int]: ...
     def mean(self) -> _Floats: ...
@@ -108,8 +108,24 @@ class Regression:
     def costs(self, space: Space) -> tuple[float, float]:
         """Estimated nanoseconds for the average, and for one model on its own."""
     def dependencies(self) -> list[list[int]]: ...
-    def largest_dispersion(self) -> tuple[float, float] | None:
-        """A GLM's Pearson dispersion and 1 / theta."""
+    @property
+    def is_table(self) -> bool:
+        """Whether the rows are Poisson counts, or binomial with several trials."""
+    @property
+    def largest_cost(self) -> float:
+        """Estimated nanoseconds for the model with every column."""
+    def largest_dispersion(self) -> Dispersion | None:
+        """Of the GLM with every column that is not aliased, if it has a fit and residuals."""
+    def limit_signs(self, factors: _Floats, unbounded: _Bools, rows: _Floats, wanted: _Bools) -> _Floats: ...
+
+class Dispersion:
+    #: Pearson's statistic over `df`.
+    pearson: float
+    #: The same, but at least 1.
+    c_hat: float
+    df: float
+    #: The negative binomial's 1 / theta.
+    alpha: float
 
 class Shards:
     def __len__(self) -> int: ...
@@ -127,6 +143,9 @@ class Search:
         """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
     def best(self, count: int) -> _Batch: ...
     def model(self, included: Sequence[bool]) -> _Batch: ...
+    def largest(self) -> tuple[_Batch, _Floats]:
+        """The model with every term, less the columns that earlier ones span, and the rows of a basis of the
+        design's null space in working coordinates. Neither has rows if that model cannot be fitted."""
     def batches(self, size: float, most: int) -> Shards: ...
     def collect(self, shards: Shards, start: int, stop: int, factors: bool) -> list[_Batch]: ...
 

@@ -19,7 +19,7 @@ mod _core {
     #[pymodule_export]
     use super::moments::Moments;
     #[pymodule_export]
-    use super::regression::{Regression, Search, Shards};
+    use super::regression::{Dispersion, Regression, Search, Shards};
     #[pymodule_export]
     use super::resample::Resampler;
     #[pymodule_export]

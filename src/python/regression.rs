@@ -7,7 +7,7 @@ use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::convert::{self, CriterionTuple, In, ensure, optional, run, shaped, sized, slice};
+use super::convert::{self, CriterionTuple, In, Out, ensure, optional, run, shaped, sized, slice};
 use super::moments::Moments;
 use super::space::Space;
 use crate::space::Shard;
@@ -50,14 +50,6 @@ impl Sample<'_> {
 #[pyclass(frozen, module = "akaike._core")]
 pub struct Regression(Arc<walk::Regression>);
 
-impl Regression {
-    /// About how many nanoseconds a fit of the model with every column takes.
-    fn largest_cost(&self) -> f64 {
-        let rows = self.0.rows.as_ref().map_or(0, |rows| 3 * rows.len) + self.0.reduced.stride;
-        rows as f64 * (10.0 + 0.3 * (self.0.n_columns as f64).powi(2))
-    }
-}
-
 #[pymethods]
 impl Regression {
     #[new]
@@ -97,11 +89,64 @@ impl Regression {
     }
 
     fn dependencies(&self, py: Python) -> PyResult<Vec<Vec<usize>>> {
-        run(py, self.largest_cost(), Some(1), None, |job| Ok(SubsetQr::profile(&self.0, job).dependencies))
+        let profile = run(py, self.largest_cost(), Some(1), None, |job| Ok(SubsetQr::profile(&self.0, job)))?;
+        let predictors = |entries: Vec<(usize, f64)>| {
+            entries.into_iter().map(|entry| entry.0).filter(|&j| j > 0 || !self.0.intercept).collect()
+        };
+        Ok(profile.dependencies.into_iter().map(predictors).collect())
     }
 
-    fn largest_dispersion(&self, py: Python) -> PyResult<Option<(f64, f64)>> {
-        run(py, self.largest_cost(), Some(1), None, |job| Ok(largest_dispersion(&self.0, job)))
+    #[getter]
+    fn is_table(&self) -> bool {
+        self.0.is_table
+    }
+
+    #[getter]
+    fn largest_cost(&self) -> f64 {
+        let rows = self.0.rows.as_ref().map_or(0, |rows| 3 * rows.len) + self.0.reduced.stride;
+        rows as f64 * (10.0 + 0.3 * (self.0.n_columns as f64).powi(2))
+    }
+
+    fn largest_dispersion(&self, py: Python) -> PyResult<Option<Dispersion>> {
+        let found = run(py, self.largest_cost(), Some(1), None, |job| Ok(largest_dispersion(&self.0, job)))?;
+        Ok(found.map(Dispersion::from))
+    }
+
+    fn limit_signs<'py>(
+        &self,
+        py: Python<'py>,
+        factors: In,
+        unbounded: In<bool>,
+        rows: In,
+        wanted: In<bool>,
+    ) -> PyResult<Out<'py>> {
+        ensure(unbounded.ndim() == 2 && rows.ndim() == 2, "unbounded and rows must be matrices")?;
+        let (models, directions) = (unbounded.shape()[0], unbounded.shape()[1]);
+        let (p, count, unbounded) = (self.0.n_columns, rows.shape()[0], slice(&unbounded)?);
+        let factors = sized(&factors, models * directions * p)?;
+        let (rows, wanted) = (sized(&rows, count * p)?, sized(&wanted, models * count)?);
+        let flat = |model: usize| {
+            let places = (model * directions..(model + 1) * directions).filter(|&at| unbounded[at]);
+            places.map(|at| &factors[at * p..][..p]).collect()
+        };
+        let flat: Vec<_> = (0..models).map(flat).collect();
+        let cost = models as f64 * (self.largest_cost() + 1e3 * rows.len() as f64);
+        let signs = run(py, cost, Some(1), None, |job| walk::limit_signs(&self.0, &flat, rows, wanted, job))?;
+        shaped(py, signs, &[models, count])
+    }
+}
+
+#[pyclass(frozen, get_all, module = "akaike._core")]
+pub struct Dispersion {
+    pearson: f64,
+    c_hat: f64,
+    df: f64,
+    alpha: f64,
+}
+
+impl From<walk::Dispersion> for Dispersion {
+    fn from(found: walk::Dispersion) -> Self {
+        Self { pearson: found.pearson, c_hat: found.c_hat(), df: found.df, alpha: found.alpha }
     }
 }
 
@@ -191,6 +236,17 @@ impl Search {
 
     fn model<'py>(&self, py: Python<'py>, included: Vec<bool>) -> PyResult<Bound<'py, PyTuple>> {
         batch_fields(py, run(py, self.largest_cost, Some(1), None, |job| self.inner.model(&included, job))?)
+    }
+
+    fn largest<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyTuple>, Out<'py>)> {
+        let batch = run(py, self.largest_cost, Some(1), None, |job| self.inner.largest(job))?;
+        let dependencies = if batch.params.is_empty() { &[] } else { &self.inner.dependencies[..] };
+        let (count, p) = (dependencies.len(), self.inner.data.n_columns);
+        let mut null_space = vec![0.0; count * p];
+        for (row, entries) in null_space.chunks_exact_mut(p).zip(dependencies) {
+            entries.iter().for_each(|&(column, multiple)| row[column] = multiple);
+        }
+        Ok((batch_fields(py, batch)?, shaped(py, null_space, &[count, p])?))
     }
 
     fn batches(&self, py: Python, size: f64, most: usize) -> PyResult<Shards> {

@@ -88,8 +88,8 @@ impl Bootstrap<'_> {
         let Some(data) = self.data(replicate, job)? else { return Ok(None) };
         let mut criterion = self.criterion;
         if self.estimate_c_hat {
-            let Some((c_hat, _)) = largest_dispersion(&data, job) else { return Ok(None) };
-            criterion.c_hat = Some(c_hat);
+            let Some(dispersion) = largest_dispersion(&data, job) else { return Ok(None) };
+            criterion.c_hat = Some(dispersion.c_hat());
         }
         let search = Search::new(Arc::new(data), self.space, criterion, true, job)?;
         let tally = search.average(0..search.shards.len(), job, || ())?;

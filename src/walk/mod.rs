@@ -11,7 +11,7 @@ mod subset_qr;
 mod tests;
 mod tree;
 
-pub use glm::largest_dispersion;
+pub use glm::{Dispersion, largest_dispersion, limit_signs};
 pub use regression::{Regression, Sample};
 pub use scorer::Scorer;
 pub use search::Search;
@@ -41,8 +41,6 @@ pub struct Fit<'a> {
     pub dispersion: f64,
     /// Under separation, the columns of `factor` along which the likelihood is flat.
     pub unbounded: &'a [usize],
-    /// Under separation, the direction in which the estimates diverge.
-    pub drift: &'a [f64],
 }
 
 impl Fit<'_> {
@@ -50,6 +48,11 @@ impl Fit<'_> {
     pub fn bounded(&self) -> impl Iterator<Item = &[f64]> {
         let bounded = (0..self.params.len()).filter(|j| !self.unbounded.contains(j));
         bounded.map(|j| packed_column(self.factor, j))
+    }
+
+    /// The directions along which the likelihood is flat.
+    pub fn flat(&self) -> impl Iterator<Item = &[f64]> {
+        self.unbounded.iter().map(|&j| packed_column(self.factor, j))
     }
 
     /// The packed covariance, times `inflation`.

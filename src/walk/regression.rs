@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::glm::pass::Rows;
 use crate::error::{Error, Result};
-use crate::family::{Family, Likelihood};
+use crate::family::{Distribution, Family, Likelihood};
 use crate::linalg::{Columns, PADDING, long_dot, normalise, project_out};
 use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
@@ -51,6 +51,15 @@ impl Sample<'_> {
     #[inline(always)]
     pub fn weight(&self, i: usize) -> f64 {
         self.response(i)[1..].iter().product()
+    }
+
+    fn is_table(&self) -> bool {
+        // Variance weights on proportions act as trials.
+        let is_grouped = |[y, trials, ..]: [f64; 4]| trials > 1.0 || y > 0.0 && y < 1.0;
+        match self.family.distribution {
+            Distribution::Binomial => (0..self.y.len()).any(|i| is_grouped(self.response(i))),
+            distribution => distribution == Distribution::Poisson,
+        }
     }
 
     /// The response of the linear model. For a GLM, that model only serves to rank the terms.
@@ -158,6 +167,9 @@ pub struct Regression {
     pub intercept: bool,
     pub n: f64,
     pub n_rows: usize,
+    /// Whether the rows are Poisson counts, or binomial with several trials. Their variance is known, and a
+    /// model may have a parameter for each row.
+    pub is_table: bool,
     pub scaling: Scaling,
     /// Has the inner products of the weighted working [X y], in few rows.
     pub reduced: Columns,
@@ -213,6 +225,7 @@ impl Regression {
             intercept: sample.intercept,
             n,
             n_rows,
+            is_table: sample.is_table(),
             reduced,
             lengths,
             unit_length,

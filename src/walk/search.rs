@@ -33,6 +33,8 @@ pub struct Search {
     pruning: Option<Pruning>,
     /// The largest variance inflation factor of any candidate is at most this.
     inflation: f64,
+    /// As in `Profile`.
+    pub dependencies: Vec<Vec<(usize, f64)>>,
     /// A GLM with every term, from which each shard starts.
     largest: Option<Fitted>,
     /// About how many nanoseconds the average takes.
@@ -67,7 +69,7 @@ impl Search {
     ) -> Result<Self> {
         let count = space.count()?;
 
-        let Profile { inflation, strength, .. } = SubsetQr::profile(&data, job);
+        let Profile { inflation, strength, dependencies, .. } = SubsetQr::profile(&data, job);
         let planned = Self::cost(&data, space, count, space.free_tail()) > WORTH_PLANNING
             && space.rules.listed.is_none();
         let space = if planned { order(space, &inflation, &strength) } else { space.clone() };
@@ -92,6 +94,7 @@ impl Search {
             bounds,
             pruning: None,
             inflation,
+            dependencies,
             largest: None,
             cost,
             shards: Vec::new(),
@@ -270,10 +273,30 @@ impl Search {
     pub fn model(&self, included: &[bool], job: &Job) -> Result<Batch> {
         let terms = &self.space.terms;
         let depths: Vec<usize> = (0..terms.len()).filter(|&depth| included[terms[depth].id]).collect();
-        let width =
-            self.space.kept.len() + depths.iter().map(|&depth| terms[depth].columns.len()).sum::<usize>();
-        let mut sink = self.collector(width.min(self.data.n_rows), 1);
-        self.walk_of_width(width, job).report(&self.space, &depths, false, &mut sink)?;
+        let mut columns = Vec::new();
+        self.space.columns_into(depths.iter().copied(), &mut columns);
+        self.fit_alone(&depths, columns, job)
+    }
+
+    /// The model with every term, less the columns that earlier ones span. No rows if it cannot be fitted.
+    pub fn largest(&self, job: &Job) -> Result<Batch> {
+        let (depths, mut columns): (Vec<usize>, _) = ((0..self.space.terms.len()).collect(), Vec::new());
+        self.space.columns_into(depths.iter().copied(), &mut columns);
+        let mut aliased = vec![false; columns.len()];
+        self.dependencies.iter().filter_map(|entries| entries.last()).for_each(|last| aliased[last.0] = true);
+        columns.retain(|&column| !aliased[column]);
+        if columns.len() as f64 >= self.data.n && !self.dependencies.is_empty() {
+            // These columns are aliased only for want of rows.
+            return Ok(self.collector(0, 0).batch);
+        }
+        self.fit_alone(&depths, columns, job)
+    }
+
+    fn fit_alone(&self, depths: &[usize], columns: Vec<usize>, job: &Job) -> Result<Batch> {
+        let mut sink = self.collector(columns.len().min(self.data.n_rows), 1);
+        let mut walk = self.walk_of_width(columns.len(), job);
+        walk.columns = columns;
+        walk.report(&self.space, depths, false, &mut sink)?;
         job.check().map(|()| sink.batch)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::glm::Separation;
 use super::tree::Bound;
 use super::{Fit, Regression, Scorer, Skip};
 use crate::accumulate::{Best, Moments, Ranked};
@@ -30,8 +31,7 @@ impl Scored<'_> {
 
     /// The places in `columns` of the user's parameters that have no finite estimate.
     fn divergent(&self, data: &Regression) -> Vec<usize> {
-        let flat = self.fit.unbounded.iter().map(|&j| self.as_user(data, packed_column(self.fit.factor, j)));
-        let flat: Vec<_> = flat.collect();
+        let flat: Vec<_> = self.fit.flat().map(|direction| self.as_user(data, direction)).collect();
         (0..self.columns.len()).filter(|&i| flat.iter().any(|direction| direction[i].abs() > 1e-7)).collect()
     }
 }
@@ -83,13 +83,16 @@ impl Pruning {
     }
 }
 
+const UP: u8 = 1;
+const DOWN: u8 = 2;
+
 /// Everything that an average reports.
 #[derive(Clone)]
 pub struct Tally {
     pub moments: Moments,
     /// By `Skip`: how many models, and the term ids of the smallest.
     pub skipped: [(f64, Vec<usize>); 3],
-    /// By column: whether it diverges upwards (1), downwards (2), or either way (3) in some model.
+    /// By column: whether it can diverge `UP`, `DOWN` or both, in some model.
     pub divergence: Vec<u8>,
     /// A log weight and term ids.
     pub best: (f64, Vec<usize>),
@@ -149,18 +152,34 @@ pub struct Averaging<'a> {
     pub covariance: Vec<f64>,
 }
 
+impl Averaging<'_> {
+    fn add_divergence(&mut self, model: &Scored) {
+        let (data, mut separation) = (self.context.data, None);
+        let Some(rows) = &data.rows else { return };
+        for column in model.divergent(data).into_iter().map(|place| model.columns[place]) {
+            let ways = &mut self.tally.divergence[column];
+            if *ways != UP | DOWN {
+                let is_intercept = data.intercept && column == 0;
+                let sign = separation
+                    .get_or_insert_with(|| Separation::new(data, rows, model.columns, model.fit.flat()))
+                    .sign(|j| f64::from(j == column) - if is_intercept { data.lever(j) } else { 0.0 });
+                *ways |= match sign {
+                    1.0 => UP,
+                    -1.0 => DOWN,
+                    _ => UP | DOWN,
+                };
+            }
+        }
+    }
+}
+
 impl Sink for Averaging<'_> {
     fn add(&mut self, model: &Scored) {
         model.fit.covariance_into(self.context.scorer.inflation(), &mut self.covariance);
         self.tally.moments.add_model(model.log_weight, model.columns, model.fit.params, &self.covariance);
         self.tally.propose(model.log_weight, || model.space.ids(model.depths));
         if !model.fit.unbounded.is_empty() {
-            let drift = model.as_user(self.context.data, model.fit.drift);
-            let least = 1e-6 * dot(model.fit.drift, model.fit.drift).sqrt();
-            for i in model.divergent(self.context.data) {
-                self.tally.divergence[model.columns[i]] |=
-                    u8::from(drift[i] >= -least) | u8::from(drift[i] <= least) << 1;
-            }
+            self.add_divergence(model);
         }
     }
 
@@ -242,7 +261,8 @@ impl Batch {
         let included = new_row(&mut self.included, self.n_terms);
         terms.for_each(|id| included[id] = true);
         let estimated = context.data.family.has_dispersion() || scorer.criterion.c_hat.is_some();
-        let df = if estimated { scorer.n - columns as f64 } else { f64::INFINITY };
+        // A saturated table has no degrees of freedom of its own, and takes the widest t law for a given c_hat.
+        let df = if estimated { (scorer.n - columns as f64).max(1.0) } else { f64::INFINITY };
         let k = (columns + scorer.nuisance_parameters) as f64;
         let figures = [loglik, k, -2.0 * scorer.support(loglik, columns), log_weight, df];
         self.figures.iter_mut().zip(figures).for_each(|(list, figure)| list.push(figure));

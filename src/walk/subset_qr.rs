@@ -33,8 +33,10 @@ pub struct Profile {
     pub inflation: Vec<f64>,
     /// The rise in the residual sum of squares without each column.
     pub strength: Vec<f64>,
-    /// Sets of linearly dependent columns.
-    pub dependencies: Vec<Vec<usize>>,
+    /// The columns that the earlier ones do not span.
+    pub independent: Vec<usize>,
+    /// For each other column, a combination that is zero in every row: its columns and their multiples.
+    pub dependencies: Vec<Vec<(usize, f64)>>,
 }
 
 impl<'a> SubsetQr<'a> {
@@ -59,7 +61,7 @@ impl<'a> SubsetQr<'a> {
 
     /// Makes `columns` a prefix of the factorisation.
     pub fn reach(&mut self, columns: &[usize]) -> Result<(), Skip> {
-        if columns.len() as f64 >= self.data.n {
+        if columns.len() as f64 >= self.data.n + f64::from(self.data.is_table) {
             return Err(Skip::NoDegreesOfFreedom);
         }
         let shared = self.columns.iter().zip(columns).take_while(|(a, b)| a == b).count();
@@ -147,9 +149,9 @@ impl<'a> SubsetQr<'a> {
                 let involved = |&(&other, multiple): &(&usize, f64)| {
                     multiple.abs() * data.lengths[other] > 1e-7 * data.lengths[column]
                 };
-                let predictors = qr.columns.iter().zip(multiples).skip(usize::from(data.intercept));
-                let others = predictors.filter(involved).map(|(&other, _)| other);
-                dependencies.push(others.chain([column]).collect::<Vec<_>>());
+                let others = qr.columns.iter().zip(multiples).filter(involved);
+                let others = others.map(|(&other, multiple)| (other, -multiple));
+                dependencies.push(others.chain([(column, 1.0)]).collect::<Vec<_>>());
             }
         }
         let k = qr.columns.len();
@@ -158,9 +160,9 @@ impl<'a> SubsetQr<'a> {
             inflation[column] = qr.variance(i, k) * data.lengths[column].powi(2);
             strength[column] = qr.params(k)[i].powi(2) / qr.variance(i, k);
         }
-        for &column in dependencies.iter().flatten() {
+        for &(column, _) in dependencies.iter().flatten().filter(|entry| !data.intercept || entry.0 > 0) {
             inflation[column] = f64::INFINITY;
         }
-        Profile { inflation, strength, dependencies }
+        Profile { inflation, strength, independent: qr.columns, dependencies }
     }
 }

@@ -76,10 +76,11 @@ impl Walk<'_> {
     }
 
     pub fn leaf(&mut self, space: &Space, depths: &[usize], sink: &mut dyn Sink) -> Result<()> {
+        space.columns_into(depths.iter().copied(), &mut self.columns);
         self.report(space, depths, true, sink)
     }
 
-    /// Reports the model with the terms at these depths.
+    /// Reports the model with the terms at these depths, whose `columns` are set.
     pub fn report(
         &mut self,
         space: &Space,
@@ -87,7 +88,6 @@ impl Walk<'_> {
         needs_score: bool,
         sink: &mut dyn Sink,
     ) -> Result<()> {
-        space.columns_into(depths.iter().copied(), &mut self.columns);
         let fit = match !needs_score || self.scorer.penalty(self.columns.len()).is_finite() {
             true => self.fitter.fit(&self.columns),
             false => Err(Skip::NoDegreesOfFreedom),

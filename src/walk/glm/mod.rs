@@ -2,6 +2,9 @@
 
 mod newton;
 pub mod pass;
+mod separation;
+
+pub use separation::{Separation, limit_signs};
 
 use super::{Fit, Fitter, Regression, Skip, SubsetQr};
 use crate::linalg::{add_product, add_scaled, packed_column, symmetric, triangle};
@@ -144,7 +147,6 @@ impl<'a> GlmFitter<'a> {
             add_product(vector, inverse, &original, self.data.unit_length);
         };
         map_back(&mut solution.params);
-        map_back(&mut solution.step);
         (0..k).for_each(|j| map_back(&mut solution.inverse.factor[triangle(j)..][..=j]));
         true
     }
@@ -180,14 +182,33 @@ impl<'a> GlmFitter<'a> {
     }
 }
 
-/// The Pearson dispersion of the GLM with every column, and its negative binomial 1 / theta.
-pub fn largest_dispersion(data: &Regression, job: &Job) -> Option<(f64, f64)> {
+/// How far a GLM's responses scatter about its fit.
+pub struct Dispersion {
+    /// Pearson's statistic over `df`.
+    pub pearson: f64,
+    /// The residual degrees of freedom.
+    pub df: f64,
+    /// The negative binomial's 1 / theta.
+    pub alpha: f64,
+}
+
+impl Dispersion {
+    /// Less scatter than the family's own is taken for chance, as Burnham and Anderson advise.
+    pub fn c_hat(&self) -> f64 {
+        self.pearson.max(1.0)
+    }
+}
+
+/// Of the GLM with every column that is not aliased. None if it has no fit, or no residuals.
+pub fn largest_dispersion(data: &Regression, job: &Job) -> Option<Dispersion> {
     let mut fitter = GlmFitter::new(data, data.rows.as_ref()?, data.n_columns, false, None, job);
+    let columns = SubsetQr::profile(data, job).independent;
+    let df = Some(data.n - columns.len() as f64).filter(|&df| df > 0.0)?;
     // The statistic comes from before the last step, and every score depends on it.
     (fitter.newton.with_pearson, fitter.newton.tolerance) = (true, 1e-20);
-    fitter.fit(&(0..data.n_columns).collect::<Vec<_>>()).ok()?;
+    fitter.fit(&columns).ok()?;
     let solution = fitter.into_last()?.solution;
-    Some((solution.pearson / (data.n - data.n_columns as f64), solution.alpha))
+    Some(Dispersion { pearson: solution.pearson / df, df, alpha: solution.alpha })
 }
 
 impl Fitter for GlmFitter<'_> {
@@ -212,7 +233,6 @@ impl Fitter for GlmFitter<'_> {
             factor: &solution.inverse.factor,
             dispersion: if self.data.family.has_dispersion() { pearson } else { 1.0 },
             unbounded: &solution.inverse.null,
-            drift: &solution.step,
         })
     }
 

@@ -12,6 +12,10 @@ from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._parallel import Progress, Result, Sendable, map_tasks, refuse_if_endless, split
 
+#: The dispersion is worked out if it costs at most this many searches, or so few nanoseconds.
+_DISPERSION_SHARE = 10
+_UNNOTICED = 1e8
+
 
 class Sample(NamedTuple):
     """The Rust core reads this as a plain tuple."""
@@ -44,13 +48,23 @@ class Problem(Sendable):
     def criterion(self) -> Criterion:
         if not self.estimate_c_hat:
             return self.given_criterion
-        estimate = self.data.largest_dispersion()
-        if estimate is None or not estimate[0] > 1e-6:
+        if (estimate := self.data.largest_dispersion()) is None:
             raise AkaikeError(
-                'c_hat="pearson" needs the model with every term, which is rank-deficient, leaves no '
-                "residuals or does not converge: give c_hat as a number"
+                'c_hat="pearson" needs the model with every term, which leaves no residual degrees of '
+                "freedom or does not converge: give c_hat as a number"
             )
-        return self.given_criterion._replace(c_hat=estimate[0])
+        return self.given_criterion._replace(c_hat=estimate.c_hat)
+
+    @cached_property
+    def dispersion(self) -> _core.Dispersion | None:
+        """The largest model's, for Poisson counts and binomial trials, unless it would dwarf the search."""
+        affordable = self.data.largest_cost <= max(_DISPERSION_SHARE * self.search.cost, _UNNOTICED)
+        wanted = self.data.is_table and (affordable or self.estimate_c_hat)
+        return self.data.largest_dispersion() if wanted else None
+
+    @property
+    def pearson_dispersion(self) -> float | None:
+        return None if self.dispersion is None else self.dispersion.pearson
 
     @cached_property
     def search(self) -> _core.Search:

@@ -189,8 +189,9 @@ def _generating_model(
                 f'so few trials cannot be overdispersed by c_hat={c_hat:.3g}: bootstrap with kind="pairs"'
             )
         return means, None, c_hat
-    pearson, alpha = source.problem.data.largest_dispersion() or (np.nan, np.nan)
-    return means, None, pearson if family.has_dispersion else alpha
+    if (found := source.problem.data.largest_dispersion()) is None:
+        raise AkaikeError('the largest model gives no dispersion to simulate with: use kind="pairs"')
+    return means, None, found.pearson if family.has_dispersion else found.alpha
 
 
 def _group_codes(groups: Any, design: Design) -> np.ndarray:
