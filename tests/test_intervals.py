@@ -76,13 +76,17 @@ def test_formulas(case):
             "buckland": (mean, z * (weights * np.sqrt(squares)).sum(axis=0)),
             "largest": (values[-1], c * se[-1]),
             "hjort-claeskens": (corrected, c * se[-1]),
-            None: (corrected, c * se[-1]),
         }
+        if estimate._quantity.is_linear:
+            low, high = np.minimum(values[-1] - c * se[-1], mean), np.maximum(values[-1] + c * se[-1], mean)
+            centred[None] = (low + high) / 2, (high - low) / 2
+        else:
+            del centred["largest"]
         assert_allclose(estimate.params, mean, atol=tolerance)
         assert_allclose(estimate.bse, centred["revised"][1] / z, rtol=tolerance)
         for method, (center, margin) in centred.items():
             limits = estimate.conf_int(0.1, method=method)
-            assert limits.attrs["method"] == (method or "hjort-claeskens")
+            assert limits.attrs["method"] == (method or "largest")
             assert_allclose(limits, np.c_[center - margin, center + margin], atol=tolerance)
         expected = [
             mata_limits(models.weight, *entry, models.df, 0.1) for entry in zip(values.T, se.T, strict=True)
@@ -103,9 +107,11 @@ def test_mata_with_few_degrees_of_freedom_and_far_apart_models(n):
         assert_allclose(tails, [0.025, 0.975], atol=1e-9)
 
 
-def test_the_default_equals_largest_for_optional_coefficients(case):
+def test_hjort_claeskens_equals_largest_for_optional_coefficients(case):
     fit = case[0]
-    assert_allclose(fit.conf_int().iloc[2:], fit.conf_int(method="largest").iloc[2:], rtol=1e-12)
+    assert_allclose(
+        fit.conf_int(method="hjort-claeskens").iloc[2:], fit.conf_int(method="largest").iloc[2:], rtol=1e-12
+    )
 
 
 def test_cement(cement):
@@ -126,7 +132,16 @@ def test_means_average_on_the_response_scale_with_intervals_from_the_link():
     assert_allclose(
         prediction.bse**2, models.weight @ (se**2 + (means - models.weight @ means) ** 2), rtol=1e-6
     )
-    for method in ("hjort-claeskens", "largest", "buckland", "revised", "mata", "asymptotic", "post-aic"):
+    for method in (
+        "hjort-claeskens",
+        "largest",
+        "buckland",
+        "revised",
+        "mata",
+        "mixture",
+        "asymptotic",
+        "post-aic",
+    ):
         options = {"method": method, "rng": 0, "n_draws": 200}
         assert_allclose(prediction.conf_int(**options), special.expit(linear.conf_int(**options)))
 
@@ -252,7 +267,7 @@ def test_the_default_covers_weak_effects(family):
 def test_undefined_methods_say_why_and_what_is():
     x, y = simulate("gaussian", 40, 3)
     fit = akaike.average_arrays(x, y, candidates=Subsets(exclusive=[("x0", "x1")]))
-    assert fit.conf_int().attrs["method"] == "mata" and "true model" in fit.conf_int().attrs["note"]
+    assert fit.conf_int().attrs["method"] == "mixture" and "true model" in fit.conf_int().attrs["note"]
     with pytest.raises(AkaikeError, match=r"ruled out by `exclusive`.*'buckland', 'revised', 'mata'"):
         fit.conf_int(method="largest")
     with pytest.raises(AkaikeError, match="AIC or AICc"):

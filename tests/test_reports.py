@@ -81,12 +81,12 @@ def test_the_sentence_names_the_best_model_its_rivals_and_the_set():
 
 def test_the_summary_shows_the_fit(cement):
     text = str(akaike.average(FORMULA, cement, criterion="aicc").summary())
-    for fact in ("Gaussian", "13 used", "AICc", "16 scored, 0 skipped", "95% intervals (hjort-claeskens)"):
+    for fact in ("Gaussian", "13 used", "AICc", "16 scored, 0 skipped", "95% intervals (largest)"):
         assert fact in text
     assert printed_row(text, "x1 + x2")[-2] == 0.566
     largest = sm.OLS(cement["y"], sm.add_constant(cement[["x1", "x2", "x3", "x4"]])).fit()
-    _, _, center, lower, upper, _, share = printed_row(text, "x1")
-    assert_allclose([center, lower, upper], [largest.params["x1"], *largest.conf_int().loc["x1"]], atol=5e-5)
+    _, _, lower, upper, _, share = printed_row(text, "x1")
+    assert_allclose([lower, upper], largest.conf_int().loc["x1"], atol=5e-5)
     assert share == 0.5
 
 

@@ -1,10 +1,12 @@
 """Model-averaged tail areas (Turek and Fletcher 2012)."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from .. import _core
 from .._checks import Floats
-from .quantities import Quantity
+from .quantities import Quantity, Values
 from .request import Interval, Request, critical_value
 
 #: Halley's method cubes its error, so a step this small, in standard errors, leaves about 1e-12.
@@ -14,33 +16,37 @@ _SIDES = np.array([[-1.0], [1.0]])
 
 
 def mata(quantity: Quantity, request: Request) -> Interval:
-    origin = np.nan_to_num(quantity.estimate, posinf=0.0, neginf=0.0)
-    surveys = np.tile([-np.inf, 0, 0, 0, 0, 0, np.inf, -np.inf], (quantity.size, 1))
-    for values in quantity.stream():
-        _core.survey_laws(values, origin, critical_value(request.alpha, values.df_resid.min()), surveys)
+    lower, upper = tail_limits(quantity.stream, quantity.estimate, request.alpha)
+    return Interval(lower, upper, note="These intervals assume that the true model is one of the candidates.")
+
+
+def tail_limits(stream: Callable[[], Iterable[Values]], estimate: Floats, alpha: float) -> Floats:
+    """(2, entries): where the weighted mean of the models' tail areas is `alpha` / 2.
+
+    A model in which an entry is constant has no tails, and is left out of that entry's mean.
+    """
+    origin = np.nan_to_num(estimate, posinf=0.0, neginf=0.0)
+    surveys = np.tile([-np.inf, 0, 0, 0, 0, 0, np.inf, -np.inf], (len(estimate), 1))
+    for values in stream():
+        _core.survey_laws(values, origin, critical_value(alpha, values.df_resid.min()), surveys)
     scale, mass, *sums, low, high = surveys.T
 
     with np.errstate(all="ignore"):
         gap, square, sharpness, per_df = sums / mass
         typical_df = 1 / np.nanmax(per_df, initial=0.0)
         start = (
-            origin
-            + gap
-            + _SIDES * critical_value(request.alpha, typical_df) * np.sqrt(np.abs(square - gap * gap))
+            origin + gap + _SIDES * critical_value(alpha, typical_df) * np.sqrt(np.abs(square - gap * gap))
         )
         # Where the models' laws are narrow, only a short step is sure to be the last.
         last_step = _LAST_STEP / np.cbrt(sharpness)
-        limits = _solve(
-            quantity, request.alpha, scale, mass, np.clip(start, low, high), (low, high), last_step
-        )
-    limits[:, mass == 0] = quantity.estimate[mass == 0]
+        limits = _solve(stream, alpha, scale, mass, np.clip(start, low, high), (low, high), last_step)
+    limits[:, mass == 0] = estimate[mass == 0]
     limits[:, high == np.inf] = _SIDES * np.inf
-    note = "These intervals assume that the true model is one of the candidates."
-    return Interval(limits[0], limits[1], note=note)
+    return limits
 
 
 def _solve(
-    quantity: Quantity,
+    stream: Callable[[], Iterable[Values]],
     alpha: float,
     scale: Floats,
     mass: Floats,
@@ -55,8 +61,8 @@ def _solve(
             break
         # An infinite scale leaves every model of a settled entry out of the sums.
         points = np.column_stack([np.where(unsettled.any(axis=0), scale, np.inf), *limits])
-        sums = np.zeros((quantity.size, 2, 3))
-        for values in quantity.stream():
+        sums = np.zeros((len(scale), 2, 3))
+        for values in stream():
             _core.add_tails(values, points, sums)
         tail, density, bend = sums.T / mass
         excess = _SIDES * (alpha / 2 - tail)

@@ -12,6 +12,7 @@ from .._sources.source import Source
 from . import wald
 from .asymptotic import asymptotic
 from .mata import mata
+from .mixture import mixture
 from .post_aic import post_aic
 from .quantities import Mean, Quantity
 from .request import Interval, Request
@@ -22,6 +23,7 @@ METHODS: dict[str, Callable[[Quantity, Request], Interval]] = {
     "buckland": wald.buckland,
     "revised": wald.revised,
     "mata": mata,
+    "mixture": mixture,
     "asymptotic": asymptotic,
     "post-aic": post_aic,
 }
@@ -33,11 +35,13 @@ def obstacle(method: str, source: Source) -> str | None:
     """Why a method is not defined for a fit, if it is not."""
     if not source.has_covariances:
         return "some fits have no covariance"
-    if method in ("buckland", "revised", "mata"):
+    if method in ("buckland", "revised", "mata", "mixture"):
         return None
+    if method == "largest":
+        return f"the largest model {source.union}" if isinstance(source.union, str) else None
     if isinstance(source.largest, str):
         return f"the largest model {source.largest}"
-    if method in ("hjort-claeskens", "largest"):
+    if method == "hjort-claeskens":
         return None
     if source.irregularity:
         return source.irregularity
@@ -77,7 +81,7 @@ def checked_draws(n_draws: Any, source: Source) -> int:
 
 
 def default_method(source: Source) -> str:
-    return "mata" if isinstance(source.largest, str) else "hjort-claeskens"
+    return "largest" if source.has_largest_candidate and not isinstance(source.union, str) else "mixture"
 
 
 def interval(
@@ -85,18 +89,46 @@ def interval(
 ) -> tuple[str, Interval]:
     """Checks a user's options, and returns the method's name and its interval."""
     source = quantity.source
-    name = default_method(source) if method is None else choice(method, METHODS, "method")
+    named = None if method is None else choice(method, METHODS, "method")
     request = Request(between(alpha, "alpha", 0, 1), checked_draws(n_draws, source), rng, true_model)
-    require_defined(name, source)
+    require_defined(name := named or default_method(source), source)
     if true_model is not None and name != "asymptotic":
         raise AkaikeError('true_model is an option of method="asymptotic" alone')
+    return name, limits(quantity, named, request)
 
+
+def limits(quantity: Quantity, method: str | None, request: Request) -> Interval:
+    """By a method that is defined for the fit, or by the default."""
     if isinstance(quantity, Mean):
-        result = METHODS[name](quantity.linear, request)
-        center = None if result.center is None else quantity.family.mean(result.center)
-        result = Interval(*quantity.family.mean_limits(result.lower, result.upper), center, result.note)
+        result, family = limits(quantity.linear, method, request), quantity.family
+        center = None if result.center is None else family.mean(result.center)
+        result = Interval(*family.mean_limits(result.lower, result.upper), center, result.note)
+    elif quantity.inestimable.all():
+        return Interval(*np.full((2, quantity.size), np.nan))
     else:
-        result = METHODS[name](quantity, request)
-    if method is None and isinstance(source.largest, str):
-        result = result._replace(note=f"The largest model {source.largest}. {result.note}")
-    return name, result
+        result = METHODS[method](quantity, request) if method else _default(quantity, request)
+    lower, upper = result[:2]
+    if method is None:
+        # The function of the average is included too, so that exp(b) is stretched as b is.
+        estimates = [quantity.estimate, np.where(lower < upper, quantity.at_average(), np.nan)]
+        lower = np.where(np.isnan(lower), lower, np.fmin(lower, np.fmin(*estimates)))
+        upper = np.where(np.isnan(upper), upper, np.fmax(upper, np.fmax(*estimates)))
+    lower, upper = np.where(quantity.inestimable, np.nan, [lower, upper])
+    return result._replace(lower=lower, upper=upper)
+
+
+def _default(quantity: Quantity, request: Request) -> Interval:
+    source = quantity.source
+    if default_method(source) == "mixture":
+        result = mixture(quantity, request)
+        why = f"The largest model {source.union}. " if source.has_largest_candidate else ""
+        return result._replace(note=why + result.note)
+    result = wald.largest(quantity, request)
+    aliased = np.isnan(result.lower) & ~np.isnan(quantity.estimate)
+    if not aliased.any():
+        return result
+    lower, upper = np.where(aliased, mixture(quantity, request)[:2], result[:2])
+    note = (
+        f"{result.note} Where aliased columns leave it no estimate, they pool the candidates' own (mixture)."
+    )
+    return Interval(lower, upper, note=note)

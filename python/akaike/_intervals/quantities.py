@@ -1,17 +1,17 @@
 """Things that every model estimates: coefficients, linear and smooth functions of them, and means."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._checks import Floats, find_parameter, floats
-from .._errors import AkaikeError
+from .._checks import Bools, Floats
 from .._families import Family
 from .._sources.source import Batch, Source
+from .wald_region import WaldRegions
 
 #: The most numbers in a working array.
 CELLS = 2**21
@@ -37,6 +37,10 @@ class Quantity(ABC):
     size: int
     #: Whether each entry is averaged over only the models that contain it.
     scaled = False
+    #: In the parameters.
+    is_linear = True
+    #: Whether an entry may be constant in some models, as a coefficient is in those that omit it.
+    can_be_constant = True
 
     @abstractmethod
     def values(self, models: Batch) -> Floats:
@@ -50,12 +54,28 @@ class Quantity(ABC):
     def errors(self, models: Batch) -> Floats:
         """(models, entries): standard errors within each model."""
 
+    @property
+    def inestimable(self) -> Bools:
+        """The entries that depend on a term which no candidate could estimate."""
+        return np.zeros(self.size, bool)
+
+    def wald_regions(self, models: Batch) -> WaldRegions:
+        """Only for a quantity that is not linear."""
+        raise NotImplementedError
+
+    def at_average(self) -> Floats:
+        """The quantity at the averaged parameters, which for a linear one is its average."""
+        return self.estimate
+
     def needs_factors(self, errors: bool) -> bool:
         return errors or any(self.source.divergence)
 
     def stream(self, *, errors: bool = True) -> Iterator[Values]:
         """Every model that matters, in bounded pieces. Without `errors`, `se` is zero."""
-        for batch in self.source.batches(factors=self.needs_factors(errors)):
+        return self.in_models(self.source.batches(factors=self.needs_factors(errors)), errors=errors)
+
+    def in_models(self, batches: Iterable[Batch], *, errors: bool = True) -> Iterator[Values]:
+        for batch in batches:
             step = max(CELLS // (max(self.size, 1) * (1 + batch.factors.shape[1])), 1)
             for start in range(0, len(batch.loglik), step):
                 models = batch.take(slice(start, start + step))
@@ -77,7 +97,7 @@ class Quantity(ABC):
 
     @property
     def estimate(self) -> Floats:
-        return self.full_estimate
+        return np.where(self.inestimable, np.nan, self.full_estimate)
 
     @cached_property
     def se(self) -> Floats:
@@ -106,12 +126,14 @@ class Linear(Quantity):
         self.source, self.size = source, len(rows)
         self._rows = source.coordinates.to_working(rows)
         self._offset = rows @ source.coordinates.shift + (0.0 if offset is None else offset)
+        self.can_be_constant = not rows[:, source.candidates.term_of < 0].any(axis=1).all()
 
     def values(self, models: Batch) -> Floats:
         values = models.params @ self._rows.T
         values += self._offset
         if models.unbounded.any():
-            values = np.where(self._unbounded(models), np.copysign(np.inf, values), values)
+            unbounded = self._unbounded(models)
+            values = np.where(unbounded, self.source.limits(models, self._rows, unbounded), values)
         return values
 
     def gradient(self, model: Batch) -> Floats:
@@ -139,7 +161,8 @@ class Linear(Quantity):
 
     @cached_property
     def se(self) -> Floats:
-        return super().se if any(self.source.divergence) else self.se_if_finite()
+        se = super().se if any(self.source.divergence) else self.se_if_finite()
+        return np.where(self.inestimable, np.nan, se)
 
     def se_if_finite(self) -> Floats:
         """From the accumulated covariance, whatever the number of models, unless that cancels."""
@@ -151,12 +174,28 @@ class Linear(Quantity):
         return np.sqrt(variances)
 
 
+class Contrast(Linear):
+    """A combination of the parameters themselves. Unlike a prediction, it needs each of them estimated."""
+
+    def __init__(self, source: Source, rows: Floats) -> None:
+        super().__init__(source, rows)
+        self._inestimable = np.asarray(rows[:, source.inestimable].any(axis=1))
+
+    @property
+    def inestimable(self) -> Bools:
+        return self._inestimable
+
+
 class Coefficients(Quantity):
     def __init__(self, source: Source, *, scaled: bool = False) -> None:
         self.source, self.scaled, self.size = source, scaled, len(source.candidates.terms.parameters)
 
+    @property
+    def inestimable(self) -> Bools:
+        return self.source.inestimable
+
     def needs_factors(self, errors: bool) -> bool:
-        return False
+        return any(self.source.divergence)
 
     def values(self, models: Batch) -> Floats:
         return user_params(self.source, models)
@@ -193,88 +232,10 @@ class Coefficients(Quantity):
 
 def user_params(source: Source, models: Batch) -> Floats:
     params = source.coordinates.to_user(models.params)
-    return (
-        np.where(np.isinf(models.se), np.copysign(np.inf, params), params)
-        if any(source.divergence)
-        else params
-    )
-
-
-class Parameters(Mapping[str, Floats]):
-    """What a focus function gets: each parameter over a batch of models."""
-
-    def __init__(self, names: tuple[str, ...], params: Floats) -> None:
-        self._names, self._params = names, params
-        self.read: set[int] = set()
-
-    def __getitem__(self, name: str) -> Floats:
-        column = find_parameter(name, self._names, "the focus", _UnknownParameter)
-        self.read.add(column)
-        return self._params[:, column].copy()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-
-class _UnknownParameter(AkaikeError, KeyError):
-    __str__ = AkaikeError.__str__
-
-
-class Smooth(Quantity):
-    """A user's function of the parameters, with errors by the delta method."""
-
-    size = 1
-
-    def __init__(self, source: Source, function: Callable[[Mapping[str, Floats]], Any]) -> None:
-        self.source, self._function = source, function
-
-    def needs_factors(self, errors: bool) -> bool:
-        return errors
-
-    def _call(self, params: Floats, models: Batch) -> tuple[Floats, set[int]]:
-        parameters = Parameters(self.source.candidates.terms.parameters, params)
-        with np.errstate(all="ignore"):
-            values = floats(self._function(parameters), "the focus")
-        if values.shape != (len(params),) and (values.ndim or parameters.read):
-            raise AkaikeError(
-                f"the focus must work elementwise, but gave shape {values.shape} for {len(params)} models"
-            )
-        values = np.broadcast_to(values, len(params))
-        if not (finite := np.isfinite(values)).all():
-            model = self.source.candidates.label(models.included[finite.argmin()])
-            raise AkaikeError(
-                f"the focus is not finite at or next to the fit of the model {model!r}, where omitted "
-                "parameters are at their null values: put the terms that it needs in `keep`"
-            )
-        return values, parameters.read
-
-    def values(self, models: Batch) -> Floats:
-        return self._call(user_params(self.source, models), models)[0][:, None]
-
-    def gradient(self, model: Batch) -> Floats:
-        """By central differences; a row for each model, if there are several."""
-        params = user_params(self.source, model)
-        gradient = np.zeros_like(params)
-        for column in self._call(params, model)[1]:
-            centre, se = params[:, column].copy(), model.se[:, column]
-            free = (se > 0) & np.isfinite(se)
-            # Between the scales of the estimate and of its error, since either may be the function's.
-            step = np.where(free, 1e-5 * np.sqrt(se * np.maximum(np.abs(centre), 1e-3 * se)), 0.0)
-            sides = []
-            for side in (step, -step):
-                params[:, column] = centre + side
-                sides.append(self._call(params, model)[0])
-            params[:, column] = centre
-            gradient[free, column] = (sides[0] - sides[1])[free] / (2 * step[free])
-            gradient[np.isnan(se), column] = np.nan
-        return self.source.coordinates.to_working(gradient)
-
-    def errors(self, models: Batch) -> Floats:
-        loadings = np.einsum("mkp,mp->mk", models.factors, self.gradient(models))
-        return np.linalg.norm(loadings, axis=1)[:, None]
+    if models.unbounded.any():
+        unbounded, rows = np.isinf(models.se), source.coordinates.to_working(np.eye(params.shape[1]))
+        params = np.where(unbounded, source.limits(models, rows, unbounded), params)
+    return params
 
 
 class Mean(Quantity):

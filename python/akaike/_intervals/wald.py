@@ -3,8 +3,12 @@
 import numpy as np
 
 from .._checks import Floats
+from .._sources.source import Batch
 from .quantities import Quantity
 from .request import Interval, Request, critical_value, largest_model
+
+#: A quantity is estimable if it moves this little, for its size, along each dependency among the columns.
+_ESTIMABLE = 1e-7
 
 
 def revised(quantity: Quantity, request: Request) -> Interval:
@@ -16,8 +20,24 @@ def buckland(quantity: Quantity, request: Request) -> Interval:
 
 
 def largest(quantity: Quantity, request: Request) -> Interval:
-    model = largest_model(quantity.source)
-    return _about(quantity.values(model)[0], _largest_margin(quantity, request))
+    """NaN for what the largest model cannot estimate, because of aliased columns."""
+    union = quantity.source.union
+    assert not isinstance(union, str)
+    model = union.model
+    if quantity.is_linear:
+        lower, upper = _about(quantity.values(model)[0], _margin(quantity, model, request))[:2]
+    else:
+        radius = critical_value(request.alpha, model.df_resid[0])
+        lower, upper = quantity.wald_regions(model).ranges(np.array([[radius]]))[:, 0]
+    if len(union.aliases):
+        gradient = quantity.gradient(model)
+        moves, sizes = np.abs(gradient @ union.aliases.T), np.abs(gradient) @ np.abs(union.aliases.T)
+        lower, upper = np.where((moves > _ESTIMABLE * sizes).any(axis=1), np.nan, [lower, upper])
+    note = (
+        "The intervals are those of the model with every term, so they hold whichever effects are zero. They "
+        "assume that this model is right."
+    )
+    return Interval(lower, upper, note=note)
 
 
 def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
@@ -34,11 +54,10 @@ def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
     note = (
         "Intervals are centred on the average corrected for the bias of omitting terms, not on the average."
     )
-    return _about(center, _largest_margin(quantity, request))._replace(center=center, note=note)
+    return _about(center, _margin(quantity, model, request))._replace(center=center, note=note)
 
 
-def _largest_margin(quantity: Quantity, request: Request) -> Floats:
-    model = largest_model(quantity.source)
+def _margin(quantity: Quantity, model: Batch, request: Request) -> Floats:
     return critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
 
 

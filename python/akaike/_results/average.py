@@ -56,9 +56,10 @@ class Average(Estimate):
 
     @property
     def importance(self) -> "pd.Series":
-        """For each term, the total weight of the models that contain it."""
+        """For each term, the total weight of the models that contain it; NaN if all those were skipped."""
         candidates = self._source.candidates
         by_parameter = np.where(candidates.term_of < 0, 1.0, np.exp(self._source.moments.log_importance()))
+        by_parameter[self._source.inestimable] = np.nan
         return series(by_parameter[[start for start, _ in candidates.terms.spans]], candidates.terms.names)
 
     def cov_params(self) -> "pd.DataFrame":

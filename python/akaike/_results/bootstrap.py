@@ -86,6 +86,7 @@ class Bootstrap(BootstrapEstimate):
         numbers = np.flatnonzero(~np.isnan(figures[:, 0, 0]))
         self._source, self._resampling, self._n_failed = source, resampling, len(figures) - len(numbers)
         self._figures, self._best = figures[numbers], best[numbers]
+        self._figures[:, :, source.inestimable] = np.nan
         super().__init__(
             source.full_average(), self._figures[:, 0], source.candidates.terms.parameters, numbers
         )
@@ -134,7 +135,8 @@ class Bootstrap(BootstrapEstimate):
         _check_size(len(self._numbers), len(target.labels), "predict fewer rows at a time")
         estimate = target.of(self._source).estimate
         if target.linear is not None:
-            replicates = estimate + (self._replicates - self._estimate) @ target.linear[0].T
+            # A parameter that was never estimated adds nothing to a prediction.
+            replicates = estimate + np.nan_to_num(self._replicates - self._estimate) @ target.linear[0].T
         else:
             replicates = np.full((len(self._numbers), len(estimate)), np.nan)
             with Progress(len(replicates), "replicates", None) as bar:

@@ -11,8 +11,8 @@ from .._errors import AkaikeError
 from .._intervals.methods import (
     METHODS,
     checked_draws,
-    default_method,
     defined_methods,
+    limits,
     obstacle,
     require_defined,
 )
@@ -69,10 +69,10 @@ class _Study:
             )
             figures = figures[~np.isnan(figures[:, 0, 0]), int(self.scaled)]
             return percentile_limits(figures, self.request.alpha) if len(figures) > 1 else undefined
-        method = default_method(source) if method == "default" else method
-        if obstacle(method, source):
+        named = None if method == "default" else method
+        if named and obstacle(named, source):
             return undefined
-        return np.array(METHODS[method](quantity, self.request._replace(rng=seed))[:2])
+        return np.array(limits(quantity, named, self.request._replace(rng=seed))[:2])
 
 
 def coverage(

@@ -56,9 +56,10 @@ class Estimate(Frozen):
         alpha : float
             One less the confidence level.
         method : str, optional
-            "hjort-claeskens" is the default, or "mata" where the largest model cannot be used. The others
-            are "largest", "buckland", "revised", "asymptotic" and "post-aic". Of these, all but "largest"
-            can cover far less than they should when an effect is weak.
+            The default is "largest" where one candidate contains the others and can be fitted, and else
+            "mixture"; either is stretched to contain the estimate, which a named method is not. The others
+            are "hjort-claeskens", "mata", "buckland", "revised", "asymptotic" and "post-aic". All of these
+            but the first can cover far less than they should.
         true_model : list of terms or a model's name, optional
             For "asymptotic". By default, the model with the lowest BIC.
         n_draws : int

@@ -6,10 +6,13 @@ import numpy as np
 
 from .._checks import between
 from .._errors import AkaikeError
+from .._terms import Terms
 from .report import WEIGHTS_NOTE, Summary, Table, criterion_fact, fixed, model_table, significant
 
 if TYPE_CHECKING:
     from .average import Average
+
+_MARGINS_NAMED = 8
 
 
 def summarise(
@@ -32,6 +35,7 @@ def summarise(
     importance, shares = _term_support(fit)
     coefficients = {"parameter": source.candidates.terms.parameters, **estimates}
     coefficients |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
+    notes += _main_effects_note(source.candidates.terms)
     notes.append(
         "Importance is the total weight of the models that contain a term, and share is the fraction of the "
         f"candidates that do. {WEIGHTS_NOTE}"
@@ -53,13 +57,25 @@ def _estimates(
             raise
         note = f"No intervals: {error}"
     else:
-        if "center" in frame.attrs:
-            columns["center"] = np.array(frame.attrs["center"])
         columns |= {limit: frame[limit].to_numpy() for limit in ("lower", "upper")}
         title += f", with {100 * (1 - alpha):.10g}% intervals ({frame.attrs['method']})"
         note = frame.attrs["note"]
+        if method is None:
+            note += " Each is stretched, if need be, to contain its estimate."
     cells = {header: significant(values, columns["se"]) for header, values in columns.items()}
     return title, cells, [note] if note else []
+
+
+def _main_effects_note(terms: Terms) -> list[str]:
+    margins = sorted({margin for margins in terms.margins.values() for margin in margins})
+    if not margins:
+        return []
+    names = ", ".join(terms.names[margin] for margin in margins[:_MARGINS_NAMED])
+    return [
+        f"Averaged with an interaction: {names}{', ...' * (len(margins) > _MARGINS_NAMED)}. Such a main "
+        "effect is its effect where the other variable is 0, or at its reference level. Write center(x) for "
+        "a number x, to get effects at its mean."
+    ]
 
 
 def _term_support(fit: "Average") -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 from .._checks import Floats, between, choice, find_parameter
 from .._errors import AkaikeError
 from .._families import Family
-from .._intervals.quantities import Linear, Mean, Quantity, Smooth
+from .._intervals.quantities import Contrast, Linear, Mean, Quantity
+from .._intervals.smooth import Smooth
 from .._sources.regression.walked import RegressionSource
 from .._sources.source import Source
 
@@ -33,7 +34,7 @@ def focus(source: Source, function: Any) -> Target:
     for name, multiple in function.items():
         column = find_parameter(name, names, "the focus")
         rows[0, column] = between(multiple, f"the multiple of {name!r}", -np.inf)
-    return Target(("focus",), partial(Linear, rows=rows), (rows, None))
+    return Target(("focus",), partial(Contrast, rows=rows), (rows, None))
 
 
 def prediction(source: Source, new: Any, which: Any, offset: Any) -> Target:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _core
 from .._arrays import scores_under
+from .._checks import Bools
 from .._criteria import Criterion
 from .source import Batch, Source
 
@@ -24,6 +25,18 @@ class HeldSource(Source):
 
     def batches(self, *, factors: bool) -> Iterator[Batch]:
         yield self.held.take(slice(np.isfinite(self.held.log_weight).sum()))
+
+    @cached_property
+    def scored_terms(self) -> Bools:
+        return np.asarray(self.held.included.any(axis=0))
+
+    def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
+        held = self.held
+        has_dispersion = self.criterion.c_hat is None and bool(np.isfinite(held.df_resid).any())
+        scores = scores_under(self.mixture_criterion(has_dispersion), held.loglik, held.k, self.nobs)
+        if np.isinf(scores).all():
+            scores = scores_under(self.mixture_criterion(False), held.loglik, held.k, self.nobs)
+        yield held._replace(log_weight=(scores.min() - scores) / 4).take(np.flatnonzero(np.isfinite(scores)))
 
     def best(self, count: int, criterion: Criterion | None = None) -> Batch:
         if criterion is None:

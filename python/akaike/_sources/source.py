@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Coordinates(NamedTuple):
     def direction_to_user(self, working: Floats) -> Floats:
         user = working * self.scale
         if np.count_nonzero(self.center):
-            user.T[0] -= user.dot(self.center)
+            user[..., 0] -= user.dot(self.center)
         return user
 
     def to_working(self, rows: Floats) -> Floats:
@@ -64,6 +65,14 @@ class Batch(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
         return Batch._make(field[rows] for field in self)
+
+
+class Union(NamedTuple):
+    """The model with all the terms of the scored candidates, less any aliased columns."""
+
+    model: Batch
+    #: (dependencies, parameters): directions, in working coordinates, that change no fitted value.
+    aliases: Floats
 
 
 class Ranking(NamedTuple):
@@ -109,6 +118,22 @@ class Source(ABC):
     def largest(self) -> Batch | str:
         """The model with every term, with its factors, or the end of "the largest model ..." if unusable."""
 
+    @property
+    @abstractmethod
+    def union(self) -> Union | str:
+        """Like `largest`, but without terms that no scored candidate has, and usable despite aliasing."""
+
+    @abstractmethod
+    def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
+        """The models, or a sample that stands for them, with the weights of `mixture_criterion`, at most 1.
+
+        With `by_term`, a sample also stands for the models that contain each term, however light they are.
+        """
+
+    @abstractmethod
+    def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
+        """(models, rows): +inf, -inf or NaN for the `wanted` combinations, which have no finite estimate."""
+
     @abstractmethod
     def batches(self, *, factors: bool) -> Iterator[Batch]:
         """Every model that can change a result, in bounded batches and always in one order."""
@@ -126,8 +151,43 @@ class Source(ABC):
         """By parameter: 1 if some model's estimate is +inf, plus 2 if some model's is -inf."""
         return self.moments.divergence
 
+    @cached_property
+    def scored_terms(self) -> Bools:
+        """The optional terms that some scored candidate has."""
+        starts = [self.candidates.terms.spans[term][0] for term in self.candidates.optional]
+        return self.moments.log_importance()[starts] > -np.inf
+
+    @cached_property
+    def inestimable(self) -> Bools:
+        """The parameters of the terms whose candidates were all skipped."""
+        candidates = self.candidates
+        if not self.n_skipped or self.scored_terms.all():
+            return np.zeros(len(candidates.terms.parameters), bool)
+        lost = ~self.scored_terms & (candidates.shares()[list(candidates.optional)] > 0)
+        return candidates.parameter_mask(lost) & (candidates.term_of >= 0)
+
+    @cached_property
+    def is_union_excluded(self) -> bool:
+        """Whether `exclusive` bars two of the terms of `union` from one model."""
+        candidates = self.candidates
+        terms = {*candidates.kept, *np.array(candidates.optional, int)[self.scored_terms].tolist()}
+        return any(first in terms and second in terms for first, second in candidates.exclusive)
+
+    @cached_property
+    def has_largest_candidate(self) -> bool:
+        """Whether one candidate contains all the others, or would but for a limit on size."""
+        if (models := self.candidates.models) is None:
+            return not (self.candidates.exclusive and self.is_union_excluded)
+        return frozenset().union(*models) in models
+
+    def mixture_criterion(self, has_dispersion: bool) -> Criterion:
+        """The square roots of this criterion's weights are those of the `mixture` interval."""
+        return Criterion("aicc" if has_dispersion and self.nobs else "aic", c_hat=self.criterion.c_hat)
+
     def with_limits(self, figures: Floats) -> Floats:
         """Makes the figures of parameters with no finite estimate infinite or NaN."""
+        if self.n_skipped:
+            figures = np.where(self.inestimable, np.nan, figures)
         if not any(divergence := self.divergence):
             return figures
         return figures + np.array([0.0, np.inf, -np.inf, np.nan])[list(divergence)]

@@ -12,7 +12,7 @@ from .._checks import Bools, Floats
 from .._criteria import Criterion
 from .._errors import AkaikeError
 from .held import HeldSource
-from .source import Batch, Coordinates
+from .source import Batch, Coordinates, Union
 
 #: A batch holds finite numbers. This one gives its sign to any sum that it enters.
 _FAR = 1e30
@@ -101,6 +101,27 @@ class StoredSource(HeldSource):
         if not isinstance(self._largest, str) and not np.isfinite(self._largest.se).all():
             return "is separated" if self._largest.unbounded.any() else "has no covariance"
         return self._largest
+
+    @cached_property
+    def union(self) -> Union | str:
+        model, no_aliases = self.largest, np.zeros((0, len(self.coordinates.scale)))
+        if self._labels is None and not self.scored_terms.all():
+            rows = np.flatnonzero((self.held.included == self.scored_terms).all(axis=1))
+            if len(rows) and np.isfinite(self.held.se[rows]).all():
+                model = self.held.take(rows)
+        return model if isinstance(model, str) else Union(model, no_aliases)
+
+    @cached_property
+    def has_largest_candidate(self) -> bool:
+        """Fits made elsewhere, which come with labels, can differ in more than their terms."""
+        return self._labels is None and super().has_largest_candidate
+
+    def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
+        """Only where every infinite parameter pulls the combination the same way."""
+        drifting = np.isinf(models.se)
+        pull = (np.sign(models.params) * drifting) @ np.sign(rows).T
+        agree = (np.abs(pull) == drifting @ np.abs(np.sign(rows)).T) & (pull != 0)
+        return np.where(agree, np.copysign(np.inf, pull), np.nan)
 
     def model_names(self, terms: list[tuple[str, ...]]) -> list[str]:
         return super().model_names(terms) if self._labels is None else self._labels[: len(terms)]

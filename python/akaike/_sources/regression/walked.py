@@ -1,6 +1,6 @@
 """Linear models and GLMs, which the Rust core fits again whenever they are needed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,14 +9,15 @@ import numpy as np
 
 from ... import _core
 from ..._candidates import FEWER_MODELS
-from ..._checks import Floats
+from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._design.design import Design
 from ..._errors import AkaikeError
 from ..._families import Family
-from ..source import Batch, Coordinates, Source
+from ..source import Batch, Coordinates, Source, Union
 from .diagnostics import require_scores, warn_of_fits
 from .problem import Problem
+from .separation import limit_signs
 
 #: Numbers in a batch, and in all the batches of a source that keeps them.
 _BATCH_CELLS = 2**18
@@ -40,6 +41,10 @@ class RegressionSource(Source):
         return self.problem.average()
 
     @cached_property
+    def n_skipped(self) -> int:  # type: ignore[override]
+        return int(sum([count for count, _ in self.moments.skipped]))
+
+    @cached_property
     def coordinates(self) -> Coordinates:  # type: ignore[override]
         return Coordinates(*self.problem.data.coordinates())
 
@@ -49,7 +54,6 @@ class RegressionSource(Source):
     def fit(self, executor: Any = None, progress: bool | None = False) -> None:
         """Walks the candidates, and checks that some could be scored."""
         self.moments = self.problem.average(executor, progress)
-        self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
         require_scores(self.problem, self.moments)
 
     def warn(self) -> None:
@@ -66,6 +70,8 @@ class RegressionSource(Source):
             facts["Rows"] += f", {unweighted:,} with no weight"
         if design.freq_weights is not None:
             facts["Observations"] = f"{self.nobs:,}, by frequency weights"
+        if (dispersion := self.problem.pearson_dispersion) is not None:
+            facts["Dispersion"] = f"{dispersion:.3g}, Pearson's, in the largest model"
         return facts
 
     def model(self, included: np.ndarray) -> Batch:
@@ -75,19 +81,56 @@ class RegressionSource(Source):
     @cached_property
     def full_model(self) -> Batch | str:
         """The model with every term, even if the rules bar it."""
-        if len(self.candidates.terms.parameters) >= self.problem.data.nobs:
-            return "has no residual degrees of freedom"
+        fitted = self._without_aliases
+        if isinstance(fitted, str):
+            return fitted
+        return "is rank-deficient" if len(fitted.aliases) else fitted.model
+
+    @cached_property
+    def _without_aliases(self) -> Union | str:
+        return self._fit_union(self.problem.search.largest)
+
+    def _fit_union(self, fit: Callable[[], tuple[Any, Floats]]) -> Union | str:
         try:
-            model = self.model(np.ones(len(self.candidates.optional), bool))
+            fields, aliases = self.problem.call(fit)
         except AkaikeError:
             return "is a perfect fit"
+        model = Batch._make(fields)
         if not len(model.loglik):
-            return "is rank-deficient" if self.problem.data.dependencies() else "did not converge"
-        return "is separated" if model.unbounded.any() else model
+            has_freedom = len(self.coordinates.scale) < self.problem.data.nobs
+            return "did not converge" if has_freedom else "has no residual degrees of freedom"
+        return "is separated" if model.unbounded.any() else Union(model, aliases)
 
     @property
     def largest(self) -> Batch | str:
         return "is ruled out by `exclusive`" if self.candidates.exclusive else self.full_model
+
+    @cached_property
+    def union(self) -> Union | str:
+        if self.candidates.exclusive and self.is_union_excluded:
+            return "is ruled out by `exclusive`"
+        if len(self.coordinates.scale) > self.problem.data.nobs:
+            return "has more columns than there are rows"
+        if self.scored_terms.all():
+            return self._without_aliases
+        no_aliases = np.zeros((0, len(self.coordinates.scale)))
+        return self._fit_union(lambda: (self.problem.search.model(self.scored_terms.tolist()), no_aliases))
+
+    def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
+        return np.inf * limit_signs(self.problem, models, rows, wanted)
+
+    @cached_property
+    def _under_aic(self) -> "RegressionSource":
+        criterion = self.mixture_criterion(self.family.has_dispersion)
+        candidates = replace(self.candidates, log_odds=())
+        return RegressionSource(
+            Problem(self.problem.sample, candidates, criterion, threads=self.threads, prune=False)
+        )
+
+    def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
+        source = self._under_aic
+        for batch in source.batches(factors=factors):
+            yield batch._replace(log_weight=(batch.log_weight - source.moments.log_total) / 2)
 
     def linear_predictors(self, models: Batch) -> Floats:
         """(rows, models), on the fitted data."""

@@ -1,0 +1,99 @@
+"""Tail areas averaged with the square roots of the AIC weights.
+
+AIC weights are too sure of the best model for `mata` to hold its level, and their square roots are not. A
+model in which the quantity is constant, as a coefficient is where it is omitted, has no tail area. If such
+models hold more than alpha / 2 of the weight, the interval is extended to their constant.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from .._checks import Floats
+from .._sources.source import Batch
+from .mata import tail_limits
+from .quantile_table import QuantileTable
+from .quantities import CELLS, Quantity, Values
+from .request import Interval, Request, critical_value
+from .wald_region import WaldRegions
+
+NOTE = (
+    "The intervals pool the candidates' own, with the square roots of their AIC weights. They assume that "
+    "the true model is one of the candidates."
+)
+#: Between the normal scores at which a model's limits are first found, and how far those go past the level's.
+_GRID_STEP, _GRID_BEYOND = 0.5, 4.0
+#: Refinement ends when the limits move by this much of the distance between them.
+_SETTLED = 1e-8
+_MAX_REFINEMENTS = 12
+
+
+def mixture(quantity: Quantity, request: Request) -> Interval:
+    def batches() -> Iterator[Batch]:
+        factors = quantity.needs_factors(True)
+        return quantity.source.mixture_batches(factors=factors, by_term=quantity.can_be_constant)
+
+    if quantity.is_linear:
+        lower, upper = _linear_limits(quantity, batches, request.alpha)
+    else:
+        lower, upper = _smooth_limits(quantity, batches(), request.alpha)
+    return Interval(lower, upper, note=NOTE)
+
+
+def _linear_limits(quantity: Quantity, batches: Callable[[], Iterator[Batch]], alpha: float) -> Floats:
+    # The solver makes several passes, so values that take little room are worked out once.
+    kept: list[Values] | None = []
+    for values in quantity.in_models(batches()):
+        assert kept is not None
+        kept.append(values)
+        if sum(part.value.size for part in kept) > 4 * CELLS:
+            kept = None
+            break
+
+    def stream() -> Iterable[Values]:
+        return quantity.in_models(batches()) if kept is None else kept
+
+    limits = tail_limits(stream, quantity.estimate, alpha)
+    return (
+        _with_constants(limits, stream(), alpha)
+        if quantity.can_be_constant and not quantity.scaled
+        else limits
+    )
+
+
+def _with_constants(limits: Floats, stream: Iterable[Values], alpha: float) -> Floats:
+    """Extends each entry's limits to the models in which it is constant, if they hold enough weight."""
+    total, constant, wider = 0.0, np.zeros(limits.shape[1]), limits.copy()
+    for values in stream:
+        weights, is_constant = np.exp(values.log_weight), values.se == 0
+        total, constant = total + weights.sum(), constant + weights @ is_constant
+        wider[0] = np.minimum(wider[0], values.value.min(axis=0, where=is_constant, initial=np.inf))
+        wider[1] = np.maximum(wider[1], values.value.max(axis=0, where=is_constant, initial=-np.inf))
+    return np.where(constant > alpha / 2 * total, wider, limits)
+
+
+def _smooth_limits(quantity: Quantity, batches: Iterable[Batch], alpha: float) -> Floats:
+    """A model's tail area beyond x is that of the radius at which its Wald region first reaches x."""
+    parts = [(quantity.wald_regions(batch), batch.log_weight, batch.df_resid) for batch in batches]
+    center, root = (np.concatenate([part[0][field] for part in parts]) for field in (1, 2))
+    log_weight, df = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
+    regions = WaldRegions(parts[0][0].function, center, root)
+
+    grid = np.arange(_GRID_STEP, critical_value(alpha) + _GRID_BEYOND, _GRID_STEP)
+    table = QuantileTable(regions, df, np.tile(grid, (len(df), 1)))
+    value, spread = regions.function(center)[:, None], np.where(table.is_constant, 0.0, 1.0)[:, None]
+    if table.is_constant.all():
+        return np.array([value.min(axis=0), value.max(axis=0)])
+    weights = np.exp(np.where(table.is_constant, -np.inf, log_weight - log_weight[~table.is_constant].max()))
+    limits = np.full(2, np.nan)
+    for _ in range(_MAX_REFINEMENTS):
+        last, limits = (
+            limits,
+            np.array([table.limit(side, weights / weights.sum(), alpha) for side in (1, -1)]),
+        )
+        finite = np.isfinite(limits)
+        unit = np.abs(limits[finite] - weights @ np.nan_to_num(value[:, 0]) / weights.sum())
+        if not np.isnan(last).any() and (np.abs(limits[finite] - last[finite]) <= _SETTLED * unit).all():
+            break
+        table.refine(limits)
+    return _with_constants(limits[:, None], [Values(log_weight, df, value, spread)], alpha)

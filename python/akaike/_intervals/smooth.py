@@ -1,0 +1,129 @@
+"""A function of the parameters that a user wrote."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._checks import Bools, Floats, find_parameter, floats
+from .._errors import AkaikeError
+from .._sources.source import Batch, Source
+from .quantities import Quantity, user_params
+from .wald_region import WaldRegions
+
+#: Stands for an infinite standard error, so that a Wald region reaches the ends of the function's range.
+_VAST = 1e150
+
+
+class Parameters(Mapping[str, Floats]):
+    """What a focus function gets: each parameter over a batch of models."""
+
+    def __init__(self, names: tuple[str, ...], params: Floats) -> None:
+        self._names, self._params = names, params
+        self.read: set[int] = set()
+
+    def __getitem__(self, name: str) -> Floats:
+        column = find_parameter(name, self._names, "the focus", _UnknownParameter)
+        self.read.add(column)
+        return self._params[:, column].copy()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class _UnknownParameter(AkaikeError, KeyError):
+    __str__ = AkaikeError.__str__
+
+
+class Smooth(Quantity):
+    """A user's function of the parameters, with errors by the delta method."""
+
+    size = 1
+    is_linear = False
+
+    def __init__(self, source: Source, function: Callable[[Mapping[str, Floats]], Any]) -> None:
+        self.source, self._function = source, function
+
+    def _evaluate(self, names: tuple[str, ...], params: Floats) -> tuple[Floats, set[int]]:
+        """The function's values, and the columns that it read."""
+        parameters = Parameters(names, params)
+        with np.errstate(all="ignore"):
+            values = floats(self._function(parameters), "the focus")
+        if values.shape != (len(params),) and (values.ndim or parameters.read):
+            raise AkaikeError(
+                f"the focus must work elementwise, but gave shape {values.shape} for {len(params)} models"
+            )
+        return np.broadcast_to(values, len(params)), parameters.read
+
+    def _call(self, params: Floats, models: Batch) -> tuple[Floats, set[int]]:
+        values, read = self._evaluate(self.source.candidates.terms.parameters, params)
+        if self.source.inestimable[list(read)].any():
+            return np.full(len(params), np.nan), read
+        if not (finite := np.isfinite(values)).all():
+            model = self.source.candidates.label(models.included[finite.argmin()])
+            raise AkaikeError(
+                f"the focus is not finite at or next to the fit of the model {model!r}, where omitted "
+                "parameters are at their null values: put the terms that it needs in `keep`"
+            )
+        return values, read
+
+    @cached_property
+    def _at_average(self) -> tuple[Floats, list[int]]:
+        # Twice, since a function that is not elementwise could pass for one on a single model.
+        averages = np.tile(self.source.full_average(), (2, 1))
+        values, read = self._evaluate(self.source.candidates.terms.parameters, averages)
+        return values[:1], sorted(read)
+
+    def at_average(self) -> Floats:
+        return self._at_average[0]
+
+    @property
+    def inestimable(self) -> Bools:
+        if not self.source.inestimable.any():
+            return super().inestimable
+        return np.array([self.source.inestimable[self._at_average[1]].any()])
+
+    def wald_regions(self, models: Batch) -> WaldRegions:
+        """In the parameters that the function reads."""
+        read, source = self._at_average[1], self.source
+        names = tuple(source.candidates.terms.parameters[column] for column in read)
+        unbounded = np.isinf(models.se[:, read])
+        factors = source.coordinates.direction_to_user(models.factors * ~models.unbounded[:, :, None])
+        axes = _VAST * np.eye(len(read)) * unbounded[:, None, :]
+        root = np.linalg.qr(np.concatenate([axes, factors[:, :, read]], axis=1), mode="r")
+        center = np.where(unbounded, 0.0, source.coordinates.to_user(models.params)[:, read])
+
+        def function(params: Floats) -> Floats:
+            values = self._evaluate(names, params)[0]
+            return np.where(np.abs(values) > 1e-20 * _VAST, np.copysign(np.inf, values), values)
+
+        return WaldRegions(function, center, root * (models.se[:, None, read] != 0))
+
+    def values(self, models: Batch) -> Floats:
+        return self._call(user_params(self.source, models), models)[0][:, None]
+
+    def gradient(self, model: Batch) -> Floats:
+        """By central differences; a row for each model, if there are several."""
+        params = user_params(self.source, model)
+        gradient = np.zeros_like(params)
+        for column in self._call(params, model)[1]:
+            centre, se = params[:, column].copy(), model.se[:, column]
+            free = (se > 0) & np.isfinite(se)
+            # Between the scales of the estimate and of its error, since either may be the function's.
+            step = np.where(free, 1e-5 * np.sqrt(se * np.maximum(np.abs(centre), 1e-3 * se)), 0.0)
+            sides = []
+            for side in (step, -step):
+                params[:, column] = centre + side
+                sides.append(self._call(params, model)[0])
+            params[:, column] = centre
+            gradient[free, column] = (sides[0] - sides[1])[free] / (2 * step[free])
+            gradient[np.isnan(se), column] = np.nan
+        return self.source.coordinates.to_working(gradient)
+
+    def errors(self, models: Batch) -> Floats:
+        loadings = np.einsum("mkp,mp->mk", models.factors, self.gradient(models))
+        return np.linalg.norm(loadings, axis=1)[:, None]
