@@ -118,6 +118,48 @@ def test_dask_with_a_worker_that_dies(expected):
     assert_array_equal(replicates, fit.bootstrap(1500, rng=4).replicates)
 
 
+def test_a_dask_client_is_an_executor():
+    from distributed import Client
+
+    x, y = simulate("gaussian", 60, 4)
+    expected = akaike.average_arrays(x, y).params
+    client = Client(processes=False, n_workers=1, protocol="tcp", host="127.0.0.1", dashboard_address=None)
+    with client, ThreadPoolExecutor(3) as pool:
+        # Equal jobs, at once and in quick succession, must not cancel each other's tasks.
+        for fit in pool.map(lambda _: akaike.average_arrays(x, y, executor=client), range(40)):
+            assert_array_equal(fit.params, expected)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("limit", "method"), [("none", "spawn"), ("none", "fork"), ("code", "fork"), ("shell", "fork")]
+)
+def test_dask_limits_the_threads_of_its_workers_alone(limit, method):
+    code = f"""
+import os, dask, distributed
+if {limit == "code"}:
+    os.environ["OMP_NUM_THREADS"] = "1"
+def threads():
+    from akaike import _core
+    return _core.default_threads()
+if {method == "spawn"}:
+    threads()
+dask.config.set({{"distributed.worker.multiprocessing-method": {method!r}}})
+with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+    print(client.submit(threads).result(), threads())
+print(threads())
+del os.environ["OMP_NUM_THREADS"]
+print(threads())
+"""
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "MALLOC_"))}
+    if limit == "shell":
+        env |= {"MALLOC_TRIM_THRESHOLD_": "65536", "OMP_NUM_THREADS": "1"}
+    output = subprocess.check_output([sys.executable, "-c", code], env=env, timeout=90)
+    worker, during, after, cores = map(int, output.split())
+    assert worker == 1
+    assert during == after == (cores if limit == "none" else 1)
+
+
 def test_progress_bar(capsys):
     fit = akaike.average_arrays(*simulate("gaussian", 50, 4))
     assert not capsys.readouterr().err

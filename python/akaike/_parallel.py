@@ -82,8 +82,13 @@ def map_tasks(
     unit: str = "tasks",
 ) -> Iterator[Result]:
     """`function(task)` for each task in order, here or on an executor."""
+    if hasattr(executor, "get_executor"):
+        # A Dask Client. Its own futures are shared between equal tasks, so cancelling one harms other jobs.
+        executor = executor.get_executor(pure=False)
     if executor is not None and not hasattr(executor, "submit"):
-        raise AkaikeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        raise AkaikeError(
+            f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}"
+        )
     futures = [] if executor is None else [executor.submit(function, task) for task in tasks]
     try:
         with Progress(len(tasks), unit, progress) as bar:

@@ -5,6 +5,7 @@ use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
 
+use super::threads::default_threads;
 use crate::criterion::{Criterion, Penalty};
 use crate::error::{Error, Result};
 use crate::family::{Distribution, Family, Link};
@@ -120,16 +121,6 @@ pub fn family(name: &str, link_name: &str) -> PyResult<Family> {
         _ => return Err(PyValueError::new_err("unknown family")),
     };
     Ok(Family { distribution, link: link(link_name)? })
-}
-
-/// `OMP_NUM_THREADS` where it is set, else every available core.
-#[pyfunction]
-pub fn default_threads() -> usize {
-    static CORES: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-    let setting = std::env::var("OMP_NUM_THREADS").ok();
-    let setting = setting.and_then(|list| list.split(',').next()?.trim().parse().ok());
-    let cores = || *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
-    setting.filter(|&threads| threads > 0).unwrap_or_else(cores)
 }
 
 /// Does about `nanoseconds` of work without the GIL, stopping on Ctrl-C and reporting to `progress`.

@@ -7,6 +7,7 @@ mod regression;
 mod resample;
 mod space;
 mod tails;
+mod threads;
 
 use pyo3::prelude::*;
 
@@ -15,7 +16,7 @@ mod _core {
     #[pymodule_export]
     use super::arrays::{combine, invert_link, scale_weights, score, weigh};
     #[pymodule_export]
-    use super::convert::{BadScores, PerfectFit, default_threads};
+    use super::convert::{BadScores, PerfectFit};
     #[pymodule_export]
     use super::moments::Moments;
     #[pymodule_export]
@@ -26,6 +27,8 @@ mod _core {
     use super::space::Space;
     #[pymodule_export]
     use super::tails::{add_tails, survey_laws};
+    #[pymodule_export]
+    use super::threads::default_threads;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
