@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
@@ -231,3 +232,49 @@ akaike.average_arrays([1, 2, 4, 3], [2, 1, 5, 4]).predict()
 assert not {"pandas", "scipy", "formulaic", "narwhals", "tqdm", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+SCORES = pd.Series({"a": 10.0, "b": 12.0})
+TABLE = pd.DataFrame({"p": [1.0, 3.0], "q": [2.0, 5.0]}, index=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda turn: akaike.score(-SCORES, turn(SCORES)),
+        lambda turn: akaike.score(-TABLE.T, 1, turn(SCORES), criterion="bic"),
+        lambda turn: akaike.weights(SCORES, prior=turn(SCORES)),
+        lambda turn: akaike.weights(TABLE, axis=0, prior=turn(SCORES)),
+        lambda turn: akaike.log_weights(TABLE.T, prior=turn(TABLE).T),
+        lambda turn: akaike.delta([SCORES, turn(SCORES)]),
+        lambda turn: akaike.scaled_weights(SCORES, turn(TABLE > 1)),
+        lambda turn: akaike.combine(SCORES, turn(TABLE)).estimate,
+        lambda turn: akaike.combine(TABLE.T, turn(TABLE).T).estimate,
+        lambda turn: akaike.combine([1, 2], SCORES, prior=turn(SCORES)).estimate,
+        lambda turn: akaike.combine([1, 2], TABLE, turn(TABLE.T).T).se,
+        lambda turn: akaike.combine([1, 2], TABLE, included=turn(TABLE.T > 1).T).estimate,
+        lambda turn: akaike.combine([1, 2], [SCORES, turn(SCORES)]).estimate,
+        lambda turn: akaike.combine([1, 2], [SCORES, SCORES], [turn(SCORES)] * 2).se,
+    ],
+)
+def test_labels_must_agree(call):
+    assert_array_equal(call(lambda values: values), call(lambda values: values.to_numpy()))
+    with pytest.raises(AkaikeError, match=r"labels of .* differ"):
+        call(lambda values: values[::-1])
+
+
+def test_default_numbering_conflicts_only_with_other_numbers():
+    numbered = SCORES.reset_index(drop=True)
+    assert akaike.combine(SCORES, numbered).estimate == pytest.approx(10 + 2 / (1 + np.e))
+    with pytest.raises(AkaikeError, match="labels of estimates differ"):
+        akaike.combine(numbered[::-1], numbered)
+
+
+def test_a_masked_entry_is_never_read():
+    row = np.ma.array([3.0, 1.0], mask=[False, True])
+    for scores in ([row, row], (row.data, row), [[row], [row]]):
+        with pytest.raises(AkaikeError, match="is nan at index"):
+            akaike.weights(scores)
+    with pytest.raises(AkaikeError, match="included"):
+        akaike.combine([1, 2], [1, 2], included=row.astype(bool))
+    assert_allclose(akaike.combine([1, 1], [row, row.data], included=[[1, 0], [1, 1]]).estimate, [3, 0.5])

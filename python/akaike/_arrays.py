@@ -10,8 +10,10 @@ from . import _core
 from ._checks import Bools, Floats, choice, first_index, floats, require
 from ._criteria import Criterion
 from ._errors import AkaikeError
+from ._labels import axis_labels, require_same_labels
 
 _DELTA, _RELATIVE_LIKELIHOOD, _WEIGHTS, _LOG_WEIGHTS = range(4)
+_UNLABELLED = frozenset({np.ndarray, type(None), int, float})
 
 
 def score(
@@ -37,6 +39,10 @@ def score(
     c_hat : float, optional
         Overdispersion: divides `loglik`, and adds one to `k`.
     """
+    if type(k) not in _UNLABELLED or type(n) not in _UNLABELLED:
+        # Broadcasting lines up the last axes.
+        given = {"loglik": loglik, "k": k, "n": n}.items()
+        require_same_labels((name, each, range(-len(axis_labels(each)), 0)) for name, each in given)
     return scores_under(Criterion.parse(criterion, c_hat), loglik, k, n)
 
 
@@ -116,6 +122,8 @@ def scaled_weights(scores: ArrayLike, included: ArrayLike) -> Floats:
     a parameter's models underflow beside the best one, and NaN for a parameter in no scored model.
     """
     overall = weights(scores)
+    if type(included) is not np.ndarray:
+        require_same_labels([("scores", scores, range(-overall.ndim, 0)), ("included", included, (-1, 0))])
     included = _included(included, overall.shape[-1])
     result = np.empty((*overall.shape, included.shape[1]))
     if not result.size or _core.scale_weights(overall, included.view(np.uint8), result):
@@ -166,6 +174,8 @@ def combine(
         As for `weights`.
     """
     buckland = choice(variance, ("revised", "buckland"), "variance") == "buckland"
+    if not (type(scores) is type(estimates) is np.ndarray and type(se) in _UNLABELLED and prior is None):
+        _check_labels(scores, estimates, se, included, prior)
     scores = floats(scores, "scores") if prior is None else _with_prior(scores, prior, -1)
     estimates = floats(estimates, "estimates")
     _check_shape(scores, -1)
@@ -197,6 +207,22 @@ def combine(
             require(unused | np.isfinite(se), se, "se", rule)
     figures = figures.reshape((3, *scores.shape[:-1], *estimates.shape[scores.ndim :]))
     return Combined(figures[0], None if se is None else figures[1], figures[2])
+
+
+def _check_labels(scores: Any, estimates: Any, se: Any, included: Any, prior: Any) -> None:
+    """Of `combine`'s arguments. Axis -1 holds the models, and axis 0 the quantities."""
+    if not (axis_labels(estimates) or any(map(axis_labels, (se, included, prior)))):
+        return
+    axes = range(-floats(scores, "scores").ndim, 1)
+    require_same_labels(
+        [
+            ("scores", scores, axes),
+            ("estimates", estimates, axes),
+            ("se", se, axes),
+            ("included", included, (-1, 0)),
+            ("prior", prior, range(-len(axis_labels(prior)), 0)),
+        ]
+    )
 
 
 def _weigh(output: int, scores: Any, axis: int, out: Floats | None = None) -> Floats:
@@ -241,7 +267,12 @@ def _bad_scores(scores: Floats, axis: int) -> AkaikeError:
 
 def _with_prior(scores: ArrayLike, prior: ArrayLike, axis: int) -> Floats:
     # From deltas, since a large score would round the prior away.
-    deltas, prior = delta(scores, axis=axis), floats(prior, "prior")
+    deltas = delta(scores, axis=axis)
+    if labels := axis_labels(prior):
+        axes = range(deltas.ndim)
+        own = axes if len(labels) > 1 else [axes[axis]]
+        require_same_labels([("scores", scores, axes), ("prior", prior, own)])
+    prior = floats(prior, "prior")
     require((prior >= 0) & (prior < np.inf), prior, "prior", "finite and not negative")
     if prior.shape == (deltas.shape[axis],):
         prior = prior.reshape(-1, *[1] * (deltas.ndim - 1 - axis % deltas.ndim))
@@ -255,7 +286,7 @@ def _with_prior(scores: ArrayLike, prior: ArrayLike, axis: int) -> Floats:
 
 
 def _included(included: Any, models: int, quantities: int | None = None) -> Bools:
-    if not (isinstance(included, np.ndarray) and included.dtype == np.bool_):
+    if not (type(included) is np.ndarray and included.dtype == np.bool_):
         numbers = floats(included, "included")
         require((numbers == 0) | (numbers == 1), numbers, "included", "true or false")
         included = numbers == 1

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import AkaikeError
+from ._labels import require_same_labels
 
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
@@ -18,7 +19,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 
 def floats(values: Any, name: str) -> Floats:
-    """A C-ordered float64 array. Copies only if it must."""
+    """A C-ordered float64 array, with NaN for masked entries. Copies only if it must."""
     if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.carray:
         return values
     try:
@@ -28,8 +29,19 @@ def floats(values: Any, name: str) -> Floats:
         array = np.require(array, _FLOAT64, ["C", "A"])
     except (TypeError, ValueError, OverflowError) as error:
         raise AkaikeError(f"{name} must be an array of real numbers: {error}") from None
+    if array.ndim > 1 and isinstance(values, list | tuple):
+        return _stacked(values, array, name)
     mask = getattr(values, "mask", None) if isinstance(values, np.ndarray) else None
     return array if mask is None else np.where(mask, np.nan, array)
+
+
+def _stacked(rows: Sequence[Any], array: Floats, name: str) -> Floats:
+    """NumPy made `array` from a list without regard to the masks and labels of its rows."""
+    plain = {np.ndarray, list, tuple} if array.ndim == 2 else {np.ndarray}
+    if plain.issuperset(map(type, rows)):
+        return array
+    require_same_labels((f"{name}[{i}]", row, range(array.ndim)) for i, row in enumerate(rows))
+    return np.array([floats(row, f"{name}[{i}]") for i, row in enumerate(rows)])
 
 
 def first_index(bad: Bools) -> int | tuple[int, ...]:
