@@ -4,8 +4,10 @@ import itertools
 import math
 import pickle
 
+import formulaic
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -178,6 +180,9 @@ def test_terms_are_found_under_other_spellings(frame, assert_same_fit):
         ("y ~ z + x**3", r"I\(x\*\*3\)"),
         ("y ~ log(t)^2", r"I\(log\(t\)\*\*2\)"),
         ("y ~ I(x^2)", r"write a power with \*\*"),
+        ("y ~ np.log(t, 2)", r"log\(x, 2\)"),
+        ("y ~ I(k %in% [1, 2])", "isin"),
+        ("y ~ log(yield)", "'yield', which is not a column"),
         ("y ~ 2 * x", r"I\(2 \* x\)"),
         ("y ~ x + (1 | g)", "random effects"),
         ("y ~ x | g", "formulas in parts"),
@@ -319,3 +324,83 @@ def test_limits_name_the_widest_term():
         average("y ~ C(c)", data)
     with pytest.raises(AkaikeError, match="5,000 terms"):
         average(f"y ~ {' * '.join(f'I(a + {i})' for i in range(40))}", data)
+
+
+TYPED = {
+    "I((x > 0) + (z > 0) + a)": lambda d: 1.0 * (d.x > 0) + (d.z > 0) + d.a,
+    "I(a - b)": lambda d: 1.0 * d.a - d.b,
+    "I(-a)": lambda d: -1.0 * d.a,
+    "np.add(a, b)": lambda d: 1.0 * d.a + d.b,
+    "I(a.add(b))": lambda d: 1.0 * d.a + d.b,
+    "I(f.isin(['a']) + g.eq('u'))": lambda d: 1.0 * (d.f == "a") + (d.g == "u"),
+    "exp(a)": lambda d: np.exp(1.0 * d.a),
+    "I(a & ~b | (t > 2))": lambda d: d.a & ~d.b | (d.t > 2),
+    "I(a ^ b)": lambda d: d.a != d.b,
+    "x.where(a, 0)": lambda d: d.x * d.a,
+    "I(~gap.fillna(False))": lambda d: ~(d.a & d.b),
+    "I(word == 'TRUE')": lambda d: d.a,
+    "C(f + g)": lambda d: d.f + d.g,
+    "f.str.contains('a')": lambda d: d.f == "a",
+    "I(day.dt.year ** 7 / 1e23)": lambda d: d.day.dt.year.astype(float) ** 7 / 1e23,
+    "np.power(day.dt.year, 3)": lambda d: d.day.dt.year.astype(float) ** 3,
+    "I(k.astype('int8') + k.astype('int8'))": lambda d: 2 * d.k,
+    "I(day.astype('int64') / 864e11)": lambda d: (d.day - pd.Timestamp(0)).dt.days,
+    "I(span.astype('int64'))": lambda d: d.k,
+    "I(local.dt.tz_convert('UTC').dt.hour)": lambda d: d.local.dt.tz_convert("UTC").dt.hour,
+    "log(t, 2)": lambda d: np.log2(d.t),
+    "log(t, base=10)": lambda d: np.log10(d.t),
+}
+
+
+@pytest.mark.parametrize("term", TYPED)
+def test_types_inside_a_formula(frame, term):
+    data = frame.assign(
+        a=frame.y > 1,
+        b=frame.t > 1.5,
+        gap=(frame.y > 1).astype("boolean").where(frame.t > 1.5),
+        word=np.where(frame.y > 1, "TRUE", "FALSE"),
+        day=pd.date_range("2001", periods=90, freq="50D", unit="ns"),
+        local=pd.date_range("2021-03-20", periods=90, freq="7h", tz="Europe/Paris"),
+        span=frame.k.to_numpy().astype("m8[s]"),
+    )
+    expected = average("y ~ v", data.assign(v=TYPED[term](data)))
+    for container in (data, pa.Table.from_pandas(data).replace_schema_metadata()):
+        fit = average(f"y ~ {term}", container)
+        assert_allclose(fit.params, expected.params, rtol=1e-8)
+        assert_allclose(fit.predict(data[:7]), expected.predict()[:7], rtol=1e-8)
+
+
+def test_new_dates_take_the_unit_of_the_fitted_ones(frame):
+    data = frame.assign(day=pd.date_range("2001", periods=90, unit="ns"))
+    fit = average("y ~ I(day.astype('int64') / 864e11)", data)
+    assert_allclose(fit.predict(data.astype({"day": "M8[s]"})), fit.predict())
+
+
+@pytest.mark.parametrize("name", ["yield", "lambda", "in", "bio.1", "a.2.b", "age.class", "yield.kg"])
+def test_names_that_python_cannot_parse(frame, name):
+    expected = average("t ~ I(x * 2)", frame).params, average("y ~ log(t) + I(t / 2):f", frame).params
+    data = frame.rename(columns={"t": name})
+    assert_allclose(average(f"I({name}) ~ I(x * 2)", data).params, expected[0])
+    formula = f"y ~ log({name}) + I({name} / 2):f"
+    assert_allclose(average(formula, data).params, expected[1])
+    fit = average(formula, data, keep=[f"log(`{name}`)"])
+    assert fit.importance[f"log({name})"] == pytest.approx(1)
+
+
+def test_nesting_spans_what_formulaic_does(frame):
+    fit = average("y ~ x %in% f", frame, keep=["x:f"])
+    columns = formulaic.model_matrix("x %in% f", frame)
+    assert_allclose(fit.params, np.linalg.lstsq(columns, frame.y)[0])
+
+
+def test_a_transform_used_twice_remembers_twice(frame):
+    fit = average("y ~ I(center(x) * center(x))", frame)
+    assert_allclose(fit.predict(frame[:3]), fit.predict()[:3])
+
+
+def test_a_pickle_holds_only_what_the_formula_picks_from_the_callers_objects(frame):
+    other, settings = frame.assign(note="secret"), {"power": 2, "key": "secret"}  # noqa: F841
+    fit = average("y ~ I(x - other.x.mean()) + I(t ** settings['power'])", frame)
+    assert b"secret" not in pickle.dumps(fit)
+    expected = average("y ~ center(x) + I(t**2)", frame)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(frame[:3]), expected.predict()[:3])

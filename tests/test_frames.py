@@ -5,6 +5,7 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from akaike import AkaikeError, AkaikeWarning, average, average_arrays
+from akaike import AkaikeError, AkaikeWarning, Subsets, average, average_arrays
 
 FORMULA = "y ~ x * f + g + I(k**2)"
 
@@ -39,6 +40,9 @@ CONTAINERS = {
         lists(data) | {"f": pa.array(lists(data)["f"]).dictionary_encode()}
     ),
     "arrow from pandas": pa.Table.from_pandas,
+    "record batch": lambda data: pa.record_batch(lists(data)),
+    "batch reader": lambda data: pa.table(lists(data)).to_reader(max_chunksize=7),
+    "duckdb": lambda data: duckdb.from_arrow(pa.table(lists(data))),
     "lists": lists,
     "lists with NaN": lambda data: data.to_dict("list"),
     "arrays": lambda data: {name: values.to_numpy() for name, values in data.items()},
@@ -110,6 +114,8 @@ def test_declared_order_of_levels_sets_the_reference(frame):
     for data in (
         declared,
         pa.Table.from_pandas(declared),
+        pa.RecordBatch.from_pandas(declared),
+        duckdb.from_df(declared),
         pa.table(lists(frame) | {"f": ordered}),
         frame.assign(f=pd.arrays.ArrowExtensionArray(ordered)),
         pl.DataFrame(lists(frame)).cast({"f": pl.Enum(order)}),
@@ -397,3 +403,74 @@ def test_results_pickle_and_ignore_later_changes(frame):
     for fit, before in zip(fits, expected, strict=True):
         assert_array_equal(fit.predict(), before.predict())
         assert_array_equal(fit.conf_int(method="mata"), before.conf_int(method="mata"))
+
+
+def test_pandas_metadata_gives_an_arrow_column_no_type(frame, assert_same_fit):
+    stale = frame.assign(k=frame.k.astype(int).astype("string"), x=frame.x.astype("category"))
+    table = pa.Table.from_pandas(stale.set_axis(np.arange(90)[::-1] ** 2))
+    for name in ("k", "x"):
+        table = table.set_column(table.schema.get_field_index(name), name, pa.array(frame[name]))
+    assert_same_fit(average("y ~ .", table), average("y ~ .", frame))
+
+
+def test_large_integers_round_as_in_pandas(frame, assert_same_fit):
+    data = frame.assign(k=frame.k.astype(int) * 2**55 + 1)
+    for other in (pa.table(lists(data)), duckdb.from_df(data), data.astype({"k": "int64[pyarrow]"})):
+        assert_same_fit(average("y ~ k", other), average("y ~ k", data))
+
+
+@pytest.mark.parametrize("arrays", [False, True])
+def test_a_pickle_holds_only_the_columns_in_use(frame, arrays):
+    data = frame.assign(secret_name=frame.f + "secret").set_axis([f"secret{i}" for i in range(90)])
+    fit = average_arrays(data[["x", "k"]], data.y) if arrays else average("y ~ x + k", data)
+    boot = fit.bootstrap(20, groups=data.f if arrays else "secret_name", rng=0)
+    for result in (fit, fit.scaled, fit.get_prediction(), fit.focus({"x": 1}), boot):
+        assert b"secret" not in pickle.dumps(result)
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(fit))))
+    assert_array_equal(copy.bootstrap(20, groups=data.f, rng=0).replicates, boot.replicates)
+    assert_array_equal(*(each.bootstrap(20, groups="k", rng=0).replicates for each in (fit, copy)))
+    with pytest.raises(AkaikeError, match="pass the values"):
+        copy.bootstrap(20, groups="secret_name")
+    with pytest.raises(AkaikeError, match="index of groups differs"):
+        copy.bootstrap(20, groups=data.f[::-1])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"keep": [0, 1, 0]},
+        {"keep": np.array([1, 1, 0])},
+        {"keep": [True, False, False]},
+        {"keep": {"x": True, "z": False}},
+        {"candidates": [[0, 0, 1], [1, 1, 0]]},
+        {"candidates": np.eye(3)},
+        {"candidates": [[0, 1], [1, 0]], "keep": ["t"]},
+        {"candidates": pd.DataFrame(np.eye(3, dtype=int), columns=["x", "z", "t"])},
+    ],
+)
+def test_flags_are_not_positions(frame, options):
+    with pytest.raises(AkaikeError, match="looks like a flag for each term"):
+        average_arrays(frame[["x", "z", "t"]], frame.y, **options)
+
+
+def test_candidates_by_position_or_as_a_boolean_matrix(frame):
+    def models(candidates):
+        return set(average_arrays(frame[["x", "z", "t"]], frame.y, candidates=candidates).table().index)
+
+    matrix = np.array([[False, False, True], [True, True, False]])
+    labelled = pd.DataFrame(matrix[:, ::-1], columns=["t", "z", "x"])
+    for candidates in ([[2], [0, 1]], matrix, matrix.tolist(), labelled):
+        assert models(candidates) == {"t", "x + z"}
+    assert models([[0], [1], [0, 1]]) == {"x", "z", "x + z"}
+    assert models(Subsets(requires={1: 0, 2: [1]})) == {"1", "x", "x + z", "x + z + t"}
+    with pytest.raises(AkaikeError, match="each of the 3 terms"):
+        models(matrix[:, :2])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"family": "quasipoisson"}, {"family": "quasibinomial"}, {"criterion": "qaic"}, {"criterion": "QAICc"}],
+)
+def test_quasi_likelihood_points_to_c_hat(frame, options):
+    with pytest.raises(AkaikeError, match="c_hat"):
+        average("k ~ x", frame, **options)

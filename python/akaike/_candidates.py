@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import combinations
+from itertools import combinations, compress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._checks import Bools, Floats, between, choice, whole
+from ._checks import Bools, Floats, between, choice, is_number, whole
 from ._errors import AkaikeError
 from ._parallel import Sendable
 from ._terms import Terms
@@ -34,19 +35,21 @@ class Subsets:
         No model has two terms of one group: ``[("x", "log(x)")]``.
     requires : mapping from a term to a term or several
         A model has the key only with all of its values: ``{"I(x**2)": "x"}``.
+
+    A term is given by its name or its position.
     """
 
     min_size: int = 0
     max_size: int | None = None
-    exclusive: Sequence[Sequence[str]] = ()
-    requires: Mapping[str, str | Sequence[str]] | None = None
+    exclusive: Sequence[Sequence[str | int]] = ()
+    requires: Mapping[Any, str | int | Sequence[str | int]] | None = None
 
     def __post_init__(self) -> None:
         whole(self.min_size, "min_size")
         if self.max_size is not None:
             whole(self.max_size, "max_size", self.min_size)
         groups = _listed(self.exclusive, "exclusive")
-        if any(len(_listed(group, "exclusive")) < 2 for group in groups):
+        if any(len(_term_list(group, "exclusive")) < 2 for group in groups):
             raise AkaikeError('exclusive must list groups of two or more terms, as in [("a", "b")]')
         if not isinstance(self.requires, Mapping | None):
             raise AkaikeError('requires must map terms to those that they need, as in {"I(x**2)": "x"}')
@@ -88,7 +91,9 @@ class Candidates(Sendable):
             raise AkaikeError(
                 f"there are {len(terms.names):,} terms, and the limit is {MAX_TERMS:,}: screen them first"
             )
-        named = [name for name in _listed(keep, "keep") if not _is_intercept(name, terms)]
+        named = [
+            name for name in _term_list(keep, "keep", len(terms.names)) if not _is_intercept(name, terms)
+        ]
         margins = tuple((term, margin) for term, margins in terms.margins.items() for margin in margins)
         result = cls(terms, (), margins)
         if isinstance(candidates, Subsets):
@@ -118,7 +123,7 @@ class Candidates(Sendable):
         requires = [
             (find(term, "requires"), find(needed, "requires"))
             for term, needs in (subsets.requires or {}).items()
-            for needed in _listed(needs, "requires")
+            for needed in ([needs] if isinstance(needs, Integral) else _term_list(needs, "requires"))
         ]
         groups = [{find(term, "exclusive") for term in group} for group in subsets.exclusive]
         return replace(
@@ -152,7 +157,7 @@ class Candidates(Sendable):
         return replace(self, models=models)
 
     def _explicit(self, candidates: Any) -> "Candidates":
-        lists = _listed(candidates, "candidates")
+        lists = _model_lists(candidates, self.terms)
         if any(isinstance(model, str) for model in lists):
             raise AkaikeError('candidates must be a list of lists of terms, as in [["a"], ["a", "b"], []]')
         models = tuple(frozenset(self.find_model(model, "candidates")) for model in lists)
@@ -273,7 +278,7 @@ class Candidates(Sendable):
         """The optional terms of a model that a user gave as a list of terms, or by its name."""
         if isinstance(model, str) and model not in self.terms.names:
             model = model.split(" + ")
-        names = [name for name in _listed(model, option) if not _is_intercept(name, self.terms)]
+        names = [name for name in _term_list(model, option) if not _is_intercept(name, self.terms)]
         return {self.terms.find(name, option) for name in names} - set(self.kept)
 
     def shares(self) -> Floats:
@@ -320,7 +325,7 @@ def subset_matrix(
         Only the models that add the other columns one by one, in order.
     """
     p = whole(p, "p", 0, MAX_TERMS)
-    listed = [keep] if isinstance(keep, int | np.integer) else _listed(keep, "keep")
+    listed = [keep] if isinstance(keep, int | np.integer) else _term_list(keep, "keep", p)
     kept = tuple(whole(column, "each column in keep", -p, p - 1) % p for column in listed)
     sizes = whole(min_size, "min_size"), None if max_size is None else whole(max_size, "max_size")
     candidates = _subsets_of(p, kept, *sizes)
@@ -345,6 +350,52 @@ def _listed(values: Any, option: str) -> list[Any]:
         return list(values)
     except TypeError:
         raise AkaikeError(f"{option} must be a list, not {values!r}") from None
+
+
+def _term_list(values: Any, option: str, n_terms: int | None = None) -> list[Any]:
+    """Names or positions of terms. Refuses what may be a flag for each term instead."""
+    terms = _listed(values, option)
+    # Positions do not repeat. Of two terms, [0, 1] counts as positions, and [1, 0] could be either.
+    unlike_positions = _are_flags(terms) and (len(set(terms)) < len(terms) or (n_terms, terms) == (2, [1, 0]))
+    if unlike_positions or isinstance(values, Mapping) or any(isinstance(t, bool | np.bool_) for t in terms):
+        raise _flags_error(option)
+    return terms
+
+
+def _model_lists(candidates: Any, terms: Terms) -> list[Any]:
+    """Each candidate's terms, from lists of them or from a boolean row for each model."""
+    if hasattr(candidates, "columns"):
+        if (included := np.asarray(candidates)).dtype != np.bool_:
+            raise _flags_error("candidates")
+        return [list(compress(candidates.columns, row)) for row in included]
+    models = _listed(candidates, "candidates")
+    if not all(
+        isinstance(model, list | tuple | np.ndarray) and np.iterable(model) and len(model) for model in models
+    ):
+        return models
+    if all(isinstance(entry, bool | np.bool_) for model in models for entry in model):
+        if any(len(model) != len(terms.names) for model in models):
+            raise AkaikeError(
+                f"a boolean matrix of candidates needs a column for each of the {len(terms.names)} terms, "
+                "kept ones too, and none for the intercept"
+            )
+        return [np.flatnonzero(model).tolist() for model in models]
+    is_matrix = len(models) > 1 or isinstance(candidates, np.ndarray)
+    if is_matrix and all(len(model) > 1 and _are_flags(model) for model in models):
+        raise _flags_error("candidates")
+    return models
+
+
+def _are_flags(values: Iterable[Any]) -> bool:
+    return all(is_number(value) and value in (0, 1) for value in values)
+
+
+def _flags_error(option: str) -> AkaikeError:
+    matrix = ", or pass a matrix of True and False (.astype(bool))" * (option == "candidates")
+    return AkaikeError(
+        f"{option} looks like a flag for each term, which would be misread as names or positions: "
+        f"list each wanted term once, by name or position (see numpy.flatnonzero){matrix}"
+    )
 
 
 def _is_intercept(name: Any, terms: Terms) -> bool:

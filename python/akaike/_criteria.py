@@ -9,6 +9,7 @@ from ._errors import AkaikeError
 _LABELS = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "hqic": "HQIC"}
 _OPTIMAL_LABELS = {"mallows": "Mallows", "jackknife": "jackknife"}
 _ALL_LABELS = _LABELS | _OPTIMAL_LABELS
+_QUASI = {f"q{name}": name for name in _LABELS}
 
 
 class Criterion(NamedTuple):
@@ -29,6 +30,8 @@ class Criterion(NamedTuple):
             if not 0 <= float(criterion) < math.inf:
                 raise AkaikeError(f"a criterion's penalty must be finite and not negative, not {criterion}")
             return cls("penalty", float(criterion), c_hat)
+        if isinstance(criterion, str) and (plain := _QUASI.get(criterion.lower())):
+            raise AkaikeError(f"for {criterion!r}, pass criterion={plain!r} and the overdispersion as c_hat")
         names = _ALL_LABELS if optimal else _LABELS
         return cls(choice(criterion, names, "criterion (unless it is a penalty per parameter)"), 2.0, c_hat)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from . import _core
 from ._checks import Floats, choice
+from ._errors import AkaikeError
 
 #: The first link is the default.
 _LINKS = {
@@ -25,6 +26,11 @@ class Family(NamedTuple):
 
     @classmethod
     def parse(cls, family: Any, link: Any) -> "Family":
+        if isinstance(family, str) and family.lower().startswith("quasi"):
+            plain = "binomial" if "binomial" in family.lower() else "poisson"
+            raise AkaikeError(
+                f"for {family!r}, pass family={plain!r} and c_hat='pearson', or the overdispersion as c_hat"
+            )
         name = choice(family, _LINKS, "family")
         return cls(
             name, _LINKS[name][0] if link is None else choice(link, _LINKS[name], f"link, for {name},")

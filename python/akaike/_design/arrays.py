@@ -50,6 +50,7 @@ def design_from_arrays(
         require_room(order.count, len(names) + intercept)
         terms = _terms(names, intercept)
         x = _from_table(table, names, intercept)
+        table.pickle_only([*names, *sorted(taken)])
 
     response = read_option(y, "y", order, table)
     finite = np.count_nonzero(np.isfinite(x)) == x.size

@@ -26,6 +26,9 @@ class Column(NamedTuple):
     declared: bool = False
     #: The numbers or levels came as True and False.
     boolean: bool = False
+    #: What a formula's code sees, where `values` loses something: times with their unit and zone, or the
+    #: words "true" and "false".
+    original: Any = None
 
     @property
     def is_numeric(self) -> bool:
@@ -35,7 +38,10 @@ class Column(NamedTuple):
         return np.isnan(self.values) if self.levels is None else self.values < 0
 
     def take(self, rows: Integers | None) -> "Column":
-        return self if rows is None else self._replace(values=self.values[rows])
+        if rows is None:
+            return self
+        original = None if self.original is None else self.original[rows]
+        return self._replace(values=self.values[rows], original=original)
 
     def as_labels(self) -> "Column":
         """As a categorical column with no empty level."""
@@ -95,6 +101,13 @@ def require_finite(values: Floats, name: str, rows: Integers | None) -> None:
     require_rows(np.isfinite(values), values, name, "finite", rows, "correct that row or leave it out")
 
 
+def require_length(values: np.ndarray, count: int, name: str) -> None:
+    if len(values) != count:
+        raise AkaikeError(
+            f"{name} gives {len(values):,} values for {count:,} rows: make it a column of the data"
+        )
+
+
 def _from_array(array: np.ndarray, name: str) -> Column:
     if array.ndim != 1:
         if array.ndim != 2 or array.shape[1] != 1:
@@ -106,7 +119,7 @@ def _from_array(array: np.ndarray, name: str) -> Column:
     if kind in "biuf":
         return Column(name, array.astype(np.float64, copy=False), None, False, kind == "b")
     if kind in "Mm":
-        return Column(name, array.astype(f"{kind}8[us]"))
+        return Column(name, array.astype(f"{kind}8[us]"), original=array)
     if kind in "cV":
         raise TypeError(f"its type is {array.dtype}")
     return _from_distinct(*_factorize(array.astype(str).tolist() if kind == "S" else array.tolist()), name)
@@ -118,10 +131,12 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_distinct(series.array.codes, dtype.categories.tolist(), name, declared=True)
     if dtype.kind in "biuf":
         return Column(name, series.to_numpy(np.float64, na_value=np.nan), boolean=dtype.kind == "b")
-    if dtype.name.startswith("dictionary"):
+    if dtype.name.startswith(("dictionary", "timestamp", "duration")):
         return _from_narwhals(series.array.__arrow_array__(), name)
     if dtype.name.startswith("datetime64"):
-        return _from_array(series.dt.tz_localize(None).to_numpy(), name)
+        return _from_array(series.dt.tz_localize(None).to_numpy(), name)._replace(original=series.array)
+    if dtype.name.startswith("timedelta64"):
+        return _from_array(series.to_numpy(), name)
     codes, distinct = series.factorize()
     return _from_distinct(codes, distinct.tolist(), name)
 
@@ -130,10 +145,12 @@ def _from_narwhals(native: Any, name: str) -> Column:
     import narwhals as nw
 
     if type(native).__module__.startswith("pyarrow"):
-        import pyarrow as pa  # type: ignore[import-untyped]
+        import pyarrow as pa
 
         if getattr(native.type, "ordered", False):
             return _from_pandas(native.to_pandas(), name)
+        if pa.types.is_integer(native.type):
+            native = native.cast(pa.float64(), safe=False)  # Rounds past 2**53, where a safe cast refuses.
         native = pa.chunked_array(native if isinstance(native, pa.ChunkedArray) else [native])
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
@@ -141,8 +158,13 @@ def _from_narwhals(native: Any, name: str) -> Column:
         return Column(name, series.cast(nw.Float64).to_numpy(), boolean=dtype == nw.Boolean)
     if isinstance(dtype, nw.Enum):
         return _from_distinct(*_factorize(series.to_list(), dtype.categories), name, declared=True)
-    if dtype == nw.Datetime:
-        return _from_array(series.dt.replace_time_zone(None).to_numpy(), name)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        import pandas as pd
+
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return _from_pandas(pd.Series(utc).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone), name)
+    if dtype in (nw.Datetime, nw.Duration):
+        return _from_array(series.to_numpy(), name)
     column = _from_distinct(*_factorize(series.to_list()), name)
     # An unordered dictionary's order is an accident of how it was built, so its levels stay sorted.
     return column.as_labels()._replace(declared=True) if dtype == nw.Categorical else column
@@ -168,7 +190,7 @@ def _from_distinct(codes: np.ndarray, distinct: list[Any], name: str, *, declare
             return Column(name, np.array(local, "M8[us]")[codes])
         if all(str(label).lower() in _TRUTH for label in present):
             truth = np.array([_TRUTH.get(str(label).lower()) for label in labels], np.float64)
-            return Column(name, truth[codes], boolean=True)
+            return Column(name, truth[codes], boolean=True, original=np.array(labels, object)[codes])
         labels = [None if label is None else str(label) for label in labels]
         present = sorted(map(str, present))
     positions = {level: i for i, level in enumerate(dict.fromkeys(present))}

@@ -41,5 +41,5 @@ class Design:
     freq_weights: Floats | None = None
     #: The label counted as a success, where a binomial response came as labels or booleans.
     success: str | None = None
-    #: A snapshot of the user's data, if it had named columns.
+    #: A snapshot of the user's data, if it had named columns. Its pickle holds only the used ones.
     table: Table | None = None

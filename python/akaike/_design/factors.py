@@ -5,18 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from .._checks import Floats, Integers, floats, near_match
 from .._errors import AkaikeError
-from .columns import Column, read_column, require_finite
+from .columns import Column, read_column, require_finite, require_length
 from .expressions import Expression
 from .matrix import require_room
+from .operands import parts_of, unwrapped
 from .scope import Categorical
 from .text import numbers_of, refuse_unlikely_factor
-
-_MOST_REPEATED_ROWS = 50_000_000
 
 
 class Sample:
@@ -36,19 +34,13 @@ class Sample:
         return self.as_column(value.data if isinstance(value, Categorical) else value, expression.name)
 
     def as_column(self, value: Any, name: str) -> Column:
-        column = value if isinstance(value, Column) else read_column(_unwrapped(value), repr(name))
-        self.require_length(column.values, name)
+        column = value if isinstance(value, Column) else read_column(unwrapped(value), repr(name))
+        require_length(column.values, self.count, repr(name))
         if column.is_numeric:
             require_finite(column.values, column.name, self.rows)
         elif (gaps := column.missing()).any():
             raise AkaikeError(f"{name!r} gives no value at row {self.row(np.argmax(gaps))}: cover every row")
         return column
-
-    def require_length(self, values: np.ndarray, name: str) -> None:
-        if len(values) != self.count:
-            raise AkaikeError(
-                f"{name!r} gives {len(values):,} values for {self.count:,} rows: make it a column of the data"
-            )
 
 
 class Factor:
@@ -66,10 +58,10 @@ class Factor:
         """The values in the fitted data, which fix the levels and what transforms remember."""
         value = self.expression.evaluate(sample.columns)
         if freq_weights is not None and self.expression.state:
-            self._relearn_on_repeated_rows(sample, freq_weights)
+            self.expression.learn(sample.columns, np.arange(sample.count), freq_weights)
             value = self.expression.evaluate(sample.columns)
         values: np.ndarray
-        if (parts := _parts(value)) is not None:
+        if (parts := parts_of(value)) is not None:
             self._fields = list(parts)
             values = self._matrix(parts, sample)
         elif isinstance(value, Categorical):
@@ -143,7 +135,7 @@ class Factor:
 
     def _values(self, sample: Sample) -> np.ndarray:
         if self._fields is not None:
-            return self._matrix(_parts(self.expression.evaluate(sample.columns)) or {}, sample)
+            return self._matrix(parts_of(self.expression.evaluate(sample.columns)) or {}, sample)
         column = sample.column(self.expression)
         if self.levels is None:
             return numbers_of(column)[:, None]
@@ -195,38 +187,6 @@ class Factor:
             raise AkaikeError(
                 f"the contrasts of {self.name!r} do not suit the levels present, {self.levels}: {error}"
             ) from error
-
-    def _relearn_on_repeated_rows(self, sample: Sample, freq_weights: Floats) -> None:
-        """A mean or a knot has to be that of the rows that the frequency weights stand for."""
-        if freq_weights.sum() > _MOST_REPEATED_ROWS:
-            raise AkaikeError(
-                f"{self.name!r} would be learnt from more than {_MOST_REPEATED_ROWS:,} repeated rows: "
-                "compute it as a column beforehand"
-            )
-        rows = np.repeat(np.arange(sample.count), freq_weights.astype(np.int64))
-        self.expression.state.clear()
-        self.expression.evaluate(
-            {name: sample.columns[name].take(rows) for name in self.expression.variables}
-        )
-
-
-def _unwrapped(value: Any) -> Any:
-    """Without the proxy in which formulaic's transforms return their results."""
-    if not hasattr(value, "__formulaic_metadata__"):
-        return value
-    is_categorical = value.__formulaic_metadata__.kind.value == "categorical"
-    return pd.Categorical(value.__wrapped__) if is_categorical else value.__wrapped__
-
-
-def _parts(value: Any) -> Mapping[Any, Any] | None:
-    """The columns of a value that has several, such as a spline basis."""
-    names = getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
-    value = _unwrapped(value)
-    if isinstance(value, dict | pd.DataFrame):
-        return dict(value.items())
-    if isinstance(value, np.ndarray) and value.ndim == 2:
-        return dict(zip(names or range(value.shape[1]), value.T, strict=True))
-    return None
 
 
 def _spelling(level: Any) -> str:

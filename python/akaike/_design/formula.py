@@ -1,5 +1,6 @@
 """A design from a formula and a data frame."""
 
+import ast
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,16 +9,18 @@ import numpy as np
 
 from .._checks import Floats
 from .._errors import AkaikeError
+from .binding import Binder
 from .coding import Coding
 from .columns import Column, require_finite
 from .design import Design
-from .expressions import Expression
+from .expressions import Expression, bind
 from .factors import Factor, Sample
+from .lags import Lags
 from .offsets import OffsetOption
 from .response import read_response, refuse_successes_without_trials
 from .rows import gaps_in, read_options, settle_rows
 from .scope import caller_scope
-from .syntax import parse_formula
+from .syntax import parse_formula, shown
 from .table import Table
 from .text import numbers_of
 
@@ -37,28 +40,41 @@ def design_from_formula(
     given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
     options = read_options(given, table.order, table)
 
+    columns: dict[str, Column] = {}
+    lags = Lags(columns, table.order)
+    in_options = [table.name_of(value) for value in given.values() if isinstance(value, str)]
+
     @cache
-    def bind(code: str) -> Expression:
-        return Expression(code, table, scope)
+    def bound(code: str) -> tuple[ast.expr, Binder]:
+        return bind(code, table, scope)
+
+    @cache
+    def expression(code: str) -> Expression:
+        tree, binder = bound(code)
+        columns.update(_read([name for name in binder.columns.values() if name not in columns], table, scope))
+        return Expression(shown(code), lags.cut_from(tree, binder), binder)
 
     def other_columns(codes: list[str]) -> list[str]:
-        taken = {name for code in codes for name in bind(code).variables}
-        taken |= {table.name_of(value) for value in given.values() if isinstance(value, str)}
+        taken = {*in_options, *(name for code in codes for name in bound(code)[1].columns.values())}
         return [name for name in table.names if name not in taken]
 
     parsed = parse_formula(formula, other_columns)
     for code in parsed.removed:
-        bind(code)  # A misspelt name would silently remove nothing.
-    response = bind(parsed.response)
-    factors = {code: Factor(bind(code)) for term in parsed.terms for code in term}
-    offsets = [Factor(bind(code)) for code in parsed.offsets]
+        bound(code)  # A misspelt name would silently remove nothing.
+    response = expression(parsed.response)
+    factors = {code: Factor(expression(code)) for term in parsed.terms for code in term}
+    offsets = [Factor(expression(code)) for code in parsed.offsets]
     everything = [*factors.values(), *offsets]
     expressions = [response, *(factor.expression for factor in everything)]
+    table.pickle_only(name for name in (*columns, *in_options) if name in table)
+    lagged = next(
+        (each.name for each in everything if lags.names.intersection(each.expression.variables)), None
+    )
 
-    columns = _read(expressions, table, scope)
     if response.is_lookup:
         refuse_successes_without_trials(response.evaluate(columns), options)
     rows = settle_rows(table.order.count, gaps_in(_required(expressions, columns)), options, missing)
+    lags.relearn(rows.used, rows.options.get("freq_weights"))
     sample = Sample(columns, rows.used, table.order.count)
     _refuse_infinite(expressions, sample)
     y, success = read_response(sample.column(response), family, rows)
@@ -72,7 +88,7 @@ def design_from_formula(
         y=y,
         terms=coding.terms,
         intercept=parsed.intercept,
-        encode=FormulaEncoder(coding, list(factors.values()), offsets, OffsetOption.of(offset)),
+        encode=FormulaEncoder(coding, list(factors.values()), offsets, OffsetOption.of(offset), lagged),
         response=response.name,
         order=table.order,
         rows=rows.used,
@@ -93,8 +109,15 @@ class FormulaEncoder(NamedTuple):
     factors: list[Factor]
     offsets: list[Factor]
     offset: OffsetOption
+    #: A factor that depends on the order of the rows, if any does.
+    lagged: str | None
 
     def __call__(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
+        if self.lagged:
+            raise AkaikeError(
+                f"{self.lagged!r} depends on other rows and their order, and it is unclear which rows come "
+                "before the new ones: compute it as a column, in the fitted data and in the new"
+            )
         if offset is not None and self.offsets and not self.offset.given:
             raise AkaikeError(
                 f"the formula's {self.offsets[0].name} comes from new, so offset would count twice: "
@@ -105,7 +128,7 @@ class FormulaEncoder(NamedTuple):
         option = self.offset.for_new(offset, table.order, table)
         everything = self.factors + self.offsets
         expressions = [factor.expression for factor in everything]
-        columns = _read(expressions, table, {})
+        columns = _read({name: None for each in expressions for name in each.variables}, table, {})
         gaps = list(gaps_in(_required(expressions, columns)).values())
         sample = Sample(columns, np.flatnonzero(~np.any(gaps, axis=0)) if gaps else None, count)
         if sample.count == 0:
@@ -127,8 +150,7 @@ class FormulaEncoder(NamedTuple):
         return spread(self.coding.matrix(values, sample)), _total(option, parts)
 
 
-def _read(expressions: Iterable[Expression], table: Table, scope: Mapping[str, Any]) -> dict[str, Column]:
-    names = dict.fromkeys(name for expression in expressions for name in expression.variables)
+def _read(names: Iterable[str], table: Table, scope: Mapping[str, Any]) -> dict[str, Column]:
     return {
         name: table.read(name)
         if name in table or name not in scope

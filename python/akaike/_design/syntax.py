@@ -7,6 +7,7 @@ puts interactions before their margins, and takes quadratic or exponential time.
 import keyword
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from formulaic.parser import DefaultFormulaParser
@@ -21,8 +22,25 @@ Term = tuple[str, ...]
 _Sum = dict[frozenset[str], Term]
 
 _PARSER = DefaultFormulaParser(include_intercept=False)
-_STRING_OR_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]+)`""")
-_ESCAPED = re.compile(r"_quoted_([0-9a-f]*)_")
+_OPERATORS = "and|or|not|if|else|for|in|is"
+_STATEMENTS = "|".join(
+    sorted({*keyword.kwlist} - {*_OPERATORS.split("|"), "lambda", "True", "False", "None"})
+)
+_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_STRING_OR_ODD_NAME = re.compile(
+    rf"""
+    {_STRING}
+    | `(?P<quoted>[^`]+)`
+    | (?<![\w.]) (?!(?:as|is)\.\w+\() (?P<bare>              # Names that Python cannot parse:
+        [^\W\d][\w.]*\.(?:\d\w*|(?:{"|".join(keyword.kwlist)})\b)  # bio.1, age.class
+        | (?:{_STATEMENTS})\b                                # yield
+        | lambda\b(?![\w\s,*=]*:)                            # lambda, unless it starts a function
+        | (?:{_OPERATORS})(?=\s*[),*/<>=]|\.[^\W\d])         # in, where it cannot be an operator
+    )""",
+    re.VERBOSE,
+)
+_PIECE = re.compile(rf"{_STRING}|[\w.]+|.", re.DOTALL)
+_ESCAPED = re.compile(r"_(quoted|bare)_([0-9a-f]*)_")
 _R_HABITS = {
     r"\|": "random effects and formulas in parts are not supported: add the group as a factor, "
     "or fit mixed models elsewhere and pass them to akaike.compare",
@@ -32,6 +50,7 @@ _R_HABITS = {
     r"\b(s|te|ns)\(": "for a spline, write bs(x, df=4) or cr(x, df=4)",
     r"\b(TRUE|FALSE)\b": "write True and False",
     r"\bifelse\(": "write np.where for ifelse",
+    r"%in%": "to test for membership, write x.isin([1, 2])",
     r"[<>=]=?[^()]*(~|$)": "wrap a comparison in I(), as in I(x > 0)",
     r"\$": "name columns alone, without the data frame and $",
 }
@@ -59,35 +78,34 @@ def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]
             f"the formula {text!r} must have one response left of ~: wrap arithmetic in I(), put a name with "
             "spaces or signs in backticks, and pass a binomial's totals as trials"
         )
+    response = _code(left)
     offsets = [node.token for sign, node in _summands(right) if sign == "+" and _is_offset(node)]
-    expansion = _Expansion(text, lambda: other_columns([left.token, *offsets]))
+    expansion = _Expansion(text, lambda: other_columns([response, *offsets]))
     try:
         terms = expansion.sum(right, _sum_of([()]), top=True)
     except RecursionError:
         raise AkaikeError("the formula nests too many operators: write it as a sum of terms") from None
     intercept = terms.pop(frozenset(), None) is not None
-    if frozenset([left.token]) in terms:
-        raise AkaikeError(f"the response {shown(left.token)!r} is also a term: remove it from the right of ~")
-    return Formula(
-        left.token, intercept, list(terms.values()), list(dict.fromkeys(offsets)), expansion.removed
-    )
+    if frozenset([response]) in terms:
+        raise AkaikeError(f"the response {shown(response)!r} is also a term: remove it from the right of ~")
+    return Formula(response, intercept, list(terms.values()), list(dict.fromkeys(offsets)), expansion.removed)
 
 
 class TermFinder:
     """Finds a term whatever its spacing, backticks and order of factors."""
 
     def __init__(self, terms: Iterable[Term]) -> None:
-        self._positions = {frozenset(map(shown, term)): position for position, term in enumerate(terms)}
+        self._positions = {_spelling(term): position for position, term in enumerate(terms)}
 
     def __call__(self, name: str) -> int | None:
-        factors = [part.strip() for part in name.split(":")]
-        if frozenset(factors) not in self._positions:
+        factors = _spelling(part.strip() for part in name.split(":"))
+        if factors not in self._positions:
             try:
                 (term,) = _Expansion(name, list).sum(_parse(name), {}).values()
             except ValueError:
                 return None
-            factors = list(map(shown, term))
-        return self._positions.get(frozenset(factors))
+            factors = _spelling(term)
+        return self._positions.get(factors)
 
 
 def escape(name: str) -> str:
@@ -99,8 +117,13 @@ def escape(name: str) -> str:
 
 def shown(code: str) -> str:
     """Code as users read it. A name on its own needs no backticks."""
-    quote = "" if _ESCAPED.fullmatch(code) else "`"
-    return _ESCAPED.sub(lambda match: f"{quote}{bytes.fromhex(match[1]).decode()}{quote}", code)
+    alone = _ESCAPED.fullmatch(code)
+
+    def name(match: re.Match[str]) -> str:
+        quote = "" if alone or match[1] == "bare" else "`"
+        return f"{quote}{bytes.fromhex(match[2]).decode()}{quote}"
+
+    return _ESCAPED.sub(name, code)
 
 
 def r_habit(code: str) -> str | None:
@@ -108,14 +131,52 @@ def r_habit(code: str) -> str | None:
     return next((advice for habit, advice in _R_HABITS.items() if re.search(habit, code)), None)
 
 
+def _spelling(term: Iterable[str]) -> frozenset[str]:
+    return frozenset(shown(code).replace("`", "") for code in term)
+
+
+def _code(token: Token) -> str:
+    """A name on its own has one code, with or without backticks."""
+    return escape(shown(token.token)) if token.kind is Token.Kind.NAME else token.token
+
+
+def _escaped(match: re.Match[str]) -> str:
+    if match["bare"]:
+        return f"_bare_{match['bare'].encode().hex()}_"
+    return escape(match["quoted"].strip()) if match["quoted"] else match[0]
+
+
+def _with_chains_in_braces(code: str) -> str:
+    """formulaic ends a factor at its first call, unless it is in braces: `{x.rolling(3).mean()}`."""
+    pieces = _PIECE.findall(code)
+    start, depth, is_chain = 0, 0, False
+    for position, (piece, following) in enumerate(pairwise([*pieces, " "])):
+        if piece == "{" or (piece in "([" and (depth or position > start)):
+            depth += 1
+        elif piece in ")]}" and depth:
+            depth -= 1
+        if depth:
+            continue
+        is_name = piece[-1].isalnum() or piece[-1] == "_"
+        if piece in ")]" and position > start and following[0] == "." and following[1:2].isidentifier():
+            is_chain = True
+        elif not (following in "([" and (is_name or (piece in ")]" and position > start))):
+            if is_chain:
+                pieces[start] = "{" + pieces[start]
+                pieces[position] += "}"
+            start, is_chain = position + 1, False
+    return "".join(pieces)
+
+
 def _parse(text: str) -> Any:
-    code = _STRING_OR_QUOTED.sub(lambda match: escape(match[1].strip()) if match[1] else match[0], text)
+    code = _STRING_OR_ODD_NAME.sub(_escaped, text)
     try:
-        return _PARSER.get_ast(code)
+        return _PARSER.get_ast(_with_chains_in_braces(code))
     except Exception as error:
         reason = shown(str(error).partition("\n")[0]).rstrip(".")
         advice = (
-            r_habit(code) or "write it as 'y ~ a + b', with backticks around names that have spaces or signs"
+            r_habit(code)
+            or "write it as 'y ~ a + b', with I() around arithmetic, and backticks around odd names"
         )
         raise AkaikeError(f"cannot read the formula {text!r} ({reason}): {advice}") from None
 
@@ -183,7 +244,7 @@ class _Expansion:
                 )
             if _is_offset(node):
                 raise self._error("may only add offset() on its own, as in 'y ~ x + offset(log(t))'")
-            return _sum_of([(escape(node.token) if node.kind is Token.Kind.NAME else node.token,)])
+            return _sum_of([(_code(node),)])
         symbol = node.operator.symbol
         if symbol in ("+", "-"):
             return self.sum(node, {})
@@ -199,7 +260,7 @@ class _Expansion:
         if symbol == "*":
             return _joined(left, right, _products(left, right))
         if symbol == "in":
-            return _products(left, _sum_of([sum(right.values(), ())]))
+            return _joined(right, _products(left, _sum_of([sum(right.values(), ())])))
         return _joined(left, _products(_sum_of([sum(left.values(), ())]), right))
 
     def _power(self, base: Any, exponent: Any) -> _Sum:

@@ -2,7 +2,7 @@
 
 import copy
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,21 @@ class RowOrder:
 
     def __init__(self, count: int, data: Any = None) -> None:
         self.count = count
+        #: A pandas index, or its digest in a pickle: the labels may be private, and are only compared.
         self._index = data.index if is_pandas(data) else None
+
+    def __copy__(self) -> "RowOrder":
+        order = RowOrder(self.count)
+        order._index = self._index
+        return order
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | (
+            {} if isinstance(self._index, bytes | None) else {"_index": _digest(self._index)}
+        )
+
+    def has_index(self, index: Any) -> bool:
+        return self._index == _digest(index) if isinstance(self._index, bytes) else index.equals(self._index)
 
     def read(self, values: Any, name: str) -> Column:
         """A single value stands for every row."""
@@ -34,7 +48,7 @@ class RowOrder:
         if is_pandas(values):
             if self._index is None:
                 self._index = values.index
-            elif not values.index.equals(self._index):
+            elif not self.has_index(values.index):
                 raise AkaikeError(
                     f"the index of {name} differs from the data's, so it is unclear which row each value "
                     "belongs to: use .reindex(data.index) to match by label, or .to_numpy() by position"
@@ -56,6 +70,14 @@ class Table:
             self._keys = list(self._source.columns)
             self.order = RowOrder(len(self._source), self._source)
         self.names = [str(key).strip() for key in self._keys]
+        self._in_use: list[str] = []
+
+    def pickle_only(self, names: Iterable[str]) -> None:
+        """Names the columns that a pickle of the table holds."""
+        self._in_use = list(names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _UsedColumns, ({name: self.read(name) for name in self._in_use}, self.order)
 
     def __contains__(self, name: str) -> bool:
         return name in self._exact or _plain(name) in self._loose
@@ -85,40 +107,94 @@ class Table:
         return _positions([_plain(name) for name in self.names])
 
 
+class _UsedColumns(Table):
+    """What is left of a table in a pickle."""
+
+    def __init__(self, columns: dict[str, Column], order: RowOrder) -> None:
+        self._argument, self._source, self.order = "data", columns, order
+        self.names = self._in_use = list(columns)
+
+    def read(self, name: str) -> Column:
+        if name not in self:
+            raise AkaikeError(
+                f"a pickled fit holds only the columns that it uses, and {name!r} is not one of them: "
+                "pass the values instead of the name"
+            )
+        return self._source[self.name_of(name)]
+
+
 def is_table(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
-    return isinstance(data, Mapping) or hasattr(type(data), "columns")
+    return isinstance(data, Mapping) or hasattr(type(data), "columns") or hasattr(type(data), "read_all")
 
 
 def _snapshot(data: Any, argument: str) -> Any:
     if not is_table(data):
         raise AkaikeError(
-            f"{argument} must be a pandas or polars DataFrame, an Arrow table or a dict of columns, "
-            f"not {type(data).__name__}: build one, such as with pandas.DataFrame or pandas.read_csv"
+            f"{argument} must be a pandas or polars DataFrame, an Arrow table, a DuckDB relation or a dict "
+            f"of columns, not {type(data).__name__}: build one, as with pandas.DataFrame or pandas.read_csv"
         )
     if isinstance(data, np.ndarray):
         data = {name: data[name] for name in data.dtype.names or ()}
     if isinstance(data, Mapping):
         return {name: values if _is_single(values) else copy.copy(values) for name, values in data.items()}
     if not is_pandas(data):
-        import narwhals as nw
-
         try:
-            frame = nw.from_native(data)
-            frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame.clone()
+            data = _collected(data)
         except Exception as error:
             raise AkaikeError(f"{argument} could not be read as a data frame: {error}") from error
-        data = frame.to_native()
-        if frame.implementation.is_pyarrow() and data.schema.pandas_metadata:
-            # Only this metadata knows the order of the levels, and which columns are a stored index.
-            return data.to_pandas()
-        if not is_pandas(data):
-            return {series.name: series.to_native() for series in frame.iter_columns()}
+        if isinstance(data, dict):
+            return data
     import pandas as pd
 
     # From pandas 3 on, a shallow copy is copied when either side is written to.
     return data.copy(deep=pd.__version__.startswith("2."))
+
+
+def _collected(data: Any) -> Any:
+    """Another library's frame, as a dict of its columns or a pandas frame."""
+    import narwhals as nw
+
+    if type(data).__module__.startswith("pyarrow"):
+        import pyarrow as pa
+
+        data = data.read_all() if hasattr(data, "read_all") else pa.table(data)
+    frame = nw.from_native(data)
+    if frame.implementation.is_duckdb():
+        return data.df()  # By way of Arrow, an enum would lose its order.
+    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame.clone()
+    if is_pandas(data := frame.to_native()):
+        return data
+    columns = {series.name: series.to_native() for series in frame.iter_columns()}
+    if frame.implementation.is_pyarrow() and (metadata := data.schema.pandas_metadata):
+        return _as_pandas_stored(columns, metadata)
+    return columns
+
+
+def _as_pandas_stored(columns: dict[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Arrow columns without the stored index, and with their categories in pandas' order.
+
+    Only the metadata knows these two. Its types are not used, as it outlives changes to the columns.
+    """
+    import pyarrow as pa
+
+    declared = {
+        each.get("field_name") for each in metadata["columns"] if each["pandas_type"] == "categorical"
+    }
+    return {
+        name: values.to_pandas().array if name in declared and pa.types.is_dictionary(values.type) else values
+        for name, values in columns.items()
+        if name not in metadata["index_columns"]
+    }
+
+
+def _digest(index: Any) -> bytes:
+    import hashlib
+
+    import pandas as pd
+
+    return hashlib.sha256(pd.util.hash_pandas_object(index).to_numpy().tobytes()).digest()
 
 
 def _is_single(values: Any) -> bool:
