@@ -161,5 +161,5 @@ def test_coverage_of_exact_intervals():
         table["mean_length"], shrinkage * np.diff(fit.conf_int(0.2, method="largest"))[:, 0], rtol=0.02
     )
     everything = fit.coverage(5, rng=9)
-    assert everything.index.names == ["method", "parameter"] and len(everything) == 7 * 3
+    assert everything.index.names == ["method", "parameter"] and len(everything) == 8 * 3
     assert (fit.coverage(5, methods=["bootstrap"], n_draws=50, rng=9)["n_defined"] == 5).all()
