@@ -413,6 +413,11 @@ def test_pandas_metadata_gives_an_arrow_column_no_type(frame, assert_same_fit):
     assert_same_fit(average("y ~ .", table), average("y ~ .", frame))
 
 
+def test_an_unused_arrow_column_is_never_converted(frame, assert_same_fit):
+    table = pa.Table.from_pandas(frame.assign(band=pd.cut(frame.z, 3)))
+    assert_same_fit(average("y ~ x", table), average("y ~ x", frame))
+
+
 def test_large_integers_round_as_in_pandas(frame, assert_same_fit):
     data = frame.assign(k=frame.k.astype(int) * 2**55 + 1)
     for other in (pa.table(lists(data)), duckdb.from_df(data), data.astype({"k": "int64[pyarrow]"})):

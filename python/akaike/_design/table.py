@@ -183,10 +183,20 @@ def _as_pandas_stored(columns: dict[str, Any], metadata: Mapping[str, Any]) -> d
         each.get("field_name") for each in metadata["columns"] if each["pandas_type"] == "categorical"
     }
     return {
-        name: values.to_pandas().array if name in declared and pa.types.is_dictionary(values.type) else values
+        name: _ordered(values) if name in declared and pa.types.is_dictionary(values.type) else values
         for name, values in columns.items()
         if name not in metadata["index_columns"]
     }
+
+
+def _ordered(values: Any) -> Any:
+    import pyarrow as pa
+
+    kind = pa.dictionary(values.type.index_type, values.type.value_type, ordered=True)
+    chunks = (
+        pa.DictionaryArray.from_arrays(each.indices, each.dictionary, ordered=True) for each in values.chunks
+    )
+    return pa.chunked_array(chunks, kind)
 
 
 def _digest(index: Any) -> bytes:
