@@ -1,14 +1,20 @@
 """`compare`: models fitted anywhere."""
 
-from typing import Any
+from typing import Any, Literal
 
+from .._checks import choice
 from .._criteria import Criterion
 from .._results.comparison import Comparison
 from .._sources.outside.model_set import OutsideSet
 
 
 def compare(
-    models: Any, criterion: str | float = "aic", *, c_hat: float | str | None = None, prior: Any = None
+    models: Any,
+    criterion: str | float = "aic",
+    *,
+    c_hat: float | str | None = None,
+    prior: Any = None,
+    failures: Literal["raise", "skip"] = "raise",
 ) -> Comparison:
     """Rank and weight models that were fitted elsewhere.
 
@@ -21,9 +27,14 @@ def compare(
         A number is a penalty for each parameter. Plain scores are taken to be of this criterion.
     c_hat : float or "pearson", optional
         Overdispersion, for QAIC and its relatives, with binomial and Poisson results or `Fit` objects.
-        "pearson" estimates it from the statsmodels result with the most parameters.
+        "pearson" estimates it from the statsmodels result with the most parameters, and takes an estimate
+        below 1 as 1. It widens model-based standard errors, and leaves a sandwich covariance as it is.
     prior : mapping or sequence, optional
         A prior weight for each model. They need not sum to one.
+    failures : {"raise", "skip"}, default "raise"
+        A statsmodels result that did not converge has an unknown score, which any converged result that
+        contains it bounds. If such results could hold over 1% of the weight, or have no bound, the call
+        raises. Otherwise, and always under "skip", they get weight 0 and a warning.
 
     Returns
     -------
@@ -32,8 +43,16 @@ def compare(
     Raises
     ------
     AkaikeError
-        If the fits differ in their rows, their response or its scale, or their kind of likelihood; if
-        REML fits differ in their fixed effects; or if a fit is not by maximum likelihood.
+        If the fits differ in their rows, their response, its scale or which outcome is the success; if
+        their likelihoods are of different kinds, such as a density and probabilities; if REML fits differ
+        in their fixed effects; if a fit is penalised, or ignored its offset or weights; or if the best
+        model estimates a dispersion from so few rows that its AICc is undefined.
+
+    Warns
+    -----
+    AkaikeWarning
+        If all the models are Poisson or binomial results, the counts are clearly overdispersed, and there
+        is no `c_hat`.
 
     Notes
     -----
@@ -44,9 +63,13 @@ def compare(
     - A GLM's log-likelihood has its dispersion at the ML value, whatever `scale` it was fitted with.
     - A negative binomial GLM's `alpha` counts in `k` if it is the ML value of one of the fits compared.
       Any other `alpha` is taken to be known in advance.
-    - n is the number of rows, also in a Cox model; with frequency weights, their sum.
+    - n is the number of rows; with frequency weights, their sum; in a Cox model, the number of events.
+    - A logit of fractions is scored as the binomial GLM of them is.
+    - A result has converged if a Newton step would gain next to nothing, whatever its optimiser reports.
+      So a separated fit is scored at its supremum.
 
-    A result that did not converge gets weight 0 and a warning.
+    Intervals use Student's t where a dispersion is estimated from residuals. With a robust `cov_type` they
+    follow the result's `use_t`, and clusters then set the degrees of freedom.
 
     Examples
     --------
@@ -57,5 +80,6 @@ def compare(
     2.718
     """
     pearson = isinstance(c_hat, str) and c_hat.lower() == "pearson"
-    empty = OutsideSet(Criterion.parse(criterion, None if pearson else c_hat), pearson)
+    skip = choice(failures, ("raise", "skip"), "failures") == "skip"
+    empty = OutsideSet(Criterion.parse(criterion, None if pearson else c_hat), pearson, skip)
     return Comparison(empty.extended(models, prior))

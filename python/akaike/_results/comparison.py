@@ -8,6 +8,7 @@ import numpy as np
 from .. import _arrays
 from .._checks import near_match
 from .._errors import AkaikeError
+from .._sources.outside.facts import data_facts
 from .._sources.outside.model_set import OutsideSet
 from .._sources.source import Ranking
 from . import tables
@@ -102,7 +103,7 @@ class Comparison:
         return tables.interpret(self._ranking(len(self)), len(self), self._scored.criterion.label)
 
     def add(self, models: Any, *, prior: Any = None) -> "Comparison":
-        """A new comparison, with more models. This one is left as it is.
+        """A new comparison, with more models and the same options. This one is left as it is.
 
         Parameters
         ----------
@@ -121,8 +122,10 @@ class Comparison:
     def average(self) -> "Average":
         """Average the models' coefficients, matched by name.
 
-        A coefficient that a model lacks is 0 in it. Of a statsmodels result only the regression
-        coefficients are averaged, and not dispersions or variance components.
+        A coefficient that a model lacks is 0 in it. Among statsmodels results, one column or factor under
+        two names, such as `f` and `C(f)`, is one. Their regression coefficients are averaged, and an ordinal
+        model's thresholds, but not dispersions, precisions or variance components. A coefficient that
+        separation makes infinite is +-inf, or NaN if the data leave its sign open.
 
         Returns
         -------
@@ -131,7 +134,8 @@ class Comparison:
         Raises
         ------
         AkaikeError
-            If a model has no parameters, the links differ, or one name stands for two columns.
+            If a model has no parameters, the links or offsets differ, one name stands for two columns, or
+            one factor has two codings or reference levels.
         """
         from .._sources.outside.average import outside_source
         from .average import Average
@@ -146,9 +150,10 @@ class Comparison:
 
     def _report(self) -> Summary:
         criterion, nobs = self._scored.criterion, self._scored.nobs
-        facts = {"Criterion": criterion_fact(criterion), "Models": f"{len(self):,}"}
+        facts = data_facts(self._models.fits(), self._models.origins)
+        facts |= {"Criterion": criterion_fact(criterion), "Models": f"{len(self):,}"}
         if nobs is not None:
-            facts["Rows"] = f"{nobs:,}"
+            facts.setdefault("Rows", f"{nobs:,}")
         if self._models.prior is not None:
             facts["Prior"] = "included in the weights"
         title = "Models" if len(self) <= _ROWS_PRINTED else f"The best {_ROWS_PRINTED} models"
@@ -165,7 +170,7 @@ class Comparison:
         raise AkaikeError(f"no model is named {name!r}: {near_match(name, spelt)}")
 
     def _ranking(self, count: int) -> Ranking:
-        criterion, _, k, loglik, score = self._scored
+        criterion, _, _, k, loglik, score, prior = self._scored
         rows = self._order[:count]
         names: list[Any] = list(self._positions)
         return Ranking(
@@ -176,5 +181,5 @@ class Comparison:
             score=score[rows],
             delta=_arrays.delta(score)[rows],
             relative_likelihood=_arrays.relative_likelihood(score)[rows],
-            weight=_arrays.weights(score, prior=self._models.prior)[rows],
+            weight=_arrays.weights(score, prior=prior)[rows],
         )

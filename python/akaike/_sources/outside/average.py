@@ -10,17 +10,20 @@ from ..._checks import Bools, Floats
 from ..._errors import AkaikeError, warn
 from ..._terms import Terms
 from ..stored import StoredFits, StoredSource
+from .facts import data_facts, model_facts
 from .fit import Fit
-from .model_set import OutsideSet, Scored
+from .matching import INTERCEPT, check_averageable, meaning, spellings
+from .model_set import OutsideSet
+from .nesting import Nesting
 from .origin import Origin
-
-_INTERCEPT = ("Intercept",)
+from .scored import Scored
 
 
 def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
     fits = {name: _with_params(name, model) for name, model in models.models.items()}
-    _check_averageable(models.origins)
-    spelling = _spellings(list(fits.values()))
+    origins = models.origins
+    check_averageable(fits, origins)
+    spelling = spellings(fits, origins)
     if not spelling:
         raise AkaikeError("no model has a parameter to average: give each akaike.Fit its params")
     distinct = list(dict.fromkeys(spelling.values()))
@@ -37,17 +40,26 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         present[row, columns] = True
         params[row, columns] = list(estimates.values())
         cov[row, columns[:, None], columns] = np.nan if fit.cov is None else fit.cov
-        if name in models.origins and not models.origins[name].failure:
-            drifting = [position[spelling[parameter]] for parameter in models.origins[name].divergent]
-            params[row, drifting] = np.copysign(np.inf, params[row, drifting])
-            cov[row, drifting] = cov[row, :, drifting] = 0.0
-    if (infinite := np.isinf(params).any(axis=0)).any():
+        if name in origins:
+            for parameter, limit in origins[name].limits.items():
+                column = position[spelling[parameter]]
+                params[row, column] = limit
+                cov[row, column] = cov[row, :, column] = 0.0
+            if origins[name].robust:
+                # A sandwich already allows for overdispersion, and every covariance is multiplied by c_hat.
+                cov[row] /= scored.criterion.c_hat or 1.0
+    if (infinite := ~np.isfinite(params).all(axis=0)).any():
         warn(
             f"separation: some fits have no finite estimate of {', '.join(np.array(distinct)[infinite])}, "
             "whatever their optimiser stopped at, so those averages are infinite or NaN"
         )
 
-    term_of = {spelling[p]: term for origin in models.origins.values() for p, term in origin.terms.items()}
+    term_of = {
+        column.name: column.term
+        for origin in origins.values()
+        for column in origin.columns
+        if column.name in position
+    }
     terms = _terms(distinct, term_of, present)
     order = np.array([position[name] for name in terms.parameters])
     contains = present[:, order[[start for start, _ in terms.spans]]]
@@ -56,16 +68,11 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         contains[:, ~in_all],
         scored.loglik,
         scored.k,
-        np.array([_df_resid(fit, scored) for fit in fits.values()]),
+        np.array([_df_resid(fit, origins.get(name), scored) for name, fit in fits.items()]),
         params[:, order],
         _factors(cov)[:, :, order],
     )
 
-    complete = np.flatnonzero(present.all(axis=1) & np.isfinite(scored.score))
-    largest: StoredFits | str = "is not among the fits"
-    if len(complete):
-        row = max(complete.tolist(), key=lambda row: (scored.k[row], -scored.score[row]))
-        largest = StoredFits._make(column[row : row + 1] for column in stored)
     with np.errstate(divide="ignore"):
         log_prior = None if models.prior is None else np.log(models.prior)
     return StoredSource(
@@ -73,8 +80,8 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         scored.criterion,
         stored,
         nobs=scored.nobs,
-        facts=_facts(models.origins),
-        largest=largest,
+        facts=data_facts(fits, origins) | model_facts(origins, spelling),
+        largest=_largest(fits, origins, scored, stored),
         labels=[str(name) for name in fits],
         log_prior=log_prior,
     )
@@ -98,50 +105,12 @@ def _with_params(name: Hashable, model: float | Fit) -> Fit:
     )
 
 
-def _check_averageable(origins: Mapping[Hashable, Origin]) -> None:
-    links = {origin.link: name for name, origin in origins.items()}
-    if len(links) > 1:
-        (link_a, a), (link_b, b) = list(links.items())[:2]
-        raise AkaikeError(
-            f"coefficients under different links cannot be averaged, and model {a!r} has the {link_a} link "
-            f"while {b!r} has the {link_b} link: average each link's models apart, or average their "
-            "predictions with akaike.combine"
-        )
-    first_use: dict[str, tuple[Hashable, int]] = {}
-    for name, origin in origins.items():
-        if not origin.identified and not origin.failure:
-            raise AkaikeError(
-                f"model {name!r} is rank-deficient or repeats a name, so its coefficients are not "
-                "identified: drop the redundant columns, or leave the model out"
-            )
-        for parameter, column in origin.columns.items():
-            other, other_column = first_use.setdefault(parameter, (name, column))
-            if column != other_column:
-                raise AkaikeError(
-                    f"parameters are matched by name, but {parameter!r} is one column in model {other!r} and "
-                    f"another in {name!r}: fit from formulas or DataFrames, with one name for each column"
-                )
-
-
-def _meaning(name: str) -> tuple[str, ...]:
-    """The same for `a:b` and `b:a`, and for statsmodels' two names for the intercept."""
-    return _INTERCEPT if name == "const" else tuple(sorted(name.split(":")))
-
-
-def _spellings(fits: list[Fit]) -> dict[str, str]:
-    """Each name's spelling in the longest fit that has it. That fit also sets the order."""
-    longest_first = sorted((fit.params or {} for fit in fits), key=len, reverse=True)
-    names = dict.fromkeys(name for params in longest_first for name in params)
-    chosen: dict[tuple[str, ...], str] = {}
-    return {name: chosen.setdefault(_meaning(name), name) for name in names}
-
-
 def _terms(names: list[str], term_of: Mapping[str, str], present: Bools) -> Terms:
     """A formula's term stays whole if its parameters always come together."""
     intercept: list[str] = []
     groups: dict[str, list[int]] = {}
     for column, name in enumerate(names):
-        if _meaning(name) == _INTERCEPT and present[:, column].all():
+        if meaning(name) == INTERCEPT and present[:, column].all():
             intercept.append(name)
         else:
             groups.setdefault(term_of.get(name, name), []).append(column)
@@ -158,17 +127,24 @@ def _terms(names: list[str], term_of: Mapping[str, str], present: Bools) -> Term
     return Terms(tuple(parameters), tuple(members), tuple(spans))
 
 
-def _df_resid(fit: Fit, scored: Scored) -> float:
+def _df_resid(fit: Fit, origin: Origin | None, scored: Scored) -> float:
     if fit.df_resid is not None:
         return fit.df_resid
-    if scored.criterion.c_hat is not None and scored.nobs is not None and scored.nobs > fit.k:
+    inflated = scored.criterion.c_hat is not None and not (origin and origin.robust)
+    if inflated and scored.nobs is not None and scored.nobs > fit.k:
         return scored.nobs - fit.k
     return math.inf
 
 
-def _facts(origins: Mapping[Hashable, Origin]) -> dict[str, str]:
-    if not origins:
-        return {"Family": "fitted elsewhere"}
-    first = next(iter(origins.values()))
-    families = " and ".join(dict.fromkeys(origin.family for origin in origins.values()))
-    return {"Response": first.sample.response, "Family": f"{families}, {first.link} link, from statsmodels"}
+def _largest(
+    fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin], scored: Scored, stored: StoredFits
+) -> StoredFits | str:
+    """The fit of which every other is a restriction, or the end of "the largest model ..."."""
+    row = int(scored.k.argmax())
+    if not np.isfinite(scored.score[row]):
+        return "has no score"
+    nesting, outer = Nesting(fits, origins), scored.names[row]
+    for name, k in zip(scored.names, scored.k, strict=True):
+        if name != outer and not (k < scored.k[row] and nesting.contains(outer, name)):
+            return f"is not among the fits, as {name!r} is no restriction of {outer!r}"
+    return StoredFits._make(column[row : row + 1] for column in stored)

@@ -30,7 +30,8 @@ class Fit:
         The covariance of `params`, which standard errors and intervals need. An array follows the order
         of `params`; a DataFrame is matched by name.
     df_resid : float, optional
-        Residual degrees of freedom, if intervals should use Student's t and not the normal law.
+        Residual degrees of freedom, if intervals should use Student's t and not the normal law. They
+        mark a fit whose dispersion is estimated from its residuals.
 
     Examples
     --------

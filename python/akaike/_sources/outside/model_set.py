@@ -4,27 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ... import _arrays
 from ..._checks import Floats, floats, is_number, near_match
 from ..._criteria import Criterion
-from ..._errors import AkaikeError, warn
+from ..._errors import AkaikeError
+from . import dispersion, failures
 from .fit import Fit
 from .origin import Origin, check_comparable
-
-
-class Scored(NamedTuple):
-    """By model, in the order given. `k` and `loglik` are NaN where only the score is known."""
-
-    criterion: Criterion
-    nobs: int | None
-    #: Before `c_hat` adds one.
-    k: Floats
-    loglik: Floats
-    score: Floats
+from .scored import Scored
 
 
 @dataclass(frozen=True)
@@ -32,6 +23,8 @@ class OutsideSet:
     criterion: Criterion
     #: Whether `c_hat` is to come from the largest model.
     pearson: bool
+    #: Whether an unconverged fit gets weight 0 however much it could hold.
+    skip_failures: bool
     models: dict[Hashable, float | Fit] = field(default_factory=dict)
     origins: dict[Hashable, Origin] = field(default_factory=dict)
     prior: Floats | None = None
@@ -49,7 +42,7 @@ class OutsideSet:
                     raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")
                 added[name] = float(model)
             else:
-                from .from_statsmodels import read_result
+                from .from_statsmodels.result import read_result
 
                 try:
                     added[name], origins[name] = read_result(model)
@@ -57,19 +50,32 @@ class OutsideSet:
                     raise AkaikeError(f"model {name!r} cannot be compared: {error}") from None
         if not added:
             raise AkaikeError("models is empty: pass at least one score or fit")
-        failed = [f"{name!r} {origin.failure}" for name, origin in origins.items() if origin.failure]
-        if failed:
-            warn(
-                f"{len(failed):,} of the models cannot be scored, and get weight 0: {'; '.join(failed[:5])}. "
-                "Refit them, or pass akaike.Fit(loglik, k, nobs) to score one as it is"
-            )
         prior = self._extended_prior(list(added), prior)
         return replace(self, models=self.models | added, origins=self.origins | origins, prior=prior)
 
+    def fits(self) -> dict[Hashable, Fit]:
+        return {name: model for name, model in self.models.items() if isinstance(model, Fit)}
+
     def scored(self) -> Scored:
-        fits = {name: model for name, model in self.models.items() if isinstance(model, Fit)}
-        nobs = self._common_nobs(fits)
+        """Raises if the weights would be unknown or meaningless, and warns if they are in doubt."""
+        fits = self.fits()
         check_comparable(self.origins)
+        scored = self._scores(fits)
+        if not self.skip_failures:
+            failures.refuse_unknown_weights(fits, self.origins, scored)
+        if np.isinf(scored.score).all():
+            why = (
+                " (AICc needs more than k + 1 observations)" if fits and self.criterion.name == "aicc" else ""
+            )
+            if any(origin.failure for origin in self.origins.values()):
+                why = " (as for any fit that did not converge, or has no residual degrees of freedom)"
+            raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
+        failures.refuse_saturated_best(fits, self.origins, scored)
+        failures.warn_of_skipped(self.origins)
+        return scored
+
+    def _scores(self, fits: dict[Hashable, Fit]) -> Scored:
+        nobs = self._common_nobs(fits)
         criterion = self._with_c_hat(fits)
         # A GLM takes its alpha as given. It was estimated all the same if it is some fit's ML value.
         estimated = {origin.best_alpha for origin in self.origins.values()} - {None}
@@ -82,12 +88,7 @@ class OutsideSet:
             k[is_fit] = [fit.k + (name in uncounted) for name, fit in fits.items()]
             loglik[is_fit] = [fit.loglik for fit in fits.values()]
             score[is_fit] = _arrays.scores_under(criterion, loglik[is_fit], k[is_fit], nobs)
-        if np.isinf(score).all():
-            why = " (AICc needs more than k + 1 observations)" if fits and criterion.name == "aicc" else ""
-            if any(origin.failure for origin in self.origins.values()):
-                why = " (as for any fit that did not converge, or has no residual degrees of freedom)"
-            raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
-        return Scored(criterion, nobs, k, loglik, score)
+        return Scored(criterion, nobs, list(self.models), k, loglik, score, self.prior)
 
     def _named(self, models: Any) -> Iterable[tuple[Hashable, Any]]:
         if hasattr(models, "items"):
@@ -155,11 +156,4 @@ class OutsideSet:
                 )
         if not self.pearson:
             return self.criterion
-        largest = max(fits, key=lambda name: (fits[name].loglik > -math.inf, fits[name].k, fits[name].loglik))
-        c_hat = self.origins[largest].pearson if largest in self.origins else None
-        if c_hat is None or not 0 < c_hat < math.inf:
-            raise AkaikeError(
-                f"c_hat='pearson' needs residuals from the largest model, {largest!r}, which has none: "
-                "pass c_hat as a number"
-            )
-        return self.criterion._replace(c_hat=c_hat)
+        return self.criterion._replace(c_hat=dispersion.estimate_c_hat(fits, self.origins))

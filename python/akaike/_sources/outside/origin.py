@@ -1,7 +1,8 @@
 """What is known of an outside fit's data and model, and which fits can be compared."""
 
+import math
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,12 +10,22 @@ from ..._errors import AkaikeError
 
 FULL_LIKELIHOOD = "a full likelihood"
 REML = "a restricted likelihood (REML)"
+UNCONVERGED = "did not converge"
+NO_RESIDUALS = "has no residual degrees of freedom"
+#: The log-likelihood that a fit which reports success may still lack. Default tolerances often leave 0.005.
+LOOSE_GAIN = 0.05
+
+#: What a likelihood is a function of. A "fraction" has a binomial's quasi-likelihood, without trials.
+Measure = Literal["density", "count", "category", "fraction", "ranks", "unknown"]
+#: Fingerprints of a column, with its rows named by their response, by their label, and by their position.
+Prints = tuple[int, ...]
 
 
 class Fingerprints(NamedTuple):
     """Fingerprints of the data that a likelihood is the likelihood of."""
 
     response: str
+    rows: int
     #: Of the response, in any order of rows.
     values: int
     #: Of the response and its positions.
@@ -23,15 +34,46 @@ class Fingerprints(NamedTuple):
     labels: int | None
     #: Of the response and its labels.
     labelled: int | None
+    #: The `sequence` of a binomial's failures.
+    opposite: int | None
     #: Whether no value repeats, so that the response alone tells the rows apart.
     distinct: bool
     #: Of the response and the number of times that each row counts.
     weights: int
-    #: "density", "count" or "category".
-    measure: str
+    measure: Measure
     likelihood: str = FULL_LIKELIHOOD
     #: Of what a partial or restricted likelihood conditions on.
     conditions: int = 0
+
+
+class Column(NamedTuple):
+    """A column of one of a fit's linear predictors."""
+
+    #: Of its coefficient.
+    name: str
+    term: str
+    #: Which linear predictor it is in.
+    role: str
+    values: Prints
+    #: Of all the columns of its term.
+    term_coding: Prints
+    #: The variables of its term, if that is a formula's and has levels.
+    factors: tuple[str, ...] | None
+    #: Of all the columns of its group: its term, or a run of 0/1 columns that are never 1 together.
+    group_coding: Prints
+    #: Of how its group divides the rows into levels, if that is a factor.
+    partition: Prints | None
+
+
+class Pearson(NamedTuple):
+    """Pearson's statistic of a binomial or Poisson fit."""
+
+    statistic: float
+    df_resid: float
+
+    @property
+    def dispersion(self) -> float:
+        return self.statistic / self.df_resid if self.df_resid > 0 else math.nan
 
 
 class Origin(NamedTuple):
@@ -41,25 +83,35 @@ class Origin(NamedTuple):
     family: str
     #: Coefficients under different links cannot be averaged.
     link: str
-    #: Parameter -> its term.
-    terms: Mapping[str, str]
-    #: Parameter -> a fingerprint of its column.
-    columns: Mapping[str, int]
+    #: Whatever else two fits must share for one to contain the other.
+    variant: Hashable
+    offset: Prints
+    #: Whether linear constraints tie its coefficients.
+    constrained: bool
+    columns: tuple[Column, ...]
     #: Why the fit has no score, as the end of "the model ...".
     failure: str | None
+    #: The log-likelihood where the optimiser stopped, converged or not.
+    reached: float
     identified: bool
-    #: The parameters that have no finite estimate, under separation.
-    divergent: tuple[str, ...]
-    #: Pearson's dispersion, in the families that `c_hat` applies to.
-    pearson: float | None
+    #: The parameters that have no finite estimate, under separation: +inf, -inf, or NaN if undetermined.
+    limits: Mapping[str, float]
+    #: Whether its covariance is a sandwich or the like, which `c_hat` must not inflate.
+    robust: bool
+    estimates_dispersion: bool
+    #: In the families that `c_hat` applies to.
+    pearson: Pearson | None
     #: A negative binomial's alpha, if it maximises this fit's likelihood.
     best_alpha: float | None
     #: A negative binomial's alpha, if it was given to the fit, so that `k` leaves it out.
     given_alpha: float | None
+    #: What the response's codes stand for, such as "success: yes".
+    outcome: str | None
+    #: For the summary.
+    facts: Mapping[str, str]
 
 
-def fingerprint(*columns: Any) -> int:
-    """A hash of the rows that ignores their order."""
+def hash_rows(*columns: Any) -> np.ndarray:
     from pandas.util import hash_array
 
     rows = np.zeros(len(columns[0]), np.uint64)
@@ -68,7 +120,20 @@ def fingerprint(*columns: Any) -> int:
         numeric = column.dtype.kind in "biuf"
         values = column.astype(np.float64) + 0.0 if numeric else np.array(list(map(str, column)), object)
         rows = hash_array(rows * np.uint64(3) + hash_array(values) + np.uint64(1))
-    return int(rows.sum())
+    return rows
+
+
+def fingerprint(*columns: Any) -> int:
+    """A hash of the rows that ignores their order."""
+    return int(hash_rows(*columns).sum())
+
+
+def row_naming(origins: Mapping[Hashable, Origin]) -> int:
+    """Which of their `Prints` comparable fits share: the one by what tells their rows apart."""
+    samples = [origin.sample for origin in origins.values()]
+    if all(sample.distinct for sample in samples):
+        return 0
+    return 1 if all(sample.labels is not None for sample in samples) else 2
 
 
 def check_comparable(origins: Mapping[Hashable, Origin]) -> None:
@@ -86,6 +151,13 @@ def check_comparable(origins: Mapping[Hashable, Origin]) -> None:
 def _conflict(a: Fingerprints, b: Fingerprints) -> str | None:
     same_rows = "drop incomplete rows first, and fit every model to that one data frame"
     labelled = a.labels is not None and b.labels is not None
+    if a.rows != b.rows:
+        return f"they were fitted on different rows ({a.rows:,} and {b.rows:,} observations); {same_rows}"
+    if a.sequence != b.sequence and a.opposite == b.sequence and b.opposite == a.sequence:
+        return (
+            "they model opposite outcomes, as a success in one is a failure in the other (of a formula's two "
+            "labels, statsmodels takes the first for the success); code every response as 0 and 1"
+        )
     if a.values != b.values:
         if a.response == b.response and labelled and a.labels != b.labels:
             return f"they were fitted on different rows; {same_rows}"
@@ -107,6 +179,9 @@ def _conflict(a: Fingerprints, b: Fingerprints) -> str | None:
         return f"one has {a.likelihood} and the other {b.likelihood}; compare models of one kind"
     if a.conditions != b.conditions:
         return "their events, entry times or strata differ; use the same ones in every model"
-    if {a.measure, b.measure} == {"density", "category"}:
-        return "one gives the response a density, the other gives its categories probabilities; use one kind"
+    if "density" in (a.measure, b.measure) and {a.measure, b.measure} & {"count", "category", "fraction"}:
+        return (
+            "one gives the response a density and the other gives it probabilities, which are on different "
+            "scales; compare continuous models with each other, and discrete ones with each other"
+        )
     return None

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from ..._checks import Floats
-from ..._errors import AkaikeError
+from ...._checks import Floats
+from ...._errors import AkaikeError
 
 #: Residuals this small beside the response leave a dispersion that is rounding error.
 _PERFECT = {"Gaussian": 1e-12, "InverseGaussian": 1e-12, "Gamma": 1e-6}
@@ -40,17 +40,22 @@ def loglik(family: str, rows: Rows, alpha: float) -> float:
         return float(repeats @ (ways + special.xlogy(y, odds) - (y + 1 / alpha) * np.log1p(odds)))
     if family != "Gaussian" and min(y.min(), mean.min()) <= 0:
         raise AkaikeError("its response or a fitted mean is not positive: use a log link, or another family")
-    if np.linalg.norm(y - mean) <= _PERFECT[family] * np.linalg.norm(y):
-        raise AkaikeError("it fits the response perfectly, so its likelihood has no maximum: leave it out")
+    refuse_perfect_fit(family, y, mean)
     return _gamma_loglik(rows) if family == "Gamma" else _normal_loglik(rows, family == "InverseGaussian")
 
 
-def pearson_statistic(family: str, rows: Rows) -> float:
-    y, mean, trials, precision, repeats = rows
-    power = {"Gaussian": 0, "Binomial": 1, "Poisson": 1, "Gamma": 2, "InverseGaussian": 3}[family]
-    variance = trials * mean * (1 - mean) if family == "Binomial" else mean**power
-    squares = repeats * precision * (y - trials * mean) ** 2
-    return float(np.sum(squares[squares > 0] / variance[squares > 0]))
+def refuse_perfect_fit(family: str, y: Floats, mean: Floats) -> None:
+    if np.linalg.norm(y - mean) <= _PERFECT[family] * np.linalg.norm(y):
+        raise AkaikeError("it fits the response perfectly, so its likelihood has no maximum: leave it out")
+
+
+def variance(family: str, mean: Floats, alpha: float) -> Floats:
+    """The variance function. `alpha` is the negative binomial's."""
+    if family == "Binomial":
+        return mean * (1 - mean)
+    if family == "NegativeBinomial":
+        return mean * (1 + alpha * mean)
+    return mean ** {"Gaussian": 0, "Poisson": 1, "Gamma": 2, "InverseGaussian": 3}[family]
 
 
 def is_best_alpha(rows: Rows, alpha: float) -> bool:

@@ -1,0 +1,106 @@
+"""Multinomial and ordinal models."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...._errors import AkaikeError
+from . import separation
+from .convergence import is_at_maximum
+from .reading import (
+    Predictor,
+    Reading,
+    count_aliased,
+    covariance,
+    design,
+    refuse_ignored_offset,
+    response,
+    total_offset,
+)
+
+
+def read_multinomial(result: Any) -> Reading:
+    model = result.model
+    refuse_ignored_offset(model)
+    # A formula names the label b of a response y as "y[b]".
+    labels = [re.sub(r"^.+?\[(.*)\]$", r"\1", str(label)) for label in model._ynames_map.values()]
+    codes, exog = _codes(model, labels), design(model)
+    if np.any(model.wendog != np.eye(len(labels))[codes]):
+        raise AkaikeError("its response has counts or shares of the categories: give each row one category")
+    width, params = exog.shape[1], np.ravel(result.params, order="F")
+    predictors = [
+        Predictor(model.exog_names, exog, index * width, f"category {index}", f"{{}}[{label}]")
+        for index, label in enumerate(labels[1:])
+    ]
+
+    # A row's likelihood rises with the log odds of its own category against each other one.
+    rows, rivals = np.nonzero(model.wendog == 0)
+    equations = np.eye(len(labels))[:, 1:]
+    contrasts = (equations[codes[rows]] - equations[rivals])[:, :, None] * exog[rows, None, :]
+    rising = np.asarray(model.predict(result.params))[rows, rivals] < separation.NEAR_LIMIT
+    return Reading(
+        family="MNLogit",
+        link="multinomial logit",
+        y=response(model),
+        measure="category",
+        loglik=model.loglike(params),
+        converged=is_at_maximum(result),
+        params=params,
+        cov=covariance(result),
+        predictors=predictors,
+        aliased=count_aliased(exog) * len(predictors),
+        limits=separation.limits(contrasts.reshape(len(rows), -1), rising),
+        outcome=f"reference: {labels[0]}",
+    )
+
+
+def read_ordinal(result: Any) -> Reading:
+    """statsmodels holds the first threshold and the logarithms of the gaps. These become thresholds."""
+    model = result.model
+    labels = [f"{label:g}" if isinstance(label, float) else str(label) for label in model.labels]
+    codes, exog = _codes(model, labels), design(model)
+    width, ones = exog.shape[1], np.ones((len(codes), 1))
+    cuts = model.transform_threshold_params(result.params)
+    params = np.concatenate([result.params[:width], cuts[1:-1]])
+    jacobian = np.eye(len(params))
+    jacobian[width:, width:] = np.tri(len(labels) - 1) * np.append(1.0, np.exp(result.params[width + 1 :]))
+    cov = covariance(result)
+    names = model.exog_names
+    thresholds = [
+        Predictor([names[at]], ones, at, f"threshold {at - width}") for at in range(width, len(params))
+    ]
+
+    # A row's likelihood rises as the thresholds above and below it move away from its linear predictor.
+    linear = exog @ params[:width] + total_offset(model)
+    above, below = codes < len(labels) - 1, codes > 0
+    picks = np.eye(len(labels) - 1)
+    contrasts = np.block([[-exog[above], picks[codes[above]]], [exog[below], -picks[codes[below] - 1]]])
+    tails = model.distr.sf(cuts[codes + 1] - linear)[above], model.distr.cdf(cuts[codes] - linear)[below]
+    return Reading(
+        family="OrderedModel",
+        link=f"ordered {model.distr.name}",
+        y=response(model),
+        measure="category",
+        loglik=model.loglike(result.params),
+        converged=is_at_maximum(result),
+        params=params,
+        cov=None if cov is None else jacobian @ cov @ jacobian.T,
+        predictors=[Predictor(names[:width], exog), *thresholds],
+        aliased=count_aliased(np.hstack([ones, exog])),
+        limits=separation.limits(contrasts, np.concatenate(tails) < separation.NEAR_LIMIT),
+        offset=total_offset(model),
+        outcome=" < ".join(labels),
+        facts={"Thresholds": f"{', '.join(names[width:])}, on the scale of the linear predictor"},
+    )
+
+
+def _codes(model: Any, labels: Sequence[str]) -> np.ndarray:
+    codes = np.asarray(model.endog, np.intp)
+    if len(unseen := np.flatnonzero(np.bincount(codes, minlength=len(labels)) == 0)):
+        raise AkaikeError(
+            f"no row has the response {labels[unseen[0]]!r}, whose parameters cannot be estimated: "
+            "drop that category, as with .cat.remove_unused_categories(), and refit"
+        )
+    return codes

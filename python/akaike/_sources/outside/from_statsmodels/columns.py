@@ -1,0 +1,100 @@
+"""Fingerprints of a fit's columns and terms, by which those of different fits are told apart."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...._checks import Floats
+from ..origin import Column, Prints, hash_rows
+from .reading import Predictor
+
+#: A column is compared to this many bits of its spread, as a centred one depends on the order of the rows.
+_BITS = 24
+_LEVEL = re.compile(r"\[[^\[\]]*\](?=:|\[|$)")
+_CATEGORICAL = re.compile(r"\bC\((\w+)(?:,.*?)?\)(?=\[\])")
+
+
+def rounded(column: Floats) -> Floats:
+    deviations = np.abs(column - np.median(column))
+    spread = np.median(deviations[deviations > 0]) if deviations.any() else abs(column[0])
+    # Spreads are often powers of 2, and pi keeps their last digits from deciding the exponent.
+    exponent = math.frexp(math.pi * spread)[1] - _BITS
+    return np.ldexp(np.ldexp(column, -exponent).round(), exponent)
+
+
+def without_levels(name: str) -> str:
+    """The term of a formula's column: `f:x` for `f[T.b]:x`."""
+    return _LEVEL.sub("", name)
+
+
+def offset_prints(offset: Floats | float, keys: np.ndarray) -> Prints:
+    return _prints(keys @ hash_rows(rounded(offset + np.zeros(keys.shape[1]))))
+
+
+def describe(predictor: Predictor, keys: np.ndarray, from_formula: bool) -> Iterator[tuple[int, Column]]:
+    """Each column with its position. `keys` has an odd number for each row, under each way of naming rows."""
+    # A category without rows leaves a column of zeros, which stands for no parameter.
+    filled = np.flatnonzero(predictor.exog.any(axis=0)).tolist()
+    names = [str(name) for name in predictor.names]
+    terms = [without_levels(name) if from_formula else name for name in names]
+    prints = {position: keys @ hash_rows(rounded(predictor.exog[:, position])) for position in filled}
+    codings: dict[str, np.ndarray] = {}
+    for position in filled:
+        codings[terms[position]] = codings.get(terms[position], np.uint64(0)) + prints[position]
+    # A multinomial's suffix names a category, and its term spans them all.
+    term_pattern = "{}" if predictor.pattern.endswith("]") else predictor.pattern
+    for group in _groups(filled, terms, predictor.exog):
+        group_coding = _prints(np.sum([prints[position] for position in group], axis=0))
+        partition = _partition(predictor.exog[:, group], keys)
+        for position in group:
+            name, term = names[position], terms[position]
+            column = Column(
+                name=predictor.pattern.replace("{}", name, 1),
+                term=term_pattern.replace("{}", term, 1),
+                role=predictor.role,
+                values=_prints(prints[position]),
+                term_coding=_prints(codings[term]),
+                factors=None if name == term else _factors(name),
+                group_coding=group_coding,
+                partition=partition,
+            )
+            yield position, column
+
+
+def _groups(positions: Sequence[int], terms: Sequence[str], exog: Floats) -> list[list[int]]:
+    """The columns of each term. Neighbouring 0/1 columns that are never 1 together also code one factor."""
+    groups: list[list[int]] = []
+    covered = None
+    for position in positions:
+        column = exog[:, position]
+        alone = terms.count(terms[position]) == 1 and np.isin(column, (0, 1)).all()
+        if alone and covered is not None and not (covered @ column):
+            groups[-1].append(position)
+            covered = covered + column
+            continue
+        covered = column if alone else None
+        if group := next((group for group in groups if terms[group[0]] == terms[position]), None):
+            group.append(position)
+        else:
+            groups.append([position])
+    return groups
+
+
+def _partition(columns: Floats, keys: np.ndarray) -> Prints | None:
+    """Of how the rows fall into levels, if the columns give each of several levels a mean of its own."""
+    levels, codes = np.unique(hash_rows(*columns.T), return_inverse=True)
+    if not 2 <= len(levels) <= columns.shape[1] + 1:
+        return None
+    members = np.array([keys[:, codes == level].sum(axis=1) for level in range(len(levels))])
+    return _prints((members * members).sum(axis=0))
+
+
+def _factors(name: str) -> tuple[str, ...]:
+    """The same for every column of `x:f`, `f:x` and `x:C(f, Sum)`."""
+    return tuple(sorted(_CATEGORICAL.sub(r"\1", _LEVEL.sub("[]", name)).split(":")))
+
+
+def _prints(values: np.ndarray) -> Prints:
+    return tuple(values.tolist())

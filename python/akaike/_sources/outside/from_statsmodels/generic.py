@@ -1,0 +1,85 @@
+"""Subclasses of GenericLikelihoodModel: statsmodels' own, and a user's."""
+
+from typing import Any
+
+import numpy as np
+
+from . import separation
+from .convergence import is_at_maximum
+from .reading import (
+    Predictor,
+    Reading,
+    count_aliased,
+    covariance,
+    design,
+    link_name,
+    refuse_ignored_offset,
+    response,
+    total_offset,
+)
+
+
+def read_generic(result: Any) -> Reading:
+    """Nothing is known of the likelihood, so every parameter is averaged on the scale that it has there."""
+    model = result.model
+    kind, params = type(model).__name__, np.ravel(result.params)
+    exog = design(model)[:, : len(params)]
+    names, width = list(model.exog_names or ())[: len(params)], exog.shape[1]
+    return Reading(
+        family=kind,
+        link=f"{kind} {link_name(model.link)}" if hasattr(model, "link") else kind,
+        y=response(model),
+        measure="unknown",
+        loglik=result.llf,
+        converged=is_at_maximum(result),
+        params=params,
+        cov=covariance(result),
+        predictors=[Predictor(names[:width], exog)],
+        aliased=count_aliased(exog),
+        others={name: position for position, name in enumerate(names[width:], width)},
+    )
+
+
+def read_beta(result: Any) -> Reading:
+    """The precision is a dispersion: it counts in k and is not averaged, so its link and columns may vary."""
+    model = result.model
+    refuse_ignored_offset(model)
+    reading = read_generic(result)
+    exog = np.asarray(model.exog_precision, np.float64)
+    precision = Predictor(list(reading.others), exog, model.exog.shape[1], "precision", averaged=False)
+    return reading._replace(
+        link=link_name(model.link),
+        measure="density",
+        predictors=[*reading.predictors, precision],
+        aliased=reading.aliased + count_aliased(exog),
+        others={},
+        variant=link_name(model.link_precision),
+        facts={"Precision": "estimated in each model, and not averaged"},
+    )
+
+
+def read_student(result: Any) -> Reading:
+    """Regression with t errors, whose scale and degrees of freedom are not averaged."""
+    refuse_ignored_offset(result.model)
+    reading = read_generic(result)
+    return reading._replace(link="identity", measure="density", others={}, variant=result.model.fix_df)
+
+
+def read_poisson(result: Any) -> Reading:
+    """The Poisson models of `miscmodels`. One has a share of excess zeros, held as its negated logit."""
+    reading = read_generic(result)
+    exog, offset = design(result.model), total_offset(result.model)
+    mean = np.exp(exog @ reading.params[: exog.shape[1]] + offset)
+    limits = separation.limits(-exog, (reading.y == 0) & (mean < separation.NEAR_LIMIT))
+    return reading._replace(
+        measure="count",
+        limits=np.pad(limits, (0, len(reading.others))),
+        others={f"-logit({name})": position for name, position in reading.others.items()},
+        offset=offset,
+    )
+
+
+def read_discretized(result: Any) -> Reading:
+    """A continuous law, rounded to counts."""
+    law = type(result.model.distr.distr).__name__.removesuffix("_gen")
+    return read_generic(result)._replace(link=f"discretized {law}", measure="count")

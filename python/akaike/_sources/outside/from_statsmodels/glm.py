@@ -1,0 +1,229 @@
+"""Linear models and GLMs, and Logit, Probit and Poisson, which are GLMs under other names."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from ...._checks import Bools, Floats
+from ...._errors import AkaikeError
+from ..origin import LOOSE_GAIN, Measure, Pearson, fingerprint
+from . import families, separation
+from .convergence import STRICT_GAIN, reports_success
+from .reading import (
+    Predictor,
+    Reading,
+    constraints,
+    count_aliased,
+    covariance,
+    design,
+    independent,
+    is_robust,
+    lineage,
+    link_name,
+    optimised,
+    refuse_ignored_offset,
+    response,
+    total_offset,
+)
+
+_WITH_DISPERSION = ("Gaussian", "Gamma", "InverseGaussian")
+_WITHOUT_DISPERSION = ("Binomial", "Poisson", "NegativeBinomial")
+#: How far past the edge of its range an optimiser may leave a mean whose maximum is on that edge.
+_EDGE = 1e-6
+_EPSILON = np.finfo(np.float64).eps
+
+
+def read_linear(result: Any) -> Reading:
+    """OLS and WLS."""
+    model = result.model
+    refuse_ignored_offset(model)
+    y = response(model)
+    weights = model.weights * np.ones(len(y))
+    if "OLS" in lineage(model) and np.any(weights != 1):
+        raise AkaikeError("OLS takes weights, but its fit ignores them: use WLS")
+    ones = np.ones(len(y))
+    rows = families.Rows(y, design(model) @ result.params, ones, weights, ones)
+    return _read(result, "Gaussian", None, rows, True)._replace(student=bool(result.use_t))
+
+
+def read_gls(result: Any) -> Reading:
+    """The errors' covariance is taken to be known, up to a factor."""
+    model = result.model
+    refuse_ignored_offset(model)
+    y, exog = response(model), design(model)
+    aliased, residuals = count_aliased(exog), np.asarray(result.wresid)
+    df_resid = len(y) - exog.shape[1] + aliased
+    variance = residuals @ residuals / df_resid if df_resid > 0 else math.nan
+    if df_resid > 0:
+        families.refuse_perfect_fit("Gaussian", y, exog @ result.params)
+    sigma = np.ones(len(y)) if model.sigma is None else model.sigma
+    return Reading(
+        family="Gaussian",
+        link="identity",
+        y=y,
+        measure="density",
+        loglik=result.llf,
+        converged=_explained(model.wexog[:, independent(exog)], residuals) / (2 * variance) < LOOSE_GAIN,
+        params=result.params,
+        cov=_covariance(result, variance),
+        predictors=[Predictor(model.exog_names, exog)],
+        aliased=aliased,
+        extra_k=1,
+        variant=fingerprint(y, sigma) if sigma.ndim == 1 else fingerprint(sigma.ravel()),
+        student=bool(result.use_t),
+    )
+
+
+def read_glm(result: Any) -> Reading:
+    model = result.model
+    known = set(lineage(model.family)) & {*_WITH_DISPERSION, *_WITHOUT_DISPERSION}
+    if not known:
+        raise AkaikeError(
+            f"statsmodels has no exact likelihood for the {type(model.family).__name__} family: "
+            "compute one, and pass akaike.Fit(loglik, k, nobs)"
+        )
+    y = response(model)
+    ones = np.ones(len(y))
+    if np.any(model.freq_weights % 1):
+        raise AkaikeError("its freq_weights are not whole numbers, so they count no rows: use var_weights")
+    weights = (model.n_trials * ones, model.var_weights * ones, model.freq_weights * ones)
+    rows = families.Rows(y, np.asarray(model.predict(result.params)), *weights)
+    return _read(result, known.pop(), model.family.link, rows, reports_success(result))
+
+
+def read_discrete(result: Any) -> Reading:
+    """Logit, Probit and Poisson."""
+    model = result.model
+    y = response(model)
+    rows = families.Rows(y, np.asarray(model.predict(result.params)), *np.ones((3, len(y))))
+    if "Poisson" in lineage(model):
+        return _read(result, "Poisson", model.family.link, rows, reports_success(result))
+    reading = _read(result, "Binomial", model.link, rows, reports_success(result))
+    # `loglike` is the more accurate far in the tails, but it is no likelihood of fractions.
+    return reading._replace(loglik=model.loglike(result.params)) if reading.measure == "category" else reading
+
+
+def _read(result: Any, family: str, link: Any, rows: families.Rows, reported: bool) -> Reading:
+    """`rows` are as the model holds them. `link` is None for a linear model."""
+    model = result.model
+    used = rows.precision * rows.repeats * rows.trials > 0
+    rows = families.Rows._make(column[used] for column in rows)
+    exog, nobs = design(model)[used], int(rows.repeats.sum())
+    dispersed = family in _WITH_DISPERSION
+    if family == "Binomial":
+        rows = _binomial_rows(rows)
+    elif not dispersed:
+        rows = rows._replace(precision=np.ones(len(exog)), repeats=rows.repeats * rows.precision)
+
+    # Under constraints these are the columns that were left free.
+    free = design(optimised(result).model)[used]
+    basis = free[:, independent(free)]
+    df_resid = nobs - basis.shape[1]
+    alpha = float(model.family.alpha) if family == "NegativeBinomial" else None
+    residuals, weights = _working(family, link, rows, alpha or 0.0)
+    pearson = float(residuals @ residuals)
+    dispersion = 1.0 if not dispersed else pearson / df_resid if df_resid > 0 else math.nan
+    loglik = families.loglik(family, rows, alpha or 0.0) if math.isfinite(dispersion) else math.nan
+    gain = _explained(basis * weights[:, None], residuals) / (2 * dispersion)
+    highest = 1 + _EDGE if family == "Binomial" else math.inf
+    in_range = dispersed or (rows.mean.min() >= -_EDGE and rows.mean.max() <= highest)
+    converged = in_range and gain < (LOOSE_GAIN if reported else STRICT_GAIN)
+
+    name, measure = "identity" if link is None else link_name(link), _measure(family, rows)
+    return Reading(
+        family=family,
+        link=name,
+        y=rows.y,
+        measure=measure,
+        loglik=loglik,
+        converged=bool(converged),
+        params=result.params,
+        cov=_covariance(result, dispersion),
+        predictors=[Predictor(model.exog_names, exog)],
+        aliased=free.shape[1] - basis.shape[1],
+        extra_k=dispersed + free.shape[1] - exog.shape[1],
+        limits=_limits(family, name, rows, exog, constraints(result))
+        if converged and not dispersed
+        else None,
+        variant=alpha or fingerprint(rows.y, rows.precision * rows.trials),
+        offset=(total_offset(model) + np.zeros(len(used)))[used],
+        used=used,
+        repeats=rows.repeats,
+        trials=rows.trials if family == "Binomial" else None,
+        nobs=nobs,
+        student=dispersed,
+        pearson=Pearson(pearson, df_resid) if family in ("Binomial", "Poisson") else None,
+        best_alpha=alpha if alpha and families.is_best_alpha(rows, alpha) else None,
+        given_alpha=alpha,
+        outcome=_success(model, measure) if family == "Binomial" else None,
+    )
+
+
+def _binomial_rows(rows: families.Rows) -> families.Rows:
+    """Successes out of trials. As in R, the variance weights of proportions are their trials."""
+    trials, weights = rows.trials, rows.precision
+    if np.all(trials == 1) and np.any(rows.y % 1):
+        trials, weights = weights, trials
+    successes = rows.y * trials
+    successes = np.where(np.isclose(successes, successes.round(), rtol=1e-12), successes.round(), successes)
+    return families.Rows(successes, rows.mean, trials, np.ones(len(trials)), rows.repeats * weights)
+
+
+def _measure(family: str, rows: families.Rows) -> Measure:
+    if family in _WITH_DISPERSION:
+        return "density"
+    if family == "Binomial" and np.all(rows.trials == 1):
+        return "fraction" if np.any(rows.y % 1) else "category"
+    return "count"
+
+
+def _success(model: Any, measure: Measure) -> str | None:
+    """Of two columns statsmodels counts the first, so of a formula's two labels the first is the success."""
+    names = model.endog_names
+    if isinstance(names, list):
+        label = re.fullmatch(r".*?\[([^\[]*)\]", str(names[0]))
+        return f"success: {label[1] if label and measure == 'category' else names[0]}"
+    return f"success: {True if model.endog.dtype == bool else 1}" if measure == "category" else None
+
+
+def _working(family: str, link: Any, rows: families.Rows, alpha: float) -> tuple[Floats, Floats]:
+    """Pearson residuals, and the square roots of the weights of Fisher scoring."""
+    mean = rows.mean
+    if family in _WITHOUT_DISPERSION:
+        mean = mean.clip(_EPSILON, 1 - _EPSILON if family == "Binomial" else None)
+    root = np.sqrt(rows.repeats * rows.precision * rows.trials / families.variance(family, mean, alpha))
+    return root * (rows.y / rows.trials - mean), root if link is None else root / link.deriv(mean)
+
+
+def _explained(columns: Floats, residuals: Floats) -> float:
+    """The sum of squares that regressing the residuals on the columns would remove.
+
+    statsmodels' pseudo-inverse leaves some, without a warning, if the columns' scales differ enough.
+    """
+    triangle = np.asarray(np.linalg.qr(np.column_stack([columns, residuals]), mode="r"))
+    return float(np.sum(triangle[: columns.shape[1], -1] ** 2))
+
+
+def _covariance(result: Any, dispersion: float) -> Floats | None:
+    """A robust covariance is kept as it is. The model's own gets `dispersion`, whatever `scale` it had."""
+    cov = covariance(result)
+    if cov is None or is_robust(result):
+        return cov
+    if hasattr(result, "cov_params_default"):
+        return cov * dispersion / optimised(result).scale
+    return result.normalized_cov_params * dispersion
+
+
+def _limits(family: str, link: str, rows: families.Rows, exog: Floats, fixed: Floats) -> Floats | None:
+    """A row is separated where its response is a mean that the link reaches only at infinity."""
+    if link in ("identity", "sqrt") or (link.startswith("power") and "-" not in link):
+        return None
+    share = rows.y / rows.trials
+    low: Bools = (share == 0) & (link != "logc")
+    falling = link.startswith(("inverse", "power", "logc"))
+    high = (share == 1) & (family == "Binomial" and (link == "logc" or (link != "log" and not falling)))
+    rising = (low | high) & (rows.repeats * np.abs(share - rows.mean) < separation.NEAR_LIMIT)
+    signs = np.where(high == falling, -1.0, 1.0)
+    return separation.limits(np.vstack([signs[:, None] * exog, fixed]), np.pad(rising, (0, len(fixed))))

@@ -1,0 +1,144 @@
+"""What the reader of each kind of result gives, and what the readers share."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._checks import Bools, Floats
+from ...._design.aliasing import independent_columns
+from ...._errors import AkaikeError
+from ..origin import FULL_LIKELIHOOD, Measure, Pearson
+
+_POWER_LINKS = {1: "identity", 0.5: "sqrt", -1: "inverse", -2: "inverse squared"}
+
+
+class Predictor(NamedTuple):
+    """A linear predictor. A model may have several, such as one for counts and one for excess zeros."""
+
+    names: Sequence[str]
+    exog: Floats
+    #: The position of its first coefficient among the parameters.
+    start: int = 0
+    #: Columns of two fits stand for one parameter only if their predictors have the same role.
+    role: str = "mean"
+    #: Makes the name of a coefficient or term from that of its column.
+    pattern: str = "{}"
+    #: False for a dispersion's predictor.
+    averaged: bool = True
+
+
+class Reading(NamedTuple):
+    """What differs between kinds of result."""
+
+    family: str
+    link: str
+    y: Floats
+    measure: Measure
+    loglik: float
+    converged: bool
+    params: Floats
+    #: Of `params`.
+    cov: Floats | None
+    predictors: Sequence[Predictor]
+    #: How many of `params` are redundant, because their columns are linearly dependent.
+    aliased: int
+    #: Estimated parameters that are not in `params`, less those in it that were fixed.
+    extra_k: int = 0
+    #: By parameter, as `separation.limits` gives them. None if the kind has no test for separation.
+    limits: Floats | None = None
+    #: Parameters to average that have no column, with their positions.
+    others: Mapping[str, int] = {}
+    #: Whatever else two fits must share, beyond their family and link, for one to contain the other.
+    variant: Hashable = None
+    offset: Floats | float = 0.0
+    #: Which of the model's rows `y` holds, if not all.
+    used: Bools | None = None
+    #: How many times each row counts.
+    repeats: Floats | None = None
+    #: For a binomial, where `y` counts the successes.
+    trials: Floats | None = None
+    #: The n of AICc and BIC, if not the number of rows.
+    nobs: int | None = None
+    #: Whether a dispersion is estimated from residuals, so that intervals use Student's t.
+    student: bool = False
+    pearson: Pearson | None = None
+    likelihood: str = FULL_LIKELIHOOD
+    conditions: int = 0
+    best_alpha: float | None = None
+    given_alpha: float | None = None
+    #: What the response's codes stand for, such as "success: yes".
+    outcome: str | None = None
+    facts: Mapping[str, str] = {}
+
+
+def lineage(value: Any) -> list[str]:
+    """The statsmodels classes that `value` is an instance of, nearest first."""
+    return [kind.__name__ for kind in type(value).__mro__ if kind.__module__.startswith("statsmodels.")]
+
+
+def optimised(result: Any) -> Any:
+    """A constrained result wraps the fit of a smaller model, which holds what the optimiser did."""
+    return getattr(result, "results_constrained", result)
+
+
+def constraints(result: Any) -> Floats:
+    """A row for each linear combination of the parameters that was fixed."""
+    if hasattr(result, "constraints"):
+        return np.asarray(result.constraints.coefs, np.float64)
+    return np.empty((0, np.size(result.params)))
+
+
+def response(model: Any) -> Floats:
+    if np.ndim(model.endog) > 1:
+        raise AkaikeError("it has several responses: fit one at a time, or pass akaike.Fit(loglik, k, nobs)")
+    return np.asarray(model.endog, np.float64)
+
+
+def design(model: Any) -> Floats:
+    return np.empty((len(model.endog), 0)) if model.exog is None else np.asarray(model.exog, np.float64)
+
+
+def total_offset(model: Any) -> Floats | float:
+    """A model holds the logarithm of its exposure."""
+    parts = (getattr(model, name, None) for name in ("offset", "exposure"))
+    return sum((np.asarray(part, np.float64) for part in parts if part is not None), 0.0)
+
+
+def refuse_ignored_offset(model: Any) -> None:
+    if np.any(total_offset(model)):
+        raise AkaikeError(
+            f"{type(model).__name__} takes an offset, but its fit ignores it: leave the offset out, or for "
+            "a linear model pass it to GLM with the Gaussian family"
+        )
+
+
+def independent(exog: Floats) -> Bools:
+    """The columns of a basis, whatever their units and origins."""
+    constant = np.flatnonzero((exog == exog[:1]).all(axis=0) & exog.any(axis=0))
+    basis = independent_columns(exog.copy(), intercept=len(constant) > 0)
+    basis[constant[:1]] = True
+    return basis
+
+
+def count_aliased(exog: Floats) -> int:
+    return int(np.count_nonzero(~independent(exog)))
+
+
+def covariance(result: Any) -> Floats | None:
+    """None where the fit could not invert its Hessian."""
+    if result.normalized_cov_params is None and not hasattr(result, "cov_params_default"):
+        return None
+    return np.asarray(result.cov_params(), np.float64)
+
+
+def is_robust(result: Any) -> bool:
+    """Whether the covariance is the user's own choice, such as a sandwich, and not the model's."""
+    return getattr(optimised(result), "cov_type", "nonrobust") != "nonrobust"
+
+
+def link_name(link: Any) -> str:
+    if "Power" in lineage(link):
+        return _POWER_LINKS.get(link.power, f"power {link.power:g}")
+    name = type(link).__name__.lower()
+    return link.dbn.name if name == "cdflink" else name

@@ -1,0 +1,189 @@
+"""Turns a statsmodels result into a `Fit` and its `Origin`, or refuses it."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...._checks import Floats
+from ...._errors import AkaikeError
+from ..fit import Fit
+from ..origin import NO_RESIDUALS, UNCONVERGED, Column, Fingerprints, Origin, fingerprint, hash_rows
+from . import categories, columns, counts, cox, generic, glm, mixed
+from .reading import Reading, is_robust, lineage, optimised
+
+#: By a model's nearest statsmodels class. Other subclasses of these maximise something else: GEE, GLSAR,
+#: GLSHet, TheilGLS and the additive models.
+_READERS: dict[str, Callable[[Any], Reading]] = {
+    **dict.fromkeys(("OLS", "WLS"), glm.read_linear),
+    "GLS": glm.read_gls,
+    "GLM": glm.read_glm,
+    **dict.fromkeys(("Logit", "Probit", "Poisson"), glm.read_discrete),
+    **dict.fromkeys(("NegativeBinomial", "NegativeBinomialP", "GeneralizedPoisson"), counts.read_count),
+    **dict.fromkeys(
+        ("TruncatedLFPoisson", "TruncatedLFNegativeBinomialP", "TruncatedLFGeneralizedPoisson"),
+        counts.read_truncated,
+    ),
+    **dict.fromkeys(
+        ("ZeroInflatedPoisson", "ZeroInflatedNegativeBinomialP", "ZeroInflatedGeneralizedPoisson"),
+        counts.read_zero_inflated,
+    ),
+    "HurdleCountModel": counts.read_hurdle,
+    "MNLogit": categories.read_multinomial,
+    "OrderedModel": categories.read_ordinal,
+    "PHReg": cox.read_cox,
+    "MixedLM": mixed.read_mixed,
+    "BetaModel": generic.read_beta,
+    "TLinearModel": generic.read_student,
+    **dict.fromkeys(("PoissonGMLE", "PoissonOffsetGMLE", "PoissonZiGMLE"), generic.read_poisson),
+    "DiscretizedModel": generic.read_discretized,
+    "GenericLikelihoodModel": generic.read_generic,
+}
+
+
+def read_result(result: Any) -> tuple[Fit, Origin]:
+    result = getattr(result, "_results", result)
+    reader = _reader(result)
+    # Failed and separated fits overflow, and the readers test what comes of that.
+    with np.errstate(all="ignore"):
+        reading = reader(result)
+    model, params = result.model, np.asarray(reading.params, np.float64)
+    sample, keys = _sample(model, reading)
+
+    described: list[Column] = []
+    named: list[tuple[str, int]] = []
+    for predictor in reading.predictors:
+        for position, column in columns.describe(predictor, keys, hasattr(model, "formula")):
+            described.append(column)
+            if predictor.averaged:
+                named.append((column.name, predictor.start + position))
+    named = sorted([*named, *reading.others.items()], key=lambda pair: pair[1])
+    names, positions = [name for name, _ in named], np.array([position for _, position in named], np.intp)
+    empty = sum(predictor.exog.shape[1] for predictor in reading.predictors) - len(described)
+    identified = reading.aliased <= empty and len(set(names)) == len(names)
+
+    k = len(params) - reading.aliased + reading.extra_k
+    nobs = len(reading.y) if reading.nobs is None else reading.nobs
+    estimates_dispersion = reading.measure == "density"
+    df_resid = nobs - k + estimates_dispersion
+    failure = None
+    if estimates_dispersion and df_resid <= 0:
+        failure = NO_RESIDUALS
+    elif not (reading.converged and math.isfinite(reading.loglik) and np.isfinite(params).all()):
+        failure = UNCONVERGED
+
+    limits = np.zeros(len(names)) if failure or reading.limits is None else reading.limits[positions]
+    if failure:
+        fit = Fit(-math.inf, k, nobs, dict.fromkeys(names, 0.0))
+    else:
+        estimates = dict(zip(names, params[positions], strict=True))
+        cov = _valid_covariance(reading.cov, positions, limits) if identified else None
+        fit = Fit(reading.loglik, k, nobs, estimates, cov, _student_df(result, reading, df_resid))
+    return fit, Origin(
+        sample=sample,
+        family=reading.family,
+        link=reading.link,
+        variant=reading.variant,
+        offset=columns.offset_prints(reading.offset, keys),
+        constrained=optimised(result) is not result,
+        columns=tuple(described),
+        failure=failure,
+        reached=float(reading.loglik),
+        identified=identified,
+        limits={name: float(limit) for name, limit in zip(names, limits, strict=True) if limit},
+        robust=is_robust(result),
+        estimates_dispersion=estimates_dispersion,
+        pearson=reading.pearson,
+        best_alpha=reading.best_alpha,
+        given_alpha=reading.given_alpha,
+        outcome=reading.outcome,
+        facts=reading.facts,
+    )
+
+
+def _reader(result: Any) -> Callable[[Any], Reading]:
+    if "Results" not in lineage(result):
+        hint = ": call its fit() first" if "Model" in lineage(result) else ""
+        raise AkaikeError(
+            f"it must be a score, an akaike.Fit or a statsmodels result, not {type(result).__name__}{hint}"
+        )
+    model = result.model
+    kinds = lineage(model)
+    if not kinds or kinds[0] not in _READERS or _is_penalised(result):
+        raise AkaikeError(
+            f"this {type(model).__name__} result is not a plain maximum-likelihood fit of a known kind: "
+            "refit it without any penalty, or if it has a likelihood, pass akaike.Fit(loglik, k, nobs)"
+        )
+    if model.endog is None:
+        raise AkaikeError("its data was removed: refit it, or pass akaike.Fit(loglik, k, nobs)")
+    return _READERS[kinds[0]]
+
+
+def _is_penalised(result: Any) -> bool:
+    kinds = lineage(result.model)
+    return (
+        "PenalizedMixin" in kinds
+        or any(kind.startswith(("L1", "Regularized")) for kind in lineage(result))
+        or getattr(result, "regularized", False)
+        or getattr(result, "cov_pen", None) is not None
+        or getattr(result.model, "fe_pen", None) is not None
+        # MixedLM.fit_regularized leaves no other mark than that it does not set `reml`.
+        or ("MixedLM" in kinds and not hasattr(result, "reml"))
+    )
+
+
+def _student_df(result: Any, reading: Reading, df_resid: float) -> float | None:
+    """The degrees of freedom of intervals, or None for the normal law. Clusters set `df_resid_inference`."""
+    fit = optimised(result)
+    student = fit.use_t or (reading.student and not is_robust(result))
+    df = getattr(fit, "df_resid_inference", df_resid)
+    return df if student and df > 0 else None
+
+
+def _valid_covariance(cov: Floats | None, positions: np.ndarray, limits: Floats) -> Floats | None:
+    """With zeros for the parameters that have no finite estimate."""
+    if cov is None:
+        return None
+    cov = np.where(np.outer(limits == 0, limits == 0), cov[np.ix_(positions, positions)], 0.0)
+    variances = cov.diagonal()
+    if not np.isfinite(cov).all() or (variances < 0).any():
+        return None
+    errors = np.sqrt(variances)
+    return (cov + cov.T) / 2 if (np.abs(cov) <= 1.0005 * np.outer(errors, errors)).all() else None
+
+
+def _sample(model: Any, reading: Reading) -> tuple[Fingerprints, np.ndarray]:
+    """Also a key for each row, under each way of naming rows that `origin.row_naming` chooses from."""
+    y, labels = reading.y, model.data.row_labels
+    used = np.ones(len(y), bool) if reading.used is None else reading.used
+    dropped = getattr(model.data, "missing_row_idx", ())
+    if labels is None and (len(dropped) or not used.all()):
+        labels = np.delete(np.arange(len(used) + len(dropped)), dropped)
+    # Truncated count models drop rows but keep their labels.
+    labels = np.asarray(labels)[used] if labels is not None and len(labels) == len(used) else None
+    positions = np.arange(len(y))
+    by_value, by_position = hash_rows(y), hash_rows(y, positions)
+    by_label = by_position if labels is None else hash_rows(y, labels)
+    sample = Fingerprints(
+        response=_response_name(model.endog_names),
+        rows=len(y),
+        values=int(by_value.sum()),
+        sequence=int(by_position.sum()),
+        labels=None if labels is None else fingerprint(labels),
+        labelled=None if labels is None else int(by_label.sum()),
+        opposite=None if reading.trials is None else fingerprint(reading.trials - y, positions),
+        distinct=len(np.unique(y)) == len(y),
+        weights=fingerprint(y, np.ones(len(y)) if reading.repeats is None else reading.repeats),
+        measure=reading.measure,
+        likelihood=reading.likelihood,
+        conditions=reading.conditions,
+    )
+    return sample, np.array([by_value, by_label, by_position]) | np.uint64(1)
+
+
+def _response_name(names: Any) -> str:
+    """A binomial response may have two columns: successes and failures, or one for each label."""
+    if not isinstance(names, list):
+        return str(names)
+    return " + ".join(dict.fromkeys(columns.without_levels(str(name)) for name in names))

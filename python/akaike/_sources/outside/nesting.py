@@ -1,0 +1,42 @@
+"""Which fits are restrictions of which."""
+
+import math
+from collections.abc import Hashable, Mapping
+
+from .fit import Fit
+from .matching import meaning
+from .origin import LOOSE_GAIN, Origin, row_naming
+
+
+class Nesting:
+    """Columns are matched one by one, so a restriction under another coding goes unseen."""
+
+    def __init__(self, fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) -> None:
+        self._fits, self._origins = fits, origins
+        naming = row_naming(origins)
+        self._kinds = {name: (o.family, o.link, o.variant, o.offset[naming]) for name, o in origins.items()}
+        self._columns = {
+            name: {(column.role, column.values[naming]) for column in origin.columns}
+            for name, origin in origins.items()
+        }
+
+    def contains(self, outer: Hashable, inner: Hashable) -> bool:
+        """Whether `outer` was scored, and `inner` is the same model or a restriction of it."""
+        large, small = self._fits[outer], self._fits[inner]
+        reached = self._origins[inner].reached if inner in self._origins else small.loglik
+        # A likelihood that is higher under the restriction disproves it, or shows a local maximum.
+        if reached > large.loglik + LOOSE_GAIN or large.loglik == -math.inf:
+            return False
+        if outer in self._origins and inner in self._origins:
+            return (
+                not self._origins[outer].constrained
+                and self._kinds[outer] == self._kinds[inner]
+                and self._columns[outer] >= self._columns[inner]
+                and self._without_columns(outer) >= self._without_columns(inner)
+            )
+        # Of a `Fit` only the names are known, and how many parameters have none.
+        wide, narrow = ({meaning(name) for name in fit.params or {}} for fit in (large, small))
+        return wide >= narrow and large.k - len(wide) == small.k - len(narrow)
+
+    def _without_columns(self, name: Hashable) -> set[str]:
+        return set(self._fits[name].params or {}) - {column.name for column in self._origins[name].columns}
