@@ -1,5 +1,7 @@
 """`compare` on results that did not converge, are separated or saturated, or are overdispersed."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,3 +192,27 @@ def test_an_estimated_c_hat_is_at_least_one(data):
     result = smf.poisson("trials ~ x", data).fit(disp=0)
     assert np.sum(result.resid_pearson**2) < result.df_resid
     assert compare([result], c_hat="pearson").average().c_hat == 1
+
+
+def test_overdispersion_warns_unless_a_model_or_c_hat_allows_for_it(data):
+    rng = np.random.default_rng(1)
+    data = data.assign(count=rng.negative_binomial(1, 0.2, len(data)), hits=rng.binomial(20, data["share"]))
+    poisson = smf.poisson("count ~ x", data).fit(disp=0)
+    binomial = smf.glm("hits + I(20 - hits) ~ x", data, family=sm.families.Binomial()).fit()
+    for result in (poisson, binomial):
+        with pytest.warns(AkaikeWarning, match="c_hat.*negative binomial"):
+            summary = repr(compare([result]).average().summary())
+        assert f"{np.sum(result.resid_pearson**2) / result.df_resid:.3g} (Pearson" in summary
+        assert compare([result], c_hat="pearson").average().c_hat > 2
+    assert compare({"P": poisson, "NB": smf.negativebinomial("count ~ x", data).fit(disp=0)}).best == "NB"
+
+
+@pytest.mark.parametrize("mean", [0.02, 1, 50])
+def test_well_specified_counts_do_not_warn(mean):
+    rng = np.random.default_rng(2)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(40):
+            x = rng.normal(size=300)
+            compare([sm.Poisson(rng.poisson(mean * np.exp(x)), sm.add_constant(x)).fit(disp=0)])
+    assert not [warning for warning in caught if "overdispersion" in str(warning.message)]

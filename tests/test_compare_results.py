@@ -18,7 +18,10 @@ from statsmodels.sandbox.regression.penalized import TheilGLS
 from akaike import AkaikeError, compare
 from compare_data import k_and_loglik, make_data
 
-pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
+# The counts are negative binomial, and some tests fit them as Poisson.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::statsmodels.tools.sm_exceptions.ModelWarning", "ignore:overdispersion"
+)
 LOG = sm.families.links.Log()
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 
 from ..._errors import AkaikeError
+from ..overdispersion import warn_of_overdispersion
 from .fit import Fit
 from .origin import Origin, Pearson
 
@@ -32,4 +33,13 @@ def largest_pearson(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Ori
         if origin.pearson and origin.sample.measure == "count" and not origin.failure
     }
     pearson = origins[_largest(counts)].pearson if counts else None
-    return pearson if pearson and pearson.df_resid > 0 else None
+    return pearson if pearson and math.isfinite(pearson.dispersion) else None
+
+
+def warn_if_overdispersed(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) -> None:
+    """Only if no model explains the excess, by a dispersion of its own or by other terms."""
+    pearson = largest_pearson(fits, origins)
+    if pearson and all(
+        origin.failure or (origin.pearson and origin.pearson.is_excess) for origin in origins.values()
+    ):
+        warn_of_overdispersion(pearson.dispersion)

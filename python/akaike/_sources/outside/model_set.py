@@ -72,6 +72,9 @@ class OutsideSet:
             raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
         failures.refuse_saturated_best(fits, self.origins, scored)
         failures.warn_of_skipped(self.origins)
+        # A score or a `Fit` may be of a model that allows for overdispersion.
+        if scored.criterion.c_hat is None and len(self.origins) == len(self.models):
+            dispersion.warn_if_overdispersed(fits, self.origins)
         return scored
 
     def _scores(self, fits: dict[Hashable, Fit]) -> Scored:

@@ -1,6 +1,5 @@
 """What is known of an outside fit's data and model, and which fits can be compared."""
 
-import math
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -66,14 +65,12 @@ class Column(NamedTuple):
 
 
 class Pearson(NamedTuple):
-    """Pearson's statistic of a binomial or Poisson fit."""
+    """Pearson's dispersion of a binomial or Poisson fit."""
 
-    statistic: float
-    df_resid: float
-
-    @property
-    def dispersion(self) -> float:
-        return self.statistic / self.df_resid if self.df_resid > 0 else math.nan
+    #: NaN without residual degrees of freedom.
+    dispersion: float
+    #: Whether it is too far above 1 for chance.
+    is_excess: bool
 
 
 class Origin(NamedTuple):

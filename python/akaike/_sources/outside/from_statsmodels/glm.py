@@ -8,6 +8,7 @@ import numpy as np
 
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
+from ...overdispersion import is_clear_excess
 from ..origin import LOOSE_GAIN, Measure, Pearson, fingerprint
 from . import families, separation
 from .convergence import STRICT_GAIN, reports_success
@@ -111,7 +112,7 @@ def _read(result: Any, family: str, link: Any, rows: families.Rows, reported: bo
     used = rows.precision * rows.repeats * rows.trials > 0
     rows = families.Rows._make(column[used] for column in rows)
     exog, nobs = design(model)[used], int(rows.repeats.sum())
-    dispersed = family in _WITH_DISPERSION
+    frequencies, dispersed = rows.repeats, family in _WITH_DISPERSION
     if family == "Binomial":
         rows = _binomial_rows(rows)
     elif not dispersed:
@@ -154,7 +155,9 @@ def _read(result: Any, family: str, link: Any, rows: families.Rows, reported: bo
         trials=rows.trials if family == "Binomial" else None,
         nobs=nobs,
         student=dispersed,
-        pearson=Pearson(pearson, df_resid) if family in ("Binomial", "Poisson") else None,
+        pearson=_pearson(family, rows, frequencies, pearson, df_resid)
+        if family in ("Binomial", "Poisson")
+        else None,
         best_alpha=alpha if alpha and families.is_best_alpha(rows, alpha) else None,
         given_alpha=alpha,
         outcome=_success(model, measure) if family == "Binomial" else None,
@@ -195,6 +198,19 @@ def _working(family: str, link: Any, rows: families.Rows, alpha: float) -> tuple
         mean = mean.clip(_EPSILON, 1 - _EPSILON if family == "Binomial" else None)
     root = np.sqrt(rows.repeats * rows.precision * rows.trials / families.variance(family, mean, alpha))
     return root * (rows.y / rows.trials - mean), root if link is None else root / link.deriv(mean)
+
+
+def _pearson(
+    family: str, rows: families.Rows, frequencies: Floats, statistic: float, df_resid: int
+) -> Pearson:
+    if df_resid <= 0:
+        return Pearson(math.nan, False)
+    # A row of variance weight w is the mean of w counts.
+    weights, dispersion = rows.repeats / frequencies, statistic / df_resid
+    residuals = weights * (rows.y - rows.trials * rows.mean)
+    variances = weights * rows.trials * families.variance(family, rows.mean, 0.0)
+    share = df_resid / frequencies.sum()
+    return Pearson(dispersion, is_clear_excess(dispersion, residuals, variances, frequencies, share))
 
 
 def _explained(columns: Floats, residuals: Floats) -> float:
