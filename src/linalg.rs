@@ -220,6 +220,20 @@ impl InverseFactor {
         true
     }
 
+    /// F' times `vector`, with zeros for the null vectors.
+    pub fn whiten(&self, vector: &[f64]) -> Vec<f64> {
+        let along =
+            |j| if self.null.contains(&j) { 0.0 } else { dot(packed_column(&self.factor, j), vector) };
+        (0..vector.len()).map(along).collect()
+    }
+
+    /// F times `vector`.
+    pub fn unwhiten(&self, vector: &[f64]) -> Vec<f64> {
+        let mut product = vec![0.0; vector.len()];
+        add_product(&mut product, &self.factor, vector, 1.0);
+        product
+    }
+
     /// Adds the inverse times `vector` to `out`, and returns `vector` times that product.
     #[inline(always)]
     pub fn solve_into(&self, vector: &[f64], out: &mut [f64]) -> f64 {

@@ -9,7 +9,9 @@ import akaike
 from akaike import AkaikeError, AkaikeWarning
 from reference import assert_matches, fit_all, glm, simulate, subsets
 
-pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::statsmodels.tools.sm_exceptions.DomainWarning", "ignore:overdispersion"
+)
 
 CASES = [
     *[("binomial", link) for link in ("logit", "probit", "cloglog")],
@@ -147,10 +149,10 @@ def test_a_level_with_only_zeros(family, link, empty):
     np.testing.assert_allclose(fit.table()["loglik"], rest.table()["loglik"], rtol=1e-10)
     finite = ["u", "v"] if empty == "a" else ["Intercept", "u", "v", "f[T.b]"]
     np.testing.assert_allclose(
-        fit.summary_frame().loc[finite], rest.summary_frame(method="mata").loc[finite], rtol=1e-5
+        fit.summary_frame(method="mata").loc[finite], rest.summary_frame(method="mata").loc[finite], rtol=1e-5
     )
     assert list(fit.params.drop(finite)) == ([-np.inf, np.inf, np.inf] if empty == "a" else [-np.inf])
-    predictions = fit.get_prediction().summary_frame()
+    predictions = fit.get_prediction().summary_frame(method="mata")
     np.testing.assert_allclose(
         predictions[data.f != empty], rest.get_prediction().summary_frame(method="mata"), rtol=1e-5
     )
@@ -167,14 +169,6 @@ def test_complete_separation(link):
     assert (fit.best, fit.params["x0"], fit.n_skipped) == ("x0", np.inf, 0)
     np.testing.assert_allclose(table["loglik"][["x0" in terms for terms in table["terms"]]], 0, atol=1e-8)
     np.testing.assert_allclose(fit.predict(), y, atol=1e-8)
-
-
-def test_fits_on_the_edge_of_the_range_are_never_scored():
-    x = np.column_stack([np.arange(30.0), np.random.default_rng(6).normal(size=30)])
-    y = np.maximum(x[:, 0] - 10, 0) ** 2
-    with pytest.warns(AkaikeWarning, match="2 of 4 candidates did not converge"):
-        fit = akaike.average_arrays(x, y, family="poisson", link="identity")
-    assert set(fit.table().index) == {"1", "x1"}
 
 
 def test_twins():

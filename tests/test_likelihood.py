@@ -59,11 +59,13 @@ def assert_same(fit, expected, units=1.0):
 def test_a_likelihood_a_built_in_family_and_outside_fits_give_one_answer(options):
     x, y = logistic_data()
     built_in = akaike.average_arrays(x[:, 1:], y, family="binomial", **options)
-    for fit in (fit_logistic(x, y, **options), by_statsmodels(x, y, **options)):
+    written, outside = fit_logistic(x, y, **options), by_statsmodels(x, y, **options)
+    assert_allclose(written.conf_int(), built_in.conf_int(), atol=1e-5)
+    for fit in (written, outside):
         assert_same(fit, built_in)
         assert_allclose(fit.importance[built_in.importance.index], built_in.importance, rtol=1e-8)
         assert_allclose(fit.scaled.params, built_in.scaled.params, atol=1e-6)
-        for method in (None, "mata", "buckland"):
+        for method in ("largest", "mata", "buckland"):
             assert_allclose(fit.conf_int(method=method), built_in.conf_int(method=method), atol=1e-5)
 
 
@@ -158,7 +160,7 @@ def test_twin_parameters_are_skipped_together_and_equal_apart():
         fit = fit_logistic(x[:, [0, 1, 1]], y)
     assert (fit.n_models, fit.n_skipped) == (4, 1)
     assert fit.importance["x0"] == pytest.approx(fit.importance["x1"])
-    assert fit.conf_int().attrs["method"] == "mata"
+    assert fit.conf_int().attrs["method"] == "mixture"
 
 
 def test_separation_is_scored_at_the_supremum():

@@ -202,7 +202,7 @@ def test_more_terms_than_rows():
     x, y = simulate("gaussian", 25, 40)
     fit = akaike.average_arrays(x, y, candidates=Subsets(max_size=2))
     assert_matches(fit, fit_all(x, y, akaike.subset_matrix(40, max_size=2)))
-    assert fit.conf_int().attrs["method"] == "mata"
+    assert fit.conf_int().attrs["method"] == "mixture"
 
 
 def test_twins_are_skipped_and_named():
@@ -220,13 +220,13 @@ def test_twins_are_skipped_and_named():
 @pytest.mark.parametrize("constant", [0.0, 7.0, [0.3, 0.1 + 0.2] * 15])
 def test_constant_predictor(constant):
     x, y = simulate("gaussian", 30, 3)
-    with pytest.warns(AkaikeWarning, match="Constant.*x3"):
+    with pytest.warns(AkaikeWarning, match="Constant.*x3.*No scored candidate has x3.*NaN"):
         fit = akaike.average_arrays(np.column_stack([x, np.ones(30) * constant]), y)
-    assert (fit.n_skipped, fit.importance["x3"], fit.params["x3"]) == (8, 0, 0)
+    assert fit.n_skipped == 8 and np.isnan([fit.importance["x3"], fit.params["x3"]]).all()
     np.testing.assert_allclose(fit.params.iloc[:4], akaike.average_arrays(x, y).params)
 
 
-@pytest.mark.parametrize(("criterion", "most"), [("aic", 5), ("aicc", 3)])
+@pytest.mark.parametrize(("criterion", "most"), [(40.0, 5), ("aicc", 3)])
 def test_models_without_degrees_of_freedom_are_skipped(criterion, most):
     x, y = simulate("gaussian", 7, 10)
     with pytest.warns(AkaikeWarning, match="degrees of freedom"):

@@ -25,6 +25,15 @@ LINKS = {
     "gamma": ["log", "inverse"],
     "inverse_gaussian": ["inverse"],
 }
+#: Links with an edge to their range, or with several maxima.
+HARD_LINKS = {
+    "gaussian": ["log", "inverse"],
+    "binomial": ["log"],
+    "poisson": ["identity"],
+    "negative_binomial": ["identity"],
+    "gamma": ["identity"],
+    "inverse_gaussian": ["log", "identity"],
+}
 METHODS = ["hjort-claeskens", "largest", "buckland", "revised", "mata", "asymptotic", "post-aic"]
 
 
@@ -115,7 +124,8 @@ def check_invariants(rng, data, terms, options):
 
     table = fit.table(top=None)
     assert table["weight"].sum() == pytest.approx(1, abs=1e-7)
-    assert len(table) == fit.n_models - fit.n_skipped and fit.importance.between(0, 1).all()
+    assert len(table) == fit.n_models - fit.n_skipped and fit.importance.dropna().between(0, 1).all()
+    assert fit.n_skipped or fit.importance.notna().all()
     assert (other.nobs, other.n_models, other.n_skipped) == (fit.nobs, fit.n_models, fit.n_skipped)
     assert_allclose(np.sort(other.table(top=None)["score"]), np.sort(table["score"]), rtol=1e-7, atol=1e-6)
     assert_allclose(other.importance[fit.importance.index], fit.importance, atol=1e-6)
@@ -157,28 +167,38 @@ def use(rng, fit):
     attempt(actions[rng.integers(4)])
 
 
-def check_case(seed):
+def with_hard_link(rng, data, terms, options):
+    options["link"] = str(rng.choice(HARD_LINKS[options["family"]]))
+    if options["family"] == "gaussian":
+        data["y"] = np.exp(data["y"] / 4)
+    return data, terms, options
+
+
+def check_case(seed, hard=False):
     rng = np.random.default_rng(seed)
+    case = with_hard_link(rng, *random_case(rng)) if hard else random_case(rng)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AkaikeWarning)
-        if fit := check_invariants(rng, *random_case(rng)):
+        if fit := check_invariants(rng, *case):
             use(rng, fit)
     return fit is not None
 
 
-@pytest.mark.parametrize("seed", [2780, 8610, 50417, 52763, 53077, 53533, 75267, 75307])
+@pytest.mark.parametrize("seed", [2780, 8610, 50417, 52763, 53077, 53533, 63026, 75267, 75307, 76093])
 def test_cases_at_the_edge(seed):
-    """A c_hat of zero, a mean at its range's edge, a negative binomial's two maxima, near saturation."""
+    """A c_hat of zero, a mean at its range's edge, a negative binomial's two maxima, slow separation."""
     check_case(seed)
 
 
-@pytest.mark.parametrize("first", range(0, CASES, BATCH))
-def test_invariants(first):
+@pytest.mark.parametrize(
+    ("first", "hard"), [(first, first // BATCH % 4 == 3) for first in range(0, CASES, BATCH)]
+)
+def test_invariants(first, hard):
     fitted = 0
     for seed in range(first, first + BATCH):
         try:
-            fitted += check_case(seed)
+            fitted += check_case(seed, hard)
         except BaseException as error:
-            error.add_note(f"seed {seed}")
+            error.add_note(f"check_case({seed}, {hard})")
             raise
     assert fitted > BATCH / 2

@@ -87,7 +87,13 @@ class Moments:
     def log_total(self) -> float: ...
     @property
     def skipped(self) -> list[tuple[float, list[int]]]:
-        """Rank-deficient, out of degrees of freedom, unconverged: a count and an example of each."""
+        """Rank-deficient, out of degrees of freedom, out of range, unconverged: a count and an example."""
+    @property
+    def log_unconverged(self) -> float:
+        """A bound on the unconverged candidates' weight, like `log_total`; +inf if there is none."""
+    @property
+    def n_on_edge(self) -> float:
+        """How many models have fitted means at the end of their range."""
     @property
     def divergence(self) -> bytes:
         """By column: 1 if some model's estimate can go to +inf, plus 2 if some model's can go to -inf."""
@@ -114,18 +120,18 @@ class Regression:
     @property
     def largest_cost(self) -> float:
         """Estimated nanoseconds for the model with every column."""
-    def largest_dispersion(self) -> Dispersion | None:
-        """Of the GLM with every column that is not aliased, if it has a fit and residuals."""
+    def estimate_c_hat(self) -> float | None:
+        """The largest GLM's Pearson dispersion, but at least 1. None if it has no fit or no residuals."""
     def limit_signs(self, factors: _Floats, unbounded: _Bools, rows: _Floats, wanted: _Bools) -> _Floats: ...
 
 class Dispersion:
     #: Pearson's statistic over `df`.
     pearson: float
-    #: The same, but at least 1.
-    c_hat: float
     df: float
     #: The negative binomial's 1 / theta.
     alpha: float
+    #: The fitted ones, by row.
+    means: _Floats
 
 class Shards:
     def __len__(self) -> int: ...
@@ -139,6 +145,13 @@ class Search:
     @property
     def cost(self) -> float:
         """Estimated nanoseconds for the average, now that the columns' collinearity is known."""
+    @property
+    def is_fitted(self) -> bool:
+        """Whether making the search found every maximum, as it does where the likelihood is not concave."""
+    def is_saturated(self, moments: Moments) -> bool:
+        """Whether the best of several models has a dispersion, and too few rows for AICc."""
+    def dispersion(self) -> Dispersion | None:
+        """Of the GLM with every column that is not aliased, if it has a fit and residuals."""
     def average(self, start: int, stop: int, progress: _Progress) -> Moments:
         """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
     def best(self, count: int) -> _Batch: ...
@@ -162,7 +175,7 @@ class Resampler:
     def draw(self, replicate: int) -> tuple[_Floats, _Floats, list[_Optional]] | None: ...
     def bootstrap(
         self,
-        search: tuple[Space, _Criterion, bool, float],
+        search: tuple[Space, _Criterion, bool, float, float],
         span: tuple[int, int],
         cost: float,
         threads: int | None,

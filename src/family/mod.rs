@@ -59,11 +59,33 @@ impl Family {
         usize::from(!matches!(self.distribution, Distribution::Binomial | Distribution::Poisson))
     }
 
-    /// Whether the mean's range ends at a linear predictor of zero, and the likelihood can be highest there.
-    pub fn can_reach_edge(self) -> bool {
+    /// Whether the likelihood is concave in the coefficients, so that a local maximum is the highest.
+    pub fn is_concave(self) -> bool {
+        use {Distribution::*, Link::*};
+        !matches!(
+            (self.distribution, self.link),
+            (Gaussian, Log | Inverse)
+                | (InverseGaussian, Log)
+                | (NegativeBinomial | Gamma | InverseGaussian, Identity)
+        )
+    }
+
+    /// If the mean's range ends at a linear predictor of zero, the sign of the predictors that are in it.
+    pub fn sign_in_range(self) -> Option<f64> {
         match self.link {
-            Link::Identity | Link::Inverse => self.distribution != Distribution::Gamma && !self.is_linear(),
-            link => link == Link::Log && self.distribution == Distribution::Binomial,
+            Link::Identity | Link::Inverse if !self.is_linear() => Some(1.0),
+            Link::Log if self.distribution == Distribution::Binomial => Some(-1.0),
+            _ => None,
+        }
+    }
+
+    /// Whether this response's likelihood stays finite at that edge.
+    pub fn can_reach_edge(self, y: f64) -> bool {
+        use {Distribution::*, Link::*};
+        match (self.distribution, self.link) {
+            (Binomial, Log) => y == 1.0,
+            (Poisson | NegativeBinomial, Identity) => y == 0.0,
+            pair => pair == (InverseGaussian, Inverse),
         }
     }
 

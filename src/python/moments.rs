@@ -7,8 +7,8 @@ use super::convert::{In, Out, ensure, shaped, sized, slice};
 use crate::accumulate;
 use crate::walk::Tally;
 
-type Skipped = [(f64, Vec<usize>); 3];
-type State = (Vec<f64>, Skipped, Vec<u8>, (f64, Vec<usize>));
+type Skipped = [(f64, Vec<usize>); 4];
+type State = (Vec<f64>, Skipped, [f64; 2], Vec<u8>, (f64, Vec<usize>));
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 #[pyclass(frozen, module = "akaike._core")]
@@ -28,13 +28,26 @@ impl Moments {
 impl Moments {
     #[new]
     fn new(state: State) -> Self {
-        let (numbers, skipped, divergence, best) = state;
-        Self(Tally { moments: accumulate::Moments::from_numbers(&numbers), skipped, divergence, best })
+        let (numbers, skipped, [log_unconverged, n_on_edge], divergence, best) = state;
+        Self(Tally {
+            moments: accumulate::Moments::from_numbers(&numbers),
+            skipped,
+            log_unconverged,
+            n_on_edge,
+            divergence,
+            best,
+        })
     }
 
     fn __getnewargs__(&self) -> (State,) {
-        let Tally { moments, skipped, divergence, best } = &self.0;
-        ((moments.to_numbers(), skipped.clone(), divergence.clone(), best.clone()),)
+        let Tally { moments, skipped, log_unconverged, n_on_edge, divergence, best } = &self.0;
+        ((
+            moments.to_numbers(),
+            skipped.clone(),
+            [*log_unconverged, *n_on_edge],
+            divergence.clone(),
+            best.clone(),
+        ),)
     }
 
     #[staticmethod]
@@ -63,6 +76,16 @@ impl Moments {
     #[getter]
     fn skipped(&self) -> Skipped {
         self.0.skipped.clone()
+    }
+
+    #[getter]
+    fn log_unconverged(&self) -> f64 {
+        self.0.log_unconverged
+    }
+
+    #[getter]
+    fn n_on_edge(&self) -> f64 {
+        self.0.n_on_edge
     }
 
     #[getter]

@@ -107,9 +107,9 @@ impl Regression {
         rows as f64 * (10.0 + 0.3 * (self.0.n_columns as f64).powi(2))
     }
 
-    fn largest_dispersion(&self, py: Python) -> PyResult<Option<Dispersion>> {
+    fn estimate_c_hat(&self, py: Python) -> PyResult<Option<f64>> {
         let found = run(py, self.largest_cost(), Some(1), None, |job| Ok(largest_dispersion(&self.0, job)))?;
-        Ok(found.map(Dispersion::from))
+        Ok(found.map(|dispersion| dispersion.c_hat()))
     }
 
     fn limit_signs<'py>(
@@ -139,15 +139,9 @@ impl Regression {
 #[pyclass(frozen, get_all, module = "akaike._core")]
 pub struct Dispersion {
     pearson: f64,
-    c_hat: f64,
     df: f64,
     alpha: f64,
-}
-
-impl From<walk::Dispersion> for Dispersion {
-    fn from(found: walk::Dispersion) -> Self {
-        Self { pearson: found.pearson, c_hat: found.c_hat(), df: found.df, alpha: found.alpha }
-    }
+    means: Py<PyArray1<f64>>,
 }
 
 #[pyclass(frozen, module = "akaike._core")]
@@ -194,10 +188,14 @@ impl Search {
         ensure(data.0.n_columns == space.inner.n_columns, "the space is for other data")?;
         let ((cost, model_cost), criterion) = (data.costs(space), convert::criterion(criterion));
         let (slow_cost, largest_cost) = (model_cost * space.count, data.largest_cost());
-        let planning = largest_cost + cost.min(100.0 * model_cost);
+        // A likelihood that is not concave has its candidates fitted now.
+        let (planning, planners) = match data.0.family.is_concave() {
+            true => (largest_cost + cost.min(100.0 * model_cost), Some(1)),
+            false => (cost, threads),
+        };
         let plan = |job: &_| walk::Search::new(data.0.clone(), &space.inner, criterion, prune, job);
         Ok(Self {
-            inner: run(py, planning, Some(1), None, plan)?,
+            inner: run(py, planning, planners, None, plan)?,
             model_cost,
             slow_cost,
             largest_cost,
@@ -213,6 +211,25 @@ impl Search {
     #[getter]
     fn n_shards(&self) -> usize {
         self.inner.shards.len()
+    }
+
+    #[getter]
+    fn is_fitted(&self) -> bool {
+        self.inner.maxima.is_some()
+    }
+
+    fn is_saturated(&self, moments: &Moments) -> PyResult<bool> {
+        Ok(self.inner.is_saturated(&moments.0)?)
+    }
+
+    fn dispersion(&self, py: Python) -> PyResult<Option<Dispersion>> {
+        let found = run(py, self.largest_cost, Some(1), None, |job| Ok(self.inner.dispersion(job)))?;
+        Ok(found.map(|walk::Dispersion { pearson, df, alpha, means }| Dispersion {
+            pearson,
+            df,
+            alpha,
+            means: PyArray1::from_vec(py, means).unbind(),
+        }))
     }
 
     fn average(

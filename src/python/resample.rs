@@ -72,15 +72,16 @@ impl Resampler {
     fn bootstrap<'py>(
         &self,
         py: Python<'py>,
-        search: (PyRef<Space>, CriterionTuple, bool, f64),
+        search: (PyRef<Space>, CriterionTuple, bool, f64, f64),
         span: (usize, usize),
         cost: f64,
         threads: Option<usize>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Out<'py>, Out<'py, bool>)> {
-        let (space, criterion, estimate_c_hat, n_skipped) = search;
+        let (space, criterion, estimate_c_hat, n_impossible, log_tolerated) = search;
         let (space, criterion) = (&space.inner, convert::criterion(criterion));
-        let bootstrap = Bootstrap { resampler: &self.0, space, criterion, estimate_c_hat, n_skipped };
+        let bootstrap =
+            Bootstrap { resampler: &self.0, space, criterion, estimate_c_hat, n_impossible, log_tolerated };
         let replicates = run(py, cost, threads, progress, |job| bootstrap.run(span.0..span.1, job))?;
         let (count, p, q) = (replicates.len(), space.n_columns, space.terms.len());
         let (mut figures, mut best) = (Vec::with_capacity(count * 3 * p), vec![false; count * q]);

@@ -51,7 +51,9 @@ pub struct Bootstrap<'a> {
     /// Whether each replicate estimates its own `c_hat`.
     pub estimate_c_hat: bool,
     /// On the original data. A replicate that must skip more, as after losing a level, fails.
-    pub n_skipped: f64,
+    pub n_impossible: f64,
+    /// A replicate also fails if its unconverged models could have this much weight beside the others', in logs.
+    pub log_tolerated: f64,
 }
 
 impl Bootstrap<'_> {
@@ -59,7 +61,7 @@ impl Bootstrap<'_> {
     pub fn run(&self, replicates: Range<usize>, job: &Job) -> Result<Vec<Option<Replicate>>> {
         let on_lanes = self.resampler.sample.family.is_linear()
             && self.resampler.has_fixed_size()
-            && self.n_skipped == 0.0
+            && self.n_impossible == 0.0
             && self.space.terms.len() <= LANE_TERMS;
         let size = if on_lanes { LANE_TASK } else { 1 };
         let done = job.map(replicates.clone().step_by(size), |_, first| {
@@ -95,7 +97,9 @@ impl Bootstrap<'_> {
         let tally = search.average(0..search.shards.len(), job, || ())?;
         let (moments, columns) = (&tally.moments, 0..self.space.n_columns);
         let separated = tally.divergence.iter().any(|&ways| ways != 0);
-        if separated || tally.n_skipped() > self.n_skipped || !moments.log_total().is_finite() {
+        let in_doubt = tally.log_unconverged - moments.log_total() > self.log_tolerated;
+        let lost_models = tally.n_impossible() > self.n_impossible || !moments.log_total().is_finite();
+        if separated || in_doubt || lost_models || search.is_saturated(&tally)? {
             return Ok(None);
         }
         let scaled = columns.clone().map(|j| moments.scaled(j).0).collect();
@@ -123,7 +127,8 @@ impl Bootstrap<'_> {
             for lane in 0..results.len() {
                 let Some(data) = self.data(first + pack * width + lane, job)? else { continue };
                 let scorer = Scorer::new(self.criterion, &data);
-                let in_range = linear::within_range(&scorer, space.terms.iter(), space.kept.len(), p);
+                let in_range = linear::within_range(&scorer, space.terms.iter(), space.kept.len(), p)
+                    && !scorer.is_saturated(p);
                 if let Some(triangle) = data.regular_triangle(&columns, job).filter(|_| in_range) {
                     let mut slots = entries[lane..].iter_mut().step_by(width);
                     for i in 0..=p {

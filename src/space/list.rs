@@ -1,4 +1,4 @@
-//! Lists a space's models as a matrix.
+//! Lists a space's models.
 
 use std::cmp::Reverse;
 
@@ -13,6 +13,33 @@ impl Space {
             fill(&mut Cursor::new(&reversed), matrix);
         }
     }
+
+    /// Each model's columns, as a walk has them.
+    pub fn models(&self) -> Vec<Vec<usize>> {
+        let mut models = Vec::new();
+        add_models(&mut Cursor::new(self), &mut models);
+        models
+    }
+}
+
+fn add_models(cursor: &mut Cursor, models: &mut Vec<Vec<usize>>) {
+    let start = cursor.depth();
+    loop {
+        let depth = cursor.depth();
+        if cursor.is_leaf() {
+            let mut columns = Vec::new();
+            cursor.space.columns_into(cursor.chosen.iter().copied(), &mut columns);
+            models.push(columns);
+            break;
+        } else if cursor.decide(true) {
+            add_models(cursor, models);
+            cursor.rewind(depth);
+        }
+        if !cursor.decide(false) {
+            break;
+        }
+    }
+    cursor.rewind(start);
 }
 
 /// Writes the models below `cursor`, and returns the number of entries that they take.

@@ -158,6 +158,12 @@ impl Space {
         ids
     }
 
+    /// The number of columns in the model whose terms have these ids, ascending.
+    pub fn width(&self, ids: &[usize]) -> usize {
+        let terms = self.terms.iter().filter(|term| ids.binary_search(&term.id).is_ok());
+        self.kept.len() + terms.map(|term| term.columns.len()).sum::<usize>()
+    }
+
     /// No model has more columns than this.
     pub fn widest_model(&self) -> usize {
         let width = |depth: &usize| self.terms.get(*depth).map_or(0, |term| term.columns.len());

@@ -27,6 +27,8 @@ use crate::space::Cursor;
 pub enum Skip {
     RankDeficient,
     NoDegreesOfFreedom,
+    /// No coefficients keep every mean in the family's range.
+    OutOfRange,
     NotConverged,
     /// Ends the walk: such a model would take all the weight, by an amount that rounding decides.
     PerfectFit,
@@ -41,6 +43,8 @@ pub struct Fit<'a> {
     pub dispersion: f64,
     /// Under separation, the columns of `factor` along which the likelihood is flat.
     pub unbounded: &'a [usize],
+    /// Whether some fitted means are at the end of their range.
+    pub is_on_edge: bool,
 }
 
 impl Fit<'_> {

@@ -42,6 +42,11 @@ impl Scorer {
         self.support(loglik, columns) + log_prior
     }
 
+    /// Whether so many columns leave a dispersion to be estimated from too few rows for AICc to be defined.
+    pub fn is_saturated(&self, columns: usize) -> bool {
+        self.nuisance_parameters > 0 && self.n <= (columns + self.nuisance_parameters + 1) as f64
+    }
+
     /// What every covariance is multiplied by.
     pub fn inflation(&self) -> f64 {
         self.criterion.c_hat.unwrap_or(1.0)

@@ -1,11 +1,12 @@
 //! Plans the walks over one regression's candidates: their order, pruning and shards.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::glm::{Fitted, GlmFitter, PLAIN_INFLATION};
+use super::glm::{Dispersion, Fitted, GlmFitter, MOST_MAXIMA, Maxima, PLAIN_INFLATION};
 use super::linear::lanes::LOG_RANGE;
 use super::linear::{LANE_INFLATION, LANE_TERMS, LinearFitter};
 use super::sinks::{Averaging, Batch, Collecting, Context, Pruning, Ranking, Sink, Tally, Weighing};
@@ -23,6 +24,8 @@ const SHARD_COST: f64 = 1e6;
 const MOST_SHARDS: usize = 256;
 /// Searches of fewer nanoseconds do not repay ordering and pruning.
 const WORTH_PLANNING: f64 = 5e4;
+/// A fit from several starts takes about as long as so many warm ones.
+const SEVERAL_STARTS: f64 = 30.0;
 
 pub struct Search {
     pub data: Arc<Regression>,
@@ -37,6 +40,8 @@ pub struct Search {
     pub dependencies: Vec<Vec<(usize, f64)>>,
     /// A GLM with every term, from which each shard starts.
     largest: Option<Fitted>,
+    /// Every candidate's, if the likelihood is not concave and they are not too many.
+    pub maxima: Option<Maxima>,
     /// About how many nanoseconds the average takes.
     pub cost: f64,
     pub shards: Vec<Shard>,
@@ -47,6 +52,7 @@ impl Search {
     pub fn model_cost(data: &Regression, space: &Space) -> f64 {
         let k = 0.6 * space.widest_model() as f64;
         let passes = data.rows.as_ref().map_or(0.0, |rows| 1000.0 + rows.len as f64 * (6.0 + 0.15 * k * k));
+        let passes = if data.family.is_concave() { passes } else { SEVERAL_STARTS * passes };
         200.0 + 0.3 * k * data.reduced.stride as f64 + 0.1 * k * k * k + passes
     }
 
@@ -85,7 +91,8 @@ impl Search {
             count,
             space.terms.iter().rev().take(space.free_tail()).take_while(fits_lanes).count(),
         );
-        let (bounds, has_freedom) = (Bounds::new(&space, &scorer), data.n > data.n_columns as f64);
+        let concave = data.family.is_concave();
+        let (bounds, has_freedom) = (Bounds::new(&space, &scorer, concave), data.n > data.n_columns as f64);
         let inflation = inflation.into_iter().fold(if has_freedom { 1.0 } else { f64::INFINITY }, f64::max);
         let mut search = Self {
             data,
@@ -96,13 +103,20 @@ impl Search {
             inflation,
             dependencies,
             largest: None,
+            maxima: None,
             cost,
             shards: Vec::new(),
         };
 
-        search.largest = search.fit_largest_glm(count, job);
-        // Where fits often fail, each must be tried for the count of skipped models to be right.
-        if planned && prune && !search.data.family.can_reach_edge() && search.space.free_tail() > 0 {
+        if concave {
+            search.largest = search.fit_largest_glm(count, job);
+        } else if count <= MOST_MAXIMA {
+            search.maxima =
+                Some(Maxima::new(&search.data, &search.space, inflation <= PLAIN_INFLATION, job)?);
+        }
+        // Without an intercept a submodel may have no means in range, and must be tried to be counted.
+        let all_in_range = search.data.intercept || search.data.family.sign_in_range().is_none();
+        if planned && prune && concave && all_in_range && search.space.free_tail() > 0 {
             search.pruning = search.plan_pruning(&strength, job)?;
         }
         // A GLM's bound costs a whole fit, which is better left to the shard.
@@ -177,11 +191,17 @@ impl Search {
         self.walk_of_width(self.space.widest_model(), job)
     }
 
+    fn glm_fitter<'a>(&'a self, widest: usize, job: &'a Job) -> Option<GlmFitter<'a>> {
+        let (rows, plain) = (self.data.rows.as_ref()?, self.inflation <= PLAIN_INFLATION);
+        let mut fitter = GlmFitter::new(&self.data, rows, widest, plain, self.largest.as_ref(), job);
+        fitter.maxima = self.maxima.as_ref();
+        Some(fitter)
+    }
+
     fn walk_of_width<'a>(&'a self, widest: usize, job: &'a Job) -> Walk<'a> {
-        let (data, plain) = (&*self.data, self.inflation <= PLAIN_INFLATION);
-        let fitter: Box<dyn Fitter> = match &data.rows {
-            Some(rows) => Box::new(GlmFitter::new(data, rows, widest, plain, self.largest.as_ref(), job)),
-            None => Box::new(LinearFitter::new(data, widest, job)),
+        let fitter: Box<dyn Fitter> = match self.glm_fitter(widest, job) {
+            Some(fitter) => Box::new(fitter),
+            None => Box::new(LinearFitter::new(&self.data, widest, job)),
         };
         Walk {
             fitter,
@@ -209,12 +229,42 @@ impl Search {
     pub fn average(&self, shards: Range<usize>, job: &Job, done: impl Fn() + Sync) -> Result<Tally> {
         let shard = |i: usize| {
             let tally = Tally::new(self.data.n_columns);
-            let mut sink = Averaging { context: self.context(), tally, covariance: Vec::new() };
+            let mut sink =
+                Averaging { context: self.context(), tally, covariance: Vec::new(), unconverged: Vec::new() };
             self.visit(&self.shards[i], &mut sink, job)?;
+            self.bound_unconverged(&sink.unconverged, &mut sink.tally, job);
             done();
             Ok(sink.tally)
         };
         job.reduce(shards, &shard, &Tally::merge)
+    }
+
+    /// Adds the most weight that each of these models could have. Its likelihood is at most that of any
+    /// model with one more term or, if none of those has a fit, that of the largest model.
+    fn bound_unconverged(&self, models: &[Vec<usize>], tally: &mut Tally, job: &Job) {
+        let (space, mut columns) = (&self.space, Vec::new());
+        let largest =
+            LazyCell::new(|| self.largest(job).ok().and_then(|batch| batch.figures[0].first().copied()));
+        for depths in models {
+            let extended = |extra: usize| {
+                let place = depths.binary_search(&extra).err()?;
+                space.columns_into([&depths[..place], &[extra], &depths[place..]].concat(), &mut columns);
+                Some(self.glm_fitter(columns.len(), job)?.fit(&columns).ok()?.loglik)
+            };
+            // A local maximum may be too low to be a bound, so the highest is the safest.
+            let safest = if self.data.family.is_concave() { f64::min } else { f64::max };
+            let ceiling = (0..space.terms.len()).filter_map(extended).reduce(safest).or_else(|| *largest);
+            let bound = ceiling.map(|loglik| self.scorer.log_weight(loglik, space, depths));
+            tally.add_unconverged(bound.filter(|bound| bound.is_finite()).unwrap_or(f64::INFINITY));
+            if tally.log_unconverged == f64::INFINITY {
+                break;
+            }
+        }
+    }
+
+    /// Whether the best of several candidates estimates a dispersion from so few rows that it wins by chance.
+    pub fn is_saturated(&self, tally: &Tally) -> Result<bool> {
+        Ok(self.scorer.is_saturated(self.space.width(&tally.best.1)) && self.space.count()? > 1.0)
     }
 
     /// The `count` models of most weight, without estimates, by branch and bound.
@@ -278,13 +328,26 @@ impl Search {
         self.fit_alone(&depths, columns, job)
     }
 
-    /// The model with every term, less the columns that earlier ones span. No rows if it cannot be fitted.
-    pub fn largest(&self, job: &Job) -> Result<Batch> {
-        let (depths, mut columns): (Vec<usize>, _) = ((0..self.space.terms.len()).collect(), Vec::new());
-        self.space.columns_into(depths.iter().copied(), &mut columns);
+    /// Those of every term, less the ones that earlier columns span.
+    fn largest_columns(&self) -> Vec<usize> {
+        let mut columns = Vec::new();
+        self.space.columns_into(0..self.space.terms.len(), &mut columns);
         let mut aliased = vec![false; columns.len()];
         self.dependencies.iter().filter_map(|entries| entries.last()).for_each(|last| aliased[last.0] = true);
         columns.retain(|&column| !aliased[column]);
+        columns
+    }
+
+    /// Of the largest GLM.
+    pub fn dispersion(&self, job: &Job) -> Option<Dispersion> {
+        let columns = self.largest_columns();
+        self.glm_fitter(columns.len(), job)?.dispersion(&columns)
+    }
+
+    /// The model with every term, less its aliased columns. No rows if it cannot be fitted.
+    pub fn largest(&self, job: &Job) -> Result<Batch> {
+        let (depths, columns): (Vec<usize>, _) =
+            ((0..self.space.terms.len()).collect(), self.largest_columns());
         if columns.len() as f64 >= self.data.n && !self.dependencies.is_empty() {
             // These columns are aliased only for want of rows.
             return Ok(self.collector(0, 0).batch);

@@ -41,6 +41,9 @@ pub trait Sink {
 
     fn skip(&mut self, _reason: Skip, _count: f64, _example: &[usize]) {}
 
+    /// Takes a model whose score is unknown.
+    fn unconverged(&mut self, _space: &Space, _depths: &[usize]) {}
+
     /// Whether no model under this bound could change the result.
     fn ignores(&self, _bound: Bound) -> bool {
         false
@@ -91,7 +94,11 @@ const DOWN: u8 = 2;
 pub struct Tally {
     pub moments: Moments,
     /// By `Skip`: how many models, and the term ids of the smallest.
-    pub skipped: [(f64, Vec<usize>); 3],
+    pub skipped: [(f64, Vec<usize>); 4],
+    /// The log of a bound on the total weight of the models that did not converge.
+    pub log_unconverged: f64,
+    /// How many models have fitted means at the end of their range.
+    pub n_on_edge: f64,
     /// By column: whether it can diverge `UP`, `DOWN` or both, in some model.
     pub divergence: Vec<u8>,
     /// A log weight and term ids.
@@ -101,7 +108,8 @@ pub struct Tally {
 impl Tally {
     pub fn new(n_columns: usize) -> Self {
         let (moments, best) = (Moments::new(n_columns), (f64::NEG_INFINITY, Vec::new()));
-        Self { moments, skipped: Default::default(), divergence: vec![0; n_columns], best }
+        let (skipped, divergence) = (Default::default(), vec![0; n_columns]);
+        Self { moments, skipped, log_unconverged: f64::NEG_INFINITY, n_on_edge: 0.0, divergence, best }
     }
 
     pub fn propose(&mut self, log_weight: f64, terms: impl FnOnce() -> Vec<usize>) {
@@ -118,8 +126,14 @@ impl Tally {
         *total += count;
     }
 
-    pub fn n_skipped(&self) -> f64 {
-        self.skipped.iter().map(|skipped| skipped.0).sum()
+    /// How many candidates are no models on these data, as against those that did not converge.
+    pub fn n_impossible(&self) -> f64 {
+        self.skipped[..Skip::NotConverged as usize].iter().map(|skipped| skipped.0).sum()
+    }
+
+    pub fn add_unconverged(&mut self, log_bound: f64) {
+        let (low, high) = (self.log_unconverged.min(log_bound), self.log_unconverged.max(log_bound));
+        self.log_unconverged = if high.is_finite() { high + (low - high).exp().ln_1p() } else { high };
     }
 
     pub fn merge(mut self, other: Self) -> Self {
@@ -127,6 +141,8 @@ impl Tally {
             self.count_skipped(reason, *count, example);
         }
         self.divergence.iter_mut().zip(other.divergence).for_each(|(mine, theirs)| *mine |= theirs);
+        self.add_unconverged(other.log_unconverged);
+        self.n_on_edge += other.n_on_edge;
         self.propose(other.best.0, || other.best.1);
         Self { moments: self.moments.merge(other.moments), ..self }
     }
@@ -150,6 +166,8 @@ pub struct Averaging<'a> {
     pub context: Context<'a>,
     pub tally: Tally,
     pub covariance: Vec<f64>,
+    /// The depths of each model that did not converge.
+    pub unconverged: Vec<Vec<usize>>,
 }
 
 impl Averaging<'_> {
@@ -178,6 +196,7 @@ impl Sink for Averaging<'_> {
         model.fit.covariance_into(self.context.scorer.inflation(), &mut self.covariance);
         self.tally.moments.add_model(model.log_weight, model.columns, model.fit.params, &self.covariance);
         self.tally.propose(model.log_weight, || model.space.ids(model.depths));
+        self.tally.n_on_edge += f64::from(model.fit.is_on_edge);
         if !model.fit.unbounded.is_empty() {
             self.add_divergence(model);
         }
@@ -185,6 +204,11 @@ impl Sink for Averaging<'_> {
 
     fn skip(&mut self, reason: Skip, count: f64, example: &[usize]) {
         self.tally.count_skipped(reason as usize, count, example);
+    }
+
+    fn unconverged(&mut self, space: &Space, depths: &[usize]) {
+        self.skip(Skip::NotConverged, 1.0, &space.ids(depths));
+        self.unconverged.push(depths.to_vec());
     }
 
     fn ignores(&self, bound: Bound) -> bool {

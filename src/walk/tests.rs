@@ -46,7 +46,7 @@ fn average(sample: &Sample, rules: Rules) -> (f64, Vec<f64>, Vec<f64>) {
     let criterion = Criterion { penalty: Penalty::Aicc, c_hat: None };
     let search = Search::new(data.clone(), &space, criterion, true, &job).unwrap();
     let tally = search.average(0..search.shards.len(), &job, || ()).unwrap();
-    assert_eq!(tally.n_skipped(), 0.0);
+    assert!(tally.skipped.iter().all(|skipped| skipped.0 == 0.0));
     let mut params = tally.moments.mean();
     data.to_user(&mut params);
     (tally.moments.log_total(), tally.moments.covariance(), params)

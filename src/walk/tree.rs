@@ -14,6 +14,8 @@ pub struct Bounds {
     /// By depth: the most that the later terms can add to a model's log weight, beyond its likelihood,
     /// and the log of the sum of those factors over all their subsets.
     headroom: Vec<[f64; 2]>,
+    /// Whether each fit is its model's highest, so that none of its submodels can exceed it.
+    hold: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -27,14 +29,14 @@ pub struct Bound {
 }
 
 impl Bounds {
-    pub fn new(space: &Space, scorer: &Scorer) -> Self {
+    pub fn new(space: &Space, scorer: &Scorer, hold: bool) -> Self {
         let mut headroom = vec![[0.0; 2]; space.terms.len() + 1];
         for (depth, term) in space.terms.iter().enumerate().rev() {
             let gain = term.log_odds - scorer.per_column * term.columns.len() as f64;
             let [each, total] = headroom[depth + 1];
             headroom[depth] = [each + gain.max(0.0), total + gain.max(0.0) + (-gain.abs()).exp().ln_1p()];
         }
-        Self { headroom }
+        Self { headroom, hold }
     }
 }
 
@@ -98,10 +100,11 @@ impl Walk<'_> {
                 if log_weight.is_finite() || !needs_score {
                     sink.add(&Scored { space, depths, columns: &self.columns, fit, log_weight });
                 } else {
-                    sink.skip(Skip::NotConverged, 1.0, &space.ids(depths));
+                    sink.unconverged(space, depths);
                 }
             }
             Err(Skip::PerfectFit) => return Err(Error::PerfectFit(space.ids(depths))),
+            Err(Skip::NotConverged) => sink.unconverged(space, depths),
             Err(reason) => sink.skip(reason, 1.0, &space.ids(depths)),
         }
         Ok(())
@@ -110,7 +113,7 @@ impl Walk<'_> {
     /// From the likelihood of the largest model below, which no other there exceeds. None unless that
     /// model, and so every one below, has the rank and degrees of freedom to be scored.
     pub fn bound(&mut self, cursor: &Cursor) -> Option<Bound> {
-        let space = cursor.space;
+        let space = self.bounds.hold.then_some(cursor.space)?;
         space.columns_into(cursor.chosen.iter().copied().chain(cursor.open_terms()), &mut self.columns);
         self.scorer.penalty(self.columns.len()).is_finite().then_some(())?;
         let loglik = self.fitter.fit(&self.columns).ok()?.loglik;

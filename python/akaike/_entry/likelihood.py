@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._criteria import Criterion
 from .._errors import AkaikeError
 from .._parallel import thread_count
 from .._results.average import Average
+from .._sources.failures import Failures, parse_failures
 from .._sources.likelihood.fits import Likelihood, likelihood_source
 from .._sources.likelihood.surface import Surface
 from .._terms import Terms
@@ -31,6 +33,7 @@ def average_likelihood(
     candidates: Any = "all",
     c_hat: float | None = None,
     prior: float | Mapping[str, float] | None = None,
+    failures: Failures = "raise",
     threads: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -66,6 +69,10 @@ def average_likelihood(
         Overdispersion, for QAIC and its relatives. It also multiplies every covariance.
     prior : float or mapping, optional
         Each optional parameter's prior probability of inclusion.
+    failures : {"raise", "skip"}, default "raise"
+        A model that cannot start or does not converge has an unknown score, which a fitted model that
+        contains it bounds. "raise" refuses the average if such models could hold over 1% of the weight, or
+        have no bound. Otherwise they are skipped, with a warning.
     threads : int, optional
         How many threads call `loglik` at once. One by default, as more need a `loglik` that is
         thread-safe, and help only if it releases the GIL.
@@ -82,8 +89,12 @@ def average_likelihood(
     -----
     Each model's covariance is its inverse observed information, also where an estimate lies on a bound,
     though normal theory is then only a rough guide. A model that fails from a warm start is tried again from
-    `start`, and then skipped, counted in `n_skipped` and warned of. The search is local, so a likelihood
-    with several maxima needs a start near the right one.
+    `start`, and one that fails or scores below a submodel is refitted from there. The search is local, so a
+    likelihood with several maxima needs a start near the right one.
+
+    A model that is not identified, has more parameters than `n`, or has a likelihood of zero at its null
+    values is skipped, counted in `n_skipped` and warned of. If the best model estimates a dispersion from so
+    few observations that its AICc is undefined, the call raises.
 
     The limit is 262,144 models, or fewer where their covariances would pass 1 GiB.
 
@@ -96,6 +107,7 @@ def average_likelihood(
     >>> fit = akaike.average_likelihood(loglik, start, n=len(y), keep=["Intercept"])
     """
     parsed = Criterion.parse(criterion, c_hat)
+    failures = parse_failures(failures)
     values = named_numbers(start, "start")
     if not values:
         raise AkaikeError("start is empty: give each parameter's name and starting value")
@@ -109,10 +121,10 @@ def average_likelihood(
         _check_loglik(loglik, theta)
         if gradient is not None:
             _check_gradient(surface, theta, terms.names)
-    if executor is None and workers > 1:
-        with ThreadPoolExecutor(workers) as pool:
-            return Average(likelihood_source(likelihood, space, parsed, executor=pool, progress=progress))
-    return Average(likelihood_source(likelihood, space, parsed, executor=executor, progress=progress))
+    with ThreadPoolExecutor(workers) if executor is None and workers > 1 else nullcontext(executor) as pool:
+        return Average(
+            likelihood_source(likelihood, space, parsed, failures=failures, executor=pool, progress=progress)
+        )
 
 
 def _null(null: Any, terms: Terms) -> Floats:

@@ -14,6 +14,7 @@ from .._errors import AkaikeError
 from .._families import Family
 from .._parallel import thread_count
 from .._results.average import Average
+from .._sources.failures import Failures, parse_failures
 from .._sources.regression.optimal import source_for
 from .._sources.regression.problem import Problem, Sample
 
@@ -41,6 +42,7 @@ def average(
     c_hat: float | str | None = None,
     prior: float | Mapping[str, float] | None = None,
     missing: str = "drop",
+    failures: Failures = "raise",
     threads: int | None = None,
     executor: "Executor | None" = None,
     progress: bool | None = None,
@@ -67,17 +69,39 @@ def average(
         frequency weights repeat it.
     c_hat : float or "pearson", optional
         Overdispersion of a binomial or Poisson response, for QAIC and its kin. It also widens standard
-        errors. "pearson" estimates it on the largest model.
+        errors. "pearson" estimates it on the largest model, and takes an estimate below 1 as 1. Without
+        `c_hat`, clear overdispersion is warned of.
     prior : float or mapping from term to float, optional
         Each optional term's prior probability of inclusion; 0.5 where not given.
     missing : {"drop", "raise"}
         Rows with a missing value in any used column are dropped for all candidates, with a warning.
+    failures : {"raise", "skip"}
+        A candidate that does not converge has an unknown score, which a fitted model that contains it
+        bounds. "raise" refuses the average if such candidates could hold over 1% of the weight, or have no
+        bound. Otherwise they are skipped, with a warning.
     threads : int, optional
         By default ``OMP_NUM_THREADS`` if it is set, else every core. Results do not depend on it.
     executor : concurrent.futures.Executor, optional
         Runs the shards of the search, on a Dask cluster for example.
     progress : bool, optional
         By default a bar appears in a terminal or notebook once the job has run for a moment.
+
+    Notes
+    -----
+    A candidate that is rank-deficient, or has too few rows, is skipped with a warning. A term that is left in
+    no candidate has NaN for its figures. If the best model estimates a dispersion from so few rows that its
+    AICc is undefined, the call raises. A saturated model of counts or binomial trials is a usual candidate.
+
+    Under separation a model is scored at its supremum. A coefficient is then +-inf if every separating
+    direction gives it that sign, and NaN if they disagree.
+
+    A maximum can lie on the edge of the mean's range, as with a log link for proportions or an identity link
+    for counts. Its covariance then takes the rows on the edge to be half an observation inside.
+
+    Some likelihoods can have several maxima: the Gaussian with a log or inverse link, the inverse Gaussian
+    with a log link, and the Gamma, inverse Gaussian and negative binomial with an identity link. Each model
+    is then fitted from several starts. With up to 262,144 candidates, one start is its best submodel, and the
+    fits use this process's threads rather than `executor`.
 
     Examples
     --------
@@ -99,7 +123,7 @@ def average(
         missing=missing,
     )
     space = Candidates.build(design.terms, keep=keep, candidates=candidates, prior=prior)
-    return _fit(design, model, space, criterion, c_hat, threads, executor, progress)
+    return _fit(design, model, space, criterion, c_hat, failures, threads, executor, progress)
 
 
 def average_arrays(
@@ -119,6 +143,7 @@ def average_arrays(
     c_hat: float | str | None = None,
     prior: float | Mapping[str, float] | None = None,
     missing: str = "drop",
+    failures: Failures = "raise",
     threads: int | None = None,
     executor: "Executor | None" = None,
     progress: bool | None = None,
@@ -148,7 +173,7 @@ def average_arrays(
         missing=missing,
     )
     space = Candidates.build(design.terms, keep=keep, candidates=candidates, prior=prior)
-    return _fit(design, model, space, criterion, c_hat, threads, executor, progress)
+    return _fit(design, model, space, criterion, c_hat, failures, threads, executor, progress)
 
 
 def _fit(
@@ -157,6 +182,7 @@ def _fit(
     candidates: Candidates,
     criterion: Any,
     c_hat: Any,
+    failures: Any,
     threads: Any,
     executor: Any,
     progress: bool | None,
@@ -173,6 +199,7 @@ def _fit(
         criterion,
         estimate_c_hat,
         thread_count(threads),
+        failures=parse_failures(failures),
     )
     if criterion.name == "hqic" and problem.data.nobs < 3:
         raise AkaikeError("HQIC needs at least 3 observations")

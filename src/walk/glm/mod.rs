@@ -1,9 +1,15 @@
 //! GLMs in the order of a walk, each started from the last fitted model that contains it.
 
+mod by_row;
+mod edge;
+mod maxima;
 mod newton;
 pub mod pass;
 mod separation;
+mod starts;
+mod supremum;
 
+pub use maxima::{MOST_MAXIMA, Maxima};
 pub use separation::{Separation, limit_signs};
 
 use super::{Fit, Fitter, Regression, Skip, SubsetQr};
@@ -11,6 +17,7 @@ use crate::linalg::{add_product, add_scaled, packed_column, symmetric, triangle}
 use crate::threads::Job;
 use newton::{Newton, ROUNDING, Solution};
 use pass::Rows;
+use starts::Point;
 
 /// Newton's method squares a model's condition number. Past this variance inflation, the model is
 /// fitted on orthonormal columns instead.
@@ -32,6 +39,8 @@ pub struct GlmFitter<'a> {
     newton: Newton<'a>,
     /// Absent if the largest model is so well conditioned that no other needs checking.
     qr: Option<SubsetQr<'a>>,
+    /// Those found so far, if the likelihood is not concave.
+    pub maxima: Option<&'a Maxima>,
     /// The first `depth` are a chain of models, each inside the one before. The rest are spare.
     chain: Vec<Fitted>,
     depth: usize,
@@ -55,6 +64,7 @@ impl<'a> GlmFitter<'a> {
             rows,
             newton: Newton::new(data.family, rows, widest.min(data.n_rows), job),
             qr: (!well_conditioned).then(|| SubsetQr::new(data, widest, job)),
+            maxima: None,
             chain: largest.into_iter().cloned().collect(),
             depth: usize::from(largest.is_some()),
             x: Vec::new(),
@@ -67,6 +77,24 @@ impl<'a> GlmFitter<'a> {
     pub fn into_last(mut self) -> Option<Fitted> {
         self.chain.truncate(self.depth);
         self.chain.pop()
+    }
+
+    /// The maximum of the last model asked for.
+    fn last_point(&self) -> Point {
+        let solution = &self.chain[self.depth - 1].solution;
+        Point { params: solution.params.clone(), alpha: solution.alpha }
+    }
+
+    /// None if this model has no fit, or no residuals.
+    pub fn dispersion(&mut self, columns: &[usize]) -> Option<Dispersion> {
+        let df = Some(self.data.n - columns.len() as f64).filter(|&df| df > 0.0)?;
+        self.fit(columns).ok()?;
+        let Point { params, alpha } = self.last_point();
+        let x: Vec<_> = columns.iter().map(|&column| self.rows.x.column(column)).collect();
+        let (mut means, by_row) = self.newton.evaluate(&x, &params, alpha);
+        means.truncate(self.rows.count);
+        self.data.family.link.invert_all(&mut means, false);
+        Some(Dispersion { pearson: by_row.pearson() / df, df, alpha, means })
     }
 
     /// Shortens the chain to a model that has `columns` in this order, and fills `places`.
@@ -127,8 +155,13 @@ impl<'a> GlmFitter<'a> {
         self.newton.maximise(&self.x, solution, !near)
     }
 
-    /// Fits on the columns times the inverse of their triangle, and maps the result back.
-    fn solve_orthonormal(&mut self, inverse: &[f64], solution: &mut Solution) -> bool {
+    /// Fits on the columns times the `inverse` of their triangle `r`, and maps the result back.
+    fn solve_orthonormal(
+        &mut self,
+        [r, inverse]: [&[f64]; 2],
+        mut start: Start,
+        solution: &mut Solution,
+    ) -> Result<(), Skip> {
         let k = self.x.len();
         let mut basis = Rows::matrix(self.rows.len, k);
         for j in 0..k {
@@ -137,35 +170,41 @@ impl<'a> GlmFitter<'a> {
             }
         }
         let x: Vec<_> = (0..k).map(|j| basis.column(j)).collect();
-        if !self.newton.maximise_cold(&x, solution) {
-            return false;
-        }
-        self.newton.try_other_maximum(&x, solution);
-        let map_back = |vector: &mut [f64]| {
+        let map = |vector: &mut [f64], matrix: &[f64], scale: f64| {
             let original = vector.to_vec();
             vector.fill(0.0);
-            add_product(vector, inverse, &original, self.data.unit_length);
+            add_product(vector, matrix, &original, scale);
         };
-        map_back(&mut solution.params);
-        (0..k).for_each(|j| map_back(&mut solution.inverse.factor[triangle(j)..][..=j]));
-        true
+        let unit = self.data.unit_length;
+        if let Start::Known(point) | Start::Submodel(point) = &mut start {
+            map(&mut point.params, r, unit.recip());
+        }
+        solve_from(&mut self.newton, &x, start, solution)?;
+        map(&mut solution.params, inverse, unit);
+        (0..k).for_each(|j| map(&mut solution.inverse.factor[triangle(j)..][..=j], inverse, unit));
+        Ok(())
+    }
+
+    fn start(&self, columns: &[usize]) -> Result<Start, Skip> {
+        let Some(maxima) = self.maxima else { return Ok(Start::Cold) };
+        match maxima.get(columns) {
+            Some(known) => known.map(Start::Known),
+            None => Ok(maxima.best_submodel(columns).map_or(Start::Cold, Start::Submodel)),
+        }
     }
 
     fn solve(&mut self, columns: &[usize], fitted: &mut Fitted) -> Result<f64, Skip> {
         self.screen(columns)?;
-        let (k, solution) = (columns.len(), &mut fitted.solution);
+        let (k, solution, start) = (columns.len(), &mut fitted.solution, self.start(columns)?);
         self.x.clear();
         self.x.extend(columns.iter().map(|&column| self.rows.x.column(column)));
         let collinear = self.qr.as_ref().filter(|qr| qr.worst_inflation(k) > PLAIN_INFLATION);
-        let inverse = collinear.map(|qr| qr.inverse[..triangle(k)].to_vec());
-        let converged = match &inverse {
-            Some(inverse) => self.solve_orthonormal(inverse, solution),
-            None => self.solve_warm(solution) || self.newton.maximise_cold(&self.x, solution),
-        };
-        if !converged {
-            return Err(Skip::NotConverged);
-        } else if inverse.is_none() {
-            self.newton.try_other_maximum(&self.x, solution);
+        let triangles = collinear.map(|qr| [&qr.r, &qr.inverse].map(|matrix| matrix[..triangle(k)].to_vec()));
+        if let Some([r, inverse]) = &triangles {
+            self.solve_orthonormal([r, inverse], start, solution)?;
+        } else {
+            let start = if self.solve_warm(solution) { Start::Converged } else { start };
+            solve_from(&mut self.newton, &self.x, start, solution)?;
         }
         if self.data.family.has_dispersion() && solution.kernel >= -1e-26 * solution.precision {
             return Err(Skip::PerfectFit);
@@ -177,9 +216,48 @@ impl<'a> GlmFitter<'a> {
                 .iter_mut()
                 .for_each(|value| *value = if value.abs() > 1e-7 * size { *value / size } else { 0.0 });
         }
-        fitted.guides = inverse.is_none() && solution.inverse.null.is_empty();
+        let is_regular = solution.inverse.null.is_empty() && !solution.is_on_edge;
+        fitted.guides = triangles.is_none() && is_regular && self.data.family.is_concave();
         Ok(self.data.likelihood.complete(solution.kernel))
     }
+}
+
+/// What is known of a model's maximum before its fit.
+enum Start {
+    Cold,
+    /// The solution is already at a maximum, from a warm start.
+    Converged,
+    /// The maximum that an earlier fit found.
+    Known(Point),
+    /// That of the best model inside this one.
+    Submodel(Point),
+}
+
+fn solve_from(newton: &mut Newton, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<(), Skip> {
+    let mut outcome = match start {
+        Start::Known(point) => {
+            *solution = point.into();
+            return newton.climb(x, solution).then_some(()).ok_or(Skip::NotConverged);
+        }
+        Start::Submodel(point) => return newton.highest_maximum(x, Some(point)).map(|best| *solution = best),
+        Start::Cold if !newton.family.is_concave() => {
+            return newton.highest_maximum(x, None).map(|best| *solution = best);
+        }
+        Start::Cold => newton.maximise_cold(x, solution),
+        Start::Converged => Ok(()),
+    };
+    let may_have_stalled =
+        outcome == Err(Skip::NotConverged) || outcome.is_ok() && !solution.inverse.null.is_empty();
+    if may_have_stalled && newton.rows.has_boundary {
+        let mut pushed = solution.clone();
+        if newton.push_to_limits(x, &mut pushed) && newton.climb(x, &mut pushed) {
+            (*solution, outcome) = (pushed, Ok(()));
+        }
+    }
+    if let Some(other) = outcome.ok().and_then(|()| newton.other_maximum(x, solution)) {
+        *solution = other;
+    }
+    outcome
 }
 
 /// How far a GLM's responses scatter about its fit.
@@ -190,6 +268,8 @@ pub struct Dispersion {
     pub df: f64,
     /// The negative binomial's 1 / theta.
     pub alpha: f64,
+    /// The fitted ones, by row.
+    pub means: Vec<f64>,
 }
 
 impl Dispersion {
@@ -202,13 +282,7 @@ impl Dispersion {
 /// Of the GLM with every column that is not aliased. None if it has no fit, or no residuals.
 pub fn largest_dispersion(data: &Regression, job: &Job) -> Option<Dispersion> {
     let mut fitter = GlmFitter::new(data, data.rows.as_ref()?, data.n_columns, false, None, job);
-    let columns = SubsetQr::profile(data, job).independent;
-    let df = Some(data.n - columns.len() as f64).filter(|&df| df > 0.0)?;
-    // The statistic comes from before the last step, and every score depends on it.
-    (fitter.newton.with_pearson, fitter.newton.tolerance) = (true, 1e-20);
-    fitter.fit(&columns).ok()?;
-    let solution = fitter.into_last()?.solution;
-    Some(Dispersion { pearson: solution.pearson / df, df, alpha: solution.alpha })
+    fitter.dispersion(&SubsetQr::profile(data, job).independent)
 }
 
 impl Fitter for GlmFitter<'_> {
@@ -233,6 +307,7 @@ impl Fitter for GlmFitter<'_> {
             factor: &solution.inverse.factor,
             dispersion: if self.data.family.has_dispersion() { pearson } else { 1.0 },
             unbounded: &solution.inverse.null,
+            is_on_edge: solution.is_on_edge,
         })
     }
 

@@ -1,7 +1,9 @@
 //! Maximises one GLM's likelihood, or finds that it has only a supremum.
 
+use super::by_row::{ByRow, combination};
+use super::edge::Edge;
 use super::pass::{Pass, Rows, Sums};
-use crate::family::{Distribution, Family};
+use crate::family::Family;
 use crate::linalg::{InverseFactor, add_scaled, dot, packed_column};
 use crate::simd::Aligned;
 use crate::threads::Job;
@@ -28,91 +30,102 @@ pub struct Solution {
     pub inverse: InverseFactor,
     /// The last step.
     pub step: Vec<f64>,
+    /// Whether some fitted means are at the end of their range.
+    pub is_on_edge: bool,
 }
 
 pub struct Newton<'a> {
-    family: Family,
-    rows: &'a Rows,
-    job: &'a Job,
-    sums: Sums,
-    scratch: Aligned,
-    pub with_pearson: bool,
-    pub tolerance: f64,
+    pub family: Family,
+    pub rows: &'a Rows,
+    /// Those of `rows`, unless they were changed to leave a local maximum.
+    pub weights: &'a [f64],
+    leading_ones: usize,
+    pub job: &'a Job,
+    pub sums: Sums,
+    pub scratch: Aligned,
     holds_alpha: bool,
 }
 
 impl<'a> Newton<'a> {
     pub fn new(family: Family, rows: &'a Rows, widest: usize, job: &'a Job) -> Self {
-        let scratch = Aligned::zeros(Pass::scratch_len(widest));
         Self {
             family,
             rows,
+            weights: &rows.weights,
+            leading_ones: rows.unit_rows,
             job,
             sums: Sums::default(),
-            scratch,
-            with_pearson: family.has_dispersion(),
-            tolerance: TOLERANCE,
+            scratch: Aligned::zeros(Pass::scratch_len(widest)),
             holds_alpha: false,
         }
     }
 
-    fn pass<'b>(&self, x: &'b [&'b [f64]]) -> Pass<'b>
+    /// For the coefficients alone, under other weights.
+    pub fn reweighted<'b>(&'b self, weights: &'b [f64], widest: usize) -> Newton<'b> {
+        let plain = Newton::new(self.family, self.rows, widest, self.job);
+        Newton { weights, leading_ones: 0, holds_alpha: true, ..plain }
+    }
+
+    pub fn pass<'b>(&self, x: &'b [&'b [f64]]) -> Pass<'b>
     where
         'a: 'b,
     {
-        let (family, rows, with_pearson) = (self.family, self.rows, self.with_pearson);
         Pass {
-            family,
-            rows,
+            family: self.family,
+            rows: self.rows,
             x,
-            weights: &rows.weights,
-            leading_ones: rows.unit_rows,
+            weights: self.weights,
+            leading_ones: self.leading_ones,
             start: None,
             observed: false,
             with_information: true,
             with_loglik: true,
-            with_pearson,
+            with_pearson: self.family.has_dispersion(),
         }
     }
 
-    /// Starts from means near the responses and, failing that, from their overall mean.
-    pub fn maximise_cold(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
-        let (rows, family) = (self.rows, self.family);
-        let mean = rows.y.iter().zip(&rows.weights).map(|(y, weight)| y.abs() * weight).sum::<f64>()
-            / rows.total_weight;
-        let binomial = family.distribution == Distribution::Binomial;
-        [0.8, 0.0].into_iter().any(|own_share| {
-            let start = |y: &f64| {
-                let guess = own_share * y.max(0.0) + (1.0 - own_share) * mean;
-                family.link.start(if binomial { guess.clamp(0.02, 0.98) } else { guess.max(1e-100) })
-            };
-            let start: Vec<f64> = rows.y.iter().map(start).collect();
-            solution.params = vec![0.0; x.len()];
-            solution.alpha = if rows.overdispersion.is_some() { 0.5 } else { 0.0 };
-            let pass = Pass { start: Some(&start), with_loglik: false, ..self.pass(x) };
-            pass.run(&solution.params, solution.alpha, &mut self.sums, &mut self.scratch);
-            solution.inverse.compute(&self.sums.information, x.len(), ROUNDING) && {
-                if own_share == 0.0 {
-                    // A Newton step could leave the mean's range, where the start itself is sure to be inside.
-                    self.aim_at(&start, x, solution);
-                } else {
-                    solution.inverse.solve_into(&self.sums.gradient, &mut solution.params);
-                }
-                self.maximise(x, solution, false)
-            }
-        })
+    pub fn predictors(&self, x: &[&[f64]], params: &[f64]) -> Vec<f64> {
+        combination(self.rows.offset.clone(), x, params)
     }
 
-    /// The least-squares fit to a constant linear predictor, after a pass about it.
-    fn aim_at(&self, start: &[f64], x: &[&[f64]], solution: &mut Solution) {
-        let (rows, Some(first)) = (self.rows, x.first()) else { return };
-        let weighted = |a: &[f64], b: &dyn Fn(usize) -> f64| {
-            (0..rows.len).map(|i| rows.weights[i] * a[i] * b(i)).sum::<f64>()
-        };
-        let unit = self.sums.information[0] / weighted(first, &|i| first[i]);
-        let targets: Vec<f64> =
-            x.iter().map(|column| unit * weighted(column, &|i| start[i] - rows.offset[i])).collect();
-        solution.inverse.solve_into(&targets, &mut solution.params);
+    /// The linear predictors and the rows' figures, at a point that is in range or on its edge.
+    pub fn evaluate(&self, x: &[&[f64]], params: &[f64], alpha: f64) -> (Vec<f64>, ByRow) {
+        let mut eta = self.predictors(x, params);
+        if let Some(edge) = self.reachable_edge() {
+            edge.clamp(&mut eta, self.rows.count);
+        }
+        let by_row = ByRow::new(self.family, self.rows, self.weights, &eta, alpha);
+        (eta, by_row)
+    }
+
+    fn reachable_edge(&self) -> Option<&'a Edge> {
+        self.rows.edge.as_ref().filter(|edge| edge.can_be_reached())
+    }
+
+    /// Maximises from a point in range, by the method that the family needs.
+    pub fn climb(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
+        match self.reachable_edge() {
+            Some(edge) => self.maximise_within(edge, x, solution),
+            None => self.maximise(x, solution, false),
+        }
+    }
+
+    /// The Newton decrement at which a fit has converged.
+    pub fn tolerance(&self, kernel: f64, precision: f64) -> f64 {
+        match TOLERANCE * precision {
+            // The likelihood then depends on the log of the deviance, however small that is.
+            usual if self.family.has_dispersion() => usual.min(-1e-11 * kernel).max(1e-28 * precision),
+            usual => usual,
+        }
+    }
+
+    pub fn alpha_has_converged(&self, decrement: f64) -> bool {
+        decrement.abs() <= TOLERANCE * self.rows.total_weight
+    }
+
+    /// A later likelihood below this has fallen by more than rounding.
+    pub fn least_acceptable(kernel: f64, precision: f64) -> f64 {
+        kernel - 1e-11 * (kernel.abs() + precision)
     }
 
     /// One step with the inverse information that `solution` already has, at half the cost of Newton's.
@@ -123,11 +136,14 @@ impl<'a> Newton<'a> {
     }
 
     /// Newton's method from `solution`, halving steps that lower the likelihood. A `warm` start is trusted
-    /// for one step, which saves its logarithms.
+    /// for one step, which saves its logarithms. Where a maximum can lie on the edge of the mean's range,
+    /// this finds only those that are unique and well inside, and gives up at the first sign of another.
     pub fn maximise(&mut self, x: &[&[f64]], solution: &mut Solution, warm: bool) -> bool {
         let (k, curved) = (x.len(), !self.family.is_canonical());
         let mut pass = Pass { observed: curved, with_loglik: !warm, ..self.pass(x) };
         let (mut reached, mut alpha_step, mut can_retreat) = (f64::NEG_INFINITY, 0.0, false);
+        let edge = self.reachable_edge();
+        solution.is_on_edge = false;
         for _ in 0..MAX_PASSES {
             if self.job.check().is_err() {
                 return false;
@@ -137,7 +153,9 @@ impl<'a> Newton<'a> {
             let usable = sums.loglik >= reached && (sums.loglik + sums.precision).is_finite();
             if !usable || !solution.inverse.compute(&sums.information, k, ROUNDING) || self.is_blind(solution)
             {
-                if usable && pass.observed {
+                if edge.is_some() {
+                    return false;
+                } else if usable && pass.observed {
                     pass.observed = false;
                     continue;
                 } else if !can_retreat {
@@ -152,75 +170,69 @@ impl<'a> Newton<'a> {
             solution.step.clear();
             solution.step.resize(k, 0.0);
             let decrement = solution.inverse.solve_into(&sums.gradient, &mut solution.step);
-            alpha_step = self.alpha_step(solution.alpha);
+            alpha_step = self.alpha_step(solution.alpha, sums.by_alpha, sums.precision);
             let alpha_decrement = (alpha_step * sums.by_alpha[0]).abs();
             solution.kernel = sums.loglik + 0.5 * (decrement + alpha_decrement);
             (solution.pearson, solution.precision) = (sums.pearson, sums.precision);
 
-            let mut tolerance = self.tolerance * sums.precision;
-            if self.family.has_dispersion() {
-                tolerance = tolerance.min(-1e-11 * sums.loglik).max(1e-28 * sums.precision);
-            }
-            let alpha_tolerance = TOLERANCE * self.rows.total_weight;
-            let is_final = pass.with_loglik && !pass.observed && alpha_decrement <= alpha_tolerance;
+            let tolerance = self.tolerance(sums.loglik, sums.precision);
+            let is_final = pass.with_loglik && !pass.observed && self.alpha_has_converged(alpha_decrement);
             // Under separation the likelihood stops rising while the steps stay long.
             let stride: f64 = solution.step.iter().map(|step| step.abs()).sum();
             let drifting = self.rows.has_boundary && (stride > 1e-3 || !solution.inverse.null.is_empty());
-            let flat = (1e-10 * self.rows.least_weight).max(1e-12 * sums.precision);
+            let flat = self.negligible_rise(sums.precision);
             let converged = decrement <= if drifting { 1e-28 * sums.precision } else { tolerance };
             let nearly =
                 decrement.powi(2) <= tolerance * sums.precision || drifting && decrement <= 3.0 * flat;
             if pass.with_loglik {
-                reached = sums.loglik - 1e-11 * (sums.loglik.abs() + sums.precision);
+                reached = Self::least_acceptable(sums.loglik, sums.precision);
             }
             let full_rank = solution.inverse.null.is_empty();
-            if is_final && drifting && decrement <= flat && self.is_separated(x, solution, 10.0 * flat) {
-                solution.kernel += 0.5 * decrement;
-                return true;
+            if edge.is_some() && (!full_rank || drifting && decrement <= flat) {
+                return false;
+            } else if is_final && drifting && decrement <= flat {
+                let expected = self.evaluate(x, &solution.params, solution.alpha).1.expected;
+                if self.is_separated(x, &expected, solution) {
+                    solution.kernel += 0.5 * decrement;
+                    return true;
+                }
             }
             add_scaled(&mut solution.params, 1.0, &solution.step);
             solution.alpha += alpha_step;
             if is_final && converged {
                 std::mem::swap(&mut solution.information, &mut self.sums.information);
-                return full_rank && self.is_interior(x, solution);
+                return full_rank
+                    && edge.is_none_or(|edge| !edge.is_near(&self.predictors(x, &solution.params)));
             }
             // Steps by the expected information need not converge, so two never follow each other.
-            let finishing = pass.observed && nearly && alpha_decrement <= 1e3 * alpha_tolerance;
+            let finishing = pass.observed && nearly && self.alpha_has_converged(1e-3 * alpha_decrement);
             (pass.observed, pass.with_loglik, can_retreat) = (curved && !finishing, true, true);
         }
         false
     }
 
     /// A negative binomial's likelihood can have a maximum at the Poisson limit and another far from it.
-    /// Given one, this looks for the other, and keeps the higher.
-    pub fn try_other_maximum(&mut self, x: &[&[f64]], solution: &mut Solution) {
-        if self.rows.overdispersion.is_none() {
-            return;
-        }
+    /// Given one, this returns the other if it is higher.
+    pub fn other_maximum(&mut self, x: &[&[f64]], solution: &Solution) -> Option<Solution> {
+        self.rows.overdispersion.as_ref()?;
         let near_poisson = solution.alpha * solution.precision < 0.1 * self.rows.total_weight;
         let mut other = Solution { alpha: if near_poisson { 2.0 } else { 0.0 }, ..solution.clone() };
         self.holds_alpha = true;
-        let held = self.maximise(x, &mut other, false);
+        let held = self.climb(x, &mut other);
         self.holds_alpha = false;
         let is_higher = |other: &Solution| other.kernel > solution.kernel + 1e-8;
-        if held
-            && (near_poisson || is_higher(&other))
-            && self.maximise(x, &mut other, false)
-            && is_higher(&other)
-        {
-            *solution = other;
-        }
+        (held && (near_poisson || is_higher(&other)) && self.climb(x, &mut other) && is_higher(&other))
+            .then_some(other)
     }
 
     /// Newton's step for the overdispersion, which is orthogonal to the coefficients in expectation.
-    fn alpha_step(&self, alpha: f64) -> f64 {
-        let [slope, bend] = self.sums.by_alpha;
+    pub fn alpha_step(&self, alpha: f64, [slope, bend]: [f64; 2], precision: f64) -> f64 {
         let newton = if bend < 0.0 { -slope / bend } else { slope.signum() * alpha.max(1e-3) };
         if self.rows.overdispersion.is_none() || self.holds_alpha {
             0.0
         } else if alpha + newton > 0.1 * alpha {
             newton.min(10.0 * alpha + 1.0)
-        } else if alpha * self.sums.precision < 1e-2 * self.rows.total_weight {
+        } else if alpha * precision < 1e-2 * self.rows.total_weight {
             newton.max(-alpha)
         } else {
             -0.9 * alpha
@@ -236,45 +248,4 @@ impl<'a> Newton<'a> {
             dot(direction, &self.sums.gradient).abs() > rounding * dot(direction, direction).sqrt()
         })
     }
-
-    /// At the edge of the mean's range the expected information is infinite, which can pass for convergence.
-    /// A step there stays in proportion to the distance left, where at a true maximum it vanishes.
-    fn is_interior(&self, x: &[&[f64]], solution: &Solution) -> bool {
-        if !self.family.can_reach_edge() {
-            return true;
-        }
-        let eta = combination(self.rows.offset.clone(), x, &solution.params);
-        let moves = combination(vec![0.0; eta.len()], x, &solution.step);
-        moves.iter().zip(eta).all(|(moved, eta)| moved.abs() < 1e-3 * eta.abs())
-    }
-
-    /// Whether the rows that are not yet fitted to within `margin` of a boundary leave some direction
-    /// undetermined. If so, the solution takes their information.
-    fn is_separated(&mut self, x: &[&[f64]], solution: &mut Solution, margin: f64) -> bool {
-        let rows = self.rows;
-        let mut weights = combination(rows.offset.clone(), x, &solution.params);
-        self.family.link.invert_all(&mut weights, false);
-        for ((fitted, &y), &weight) in weights.iter_mut().zip(&rows.y).zip(&rows.weights) {
-            let at_limit = self.family.is_boundary(y) && weight * (y - *fitted).abs() <= margin;
-            *fitted = if at_limit { 0.0 } else { weight };
-        }
-        let (mut sums, mut inverse) = (Sums::default(), InverseFactor::default());
-        Pass { weights: &weights, leading_ones: 0, ..self.pass(x) }.run(
-            &solution.params,
-            solution.alpha,
-            &mut sums,
-            &mut self.scratch,
-        );
-        let separated = inverse.compute(&sums.information, x.len(), 1e-12) && !inverse.null.is_empty();
-        if separated {
-            solution.inverse = inverse;
-        }
-        separated
-    }
-}
-
-/// `base` plus these multiples of the columns.
-fn combination(mut base: Vec<f64>, x: &[&[f64]], multiples: &[f64]) -> Vec<f64> {
-    x.iter().zip(multiples).for_each(|(column, &multiple)| add_scaled(&mut base, multiple, column));
-    base
 }

@@ -1,5 +1,6 @@
 //! One fused pass over a GLM's rows: linear predictor, likelihood, gradient and information.
 
+use super::edge::Edge;
 use crate::family::{Distribution, Family, Overdispersion};
 use crate::linalg::{Columns, triangle};
 use crate::simd::{Aligned, Pack, Simd, WIDEST, with_simd};
@@ -12,11 +13,12 @@ const BLOCK: usize = WIDEST;
 
 /// A GLM's rows, padded to `len` with copies of the first one that have no weight.
 pub struct Rows {
+    pub count: usize,
     pub len: usize,
     pub x: Columns,
     /// A proportion, for the binomial.
     pub y: Vec<f64>,
-    log_y: Vec<f64>,
+    pub log_y: Vec<f64>,
     pub offset: Vec<f64>,
     has_offset: bool,
     pub weights: Vec<f64>,
@@ -24,6 +26,9 @@ pub struct Rows {
     pub unit_rows: usize,
     pub total_weight: f64,
     pub least_weight: f64,
+    /// The responses' mean size.
+    pub mean: f64,
+    pub edge: Option<Edge>,
     /// Whether separation is possible.
     pub has_boundary: bool,
     pub overdispersion: Option<Overdispersion>,
@@ -46,15 +51,17 @@ impl Rows {
         }
         let y = padded(&|i| sample.y[i] / sample.response(i)[1]);
         let mut weights: Vec<f64> = (0..n).map(|i| sample.weight(i)).collect();
-        let (total_weight, least_weight) =
+        let (total_weight, least_weight): (f64, _) =
             (weights.iter().sum(), weights.iter().copied().fold(1.0, f64::min));
         let negative_binomial = family.distribution == Distribution::NegativeBinomial;
         let counts = negative_binomial || family.distribution == Distribution::Poisson;
         let overdispersion =
             negative_binomial.then(|| Overdispersion::new(y.iter().copied().zip(weights.iter().copied())));
         let unit_rows = if weights.iter().all(|&weight| weight == 1.0) { n } else { 0 };
+        let mean = y.iter().zip(&weights).map(|(y, weight)| y.abs() * weight).sum::<f64>() / total_weight;
         weights.resize(len, 0.0);
         Self {
+            count: n,
             len,
             x,
             // Zeros that are never written take no memory.
@@ -65,6 +72,8 @@ impl Rows {
             unit_rows,
             total_weight,
             least_weight,
+            mean,
+            edge: Edge::new(family, &y[..n], mean),
             has_boundary: y.iter().any(|&y| family.is_boundary(y)),
             overdispersion,
             y,

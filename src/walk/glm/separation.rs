@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use super::pass::Rows;
 use crate::cone::Cone;
 use crate::error::Result;
+use crate::family::Family;
 use crate::linalg::{dot, norm};
 use crate::threads::Job;
 use crate::walk::Regression;
@@ -30,18 +31,22 @@ pub struct Separation {
 }
 
 /// The way that a row's linear predictor goes if the row is separated, or NaN if it cannot be.
-fn side(data: &Regression, rows: &Rows, i: usize) -> f64 {
-    match rows.y[i] {
-        y if !data.family.is_boundary(y) => f64::NAN,
+pub fn side(family: Family, y: f64) -> f64 {
+    match y {
+        _ if !family.is_boundary(y) => f64::NAN,
         0.0 => -1.0,
         _ => 1.0,
     }
 }
 
-fn along(direction: &[(usize, f64)], entry: impl Fn(usize) -> f64) -> f64 {
-    let terms = direction.iter().map(|&(column, value)| value * entry(column));
+/// The product with a flat direction that has these terms.
+pub fn along(terms: impl Iterator<Item = f64>) -> f64 {
     let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
     if sum.abs() > CANCELLED * size { sum } else { 0.0 }
+}
+
+fn sparse_product(direction: &[(usize, f64)], entry: impl Fn(usize) -> f64) -> f64 {
+    along(direction.iter().map(|&(column, value)| value * entry(column)))
 }
 
 impl Separation {
@@ -56,8 +61,10 @@ impl Separation {
             columns.iter().copied().zip(direction.iter().copied()).filter(|entry| entry.1 != 0.0).collect()
         };
         let mut flat: Vec<_> = flat.map(sparse).collect();
-        let separable: Vec<usize> = (0..data.n_rows).filter(|&i| !side(data, rows, i).is_nan()).collect();
-        let product = |direction: &[(usize, f64)], i: usize| along(direction, |j| rows.x.column(j)[i]);
+        let separable: Vec<usize> =
+            (0..data.n_rows).filter(|&i| !side(data.family, rows.y[i]).is_nan()).collect();
+        let product =
+            |direction: &[(usize, f64)], i: usize| sparse_product(direction, |j| rows.x.column(j)[i]);
         // In units of the median row, an extreme one does not squash the others together.
         for direction in &mut flat {
             let sizes = separable.iter().map(|&i| product(direction, i).abs());
@@ -70,7 +77,8 @@ impl Separation {
         let (mut cone, mut generator) = (Cone::new(flat.len()), Vec::new());
         for i in separable {
             generator.clear();
-            generator.extend(flat.iter().map(|direction| side(data, rows, i) * product(direction, i)));
+            generator
+                .extend(flat.iter().map(|direction| side(data.family, rows.y[i]) * product(direction, i)));
             cone.push(&generator);
         }
         Self { flat, cone, witnesses: Vec::new() }
@@ -78,7 +86,7 @@ impl Separation {
 
     /// The sign of the limit of the combination with this `entry` for each column; NaN if it has none.
     pub fn sign(&mut self, entry: impl Fn(usize) -> f64) -> f64 {
-        let up: Vec<f64> = self.flat.iter().map(|direction| along(direction, &entry)).collect();
+        let up: Vec<f64> = self.flat.iter().map(|direction| sparse_product(direction, &entry)).collect();
         let down: Vec<f64> = up.iter().map(|value| -value).collect();
         match (self.always_rises(&up), self.always_rises(&down)) {
             (true, false) => 1.0,
@@ -134,7 +142,7 @@ pub fn limit_signs(
         for j in (0..count).filter(|&j| wanted[j]) {
             job.check()?;
             signs[j] = match fitted[j] {
-                Some(i) => side(data, rows, i),
+                Some(i) => side(data.family, rows.y[i]),
                 None => separation
                     .get_or_insert_with(|| Separation::new(data, rows, &columns, flat.iter().copied()))
                     .sign(|column| combinations[j * p + column]),

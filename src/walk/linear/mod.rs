@@ -138,7 +138,14 @@ impl<'a> LinearFitter<'a> {
     fn complete(&self, subtree: &Subtree, fixed: usize, k: usize) -> (Vec<f64>, Vec<f64>) {
         let (d, params, factor) = (k - fixed, self.qr.params(fixed), &self.qr.inverse[..]);
         let mut covariance = Vec::with_capacity(triangle(k));
-        let alone = Fit { loglik: 0.0, params, factor, dispersion: subtree.error_variance, unbounded: &[] };
+        let alone = Fit {
+            loglik: 0.0,
+            params,
+            factor,
+            dispersion: subtree.error_variance,
+            unbounded: &[],
+            is_on_edge: false,
+        };
         alone.covariance_into(1.0, &mut covariance);
         covariance.resize(triangle(k), 0.0);
         let mut mean = [params, &subtree.mean].concat();
@@ -200,6 +207,7 @@ impl Fitter for LinearFitter<'_> {
             factor: &self.qr.inverse,
             dispersion: self.qr.rss[k] / (self.data.n - k as f64),
             unbounded: &[],
+            is_on_edge: false,
         })
     }
 

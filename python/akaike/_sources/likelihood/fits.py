@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections import defaultdict
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -11,10 +10,13 @@ import numpy as np
 from ..._candidates import Candidates
 from ..._checks import Bools, Floats
 from ..._criteria import Criterion
-from ..._errors import AkaikeError, warn
+from ..._errors import AkaikeError
 from ..._parallel import map_tasks, split
+from ..failures import Failures
 from ..stored import StoredFits, StoredSource
-from .maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum, maximise
+from .diagnostics import IMPOSSIBLE, NO_ROWS_LEFT, check_fits
+from .maximum import NOT_FINITE, Maximum, maximise
+from .nesting import Nesting
 from .surface import Surface
 
 MAX_MODELS = 2**18
@@ -24,13 +26,8 @@ MAX_CELLS = 2**27
 _MODELS_PER_FAMILY = 32
 #: A guess, which only sizes the tasks.
 _NANOSECONDS_PER_MODEL = 5e6
-_NO_ROWS_LEFT = "as many parameters as observations"
-_WAYS_OUT = {
-    NOT_FINITE: "use keep or null for a parameter that cannot be 0",
-    NOT_IDENTIFIED: "drop redundant parameters, or tie them with Subsets(requires=...)",
-    NOT_CONVERGED: "give a better start, or bounds",
-    _NO_ROWS_LEFT: "limit the models with Subsets(max_size=...)",
-}
+#: A model that is this far below its submodel, in log-likelihood, is at a lesser maximum.
+_SHORTFALL = 1e-4
 
 
 class Likelihood(NamedTuple):
@@ -45,6 +42,7 @@ def likelihood_source(
     candidates: Candidates,
     criterion: Criterion,
     *,
+    failures: Failures,
     executor: Executor | None,
     progress: bool | None,
 ) -> StoredSource:
@@ -62,13 +60,15 @@ def likelihood_source(
         for done in map_tasks(work, tasks, executor=executor, progress=progress, unit="batches")
         for fit in done
     ]
-    _escape_local_maxima(likelihood, masks, fits)
-    largest = next((fits[row] for row in np.flatnonzero(masks.all(axis=1))), largest)
+    if masks.all(axis=1).any():
+        fits = _escape_local_maxima(likelihood, masks, fits)
+        largest = fits[masks.all(axis=1).argmax()]
+    else:
+        *fits, largest = _escape_local_maxima(likelihood, np.vstack([masks, everything]), [*fits, largest])
 
-    _report_failures(candidates, included, fits)
+    check_fits(likelihood.surface, likelihood.n, candidates, criterion, failures, included, fits, largest)
     maxima = [fit for fit in fits if isinstance(fit, Maximum)]
     scored = np.array([isinstance(fit, Maximum) for fit in fits])
-    _report_drift(candidates, maxima)
     store = functools.partial(_stored, likelihood, criterion)
     if isinstance(largest, str):
         reference: StoredFits | str = f"has {largest}"
@@ -122,12 +122,21 @@ def _fit_family(likelihood: Likelihood, largest: Maximum | str, masks: Bools) ->
 
 
 def _fit(likelihood: Likelihood, free: Bools, parent: Maximum | None) -> Maximum | str:
-    if free.sum() >= likelihood.n:
-        return _NO_ROWS_LEFT
+    if free.sum() > likelihood.n:
+        return NO_ROWS_LEFT
     with np.errstate(all="ignore"):
         if parent is not None and isinstance(warm := _fit_warm(likelihood, free, parent), Maximum):
             return warm
-        return maximise(likelihood.surface, np.where(free, likelihood.start, likelihood.null), free)
+        fit = maximise(likelihood.surface, np.where(free, likelihood.start, likelihood.null), free)
+        theta = likelihood.start if parent is None else parent.theta
+        return IMPOSSIBLE if fit == NOT_FINITE and _vanishes(likelihood, theta, free) else fit
+
+
+def _vanishes(likelihood: Likelihood, theta: Floats, free: Bools) -> bool:
+    """Whether the likelihood tends to zero as the omitted parameters near their nulls, as for a scale."""
+    shares = np.where(free, 1.0, np.array([[1e-4], [1e-8]]))
+    near, nearer = likelihood.surface.costs(likelihood.null + shares * (theta - likelihood.null))
+    return bool(nearer > near + 1)
 
 
 def _fit_warm(likelihood: Likelihood, free: Bools, parent: Maximum) -> Maximum | str:
@@ -143,47 +152,23 @@ def _fit_warm(likelihood: Likelihood, free: Bools, parent: Maximum) -> Maximum |
     return maximise(surface, starts[surface.costs(starts).argmin()], free, basis, parent.noise)
 
 
-def _escape_local_maxima(likelihood: Likelihood, masks: Bools, fits: list[Maximum | str]) -> None:
-    """Refit, from its best submodel, each model that fell short of it or could not start."""
-    row_of = {mask.tobytes(): row for row, mask in enumerate(masks)}
+def _escape_local_maxima(
+    likelihood: Likelihood, masks: Bools, fits: list[Maximum | str]
+) -> list[Maximum | str]:
+    """Refit, from its best submodel, each model that fell short of it or has no fit."""
+    fits, nesting = fits.copy(), Nesting(masks)
+    costs = np.array([fit.cost if isinstance(fit, Maximum) else np.inf for fit in fits])
     for row in np.argsort(masks.sum(axis=1), kind="stable"):
-        free, fit = masks[row], fits[row]
-        smaller = (row_of.get(mask.tobytes()) for mask in (free & ~np.eye(len(free), dtype=bool))[free])
-        children = [child for at in smaller if at is not None and isinstance(child := fits[at], Maximum)]
-        if not children:
-            continue
-        best = min(children, key=lambda child: child.cost)
-        cost = fit.cost if isinstance(fit, Maximum) else math.inf
-        if best.cost < cost - 1e-4 and not best.drift.any():
-            again = _fit(likelihood._replace(start=best.theta), free, None)
-            if isinstance(again, Maximum) and again.cost < cost:
-                fits[row] = again
-
-
-def _report_failures(candidates: Candidates, included: Bools, fits: list[Maximum | str]) -> None:
-    failed = defaultdict(list)
-    for row, fit in enumerate(fits):
-        if isinstance(fit, str):
-            failed[fit].append(row)
-    causes = "; ".join(
-        f"{len(rows):,} for {cause}, such as '{candidates.label(included[rows[0]])}' ({_WAYS_OUT[cause]})"
-        for cause, rows in failed.items()
-    )
-    count = sum(map(len, failed.values()))
-    if count == len(fits):
-        raise AkaikeError(f"no candidate could be fitted: {causes}")
-    if count:
-        warn(f"{count:,} of {len(fits):,} models were skipped: {causes}")
-
-
-def _report_drift(candidates: Candidates, maxima: list[Maximum]) -> None:
-    drifting = np.array([fit.drift for fit in maxima]) != 0
-    if drifting.any():
-        names = ", ".join(repr(candidates.terms.parameters[j]) for j in np.flatnonzero(drifting.any(axis=0)))
-        warn(
-            f"the likelihood has no finite maximum in {names} in {drifting.any(axis=1).sum():,} of the "
-            "models, as under separation: they are scored at its supremum, and those estimates are not finite"
-        )
+        better = np.flatnonzero(nesting.inside(row) & (costs < costs[row] - _SHORTFALL))
+        if len(better) and isinstance(best := fits[better[costs[better].argmin()]], Maximum):
+            # A submodel's null values may lie outside the bounds, and then it is not inside this model.
+            start = likelihood.surface.restricted(masks[row]).clip(best.theta)
+            again = _fit(likelihood._replace(start=start), masks[row], None)
+            if isinstance(again, Maximum) and again.cost < costs[row]:
+                fits[row], costs[row] = again, again.cost
+            elif isinstance(again, str) and np.array_equal(start, best.theta) and costs[row] < np.inf:
+                fits[row], costs[row] = again, np.inf
+    return fits
 
 
 def _stored(
@@ -195,5 +180,5 @@ def _stored(
     factors = np.zeros((len(masks), int(k.max()), masks.shape[1]))
     for matrix, fit in zip(factors, maxima, strict=True):
         matrix[: fit.factor.shape[1]] = fit.factor.T * (fit.drift == 0)
-    df_resid = np.full(len(k), np.inf) if criterion.c_hat is None else likelihood.n - k
+    df_resid = np.full(len(k), np.inf) if criterion.c_hat is None else np.maximum(likelihood.n - k, 1)
     return StoredFits(included, -np.array([fit.cost for fit in maxima]), k, df_resid, params, factors)

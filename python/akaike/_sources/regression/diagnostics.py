@@ -6,6 +6,8 @@ import numpy as np
 
 from ... import _core
 from ..._errors import AkaikeError, warn
+from ..failures import require_negligible, saturation_error, unscored_terms
+from .overdispersion import is_overdispersed
 from .problem import Problem
 
 _MAX_SCORE = 1e14
@@ -20,12 +22,23 @@ def require_scores(problem: Problem, moments: _core.Moments) -> None:
             f"the best score is {-2 * moments.log_total:.3g}, and past {_MAX_SCORE:g} rounding "
             "would decide the weights: check the units of the response and weights, and the family"
         )
+    candidates, (count, example) = problem.candidates, moments.skipped[-1]
+    if count:
+        require_negligible(
+            moments.log_unconverged - moments.log_total,
+            problem.failures,
+            f"{count:,.0f} of {candidates.count:,} candidates did not converge, such as "
+            f"{candidates.label(candidates.row(example))!r}.",
+            "Try another link, or drop the terms that send some means to zero or infinity",
+        )
+    if problem.search.is_saturated(moments):
+        raise saturation_error(candidates.label(candidates.row(moments.best)), problem.data.nobs)
 
 
 def warn_of_fits(problem: Problem, moments: _core.Moments) -> None:
-    """Tell the user of skipped models and infinite estimates."""
+    """Tell the user of skipped models, infinite estimates and overdispersion."""
     if skipped := " ".join(_skipped(problem, moments)):
-        warn(skipped)
+        warn(skipped.rstrip() + unscored_terms(_lost_terms(problem, moments)))
     if any(divergence := moments.divergence):
         parameters = problem.candidates.terms.parameters
         names = [name for name, ways in zip(parameters, divergence, strict=True) if ways]
@@ -34,6 +47,30 @@ def warn_of_fits(problem: Problem, moments: _core.Moments) -> None:
             "at the likelihood's supremum, and those averages are infinite or NaN. Merge or drop the "
             "levels or terms that predict the response perfectly."
         )
+    if moments.n_on_edge and problem.sample.link == "inverse":
+        warn(
+            f"{moments.n_on_edge:,.0f} candidates fit best with an infinite mean in some rows, so "
+            'predictions for those rows are enormous. Use link="log".'
+        )
+    if problem.criterion.c_hat is None and is_overdispersed(problem):
+        counts = problem.sample.family == "poisson"
+        warn(
+            f"overdispersion: the largest model's Pearson dispersion is {problem.pearson_dispersion:.3g}, "
+            'so the weights favour large models and the intervals are too short. Use c_hat="pearson", '
+            + (
+                'or family="negative_binomial".'
+                if counts
+                else "as the negative binomial is for counts alone."
+            )
+        )
+
+
+def _lost_terms(problem: Problem, moments: _core.Moments) -> list[str]:
+    """The terms that are in some candidates, but in none that was scored."""
+    candidates = problem.candidates
+    unscored = set(candidates.term_of[moments.log_importance() == -np.inf])
+    counts = candidates.space.counts_by_term() if unscored else []
+    return [candidates.terms.names[candidates.optional[i]] for i in sorted(unscored) if counts[i]]
 
 
 def dependencies(problem: Problem) -> str:
@@ -47,7 +84,12 @@ def dependencies(problem: Problem) -> str:
 
 def _skipped(problem: Problem, moments: _core.Moments) -> Iterator[str]:
     candidates = problem.candidates
-    reasons = ("are rank-deficient", "have too few residual degrees of freedom", "did not converge")
+    reasons = (
+        "are rank-deficient",
+        "have too few residual degrees of freedom",
+        "cannot keep every mean in the family's range",
+        "did not converge",
+    )
     for reason, (count, example) in zip(reasons, moments.skipped, strict=True):
         if count:
             cause = f"For example: {candidates.label(candidates.row(example))}."

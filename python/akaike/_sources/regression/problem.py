@@ -11,6 +11,7 @@ from ..._checks import Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._parallel import Progress, Result, Sendable, map_tasks, refuse_if_endless, split
+from ..failures import Failures
 
 #: The dispersion is worked out if it costs at most this many searches, or so few nanoseconds.
 _DISPERSION_SHARE = 10
@@ -39,6 +40,7 @@ class Problem(Sendable):
     estimate_c_hat: bool = False
     threads: int | None = None
     prune: bool = True
+    failures: Failures = "raise"
 
     @cached_property
     def data(self) -> _core.Regression:
@@ -48,19 +50,19 @@ class Problem(Sendable):
     def criterion(self) -> Criterion:
         if not self.estimate_c_hat:
             return self.given_criterion
-        if (estimate := self.data.largest_dispersion()) is None:
+        if (c_hat := self.data.estimate_c_hat()) is None:
             raise AkaikeError(
                 'c_hat="pearson" needs the model with every term, which leaves no residual degrees of '
                 "freedom or does not converge: give c_hat as a number"
             )
-        return self.given_criterion._replace(c_hat=estimate.c_hat)
+        return self.given_criterion._replace(c_hat=c_hat)
 
     @cached_property
     def dispersion(self) -> _core.Dispersion | None:
         """The largest model's, for Poisson counts and binomial trials, unless it would dwarf the search."""
         affordable = self.data.largest_cost <= max(_DISPERSION_SHARE * self.search.cost, _UNNOTICED)
         wanted = self.data.is_table and (affordable or self.estimate_c_hat)
-        return self.data.largest_dispersion() if wanted else None
+        return self.search.dispersion() if wanted else None
 
     @property
     def pearson_dispersion(self) -> float | None:
@@ -96,7 +98,8 @@ class Problem(Sendable):
         shards = self.search.n_shards
         if executor is None and shards == 1 and not progress:
             return self.average_span((0, 1))
-        if executor is None:
+        # Each worker would have to repeat the fits of a search that holds them.
+        if executor is None or self.search.is_fitted:
             with Progress(shards, "shards", progress) as bar:
                 return self.average_span((0, shards), bar)
         spans = split(shards, self.search.cost, self.sample.x.nbytes)

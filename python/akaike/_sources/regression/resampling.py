@@ -13,6 +13,7 @@ from ..._design.design import Design
 from ..._design.rows import read_option
 from ..._errors import AkaikeError
 from ..._parallel import Progress, Sendable
+from ..failures import tolerated_log_odds
 from ..source import Batch, Source
 from .optimal import source_for
 from .problem import Problem, Sample
@@ -37,8 +38,8 @@ class Resampling(Sendable):
     """Replicate i depends on the seed and i alone. Can be sent to other processes."""
 
     problem: Problem
-    #: What the original fit had to skip.
-    n_skipped: int
+    #: The candidates that are no models on the original data. A replicate with more has failed.
+    n_impossible: int
     kind: str
     #: Means, residuals and dispersion.
     model: tuple[Floats | None, Floats | None, float]
@@ -65,9 +66,9 @@ class Resampling(Sendable):
                 "the data are separated, and so would every resample be: merge or drop the terms at fault"
             )
         groups = None if groups is None else _group_codes(groups, source.design)
-        problem, model = source.problem, (None, None, 0.0)
+        problem, model, n_impossible = source.problem, (None, None, 0.0), _count_impossible(source)
         if kind == "pairs":
-            return cls(problem, source.n_skipped, kind, model, groups, rng.bytes(32))
+            return cls(problem, n_impossible, kind, model, groups, rng.bytes(32))
         means, residuals, dispersion = _generating_model(source, kind, truth)
         if (frequencies := problem.sample.freq_weights) is not None:
             if source.problem.data.nobs * problem.sample.x.shape[1] > _MAX_EXPANDED:
@@ -85,7 +86,7 @@ class Resampling(Sendable):
             )
         if kind == "residual" and residuals is not None:
             residuals = residuals - residuals.mean()
-        return cls(problem, source.n_skipped, kind, (means, residuals, dispersion), groups, rng.bytes(32))
+        return cls(problem, n_impossible, kind, (means, residuals, dispersion), groups, rng.bytes(32))
 
     @cached_property
     def _resampler(self) -> _core.Resampler:
@@ -120,13 +121,14 @@ class Resampling(Sendable):
                 problem.candidates.space,
                 problem.criterion,
                 problem.estimate_c_hat,
-                float(self.n_skipped),
+                float(self.n_impossible),
+                tolerated_log_odds(problem.failures),
             )
             return self._resampler.bootstrap(search, span, self.cost(span[1] - span[0]), problem.threads, bar)
         figures = np.full((span[1] - span[0], 3, problem.sample.x.shape[1]), np.nan)
         best = np.zeros((len(figures), len(problem.candidates.optional)), bool)
         for row, replicate in enumerate(range(*span)):
-            if (source := self.source(replicate)) and source.n_skipped <= self.n_skipped:
+            if (source := self.source(replicate)) and _count_impossible(source) <= self.n_impossible:
                 figures[row] = (
                     source.full_average(),
                     source.scaled_average(),
@@ -136,6 +138,11 @@ class Resampling(Sendable):
             if bar:
                 bar(row + 1)
         return figures, best
+
+
+def _count_impossible(source: RegressionSource) -> int:
+    unconverged, _ = source.moments.skipped[-1]
+    return source.n_skipped - int(unconverged)
 
 
 def generating_fit(source: RegressionSource) -> Batch:
@@ -189,7 +196,7 @@ def _generating_model(
                 f'so few trials cannot be overdispersed by c_hat={c_hat:.3g}: bootstrap with kind="pairs"'
             )
         return means, None, c_hat
-    if (found := source.problem.data.largest_dispersion()) is None:
+    if (found := source.problem.search.dispersion()) is None:
         raise AkaikeError('the largest model gives no dispersion to simulate with: use kind="pairs"')
     return means, None, found.pearson if family.has_dispersion else found.alpha
 
