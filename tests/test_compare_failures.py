@@ -37,9 +37,9 @@ def data():
 )
 def test_an_unconverged_fit_that_could_matter_raises_unless_skipped(data, fit):
     fits = {"done": fit("z", data), "stopped": fit("x + z", data, maxiter=1)}
-    with pytest.raises(AkaikeError, match=r"'stopped' did not converge.*no bound.*failures='skip'"):
+    with pytest.raises(AkaikeError, match=r"'stopped' did not converge.*any share.*failures=.skip"):
         compare(fits)
-    with pytest.raises(AkaikeError, match="could hold"):
+    with pytest.raises(AkaikeError, match=r"could hold \d"):
         compare(fits | {"outer": fit("x + z + w", data, maxiter=2000)})
     with pytest.warns(AkaikeWarning, match="'stopped' did not converge"):
         comparison = compare({"done": fits["done"]}, failures="skip").add({"stopped": fits["stopped"]})
@@ -53,9 +53,9 @@ def test_an_unconverged_fit_that_cannot_matter_is_skipped(data):
     fits["x"] = smf.logit("binary ~ x", data).fit(disp=0, method="bfgs", maxiter=1)
     with pytest.warns(AkaikeWarning, match="'x' did not converge"):
         assert compare(fits).table()["weight"]["x"] == 0
-    with pytest.raises(AkaikeError, match="could hold"):
+    with pytest.raises(AkaikeError, match=r"could hold \d"):
         compare(fits, prior=[1e-30, 1, 1])
-    with pytest.raises(AkaikeError, match="no bound"):
+    with pytest.raises(AkaikeError, match="any share"):
         compare(fits | {"x + w": smf.probit("binary ~ x + w", data).fit(disp=0)})
     with pytest.raises(AkaikeError, match="failures"):
         compare(fits, failures="ignore")

@@ -1,10 +1,10 @@
 """`compare`: models fitted anywhere."""
 
-from typing import Any, Literal
+from typing import Any
 
-from .._checks import choice
 from .._criteria import Criterion
 from .._results.comparison import Comparison
+from .._sources.failures import Failures, parse_failures
 from .._sources.outside.model_set import OutsideSet
 
 
@@ -14,7 +14,7 @@ def compare(
     *,
     c_hat: float | str | None = None,
     prior: Any = None,
-    failures: Literal["raise", "skip"] = "raise",
+    failures: Failures = "raise",
 ) -> Comparison:
     """Rank and weight models that were fitted elsewhere.
 
@@ -80,6 +80,7 @@ def compare(
     2.718
     """
     pearson = isinstance(c_hat, str) and c_hat.lower() == "pearson"
-    skip = choice(failures, ("raise", "skip"), "failures") == "skip"
-    empty = OutsideSet(Criterion.parse(criterion, None if pearson else c_hat), pearson, skip)
+    empty = OutsideSet(
+        Criterion.parse(criterion, None if pearson else c_hat), pearson, parse_failures(failures)
+    )
     return Comparison(empty.extended(models, prior))

@@ -6,20 +6,19 @@ import numpy as np
 
 from ... import _arrays
 from ..._errors import AkaikeError, warn
+from ..failures import Failures, require_negligible
 from .fit import Fit
 from .nesting import Nesting
 from .origin import UNCONVERGED, Origin
 from .scored import Scored
 
-#: The most weight that unconverged fits may be able to hold, and still be left out.
-_NEGLIGIBLE_WEIGHT = 0.01
 #: Stands for a log-likelihood without a bound, as scores cannot be -inf.
 _UNBOUNDED = 1e300
 _NAMES_SHOWN = 5
 
 
 def refuse_unknown_weights(
-    fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin], scored: Scored
+    fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin], scored: Scored, failures: Failures
 ) -> None:
     """An unconverged fit's likelihood is at most that of any converged fit that contains it."""
     unknown = [name for name, origin in origins.items() if origin.failure == UNCONVERGED]
@@ -35,19 +34,16 @@ def refuse_unknown_weights(
     score[rows] = _arrays.scores_under(scored.criterion, bounds, scored.k[rows], scored.nobs)
     if np.isinf(score).all():
         return
-    weights = _arrays.weights(score, prior=scored.prior)[rows]
-    if weights.sum() > _NEGLIGIBLE_WEIGHT:
-        worst = int(weights.argmax())
-        stake = (
-            "no converged fit contains it, so its weight has no bound"
-            if bounds[worst] == _UNBOUNDED
-            else f"such fits could hold {weights.sum():.0%} of the weight"
-        )
-        raise AkaikeError(
-            f"model {unknown[worst]!r} did not converge to its likelihood's maximum, and {stake}. Refit it "
-            "with a larger maxiter, another method, or centred and scaled columns; or pass failures='skip' "
-            "to give it weight 0"
-        )
+    log_weights = _arrays.log_weights(score, prior=scored.prior)
+    log_odds = np.logaddexp.reduce(log_weights[rows]) - np.logaddexp.reduce(np.delete(log_weights, rows))
+    worst = int(log_weights[rows].argmax())
+    others = f", nor did {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
+    require_negligible(
+        np.inf if log_odds > 0 and bounds[worst] == _UNBOUNDED else float(log_odds),
+        failures,
+        f"model {unknown[worst]!r} did not converge{others}, and such models have no known scores.",
+        "Refit them with a larger maxiter, another method, or centred and scaled columns",
+    )
 
 
 def refuse_saturated_best(

@@ -12,7 +12,9 @@ from ... import _arrays
 from ..._checks import Floats, floats, is_number, near_match
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
-from . import dispersion, failures
+from ..failures import Failures
+from . import dispersion
+from .failures import refuse_saturated_best, refuse_unknown_weights, warn_of_skipped
 from .fit import Fit
 from .origin import Origin, check_comparable
 from .scored import Scored
@@ -23,8 +25,7 @@ class OutsideSet:
     criterion: Criterion
     #: Whether `c_hat` is to come from the largest model.
     pearson: bool
-    #: Whether an unconverged fit gets weight 0 however much it could hold.
-    skip_failures: bool
+    failures: Failures
     models: dict[Hashable, float | Fit] = field(default_factory=dict)
     origins: dict[Hashable, Origin] = field(default_factory=dict)
     prior: Floats | None = None
@@ -61,8 +62,7 @@ class OutsideSet:
         fits = self.fits()
         check_comparable(self.origins)
         scored = self._scores(fits)
-        if not self.skip_failures:
-            failures.refuse_unknown_weights(fits, self.origins, scored)
+        refuse_unknown_weights(fits, self.origins, scored, self.failures)
         if np.isinf(scored.score).all():
             why = (
                 " (AICc needs more than k + 1 observations)" if fits and self.criterion.name == "aicc" else ""
@@ -70,8 +70,8 @@ class OutsideSet:
             if any(origin.failure for origin in self.origins.values()):
                 why = " (as for any fit that did not converge, or has no residual degrees of freedom)"
             raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
-        failures.refuse_saturated_best(fits, self.origins, scored)
-        failures.warn_of_skipped(self.origins)
+        refuse_saturated_best(fits, self.origins, scored)
+        warn_of_skipped(self.origins)
         # A score or a `Fit` may be of a model that allows for overdispersion.
         if scored.criterion.c_hat is None and len(self.origins) == len(self.models):
             dispersion.warn_if_overdispersed(fits, self.origins)

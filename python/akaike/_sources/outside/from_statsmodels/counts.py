@@ -24,7 +24,7 @@ from .reading import (
 )
 
 #: A negative binomial whose alpha adds less than this to any row's variance, relatively, is a Poisson.
-_NO_DISPERSION = 1e-4
+_NO_DISPERSION = 1e-3
 #: Where to look for a higher likelihood than at alpha = 0.
 _INNER_ALPHAS = (1e-3, 1e-2, 1e-1)
 #: How near a probability must be to 0 or 1 to count as at its limit. Each is tried in turn.
