@@ -71,8 +71,7 @@ def test_signs_under_separation(seed):
 
 
 def test_a_slowly_separated_row_reaches_its_limit():
-    x = np.array([0, 0, 0, 1e-5, 1, 3])[:, None] + np.array([[0, 1, 2, 0, 1, 2]]).T * [1, 0]
-    x[:, 1] = [0, 1, 2, 0, 1, 2]
+    x = np.column_stack([[0, 1, 2, 1e-5, 2, 5], [0, 1, 2, 0, 1, 2]])
     y = np.array([2.0, 1, 4, 0, 0, 0])
     fit, (loglik, _, params, *_) = (
         quietly(x, y, family="poisson"),
@@ -297,6 +296,15 @@ def test_well_specified_counts_do_not_warn_of_overdispersion():
             x = rng.normal(size=(n, 2))
             if (y := rng.poisson(np.exp(level + 1.5 * x[:, 0]))).any():
                 assert not is_overdispersed(quietly(x, y, family="poisson")._source.problem)
+
+
+def test_a_likelihood_that_is_separated_with_no_definite_sign_is_scored():
+    x = np.array([[1, 2.0], [2, 1], [1, 1.5]])
+    with pytest.warns(AkaikeWarning, match="no finite maximum"):
+        fit = akaike.average_likelihood(
+            lambda theta: -np.logaddexp(0, -x @ theta).sum(), {"a": 0, "b": 0}, n=3, keep=["a", "b"]
+        )
+    assert fit.params.isna().all() and fit.table()["loglik"].item() == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(6))

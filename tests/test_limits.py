@@ -59,6 +59,24 @@ def test_refusals_under_a_cap_on_memory_and_time():
     subprocess.run([sys.executable, "-c", REFUSALS], check=True, env=os.environ | threads)
 
 
+def must_succeed(family, change, size):
+    """The sizes that the stated limits allow, and at which rounding need not decide the weights."""
+    has_units = family in ("gaussian", "gamma", "inverse_gaussian")
+    lowest, highest = {
+        "x": (0, 1e150),
+        "one x": (0, 1e150),
+        "y": (1e-300, 1e150) if has_units else (1, 1),
+        "offset": (0, 1),
+        "one offset": (0, 1e300 if family == "gaussian" else 1),
+        "var_weights": (1e-30, 1e30 if has_units else 1),
+        "one var_weights": (1e-150, 1),
+        "criterion": (0, 1),
+        "c_hat": (1, np.inf) if family in ("binomial", "poisson") else (1, 1),
+        "prior": (0, np.inf),
+    }[change]
+    return lowest <= size <= highest
+
+
 @pytest.mark.parametrize(
     "family", ["gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian"]
 )
@@ -67,20 +85,31 @@ def test_extreme_magnitudes(family, size):
     x, y = simulate(family, 30, 5)
     x, ones = x / np.abs(x).max(), np.ones(30)
     spike = np.where(np.arange(30) == 3, size, 1.0)
-    cases = [(x * size, y, {}), (x * spike[:, None], y, {}), (x, y / np.abs(y).max() * size, {})]
-    cases += [
-        (x, y, {option: values}) for option in ("offset", "var_weights") for values in (ones * size, spike)
-    ]
-    cases += [(x, y, {"criterion": size}), (x, y, {"c_hat": size}), (x, y, {"prior": min(size, 0.5)})]
-    for predictors, response, options in cases:
+    cases = {
+        "x": {"X": x * size},
+        "one x": {"X": x * spike[:, None]},
+        "y": {"y": y / np.abs(y).max() * size},
+        "criterion": {"criterion": size},
+        "c_hat": {"c_hat": size},
+        "prior": {"prior": min(size, 0.5)},
+    }
+    for option in ("offset", "var_weights"):
+        cases |= {option: {option: ones * size}, f"one {option}": {option: spike}}
+    plain = akaike.average_arrays(x, y, family=family)
+    for change, options in cases.items():
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", AkaikeWarning)
             try:
-                fit = akaike.average_arrays(predictors, response, family=family, **options)
-                assert fit.table(top=None)["weight"].sum() == pytest.approx(1), options
+                fit = akaike.average_arrays(**{"X": x, "y": y} | options, family=family)
+                assert fit.table(top=None)["weight"].sum() == pytest.approx(1), change
                 str(fit), fit.predict(), fit.conf_int(method="mata"), fit.bootstrap(9, rng=0)
             except AkaikeError:
-                pass
+                assert not must_succeed(family, change, size), change
+                continue
+        if change in ("x", "y", "var_weights") and must_succeed(family, change, size) and size > 1e-310:
+            # Units change no weight. A count's variance weight is no unit.
+            if change != "var_weights" or must_succeed(family, "y", 1e30):
+                np.testing.assert_allclose(fit.importance, plain.importance, rtol=1e-6, err_msg=change)
 
 
 @pytest.mark.parametrize(

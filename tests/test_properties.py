@@ -190,6 +190,11 @@ def test_cases_at_the_edge(seed):
     check_case(seed)
 
 
+@pytest.mark.parametrize("seed", [1025, 2812])
+def test_maxima_at_several_corners_of_the_range(seed):
+    assert check_case(seed, hard=True)
+
+
 @pytest.mark.parametrize(
     ("first", "hard"), [(first, first // BATCH % 4 == 3) for first in range(0, CASES, BATCH)]
 )

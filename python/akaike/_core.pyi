@@ -130,8 +130,6 @@ class Dispersion:
     df: float
     #: The negative binomial's 1 / theta.
     alpha: float
-    #: The fitted ones, by row.
-    means: _Floats
 
 class Shards:
     def __len__(self) -> int: ...
@@ -152,6 +150,8 @@ class Search:
         """Whether the best of several models has a dispersion, and too few rows for AICc."""
     def dispersion(self) -> Dispersion | None:
         """Of the GLM with every column that is not aliased, if it has a fit and residuals."""
+    def means(self) -> _Floats | None:
+        """Those that the same model fits, by row."""
     def average(self, start: int, stop: int, progress: _Progress) -> Moments:
         """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
     def best(self, count: int) -> _Batch: ...

@@ -141,7 +141,6 @@ pub struct Dispersion {
     pearson: f64,
     df: f64,
     alpha: f64,
-    means: Py<PyArray1<f64>>,
 }
 
 #[pyclass(frozen, module = "akaike._core")]
@@ -224,12 +223,12 @@ impl Search {
 
     fn dispersion(&self, py: Python) -> PyResult<Option<Dispersion>> {
         let found = run(py, self.largest_cost, Some(1), None, |job| Ok(self.inner.dispersion(job)))?;
-        Ok(found.map(|walk::Dispersion { pearson, df, alpha, means }| Dispersion {
-            pearson,
-            df,
-            alpha,
-            means: PyArray1::from_vec(py, means).unbind(),
-        }))
+        Ok(found.map(|walk::Dispersion { pearson, df, alpha }| Dispersion { pearson, df, alpha }))
+    }
+
+    fn means<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray1<f64>>>> {
+        let means = run(py, self.largest_cost, Some(1), None, |job| Ok(self.inner.means(job)))?;
+        Ok(means.map(|means| PyArray1::from_vec(py, means)))
     }
 
     fn average(

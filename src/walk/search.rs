@@ -344,6 +344,12 @@ impl Search {
         self.glm_fitter(columns.len(), job)?.dispersion(&columns)
     }
 
+    /// Those that the largest GLM fits, by row.
+    pub fn means(&self, job: &Job) -> Option<Vec<f64>> {
+        let columns = self.largest_columns();
+        self.glm_fitter(columns.len(), job)?.means(&columns)
+    }
+
     /// The model with every term, less its aliased columns. No rows if it cannot be fitted.
     pub fn largest(&self, job: &Job) -> Result<Batch> {
         let (depths, columns): (Vec<usize>, _) =

@@ -89,12 +89,17 @@ impl<'a> GlmFitter<'a> {
     pub fn dispersion(&mut self, columns: &[usize]) -> Option<Dispersion> {
         let df = Some(self.data.n - columns.len() as f64).filter(|&df| df > 0.0)?;
         self.fit(columns).ok()?;
-        let Point { params, alpha } = self.last_point();
-        let x: Vec<_> = columns.iter().map(|&column| self.rows.x.column(column)).collect();
-        let (mut means, by_row) = self.newton.evaluate(&x, &params, alpha);
+        let (x, solution) = (self.rows.columns(columns), &self.chain[self.depth - 1].solution);
+        Some(Dispersion { pearson: self.newton.pearson(&x, solution) / df, df, alpha: solution.alpha })
+    }
+
+    /// A model's fitted means, by row.
+    pub fn means(&mut self, columns: &[usize]) -> Option<Vec<f64>> {
+        self.fit(columns).ok()?;
+        let mut means = self.newton.predictors(&self.rows.columns(columns), &self.last_point().params);
         means.truncate(self.rows.count);
         self.data.family.link.invert_all(&mut means, false);
-        Some(Dispersion { pearson: by_row.pearson() / df, df, alpha, means })
+        Some(means)
     }
 
     /// Shortens the chain to a model that has `columns` in this order, and fills `places`.
@@ -268,8 +273,6 @@ pub struct Dispersion {
     pub df: f64,
     /// The negative binomial's 1 / theta.
     pub alpha: f64,
-    /// The fitted ones, by row.
-    pub means: Vec<f64>,
 }
 
 impl Dispersion {

@@ -98,6 +98,16 @@ impl<'a> Newton<'a> {
         (eta, by_row)
     }
 
+    /// Pearson's statistic at a maximum. That of `maximise`, if it has one, is from before its last step.
+    pub fn pearson(&mut self, x: &[&[f64]], solution: &Solution) -> f64 {
+        if solution.is_on_edge {
+            return solution.pearson;
+        }
+        let pass = Pass { with_information: false, with_loglik: false, with_pearson: true, ..self.pass(x) };
+        pass.run(&solution.params, solution.alpha, &mut self.sums, &mut self.scratch);
+        self.sums.pearson
+    }
+
     fn reachable_edge(&self) -> Option<&'a Edge> {
         self.rows.edge.as_ref().filter(|edge| edge.can_be_reached())
     }

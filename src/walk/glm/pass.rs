@@ -80,6 +80,10 @@ impl Rows {
         }
     }
 
+    pub fn columns(&self, columns: &[usize]) -> Vec<&[f64]> {
+        columns.iter().map(|&column| self.x.column(column)).collect()
+    }
+
     /// The extra cache line keeps the columns of a block out of each other's cache sets.
     pub fn matrix(len: usize, columns: usize) -> Columns {
         Columns::zeros(len + 8, columns)

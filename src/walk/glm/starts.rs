@@ -13,13 +13,14 @@ use crate::walk::Skip;
 
 /// A row's own response has this share in its first mean, and the overall mean has the rest.
 const OWN_SHARE: f64 = 0.8;
-/// How many rows are made heavy, and how many light, about each maximum.
-const HEAVY_ROWS: usize = 6;
+/// How many rows are made heavy, and how many light, about each maximum. One more is made light for each
+/// column, since so many can lie on the edge of the range.
+const HEAVY_ROWS: usize = 12;
 const LIGHT_ROWS: usize = 4;
 /// A row is made heavy if fitting it would gain this share of what it would cost the others.
-const LEAST_PROMISE: f64 = 0.1;
+const LEAST_PROMISE: f64 = 0.15;
 /// A row is made light if its leverage is above this.
-const LEAST_LEVERAGE: f64 = 0.1;
+const LEAST_LEVERAGE: f64 = 0.2;
 const LIGHT_WEIGHT: f64 = 1e-3;
 /// Two maxima that are this near, relative to their size, are one.
 const SAME_HEIGHT: f64 = 1e-9;
@@ -55,7 +56,7 @@ impl Newton<'_> {
 
     fn predictor_near(&self, mean: f64) -> f64 {
         let binomial = self.family.distribution == Distribution::Binomial;
-        self.family.link.start(if binomial { mean.clamp(0.02, 0.98) } else { mean.max(1e-100) })
+        self.family.link.start(if binomial { mean.clamp(0.02, 0.98) } else { mean.max(f64::MIN_POSITIVE) })
     }
 
     /// The first step of iteratively reweighted least squares, from means near the responses.
@@ -148,7 +149,7 @@ impl Newton<'_> {
             let variance = norm(&best.inverse.whiten(&row(x, i))).powi(2);
             let cost = 0.5 * (own[i] - eta[i]).powi(2) / variance;
             let promise = (saturated.loglik[i] - at.loglik[i]) / cost;
-            heavy.extend((at.observed[i] < 0.0 && promise > LEAST_PROMISE).then_some((promise, i)));
+            heavy.extend((promise > LEAST_PROMISE).then_some((promise, i)));
             let leverage = variance * at.expected[i].max(at.observed[i]);
             light.extend((leverage > LEAST_LEVERAGE).then_some((leverage, i)));
         }
@@ -157,6 +158,6 @@ impl Newton<'_> {
             list.into_iter().take(count).map(|entry| entry.1)
         };
         let heavy = top(heavy, HEAVY_ROWS).map(|i| (i, rows.total_weight));
-        heavy.chain(top(light, LIGHT_ROWS).map(|i| (i, LIGHT_WEIGHT * self.weights[i]))).collect()
+        heavy.chain(top(light, LIGHT_ROWS + x.len()).map(|i| (i, LIGHT_WEIGHT * self.weights[i]))).collect()
     }
 }

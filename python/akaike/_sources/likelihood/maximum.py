@@ -195,8 +195,17 @@ def _at_supremum(surface: Surface, start: Floats, found: Maximum, free: Bools) -
             return again if outcome is None else NOT_CONVERGED
         if onward.cost < found.cost + slack:
             drift[index] = math.nan if back.cost < found.cost + slack else math.copysign(math.inf, travel)
+    if not drift.any():
+        return NOT_CONVERGED
     if not np.isinf(drift).any():
-        return NOT_IDENTIFIED if drift.any() else NOT_CONVERGED
+        # Separating directions can disagree on every sign. The parameters then drift only together.
+        together = (found.theta - start) * (drift != 0)
+        onward, back = (
+            _search(surface, surface.clip(found.theta + step), free & (drift == 0))[0]
+            for step in (together / 2, -together)
+        )
+        if not onward.cost < found.cost + slack < back.cost:
+            return NOT_IDENTIFIED
     # Hold as few as leave a regular maximum, so that finite combinations of the rest keep their variance.
     for index in np.flatnonzero(drift):
         free = free & (np.arange(len(start)) != index)

@@ -6,8 +6,8 @@ from .problem import Problem
 
 #: A lower dispersion widens standard errors by under a quarter.
 _PRACTICAL = 1.5
-#: Well-specified data pass the test's threshold with a chance of about exp(-8) at most.
-_SURPRISE = 8.0
+#: Well-specified data pass the test's threshold with a chance well below exp(-6).
+_SURPRISE = 6.0
 
 
 def is_overdispersed(problem: Problem) -> bool:
@@ -17,13 +17,12 @@ def is_overdispersed(problem: Problem) -> bool:
     by a variance below 1.
     """
     sample, dispersion = problem.sample, problem.dispersion
-    if dispersion is None or dispersion.pearson < _PRACTICAL:
+    if dispersion is None or dispersion.pearson < _PRACTICAL or (means := problem.search.means()) is None:
         return False
     trials, weights, frequencies = (
         1.0 if values is None else values
         for values in (sample.trials, sample.var_weights, sample.freq_weights)
     )
-    means = dispersion.means
     variances = weights * trials * means * (1 - means if sample.family == "binomial" else 1)
     divisors = np.maximum(variances, 1)
     # The fit takes up the rest of the variance.
