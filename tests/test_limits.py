@@ -13,6 +13,7 @@ import akaike
 from akaike import AkaikeError, AkaikeWarning
 from reference import simulate
 
+WITH_UNITS = ("gaussian", "gamma", "inverse_gaussian")
 REFUSALS = """
 import resource
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
@@ -61,7 +62,7 @@ def test_refusals_under_a_cap_on_memory_and_time():
 
 def must_succeed(family, change, size):
     """The sizes that the stated limits allow, and at which rounding need not decide the weights."""
-    has_units = family in ("gaussian", "gamma", "inverse_gaussian")
+    has_units = family in WITH_UNITS
     lowest, highest = {
         "x": (0, 1e150),
         "one x": (0, 1e150),
@@ -106,10 +107,10 @@ def test_extreme_magnitudes(family, size):
             except AkaikeError:
                 assert not must_succeed(family, change, size), change
                 continue
-        if change in ("x", "y", "var_weights") and must_succeed(family, change, size) and size > 1e-310:
-            # Units change no weight. A count's variance weight is no unit.
-            if change != "var_weights" or must_succeed(family, "y", 1e30):
-                np.testing.assert_allclose(fit.importance, plain.importance, rtol=1e-6, err_msg=change)
+        # A count's weight is no unit, and a subnormal number has lost its digits.
+        is_unit = change == "x" or (change in ("y", "var_weights") and family in WITH_UNITS)
+        if is_unit and must_succeed(family, change, size) and size > 1e-310:
+            np.testing.assert_allclose(fit.importance, plain.importance, rtol=1e-6, err_msg=change)
 
 
 @pytest.mark.parametrize(
