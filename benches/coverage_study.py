@@ -26,7 +26,7 @@ CELLS = list(
 )
 KEYS = ["family", "n", "candidates", "criterion", "scenario"]
 SIMULATIONS, DEFAULT_SIMULATIONS, DRAWS, RESAMPLES = 2000, 5000, 400, 200
-OTHERS = ["mata", "revised", "buckland", "asymptotic"]
+OTHERS = ["hjort-claeskens", "mixture", "mata", "revised", "buckland", "asymptotic"]
 
 
 def run_cell(number):
