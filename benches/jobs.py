@@ -376,7 +376,7 @@ def streamed(method, p):
     scores, df, se = (
         np.concatenate([getattr(batch, name) for batch in batches]) for name in ("score", "df_resid", "se")
     )
-    params = fit._source.coordinates.to_user(np.concatenate([batch.params for batch in batches]))
+    params = fit._source.layout.to_user(np.concatenate([batch.params for batch in batches]))
 
     def buckland():
         w = yardsticks.weights(scores)

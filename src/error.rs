@@ -10,7 +10,9 @@ pub enum Error {
     Uncountable,
     /// Values or weights too large, or too small, to square.
     OutOfRange,
+    /// The call cannot be met. The message names the cause and the way out.
+    Refused(String),
     Interrupted,
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;

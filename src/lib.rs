@@ -2,20 +2,24 @@
 //!
 //! - `python`: the bindings, and the only use of PyO3
 //! - `resample`: bootstrap replicates
-//! - `walk`: fits the candidates of a regression
-//! - `arrays`, `accumulate`, `space`, `family`, `criterion`, `cone`
+//! - `search`: which candidates are visited
+//! - `accumulate`: what is kept of them
+//! - `model`: how one is fitted
+//! - `scorer`, and then `space` (which candidates there are), `arrays`, `family` and `criterion`
 //! - `linalg`, `simd`, `threads`, `error`
 
-mod accumulate;
-mod arrays;
-mod cone;
-mod criterion;
-mod error;
-mod family;
+pub mod accumulate;
+pub mod arrays;
+pub mod criterion;
+pub mod error;
+pub mod family;
 mod linalg;
+pub mod model;
+#[cfg(feature = "python")]
 mod python;
-mod resample;
+pub mod resample;
+pub mod scorer;
+pub mod search;
 mod simd;
-mod space;
-mod threads;
-mod walk;
+pub mod space;
+pub mod threads;

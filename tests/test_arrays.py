@@ -228,7 +228,7 @@ def test_arrays_need_numpy_alone():
     code = """
 import sys, akaike
 akaike.combine(akaike.score([-1, -2], 1), akaike.subset_matrix(1)), akaike.weights([1])
-akaike.average_arrays([1, 2, 4, 3], [2, 1, 5, 4]).predict()
+akaike.average_arrays([1, 2, 4, 3, 6, 5], [2, 1, 5, 4, 4, 6]).predict()
 assert not {"pandas", "scipy", "formulaic", "narwhals", "tqdm", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -29,12 +29,8 @@ def test_each_replicate_is_a_whole_refit(options, kind):
     boot = akaike.average_arrays(x, y, **options).bootstrap(37, kind=kind, rng=0)
     refits = []
     for number in range(37):
-        x, y, (_, _, var_weights, counts) = boot._resampling._resampler.draw(number)
-        refits.append(
-            akaike.average_arrays(
-                x[:, 1:], y, **options | {"var_weights": var_weights, "freq_weights": counts}
-            )
-        )
+        drawn = boot._resampling._resampler.draw(number)
+        refits.append(akaike.average_arrays(drawn["x"][:, 1:], **options | drawn["roles"]))
     assert_allclose(boot.replicates, [fit.params for fit in refits], atol=1e-10)
     assert_allclose(boot.scaled.replicates, [fit.scaled.params for fit in refits], atol=1e-10)
     assert_allclose(boot.importance, np.mean([fit.importance for fit in refits], axis=0), atol=1e-10)

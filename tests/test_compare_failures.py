@@ -200,7 +200,7 @@ def test_overdispersion_warns_unless_a_model_or_c_hat_allows_for_it(data):
     poisson = smf.poisson("count ~ x", data).fit(disp=0)
     binomial = smf.glm("hits + I(20 - hits) ~ x", data, family=sm.families.Binomial()).fit()
     for result in (poisson, binomial):
-        with pytest.warns(AkaikeWarning, match="c_hat.*negative binomial"):
+        with pytest.warns(AkaikeWarning, match="c_hat.*negative_binomial"):
             summary = repr(compare([result]).average().summary())
         assert f"{np.sum(result.resid_pearson**2) / result.df_resid:.3g} (Pearson" in summary
         assert compare([result], c_hat="pearson").average().c_hat > 2

@@ -22,11 +22,17 @@ def allowed(p):
 def mixture_limits(scores, values, se, df, alpha=0.05, extend=True):
     weights, varies = special.softmax(-scores / 4), se > 0
 
-    def excess(x, target):
+    def excess(x, target, weights):
         tails = stats.t.cdf((x - values[varies]) / se[varies], df[varies])
-        return np.average(tails, weights=weights[varies]) - target
+        return np.average(tails, weights=weights) - target
 
-    lower, upper = (optimize.brentq(excess, -99, 99, (tail,), 1e-13) for tail in (alpha / 2, 1 - alpha / 2))
+    ratios = np.minimum(se[varies] / stats.gmean(se[varies], weights=weights[varies]), 3)
+    roots = [
+        optimize.brentq(excess, -99, 99, (tail, weights[varies] * factor), 1e-13)
+        for tail in (alpha / 2, 1 - alpha / 2)
+        for factor in (1, ratios**2)
+    ]
+    lower, upper = min(roots), max(roots)
     if extend and weights[~varies].sum() > alpha / 2:
         return min(lower, 0), max(upper, 0)
     return lower, upper

@@ -11,9 +11,6 @@ from scipy import optimize, stats
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning
-from akaike._sources.regression.overdispersion import is_overdispersed
-from akaike._sources.regression.separation import limit_signs
-from akaike._sources.source import Batch
 from reference import glm, least_squares, simulate
 from reference_maxima import highest, loglik, simulate_awkward
 
@@ -35,12 +32,12 @@ def test_the_largest_model_omits_aliased_columns(family, fitter):
     x, y = simulate(family, 50, 5)
     x[:, 3] = 7 + x[:, 0] - 2 * x[:, 2]
     source = quietly(x, y, family=family)._source
-    fields, null_space = source.problem.search.largest()
-    model, (loglik, k, params, cov, df) = Batch._make(fields), fitter(with_ones(x[:, [0, 1, 2, 4]]), y)
+    model, null_space = source.fit_terms(np.ones(5, bool))
+    loglik, k, params, cov, df = fitter(with_ones(x[:, [0, 1, 2, 4]]), y)
     assert_allclose([model.loglik[0], model.k[0], model.df_resid[0]], [loglik, k, df])
-    assert_allclose(source.coordinates.to_user(model.params[0]), np.insert(params, 4, 0), rtol=1e-6)
+    assert_allclose(source.layout.to_user(model.params[0]), np.insert(params, 4, 0), rtol=1e-6)
     assert_allclose(model.se[0], np.insert(np.sqrt(cov.diagonal()), 4, 0), rtol=1e-6)
-    assert_allclose(source.coordinates.to_working(with_ones(x)) @ null_space.T, 0, atol=1e-12)
+    assert_allclose(source.layout.to_working(with_ones(x)) @ null_space.T, 0, atol=1e-12)
     assert_array_equal(null_space[:, 1:] != 0, [[True, False, True, True, False]])
 
 
@@ -66,7 +63,7 @@ def test_signs_under_separation(seed):
     expected = np.array([sign_by_linear_programs(with_ones(x), y, row) for row in rows])
     assert_array_equal(np.sign(fit.params) * ~np.isfinite(fit.params), expected[:4])
     source, moves = fit._source, expected != 0
-    found = limit_signs(source.problem, source.best_fit(), source.coordinates.to_working(rows), moves[None])
+    found = np.sign(source.limits(source.best_fit(), source.layout.to_working(rows), moves[None]))
     assert_array_equal(found[0, moves], expected[moves])
 
 
@@ -283,7 +280,7 @@ def test_overdispersion_warns_unless_c_hat_is_used(trials):
         fit = akaike.average_arrays(x, y, **options)
     family = sm.families.Binomial() if trials else sm.families.Poisson()
     largest = sm.GLM(np.column_stack([y, trials - y]) if trials else y, with_ones(x), family).fit(tol=1e-12)
-    assert fit._source.problem.pearson_dispersion == pytest.approx(largest.pearson_chi2 / 57)
+    assert f"{largest.pearson_chi2 / 57:.3g}, Pearson's" in str(fit)
     assert akaike.average_arrays(x, y, c_hat="pearson", **options).c_hat == pytest.approx(
         largest.pearson_chi2 / 57
     )
@@ -295,7 +292,10 @@ def test_well_specified_counts_do_not_warn_of_overdispersion():
         for _ in range(30):
             x = rng.normal(size=(n, 2))
             if (y := rng.poisson(np.exp(level + 1.5 * x[:, 0]))).any():
-                assert not is_overdispersed(quietly(x, y, family="poisson")._source.problem)
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter("always")
+                    akaike.average_arrays(x, y, family="poisson")
+                assert not any("overdispersion" in str(warning.message) for warning in caught)
 
 
 def test_a_likelihood_that_is_separated_with_no_definite_sign_is_scored():

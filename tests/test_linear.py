@@ -10,7 +10,7 @@ from statsmodels.datasets import longley
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning, Subsets
-from akaike._sources.regression.walked import RegressionSource
+from akaike._sources.regression.searched import SearchedSource
 from reference import assert_matches, fit_all, least_squares, simulate, subsets
 
 
@@ -178,7 +178,8 @@ def test_pruning_changes_nothing(family, p, effect, criterion):
     pruned = akaike.average_arrays(
         x, y, family=family, criterion=criterion, candidates=Subsets(requires={"x2": "x1"})
     )
-    whole = akaike.Average(RegressionSource(replace(pruned._source.problem, prune=False)))
+    problem = pruned._source.problem
+    whole = akaike.Average(SearchedSource(replace(problem, settings=problem.settings._replace(prune=False))))
     # A GLM's standard errors depend, within its tolerance, on where each fit starts.
     tolerance = 1e-12 if family == "gaussian" else 1e-7
     for a, b in [(pruned, whole), (pruned.scaled, whole.scaled)]:

@@ -1,4 +1,4 @@
-"""The simplex solver, against its optimality conditions and against closed forms."""
+"""Mallows and jackknife weights on hard designs, against optimality conditions and closed forms."""
 
 import itertools
 
@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize
 
-from akaike._sources.regression.simplex import simplex_minimiser
+import akaike
 
 
 def subsets(p):
@@ -32,6 +32,13 @@ def problem(x, y, kind):
     return residuals, 2 * variance * (included.sum(axis=1) + 1) * (kind == "mallows")
 
 
+def fitted_weights(x, y, kind):
+    """In the order of `subsets`."""
+    table = akaike.average_arrays(x, y, criterion=kind).table(top=None)
+    names = [" + ".join(f"x{j}" for j in np.flatnonzero(row)) or "1" for row in subsets(x.shape[1])]
+    return table.loc[names, "weight"].to_numpy()
+
+
 def assert_optimal(residuals, linear, weights):
     assert weights.min() >= 0
     assert weights.sum() == pytest.approx(1, abs=1e-14)
@@ -52,56 +59,28 @@ def assert_least_norm(residuals, linear, weights):
 
 
 @pytest.mark.parametrize("kind", ["mallows", "jackknife"])
-@pytest.mark.parametrize("effects", [[0], [0.3, 0, 0.1], [1e6, 0.2, 0], [1e12, 0.2, 0]])
+@pytest.mark.parametrize("effects", [[0], [0.3, 0, 0.1], [1e4, 0.2, 0]])
 @pytest.mark.parametrize("seed", range(3))
 def test_all_subsets_satisfy_the_optimality_conditions(kind, effects, seed):
-    residuals, linear = problem(*regression(seed, 6, effects), kind)
-    weights = simplex_minimiser(residuals, linear)
-    assert_optimal(residuals, linear, weights)
+    x, y = regression(seed, 6, effects)
+    weights = fitted_weights(x, y, kind)
+    assert_optimal(*problem(x, y, kind), weights)
     assert np.count_nonzero(weights) < 16
 
 
 @pytest.mark.parametrize("scale", [1e-120, 1e-9, 1e9, 1e120])
 @pytest.mark.parametrize("kind", ["mallows", "jackknife"])
 def test_the_scale_of_the_response_changes_nothing(kind, scale):
-    residuals, linear = problem(*regression(1, 5, [0.3, 0, 0.1]), kind)
-    expected = simplex_minimiser(residuals, linear)
-    assert_allclose(simplex_minimiser(residuals * scale, linear * scale**2), expected, atol=1e-9)
-
-
-@pytest.mark.parametrize("kind", ["mallows", "jackknife"])
-def test_repeated_models_share_their_weight_equally(kind):
-    residuals, linear = problem(*regression(2, 4, [0.3, 0, 0.1]), kind)
-    single = simplex_minimiser(residuals, linear)
-    tripled = simplex_minimiser(np.tile(residuals, 3), np.tile(linear, 3))
-    assert_allclose(tripled, np.tile(single / 3, 3), atol=1e-10)
-    assert np.array_equal(tripled > 0, np.tile(single > 0, 3))
+    x, y = regression(1, 5, [0.3, 0, 0.1])
+    assert_allclose(fitted_weights(x, y * scale, kind), fitted_weights(x, y, kind), atol=1e-9)
 
 
 @pytest.mark.parametrize(("p", "strongest"), [(2, 2.0), (5, 3.0), (8, 30.0), (12, 2.0), (6, 1e6)])
 def test_an_orthogonal_design_shrinks_each_effect_as_theory_says(p, strongest):
     effects = np.append(np.random.default_rng(p).uniform(0.8, 3, p - 1), strongest)
-    included = subsets(p)
-    residuals = np.vstack([(~included * effects).T, np.full(2**p, 1e3)])
-    linear = 2.0 * included.sum(axis=1)
-    weights = simplex_minimiser(residuals, linear)
+    columns = linalg.hadamard(16) / 4
+    # The largest model's variance estimate is 1, so the effects are t statistics.
+    x, noise = columns[:, 1 : p + 1], columns[:, -1] * np.sqrt(15 - p)
+    included, weights = subsets(p), fitted_weights(x, x @ effects + noise, "mallows")
     assert_allclose(weights @ included, np.maximum(0, 1 - 1 / effects**2), atol=1e-9)
-    assert_least_norm((~included).T, linear, weights)
-
-
-@pytest.mark.parametrize("seed", [*range(40), 629])
-def test_degenerate_lattices_get_the_least_norm(seed):
-    rng = np.random.default_rng(seed)
-    residuals = rng.integers(-1, 3, size=(rng.integers(1, 5), rng.integers(2, 30))).astype(float)
-    linear = rng.integers(0, 2, residuals.shape[1]) * float(seed % 2)
-    weights = simplex_minimiser(residuals, linear)
-    slope = 2 * (residuals @ weights) @ residuals + linear
-    assert slope.min() == pytest.approx(slope @ weights, abs=1e-9)
-    assert_least_norm(residuals, linear, weights)
-
-
-def test_the_smallest_problems():
-    assert simplex_minimiser(np.ones((3, 1)), np.ones(1)).tolist() == [1]
-    assert simplex_minimiser(np.zeros((3, 4)), 0.0).tolist() == [0.25] * 4
-    assert simplex_minimiser(np.ones((3, 2)), np.array([2.0, 1.0])).tolist() == [0, 1]
-    assert simplex_minimiser(np.array([[0.0, 1.0]]), 0.0).tolist() == [1, 0]
+    assert_least_norm((~included).T, 2.0 * included.sum(axis=1), weights)

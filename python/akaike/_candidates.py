@@ -216,8 +216,15 @@ class Candidates(Sendable):
         else:
             listed = [[place[term] for term in model if term in place] for model in self.models]
         log_odds = [self.log_odds[term] for term in self.optional] if self.log_odds else []
-        sizes = (self.min_size, self.max_size)
-        return _core.Space(len(self.terms.parameters), spans, log_odds, requires, exclusive, sizes, listed)
+        return _core.Space(
+            len(self.terms.parameters),
+            spans,
+            log_odds=log_odds,
+            requires=requires,
+            exclusive=exclusive,
+            sizes=(self.min_size, self.max_size),
+            listed=listed,
+        )
 
     @property
     def count(self) -> int:
@@ -263,7 +270,7 @@ class Candidates(Sendable):
         if terms:
             return " + ".join(terms)
         in_terms = sum(stop - start for start, stop in self.terms.spans)
-        return "1" if in_terms < len(self.terms.parameters) else "0"
+        return "1" if self.terms.has_baseline or in_terms < len(self.terms.parameters) else "0"
 
     def label(self, included: Bools) -> str:
         return self.name(self.term_names(included[None])[0])

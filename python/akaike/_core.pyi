@@ -9,17 +9,22 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float64]
 _Bools = NDArray[np.bool_]
 _Pairs = Sequence[tuple[int, int]]
-_Criterion = tuple[str, float, float | None]
 _Optional = _Floats | None
-_Sample = tuple[str, str, bool, _Floats, _Floats, _Optional, _Optional, _Optional, _Optional]
-_Values = tuple[_Floats, _Floats, _Floats, _Floats]
 #: Called with the units of work done so far.
 _Progress = Callable[[int], object] | None
 #: The fields of `Batch`.
-_Batch = tuple[NDArray[Any], ...]
+_Batch = dict[str, NDArray[Any]]
+#: The classes of these names in the Python layer, which are read by their fields' names.
+_Criterion = tuple[Any, ...]
+_Data = tuple[Any, ...]
+_Settings = tuple[Any, ...]
+_Values = tuple[Any, ...]
 
 VERSION: str
+#: In the `mixture` interval, a standard error counts as at most this many times the typical one.
+MOST_ERROR_RATIO: float
 
+class AkaikeError(ValueError): ...
 class BadScores(Exception): ...
 
 class PerfectFit(Exception):
@@ -50,19 +55,24 @@ def combine(
 def invert_link(link: str, values: _Floats, derivative: bool) -> None:
     """In place."""
 
-def survey_laws(values: _Values, origin: _Floats, reach: float, surveys: _Floats) -> None:
-    """Updates a row for each entry: the highest log weight; relative to it, the weighted sums of 1, the gap
-    from `origin`, its square plus the variance, se**-3 and 1 / df; the extremes of value -+ `reach` se."""
+def links_by_family() -> list[tuple[str, list[str]]]: ...
+def mean_range(family: str, link: str) -> tuple[float, float]: ...
 
-def add_tails(values: _Values, points: _Floats, sums: _Floats) -> None:
-    """`points` has each entry's highest log weight and two limits. Adds to (entries, limits, 3) the weighted
-    tail beyond each limit, the density there, and its slope."""
+class TailAreas:
+    """Add every model, and do so again for as long as `next_pass` says."""
+
+    def __new__(cls, origins: _Floats, *, alpha: float, z: float, is_mixture: bool) -> TailAreas: ...
+    def add(self, models: _Values) -> None: ...
+    def next_pass(self) -> bool: ...
+    def limits(self, extended: bool) -> _Floats:
+        """(entries, 2). With `extended`, they reach any constant that holds enough of the weight."""
 
 class Space:
     def __new__(
         cls,
         n_columns: int,
         spans: _Pairs,
+        *,
         log_odds: Sequence[float],
         requires: _Pairs,
         exclusive: _Pairs,
@@ -105,79 +115,88 @@ class Moments:
     def scaled(self) -> tuple[_Floats, _Floats]:
         """Means and variances."""
 
-class Regression:
-    def __new__(cls, sample: _Sample, threads: int | None) -> Regression: ...
-    @property
-    def nobs(self) -> int: ...
-    def coordinates(self) -> list[_Floats]: ...
-    def full_average(self, moments: Moments) -> _Floats: ...
-    def costs(self, space: Space) -> tuple[float, float]:
-        """Estimated nanoseconds for the average, and for one model on its own."""
-    def dependencies(self) -> list[list[int]]: ...
-    @property
-    def is_table(self) -> bool:
-        """Whether the rows are Poisson counts, or binomial with several trials."""
-    @property
-    def largest_cost(self) -> float:
-        """Estimated nanoseconds for the model with every column."""
-    def estimate_c_hat(self) -> float | None:
-        """The largest GLM's Pearson dispersion, but at least 1. None if it has no fit or no residuals."""
-    def limit_signs(self, factors: _Floats, unbounded: _Bools, rows: _Floats, wanted: _Bools) -> _Floats: ...
+class Layout:
+    """The map from the centred and scaled coefficients that fits hold. It acts along an array's last axis."""
 
-class Dispersion:
-    #: Pearson's statistic over `df`.
-    pearson: float
-    df: float
-    #: The negative binomial's 1 / theta.
-    alpha: float
+    #: A coefficient is its origin plus its unit times the working one, except for the intercept.
+    unit: _Floats
+    origin: _Floats
+    intercept: int | None
+    has_dispersion: bool
+    @staticmethod
+    def shifted(origin: Sequence[float]) -> Layout: ...
+    def to_user(self, params: _Floats) -> _Floats: ...
+    def direction_to_user(self, directions: _Floats) -> _Floats: ...
+    def to_working(self, rows: _Floats) -> _Floats:
+        """Linear combinations of the user's coefficients, as combinations of the working ones."""
 
-class Shards:
-    def __len__(self) -> int: ...
+class Model:
+    """Costs are estimated nanoseconds on one core."""
+
+    nobs: int
+    layout: Layout
+    #: Whether the rows are Poisson counts, or binomial with several trials.
+    is_table: bool
+    largest_cost: float
+    def __new__(cls, data: _Data, threads: int | None) -> Model: ...
+    def search_cost(self, space: Space) -> float: ...
+    def limit_signs(self, factors: _Floats, unbounded: _Bools, rows: _Floats, wanted: _Bools) -> _Floats:
+        """(models, rows): +1 or -1 where every separating direction sends a row that way, else NaN."""
+    def derive(self, params: _Floats, auxiliary: _Floats, at: _Floats, threads: int | None) -> _Floats:
+        """(models, figures). Each kind of model says what these are, and what `at` is."""
 
 class Search:
-    def __new__(
-        cls, data: Regression, space: Space, criterion: _Criterion, prune: bool, threads: int | None
-    ) -> Search: ...
-    @property
-    def n_shards(self) -> int: ...
-    @property
-    def cost(self) -> float:
-        """Estimated nanoseconds for the average, now that the columns' collinearity is known."""
-    @property
-    def is_fitted(self) -> bool:
-        """Whether making the search found every maximum, as it does where the likelihood is not concave."""
+    c_hat: float | None
+    #: Of the average, and of one typical model on its own.
+    cost: float
+    model_cost: float
+    is_exact: bool
+    n_shards: int
+    #: At most so many models are fitted.
+    n_visited: float
+    #: Whether making the search fitted every candidate, so that other processes would only repeat that.
+    has_every_fit: bool
+    #: Sets of linearly dependent columns.
+    dependencies: list[list[int]]
+    def __new__(cls, model: Model, space: Space, settings: _Settings) -> Search: ...
     def is_saturated(self, moments: Moments) -> bool:
         """Whether the best of several models has a dispersion, and too few rows for AICc."""
-    def dispersion(self) -> Dispersion | None:
-        """Of the GLM with every column that is not aliased, if it has a fit and residuals."""
-    def means(self) -> _Floats | None:
-        """Those that the same model fits, by row."""
+    def pearson_dispersion(self) -> tuple[float, float] | None:
+        """The largest model's, and its degrees of freedom, if it has a fit and residuals."""
     def average(self, start: int, stop: int, progress: _Progress) -> Moments:
         """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
     def best(self, count: int) -> _Batch: ...
-    def model(self, included: Sequence[bool]) -> _Batch: ...
-    def largest(self) -> tuple[_Batch, _Floats]:
-        """The model with every term, less the columns that earlier ones span, and the rows of a basis of the
-        design's null space in working coordinates. Neither has rows if that model cannot be fitted."""
-    def batches(self, size: float, most: int) -> Shards: ...
-    def collect(self, shards: Shards, start: int, stop: int, factors: bool) -> list[_Batch]: ...
+    def union(self, included: Sequence[bool]) -> tuple[_Batch, _Floats] | str:
+        """The fit of these terms less their aliased columns, with a basis of the null space; or why not."""
+    def rescored(self, criterion: _Criterion) -> Search:
+        """Under another criterion, and without the prior."""
+    def systematic_sample(self, criterion: _Criterion, by_term: bool) -> Search:
+        """Stands for the models under the square roots of this criterion's weights."""
+    def divided(self, size: float, most: int) -> Search:
+        """In shards of at most `size` models, unless that takes `most` shards."""
+    def collect(self, start: int, stop: int, factors: bool) -> list[_Batch]: ...
 
 class Resampler:
+    #: Of one replicate.
+    cost: float
     def __new__(
         cls,
-        sample: _Sample,
+        search: Search,
+        *,
         kind: str,
-        model: tuple[_Optional, _Optional, float],
         groups: Sequence[int] | None,
+        params: Sequence[float] | None,
         seed: bytes,
-    ) -> Resampler:
-        """`model` has the means, the residuals and the dispersion."""
-    def draw(self, replicate: int) -> tuple[_Floats, _Floats, list[_Optional]] | None: ...
+    ) -> Resampler: ...
+    def draw(self, replicate: int) -> dict[str, Any] | None:
+        """The fields of `Data` that change."""
     def bootstrap(
         self,
-        search: tuple[Space, _Criterion, bool, float, float],
+        space: Space,
         span: tuple[int, int],
-        cost: float,
+        *,
+        n_impossible: float,
+        log_tolerated: float,
         threads: int | None,
         progress: _Progress,
     ) -> tuple[_Floats, _Bools]:

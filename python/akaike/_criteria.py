@@ -13,8 +13,6 @@ _QUASI = {f"q{name}": name for name in _LABELS}
 
 
 class Criterion(NamedTuple):
-    """The Rust core reads this as a plain tuple."""
-
     #: "aic", "aicc", "bic", "hqic", "penalty", "mallows" or "jackknife".
     name: str
     #: For each parameter, under "aic", "aicc" and "penalty".

@@ -3,11 +3,7 @@
 import sys
 import warnings
 
-
-class AkaikeError(ValueError):
-    """Bad input. The message names the cause and the way out."""
-
-    __module__ = "akaike"
+from ._core import AkaikeError as AkaikeError
 
 
 class AkaikeWarning(UserWarning):

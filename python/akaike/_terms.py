@@ -1,7 +1,7 @@
 """The units that enter and leave a model together."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -23,6 +23,8 @@ class Terms:
     coded_against: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     #: Finds a term under another spelling, such as "b:a" for "a:b". Must pickle.
     respell: Callable[[str], int | None] | None = None
+    #: Whether every model has an intercept that is no parameter, as a Cox model's baseline hazard is.
+    has_baseline: bool = False
 
     @classmethod
     def one_each(cls, parameters: tuple[str, ...], first: int = 0) -> "Terms":
@@ -30,6 +32,10 @@ class Terms:
         count = len(parameters)
         spans = zip(range(first, count), range(first + 1, count + 1), strict=True)
         return cls(parameters, parameters[first:], tuple(spans))
+
+    def absorbing_intercept(self) -> "Terms":
+        spans = tuple((start - 1, stop - 1) for start, stop in self.spans)
+        return replace(self, parameters=self.parameters[1:], spans=spans, has_baseline=True)
 
     def find(self, name: Any, option: str) -> int:
         """The position of the term that a user named, or numbered, in `option`."""

@@ -22,6 +22,13 @@ impl Mass {
         STEP * self.level + self.value.ln()
     }
 
+    /// Ignores a mass that is zero, or that came from the log of zero.
+    pub fn add(&mut self, other: Self) {
+        if other.value > 0.0 {
+            self.absorb(other);
+        }
+    }
+
     /// Adds `other`, and returns the shares of the sum that were here and that came.
     #[inline]
     pub fn absorb(&mut self, other: Self) -> (f64, f64) {

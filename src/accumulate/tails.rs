@@ -1,17 +1,28 @@
-//! Sums over the models' Student laws, from which tail-area intervals are solved.
+//! Model-averaged tail areas (Turek and Fletcher 2012).
+//!
+//! A limit is the point beyond which the weighted mean of the models' Student tails is alpha / 2. Models in which
+//! the quantity is constant have no tails, and are left out. The models are streamed: one pass surveys them, and
+//! each later one makes a step of Halley's method within a bracket. The lanes hold entries of the quantity.
+//!
+//! The `mixture` interval differs in two ways, since models that are sure of a quantity tend to be those that
+//! omit a weak effect. A limit also satisfies the same equation with each weight multiplied by the model's
+//! variance. And if constant models hold over alpha / 2 of the weight, the interval reaches their constant.
 
-use std::f64::consts::PI;
-
+use super::student::{MOST_DF, student, student_peak};
 use crate::simd::{Pack, Simd, with_simd};
 
-/// From here on, Hill's (1970) expansion of the equivalent normal deviate gives the tail to 1e-12.
-const MANY_DF: f64 = 40.0;
-/// Stands for the normal law.
-const MOST_DF: f64 = 1e15;
-/// Models lighter than this, beside the best for their entry, cannot move a tail area.
+/// Halley's method cubes its error, so a step this small, in standard errors, leaves about 1e-12.
+const LAST_STEP: f64 = 1e-4;
+const MAX_PASSES: usize = 200;
+/// A standard error counts as at most this many times the typical one, so that no light model takes over.
+pub const MOST_ERROR_RATIO: f64 = 3.0;
+/// Models lighter than this, in logs and beside the heaviest for their entry, cannot move a tail area.
 const NEGLIGIBLE: f64 = -45.0;
+/// So many models' rows stay in the cache while each vector of entries is read.
+const MODELS_AT_ONCE: usize = 128;
 
-/// Some models, with a row of values and standard errors each. Entries of no variance do not count.
+/// Some models, with a row of values and of standard errors each.
+#[derive(Clone, Copy)]
 pub struct Laws<'a> {
     pub log_weights: &'a [f64],
     pub df: &'a [f64],
@@ -19,121 +30,285 @@ pub struct Laws<'a> {
     pub se: &'a [f64],
 }
 
-impl Laws<'_> {
-    /// A model's entries that vary: position, value and standard error.
-    #[inline(always)]
-    fn row(&self, model: usize, entries: usize) -> impl Iterator<Item = (usize, f64, f64)> {
-        let (values, se) =
-            (&self.values[model * entries..][..entries], &self.se[model * entries..][..entries]);
-        values
-            .iter()
-            .zip(se)
-            .enumerate()
-            .filter(|(_, (_, se))| **se > 0.0)
-            .map(|(j, (value, se))| (j, *value, *se))
+/// What the first pass finds of one entry. The sums are weighted, and over the models in which it varies.
+#[derive(Clone, Copy)]
+struct Survey {
+    /// The highest log weight of those models, and the unit of the sums.
+    scale: f64,
+    mass: f64,
+    /// Of the value less the entry's origin, and of its square plus the variance.
+    gap: f64,
+    square: f64,
+    /// Of se^-3, 1 / df and log(se).
+    sharpness: f64,
+    per_df: f64,
+    log_se: f64,
+    /// Every model's own limits lie within these.
+    bracket: [f64; 2],
+    /// The weight of the other models, and their least and greatest constant.
+    constant_mass: f64,
+    constants: [f64; 2],
+}
+
+/// The search for one limit, with the upper one negated so that both are lower limits.
+#[derive(Clone, Copy, Default)]
+struct Limit {
+    at: f64,
+    bracket: [f64; 2],
+    is_settled: bool,
+    /// Under the plain weights and under those times the variance: the tail, the density and its slope.
+    sums: [[f64; 3]; 2],
+}
+
+pub struct TailAreas {
+    alpha: f64,
+    /// The normal law's two-sided quantile.
+    z: f64,
+    is_mixture: bool,
+    origins: Vec<f64>,
+    surveys: Vec<Survey>,
+    total: f64,
+    /// Empty during the survey.
+    limits: Vec<[Limit; 2]>,
+    /// By entry: the total of the weights times the variance.
+    widened_masses: Vec<f64>,
+    passes: usize,
+}
+
+impl TailAreas {
+    /// `origins` are finite, and near the averages. A mixture's weights are at most 1.
+    pub fn new(origins: Vec<f64>, alpha: f64, z: f64, is_mixture: bool) -> Self {
+        let (scale, none) = (f64::NEG_INFINITY, [f64::INFINITY, f64::NEG_INFINITY]);
+        let [mass, gap, square, sharpness, per_df, log_se, constant_mass] = [0.0; 7];
+        let survey = Survey {
+            scale,
+            mass,
+            gap,
+            square,
+            sharpness,
+            per_df,
+            log_se,
+            bracket: none,
+            constant_mass,
+            constants: none,
+        };
+        let (surveys, widened_masses) = (vec![survey; origins.len()], vec![0.0; origins.len()]);
+        Self {
+            alpha,
+            z,
+            is_mixture,
+            origins,
+            surveys,
+            total: 0.0,
+            limits: Vec::new(),
+            widened_masses,
+            passes: 0,
+        }
     }
 
-    /// Updates, for each entry: the highest log weight; relative to it, the weighted sums of 1, the gap
-    /// from `origin`, its square plus the variance, se^-3 and 1 / df; and the least and greatest of
-    /// value -+ `reach` se.
-    pub fn survey(&self, origin: &[f64], reach: f64, surveys: &mut [[f64; 8]]) {
-        // Most entries share their best model, and so their weights.
-        let mut last = (f64::NAN, 0.0);
-        for (model, (&log_weight, df)) in self.log_weights.iter().zip(self.df).enumerate() {
-            for (j, value, se) in self.row(model, origin.len()) {
-                let [scale, sums @ .., low, high] = &mut surveys[j];
-                if log_weight > *scale {
-                    let shrink = (std::mem::replace(scale, log_weight) - log_weight).exp();
-                    sums.iter_mut().for_each(|sum| *sum *= shrink);
+    pub fn entries(&self) -> usize {
+        self.origins.len()
+    }
+
+    pub fn add(&mut self, laws: Laws) {
+        let mut peaks: Vec<(f64, f64)> = Vec::new();
+        for first in (0..laws.df.len()).step_by(MODELS_AT_ONCE) {
+            let (models, start) = (first..laws.df.len().min(first + MODELS_AT_ONCE), first * self.entries());
+            let (log_weights, df) = (&laws.log_weights[models.clone()], &laws.df[models]);
+            let laws = Laws { log_weights, df, values: &laws.values[start..], se: &laws.se[start..] };
+            if self.passes == 0 {
+                with_simd!(simd => self.survey(simd, laws));
+                continue;
+            }
+            let mut peak = |df: f64| {
+                peaks.iter().find(|known| known.0 == df).map(|known| known.1).unwrap_or_else(|| {
+                    peaks.truncate(MODELS_AT_ONCE);
+                    peaks.push((df, student_peak(df)));
+                    peaks[peaks.len() - 1].1
+                })
+            };
+            let peaks: Vec<f64> = df.iter().map(|df| peak(df.min(MOST_DF))).collect();
+            with_simd!(simd => self.add_tails(simd, laws, &peaks));
+        }
+    }
+
+    /// Lanes past the last entry read the next model's row, and are ignored.
+    #[inline(always)]
+    fn survey<S: Simd>(&mut self, simd: S, laws: Laws) {
+        let (entries, zero) = (self.entries(), Pack::<S, 1>::splat(simd, 0.0));
+        let plain_weights: Vec<f64> =
+            laws.log_weights.iter().map(|log| if self.is_mixture { log.exp() } else { 0.0 }).collect();
+        self.total += plain_weights.iter().sum::<f64>();
+        // No quantile of Student's law is further out.
+        let furthest = self.alpha.powf(-1.0 / laws.df.iter().copied().fold(1.0, f64::min));
+        for (at, surveys) in (0..).step_by(Pack::<S, 1>::LEN).zip(self.surveys.chunks_mut(Pack::<S, 1>::LEN))
+        {
+            let mut scale =
+                Pack::<S, 1>::from_fn(simd, |lane| surveys.get(lane).map_or(0.0, |survey| survey.scale));
+            for (model, &log_weight) in laws.log_weights.iter().enumerate() {
+                let varies = Pack::<S, 1>::load_or(simd, &laws.se[model * entries + at..], 0.0).gt(0.0);
+                scale = varies.select(scale.max(log_weight), scale);
+            }
+            let (origin, infinity) = (Pack::load_or(simd, &self.origins[at..], 0.0), zero + f64::INFINITY);
+            let (mut sums, mut lows, mut highs) = ([zero; 7], [infinity; 2], [-infinity; 2]);
+            for (model, &log_weight) in laws.log_weights.iter().enumerate() {
+                let value = Pack::<S, 1>::load_or(simd, &laws.values[model * entries + at..], 0.0);
+                let se = Pack::<S, 1>::load_or(simd, &laws.se[model * entries + at..], 0.0);
+                let (varies, gap) = (se.gt(0.0), value - origin);
+                let (weight, safe_se) =
+                    (varies.select((-scale + log_weight).exp(), 0.0), varies.select(se, 1.0));
+                sums[0] += weight;
+                sums[1] += weight * gap;
+                sums[2] += weight * gap.mul_add(gap, se * se);
+                sums[3] += weight / (safe_se * safe_se * safe_se);
+                sums[4] += weight * laws.df[model].recip();
+                lows[0] = varies.select(lows[0].min(se.mul_add(-furthest, value)), lows[0]);
+                let high = se.lt(f64::INFINITY).select(se.mul_add(furthest, value), se);
+                highs[0] = varies.select(highs[0].max(high), highs[0]);
+                if self.is_mixture {
+                    sums[5] += weight * safe_se.ln();
+                    sums[6] += varies.select(zero, plain_weights[model]);
+                    (lows[1], highs[1]) = (
+                        varies.select(lows[1], lows[1].min(value)),
+                        varies.select(highs[1], highs[1].max(value)),
+                    );
                 }
-                if log_weight - *scale != last.0 {
-                    last = (log_weight - *scale, (log_weight - *scale).exp());
+            }
+            for (lane, survey) in surveys.iter_mut().enumerate() {
+                let shrink = if survey.mass > 0.0 { (survey.scale - scale.lane(lane)).exp() } else { 0.0 };
+                let Survey { mass, gap, square, sharpness, per_df, log_se, bracket, constants, .. } = survey;
+                for (sum, part) in [mass, gap, square, sharpness, per_df, log_se].into_iter().zip(&sums) {
+                    *sum = shrink * *sum + part.lane(lane);
                 }
-                let gap = value - origin[j];
-                let terms = [1.0, gap, gap * gap + se * se, se.powi(-3), df.recip()];
-                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += last.1 * term);
-                let top = if se.is_finite() { value + reach * se } else { se };
-                (*low, *high) = (low.min(value - reach * se), high.max(top));
+                for (i, ends) in [bracket, constants].into_iter().enumerate() {
+                    *ends = [ends[0].min(lows[i].lane(lane)), ends[1].max(highs[i].lane(lane))];
+                }
+                survey.scale = scale.lane(lane);
+                survey.constant_mass += sums[6].lane(lane);
             }
         }
     }
 
-    /// Adds, for each entry and for its lower and upper limit: the weighted tail beyond the limit, the
-    /// density there and its slope. An entry's `points` are its highest log weight and its two limits.
-    pub fn add_tails(&self, points: &[[f64; 3]], sums: &mut [[[f64; 3]; 2]]) {
-        with_simd!(simd => self.add_tails_with(simd, points, sums));
-    }
-
     #[inline(always)]
-    fn add_tails_with<S: Simd>(&self, simd: S, points: &[[f64; 3]], sums: &mut [[[f64; 3]; 2]]) {
-        let (width, mut peaks) = (Pack::<S, 2>::LEN, Vec::<(f64, f64)>::new());
-        let padded = (2 * points.len()).next_multiple_of(width);
-        let (mut places, [mut outward, mut per_se, mut weights]) =
-            (vec![0; points.len()], [(); 3].map(|()| vec![0.0; padded]));
-        for (model, (&log_weight, &df)) in self.log_weights.iter().zip(self.df).enumerate() {
-            let mut count = 0;
-            for (j, value, se) in self.row(model, points.len()) {
-                let ([scale, lower, upper], at) = (points[j], 2 * count);
-                outward[at..at + 2].copy_from_slice(&[value - lower, upper - value]);
-                per_se[at..at + 2].fill(se);
-                weights[at..at + 2].fill(log_weight - scale);
-                places[count] = j;
-                count += usize::from(log_weight - scale > NEGLIGIBLE);
+    fn add_tails<S: Simd>(&mut self, simd: S, laws: Laws, peaks: &[f64]) {
+        let (entries, width, zero) = (self.entries(), Pack::<S, 1>::LEN, Pack::<S, 1>::splat(simd, 0.0));
+        for (at, limits) in (0..).step_by(width).zip(self.limits.chunks_mut(width)) {
+            if limits.iter().flatten().all(|limit| limit.is_settled) {
+                continue;
             }
-            let df = df.min(MOST_DF);
-            let peak = peaks.iter().find(|known| known.0 == df).map(|known| known.1).unwrap_or_else(|| {
-                peaks.truncate(63);
-                peaks.push((df, student_peak(df)));
-                peaks[peaks.len() - 1].1
-            });
-            for at in (0..2 * count).step_by(width) {
-                let reciprocal = Pack::<S, 2>::load(simd, &per_se[at..]).recip();
-                let weight = Pack::load(simd, &weights[at..]).exp();
-                let [tail, density, decay] = student(Pack::load(simd, &outward[at..]) * reciprocal, df, peak);
-                let density = density * weight * reciprocal;
-                (tail * weight).store(&mut outward[at..]);
-                density.store(&mut per_se[at..]);
-                (density * decay * reciprocal).store(&mut weights[at..]);
+            let (surveys, last) = (&self.surveys[at..], limits.len() - 1);
+            let scale =
+                Pack::<S, 1>::from_fn(
+                    simd,
+                    |lane| if lane > last { f64::INFINITY } else { surveys[lane].scale },
+                );
+            let mean_log_se = |survey: &Survey| survey.log_se / survey.mass;
+            let per_typical =
+                (-Pack::<S, 1>::from_fn(simd, |lane| mean_log_se(&surveys[lane.min(last)]))).exp();
+            let lower = Pack::<S, 1>::from_fn(simd, |lane| limits[lane.min(last)][0].at);
+            let upper = Pack::<S, 1>::from_fn(simd, |lane| limits[lane.min(last)][1].at);
+            let (mut sums, mut widened_mass) = ([[[zero; 3]; 2]; 2], zero);
+            for (model, (&log_weight, &peak)) in laws.log_weights.iter().zip(peaks).enumerate() {
+                let se = Pack::<S, 1>::load_or(simd, &laws.se[model * entries + at..], 0.0);
+                let (varies, deficit) = (se.gt(0.0), scale - log_weight);
+                if varies.select(deficit, f64::INFINITY).smallest() > -NEGLIGIBLE {
+                    continue;
+                }
+                let value = Pack::<S, 1>::load_or(simd, &laws.values[model * entries + at..], 0.0);
+                let (weight, per_se) = (varies.select((-deficit).exp(), 0.0), varies.select(se, 1.0).recip());
+                let ratio = (se * per_typical).min(MOST_ERROR_RATIO);
+                let weights = [weight, weight * ratio * ratio];
+                widened_mass += weights[1];
+                for (sums, distance) in sums.iter_mut().zip([value - lower, -value - upper]) {
+                    let [tail, density, decay] =
+                        student(distance * per_se, laws.df[model].min(MOST_DF), peak);
+                    let terms = [tail, density * per_se, density * decay * per_se * per_se];
+                    for (sums, weight) in sums.iter_mut().zip(weights) {
+                        for (sum, term) in sums.iter_mut().zip(terms) {
+                            *sum = term.mul_add(weight, *sum);
+                        }
+                    }
+                }
             }
-            for (i, &j) in places[..count].iter().enumerate() {
-                for (side, sign) in [1.0, -1.0].into_iter().enumerate() {
-                    let ([tail, density, slope], at) = (&mut sums[j][side], 2 * i + side);
-                    (*tail, *density, *slope) =
-                        (*tail + outward[at], *density + per_se[at], *slope + sign * weights[at]);
+            for (lane, limits) in limits.iter_mut().enumerate() {
+                self.widened_masses[at + lane] += widened_mass.lane(lane);
+                for (limit, sums) in limits.iter_mut().zip(&sums) {
+                    let pairs = limit.sums.as_flattened_mut().iter_mut().zip(sums.as_flattened());
+                    pairs.for_each(|(sum, part)| *sum += part.lane(lane));
                 }
             }
         }
     }
-}
 
-/// The density at zero.
-fn student_peak(df: f64) -> f64 {
-    // The difference of two large log gammas would cancel.
-    let log_ratio = if df > 1e4 {
-        0.5 * (0.5 * df).ln() - 0.25 / df
-    } else {
-        libm::lgamma(0.5 * df + 0.5) - libm::lgamma(0.5 * df)
-    };
-    log_ratio.exp() / (PI * df).sqrt()
-}
-
-/// The upper tail, the density, and the rate at which the density decays.
-#[inline(always)]
-fn student<S: Simd, const K: usize>(z: Pack<S, K>, df: f64, peak: f64) -> [Pack<S, K>; 3] {
-    let z = z.max(-1e30).min(1e30);
-    let excess = z * z * df.recip();
-    let (log, shrink) = (excess.ln_1p(), (excess + 1.0).recip());
-    let density = (log * (-0.5 * (df + 1.0))).exp() * peak;
-    // At a fixed `excess`, each two more degrees of freedom take one term from the tail.
-    let (mut raised, mut term, mut beyond) = (df, density * z.abs() * df.recip(), z.constant(0.0));
-    while raised < MANY_DF {
-        beyond += term;
-        term = term * shrink * ((raised + 1.0) / (raised + 2.0));
-        raised += 2.0;
+    /// Ends a pass over the models, and returns whether another is needed.
+    pub fn next_pass(&mut self) -> bool {
+        self.passes += 1;
+        if self.passes == 1 {
+            self.limits = self
+                .surveys
+                .iter()
+                .zip(&self.origins)
+                .map(|(survey, &origin)| self.starts(survey, origin))
+                .collect();
+        } else {
+            for ((limits, survey), widened_mass) in
+                self.limits.iter_mut().zip(&self.surveys).zip(&mut self.widened_masses)
+            {
+                let masses = [survey.mass, std::mem::take(widened_mass)];
+                // Where the models' laws are narrow, only a short step is sure to be the last.
+                let last_step = LAST_STEP / (survey.sharpness / survey.mass).cbrt();
+                for limit in limits.iter_mut().filter(|limit| !limit.is_settled) {
+                    limit.step(&masses[..1 + usize::from(self.is_mixture)], 0.5 * self.alpha, last_step);
+                }
+            }
+        }
+        self.passes < MAX_PASSES && self.limits.iter().flatten().any(|limit| !limit.is_settled)
     }
-    let (y, b) = (log * (raised - 0.5), 48.0 * (raised - 0.5).powi(2));
-    let correction = y.polynomial(&[-85.5, -24.0, -3.3, -0.4]) / (y * y).mul_add(0.8, 100.0 + b) + y + 3.0;
-    let deviate = correction.mul_add(b.recip(), 1.0) * y.sqrt();
-    let tail = deviate.scaled_normal_tail().mul_add((deviate * deviate * -0.5).exp(), beyond);
-    [z.gt(0.0).select(tail, -tail + 1.0), density, z * shrink * ((df + 1.0) / df)]
+
+    /// From a Student law with the mixture's mean and variance.
+    fn starts(&self, survey: &Survey, origin: f64) -> [Limit; 2] {
+        let (gap, [low, high]) = (survey.gap / survey.mass, survey.bracket);
+        let quantile = self.z * (1.0 + 0.25 * (self.z * self.z + 1.0) * survey.per_df / survey.mass);
+        let margin = quantile * (survey.square / survey.mass - gap * gap).abs().sqrt();
+        [(origin + gap, [low, high], 0), (-origin - gap, [-high, -low], 1)].map(|(mean, bracket, side)| {
+            let is_settled = survey.mass == 0.0 || high == f64::INFINITY;
+            let at = match is_settled {
+                true if survey.mass == 0.0 => [origin, -origin][side],
+                true => f64::NEG_INFINITY,
+                false => (mean - margin).max(bracket[0]).min(bracket[1]),
+            };
+            Limit { at, bracket, is_settled, ..Limit::default() }
+        })
+    }
+
+    /// Each entry's lower and upper limit. With `extended`, they reach the constants that hold enough weight.
+    pub fn limits(&self, extended: bool) -> impl Iterator<Item = [f64; 2]> {
+        self.limits.iter().zip(&self.surveys).map(move |([lower, upper], survey)| {
+            match extended && survey.constant_mass > 0.5 * self.alpha * self.total {
+                true => [lower.at.min(survey.constants[0]), (-upper.at).max(survey.constants[1])],
+                false => [lower.at, -upper.at],
+            }
+        })
+    }
+}
+
+impl Limit {
+    /// Steps towards the outermost of the points at which each weighting's tail is `target`.
+    fn step(&mut self, masses: &[f64], target: f64, last_step: f64) {
+        let (mut step, mut is_inside) = (f64::NEG_INFINITY, false);
+        for (sums, mass) in std::mem::take(&mut self.sums).into_iter().zip(masses) {
+            let [tail, density, slope] = sums.map(|sum| sum / mass);
+            let newton = (tail - target) / density;
+            step = step.max(newton / (1.0 - newton * slope / (2.0 * density)).max(0.5).min(2.0));
+            is_inside |= tail >= target;
+        }
+        self.bracket[usize::from(is_inside)] = self.at;
+        let [low, high] = self.bracket;
+        self.is_settled = step.abs() <= last_step || high - low <= 4.0 * f64::EPSILON * self.at.abs();
+        if (low..=high).contains(&(self.at - step)) {
+            self.at -= step;
+        } else if !self.is_settled {
+            self.at = 0.5 * (low + high);
+        }
+    }
 }

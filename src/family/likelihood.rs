@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::Distribution;
+use super::{Distribution, Response};
 
 /// The distinct values in ascending order, each with its total weight.
 pub fn tally(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {
@@ -37,7 +37,8 @@ fn stirling(a: f64) -> [f64; 3] {
     terms
 }
 
-pub struct Likelihood {
+/// The part of a log-likelihood that does not depend on the means.
+pub struct Constants {
     distribution: Distribution,
     n: f64,
     constant: f64,
@@ -45,26 +46,30 @@ pub struct Likelihood {
     weights: Vec<(f64, f64)>,
 }
 
-impl Likelihood {
-    /// Each row is [response or successes, trials, variance weight, frequency].
-    pub fn new(distribution: Distribution, n: f64, rows: impl Iterator<Item = [f64; 4]> + Clone) -> Self {
+impl Constants {
+    pub fn new(distribution: Distribution, n: f64, rows: impl Iterator<Item = Response> + Clone) -> Self {
         let ln = |x: f64| if x == 1.0 { 0.0 } else { x.ln() };
-        let sum = |term: &dyn Fn([f64; 4]) -> f64| rows.clone().map(|row| row[3] * term(row)).sum::<f64>();
+        let sum =
+            |term: &dyn Fn(Response) -> f64| rows.clone().map(|row| row.frequency * term(row)).sum::<f64>();
         let constant = match distribution {
-            Distribution::Gaussian => 0.5 * sum(&|[_, _, w, _]| ln(w)),
-            Distribution::InverseGaussian => 0.5 * sum(&|[y, _, w, _]| ln(w) - 3.0 * y.ln()),
-            Distribution::Gamma => -sum(&|[y, ..]| y.ln()),
-            Distribution::Binomial => sum(&|[y, m, w, _]| match y == 0.0 || y == m {
-                true => 0.0,
-                false => w * (libm::lgamma(m + 1.0) - libm::lgamma(y + 1.0) - libm::lgamma(m - y + 1.0)),
-            }),
+            Distribution::Gaussian => 0.5 * sum(&|Response { weight: w, .. }| ln(w)),
+            Distribution::InverseGaussian => 0.5 * sum(&|Response { y, weight: w, .. }| ln(w) - 3.0 * y.ln()),
+            Distribution::Gamma => -sum(&|Response { y, .. }| y.ln()),
+            Distribution::Binomial => {
+                sum(&|Response { y, trials: m, weight: w, .. }| match y == 0.0 || y == m {
+                    true => 0.0,
+                    false => w * (libm::lgamma(m + 1.0) - libm::lgamma(y + 1.0) - libm::lgamma(m - y + 1.0)),
+                })
+            }
             Distribution::Poisson | Distribution::NegativeBinomial => {
-                let counts = tally(rows.clone().filter(|row| row[0] > 0.0).map(|[y, _, w, f]| (y, w * f)));
+                let counts = tally(
+                    rows.clone().filter(|row| row.y > 0.0).map(|row| (row.y, row.weight * row.frequency)),
+                );
                 counts.iter().map(|&(y, weight)| weight * (stirling(y)[0] - y.ln())).sum()
             }
         };
         let gamma = distribution == Distribution::Gamma;
-        let weights = if gamma { tally(rows.map(|[_, _, w, f]| (w, f))) } else { Vec::new() };
+        let weights = if gamma { tally(rows.map(|row| (row.weight, row.frequency))) } else { Vec::new() };
         Self { distribution, n, constant, weights }
     }
 

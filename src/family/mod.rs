@@ -1,11 +1,12 @@
 //! Response families and links, apart from any linear algebra.
 
 mod counts;
+mod draw;
 mod likelihood;
 mod rows;
 
 pub use counts::Overdispersion;
-pub use likelihood::Likelihood;
+pub use likelihood::Constants;
 
 use crate::simd::{Pack, Simd, with_simd};
 
@@ -35,12 +36,53 @@ pub struct Family {
     pub link: Link,
 }
 
+/// One row's response.
+#[derive(Clone, Copy)]
+pub struct Response {
+    /// For a binomial, the successes.
+    pub y: f64,
+    pub trials: f64,
+    /// Divides the variance.
+    pub weight: f64,
+    /// The number of such rows.
+    pub frequency: f64,
+}
+
+const DISTRIBUTIONS: [(&str, Distribution, &[Link]); 6] = [
+    ("gaussian", Distribution::Gaussian, &[Link::Identity, Link::Log, Link::Inverse]),
+    ("binomial", Distribution::Binomial, &[Link::Logit, Link::Probit, Link::Cloglog, Link::Log]),
+    ("poisson", Distribution::Poisson, &[Link::Log, Link::Identity]),
+    ("negative_binomial", Distribution::NegativeBinomial, &[Link::Log, Link::Identity]),
+    ("gamma", Distribution::Gamma, &[Link::Log, Link::Inverse, Link::Identity]),
+    ("inverse_gaussian", Distribution::InverseGaussian, &[Link::Log, Link::Inverse, Link::Identity]),
+];
+
 impl Family {
+    /// Each family's name with its links' names, the default first.
+    pub fn names() -> Vec<(&'static str, Vec<&'static str>)> {
+        DISTRIBUTIONS.map(|(name, _, links)| (name, links.iter().map(|link| link.name()).collect())).into()
+    }
+
+    pub fn named(family: &str, link: &str) -> Option<Self> {
+        let &(_, distribution, _) = DISTRIBUTIONS.iter().find(|entry| entry.0 == family)?;
+        Some(Self { distribution, link: Link::named(link)? })
+    }
+
+    /// The least and the greatest mean.
+    pub fn range(self) -> (f64, f64) {
+        match self.distribution {
+            Distribution::Binomial => (0.0, 1.0),
+            _ if self.is_linear() => (f64::NEG_INFINITY, f64::INFINITY),
+            _ => (0.0, f64::INFINITY),
+        }
+    }
+
+    pub const LINEAR: Self = Self { distribution: Distribution::Gaussian, link: Link::Identity };
     pub const LOGISTIC: Self = Self { distribution: Distribution::Binomial, link: Link::Logit };
     pub const POISSON: Self = Self { distribution: Distribution::Poisson, link: Link::Log };
 
     pub fn is_linear(self) -> bool {
-        (self.distribution, self.link) == (Distribution::Gaussian, Link::Identity)
+        self == Self::LINEAR
     }
 
     /// Whether observed and expected information are the same.
@@ -54,9 +96,9 @@ impl Family {
         matches!(self.distribution, Gaussian | Gamma | InverseGaussian)
     }
 
-    /// Estimated parameters beside the coefficients.
-    pub fn nuisance_parameters(self) -> usize {
-        usize::from(!matches!(self.distribution, Distribution::Binomial | Distribution::Poisson))
+    /// The parameters that are estimated along with the coefficients: the negative binomial's alpha = 1 / theta.
+    pub fn n_auxiliary(self) -> usize {
+        usize::from(self.distribution == Distribution::NegativeBinomial)
     }
 
     /// Whether the likelihood is concave in the coefficients, so that a local maximum is the highest.
@@ -96,7 +138,24 @@ impl Family {
     }
 }
 
+const LINKS: [(&str, Link); 6] = [
+    ("identity", Link::Identity),
+    ("log", Link::Log),
+    ("inverse", Link::Inverse),
+    ("logit", Link::Logit),
+    ("probit", Link::Probit),
+    ("cloglog", Link::Cloglog),
+];
+
 impl Link {
+    pub fn named(name: &str) -> Option<Self> {
+        LINKS.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    }
+
+    fn name(self) -> &'static str {
+        LINKS[self as usize].0
+    }
+
     /// A linear predictor near that of `mean`, to start from.
     pub fn start(self, mean: f64) -> f64 {
         match self {

@@ -3,14 +3,14 @@
 use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
-use super::convert::{self, CriterionTuple, In, Out, ensure, fill, optional, run, shaped, sized, slice};
+use super::convert::{In, NamedCriterion, Out, ensure, fill, optional, run, shaped, sized, slice};
 use crate::arrays::combine::{Options, Table};
 use crate::arrays::scores;
 use crate::arrays::weights::{self, Output};
 
 #[pyfunction]
-pub fn score(criterion: CriterionTuple, loglik: In, k: In, n: In, least_n: f64, out: Out) -> PyResult<bool> {
-    let (criterion, loglik) = (convert::criterion(criterion), sized(&loglik, out.len())?);
+pub fn score(criterion: NamedCriterion, loglik: In, k: In, n: In, least_n: f64, out: Out) -> PyResult<bool> {
+    let (criterion, loglik) = ((&criterion).into(), sized(&loglik, out.len())?);
     let (k, n) = (sized(&k, out.len())?, slice(&n)?);
     ensure(n.len() == 1 || n.len() == k.len(), "n has the wrong size")?;
     let valid_n = n.iter().all(|n| (least_n..f64::INFINITY).contains(n));
@@ -76,13 +76,4 @@ pub fn combine<'py>(
     let finite = out.iter().all(|out| out[0].is_finite() && (se.is_none() || out[1].is_finite()));
     let by_field = (0..3).flat_map(|field| out.iter().map(move |out| out[field])).collect();
     Ok((shaped(py, by_field, &[3, out.len()])?, finite))
-}
-
-#[pyfunction]
-pub fn invert_link(link: &str, values: Out, derivative: bool) -> PyResult<()> {
-    let (link, py) = (convert::link(link)?, values.py());
-    fill(&values, |values| {
-        py.detach(|| link.invert_all(values, derivative));
-        Ok(())
-    })
 }

@@ -1,19 +1,26 @@
 //! What crosses the boundary: arrays, options, errors, and control while the GIL is released.
 
-use numpy::{Element, IntoPyArray, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use numpy::{
+    Element, IntoPyArray, PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods,
+};
 use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 
 use super::threads::default_threads;
 use crate::criterion::{Criterion, Penalty};
 use crate::error::{Error, Result};
-use crate::family::{Distribution, Family, Link};
 use crate::threads::Job;
 
 create_exception!(akaike._core, BadScores, PyException);
 create_exception!(akaike._core, PerfectFit, PyException);
-pyo3::import_exception!(akaike._errors, AkaikeError);
+create_exception!(
+    akaike,
+    AkaikeError,
+    PyValueError,
+    "Bad input. The message names the cause and the way out."
+);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -26,6 +33,7 @@ impl From<Error> for PyErr {
             Error::OutOfRange => AkaikeError::new_err(
                 "the data has values beyond 1e300, or weights that add up to more than 1e100 or less than 1e-100: change their units",
             ),
+            Error::Refused(message) => AkaikeError::new_err(message),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         }
     }
@@ -54,6 +62,7 @@ impl<'py, T: Element> std::ops::Deref for In<'py, T> {
     }
 }
 
+pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Out<'py, T = f64> = Bound<'py, PyArrayDyn<T>>;
 
 pub fn ensure(condition: bool, message: &'static str) -> PyResult<()> {
@@ -85,42 +94,27 @@ pub fn fill<T: Element, R>(array: &Out<T>, write: impl FnOnce(&mut [T]) -> PyRes
     write(array.try_readwrite()?.as_slice_mut()?)
 }
 
-/// `Criterion` in the Python layer.
-pub type CriterionTuple = (String, f64, Option<f64>);
-
-pub fn criterion((name, each, c_hat): CriterionTuple) -> Criterion {
-    let penalty = match name.as_str() {
-        "aicc" => Penalty::Aicc,
-        "bic" => Penalty::Bic,
-        "hqic" => Penalty::Hqic,
-        _ => Penalty::Fixed(each),
-    };
-    Criterion { penalty, c_hat }
+#[derive(FromPyObject)]
+pub struct NamedCriterion {
+    pub name: PyBackedStr,
+    penalty: f64,
+    c_hat: Option<f64>,
 }
 
-pub fn link(name: &str) -> PyResult<Link> {
-    Ok(match name {
-        "identity" => Link::Identity,
-        "log" => Link::Log,
-        "inverse" => Link::Inverse,
-        "logit" => Link::Logit,
-        "probit" => Link::Probit,
-        "cloglog" => Link::Cloglog,
-        _ => return Err(PyValueError::new_err("unknown link")),
-    })
+impl From<&NamedCriterion> for Criterion {
+    fn from(named: &NamedCriterion) -> Self {
+        let penalty = match &*named.name {
+            "aicc" => Penalty::Aicc,
+            "bic" => Penalty::Bic,
+            "hqic" => Penalty::Hqic,
+            _ => Penalty::Fixed(named.penalty),
+        };
+        Self { penalty, c_hat: named.c_hat }
+    }
 }
 
-pub fn family(name: &str, link_name: &str) -> PyResult<Family> {
-    let distribution = match name {
-        "gaussian" => Distribution::Gaussian,
-        "binomial" => Distribution::Binomial,
-        "poisson" => Distribution::Poisson,
-        "negative_binomial" => Distribution::NegativeBinomial,
-        "gamma" => Distribution::Gamma,
-        "inverse_gaussian" => Distribution::InverseGaussian,
-        _ => return Err(PyValueError::new_err("unknown family")),
-    };
-    Ok(Family { distribution, link: link(link_name)? })
+pub fn known<T>(found: Option<T>, what: &str) -> PyResult<T> {
+    found.ok_or_else(|| PyValueError::new_err(format!("unknown {what}")))
 }
 
 /// Does about `nanoseconds` of work without the GIL, stopping on Ctrl-C and reporting to `progress`.

@@ -2,9 +2,12 @@
 
 mod arrays;
 mod convert;
+mod family;
+mod layout;
+mod model;
 mod moments;
-mod regression;
 mod resample;
+mod search;
 mod space;
 mod tails;
 mod threads;
@@ -14,22 +17,30 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::arrays::{combine, invert_link, scale_weights, score, weigh};
+    use super::arrays::{combine, scale_weights, score, weigh};
     #[pymodule_export]
-    use super::convert::{BadScores, PerfectFit};
+    use super::convert::{AkaikeError, BadScores, PerfectFit};
+    #[pymodule_export]
+    use super::family::{invert_link, links_by_family, mean_range};
+    #[pymodule_export]
+    use super::layout::Layout;
+    #[pymodule_export]
+    use super::model::Model;
     #[pymodule_export]
     use super::moments::Moments;
     #[pymodule_export]
-    use super::regression::{Dispersion, Regression, Search, Shards};
-    #[pymodule_export]
     use super::resample::Resampler;
+    #[pymodule_export]
+    use super::search::Search;
     #[pymodule_export]
     use super::space::Space;
     #[pymodule_export]
-    use super::tails::{add_tails, survey_laws};
+    use super::tails::TailAreas;
     #[pymodule_export]
     use super::threads::default_threads;
 
+    #[pymodule_export]
+    const MOST_ERROR_RATIO: f64 = crate::accumulate::MOST_ERROR_RATIO;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

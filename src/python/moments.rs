@@ -3,13 +3,22 @@
 use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::convert::{In, Out, ensure, shaped, sized, slice};
-use crate::accumulate;
-use crate::walk::Tally;
+use super::convert::{In, Out, Vector, ensure, shaped, sized, slice};
+use crate::accumulate::{self, Tally};
 
 type Skipped = [(f64, Vec<usize>); 4];
-type State = (Vec<f64>, Skipped, [f64; 2], Vec<u8>, (f64, Vec<usize>));
-type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// What a pickle holds.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct State {
+    numbers: Vec<f64>,
+    skipped: Skipped,
+    log_unconverged: f64,
+    n_on_edge: f64,
+    divergence: Vec<u8>,
+    best: (f64, Vec<usize>),
+}
 
 #[pyclass(frozen, module = "akaike._core")]
 pub struct Moments(pub Tally);
@@ -28,26 +37,21 @@ impl Moments {
 impl Moments {
     #[new]
     fn new(state: State) -> Self {
-        let (numbers, skipped, [log_unconverged, n_on_edge], divergence, best) = state;
-        Self(Tally {
-            moments: accumulate::Moments::from_numbers(&numbers),
-            skipped,
+        let State { numbers, skipped, log_unconverged, n_on_edge, divergence, best } = state;
+        let (moments, skipped) = (accumulate::Moments::from_numbers(&numbers), accumulate::Skipped(skipped));
+        Self(Tally { moments, skipped, log_unconverged, n_on_edge, divergence, best })
+    }
+
+    fn __getnewargs__(&self) -> (State,) {
+        let Tally { moments, skipped, log_unconverged, n_on_edge, divergence, best } = self.0.clone();
+        (State {
+            numbers: moments.to_numbers(),
+            skipped: skipped.0,
             log_unconverged,
             n_on_edge,
             divergence,
             best,
-        })
-    }
-
-    fn __getnewargs__(&self) -> (State,) {
-        let Tally { moments, skipped, log_unconverged, n_on_edge, divergence, best } = &self.0;
-        ((
-            moments.to_numbers(),
-            skipped.clone(),
-            [*log_unconverged, *n_on_edge],
-            divergence.clone(),
-            best.clone(),
-        ),)
+        },)
     }
 
     #[staticmethod]
@@ -75,7 +79,7 @@ impl Moments {
 
     #[getter]
     fn skipped(&self) -> Skipped {
-        self.0.skipped.clone()
+        self.0.skipped.0.clone()
     }
 
     #[getter]

@@ -1,88 +1,76 @@
 //! Resampled data sets, and the bootstrap over them.
 
-use std::borrow::Cow;
-
-use numpy::PyArray1;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use super::convert::{self, CriterionTuple, In, Out, optional, run, shaped};
-use super::regression::Sample;
+use super::convert::{Out, ensure, known, run, shaped};
+use super::model::Data;
+use super::search::Search;
 use super::space::Space;
+use crate::model::Design;
 use crate::resample::{self, Bootstrap, Scheme};
-use crate::walk;
-
-type Vector<'py> = Bound<'py, PyArray1<f64>>;
-/// The design matrix, the response, and then the optional arrays of `Sample`.
-type Drawn<'py> = (Out<'py>, Vector<'py>, [Option<Vector<'py>>; 4]);
+use crate::search::Settings;
 
 #[pyclass(frozen, module = "akaike._core")]
-pub struct Resampler(resample::Resampler);
+pub struct Resampler {
+    inner: resample::Resampler,
+    settings: Settings,
+    /// In nanoseconds, for one replicate.
+    #[pyo3(get)]
+    cost: f64,
+}
 
 #[pymethods]
 impl Resampler {
     #[new]
+    #[pyo3(signature = (search, *, kind, groups, params, seed))]
     fn new(
-        sample: Sample,
+        py: Python,
+        search: &Search,
         kind: &str,
-        model: (Option<In>, Option<In>, f64),
         groups: Option<Vec<usize>>,
+        params: Option<Vec<f64>>,
         seed: [u8; 32],
     ) -> PyResult<Self> {
-        let sample = sample.borrow()?;
-        let (n, (means, residuals, dispersion)) = (sample.y.len(), model);
-        let (means, residuals) =
-            (optional(&means, n)?.map(Vec::from), optional(&residuals, n)?.map(Vec::from));
-        let scheme = match (kind, means, residuals) {
-            ("pairs", ..) => Scheme::Pairs,
-            ("parametric", Some(means), _) => Scheme::Parametric { means, dispersion },
-            ("residual", Some(means), Some(residuals)) => Scheme::Residual { means, residuals },
-            ("wild", Some(means), Some(residuals)) => Scheme::Wild { means, residuals },
-            _ => return Err(PyValueError::new_err("unknown scheme")),
-        };
-        convert::ensure(
-            groups.as_ref().is_none_or(|groups| groups.len() == n),
+        let (model, problem) = (search.model.get(), search.inner.problem());
+        let arrays: Data = model.data.extract(py)?;
+        let data = arrays.borrow()?;
+        ensure(
+            groups.as_ref().is_none_or(|groups| groups.len() == data.n_rows()),
             "groups have the wrong size",
         )?;
-        let groups = groups.map(|groups| {
-            let count = groups.iter().max().map_or(0, |last| last + 1);
-            (groups, count)
-        });
-        let own = |values: Cow<[f64]>| Cow::Owned(values.into_owned());
-        let sample = walk::Sample {
-            x: own(sample.x),
-            y: own(sample.y),
-            offset: sample.offset.map(own),
-            trials: sample.trials.map(own),
-            var_weights: sample.var_weights.map(own),
-            freq_weights: sample.freq_weights.map(own),
-            ..sample
-        };
-        Ok(Self(resample::Resampler { sample, scheme, groups, seed }))
+        let schemes = [
+            ("pairs", Scheme::Pairs),
+            ("parametric", Scheme::Parametric),
+            ("residual", Scheme::Residual),
+            ("wild", Scheme::Wild),
+        ];
+        let (_, scheme) = known(schemes.into_iter().find(|entry| entry.0 == kind), "scheme")?;
+        let prepare =
+            |job: &_| resample::Resampler::new(problem, &data, scheme, groups, params.as_deref(), seed, job);
+        let inner = run(py, model.largest_cost(), Some(1), None, prepare)?;
+        Ok(Self { settings: search.settings, cost: search.inner.cost() + Design::cost(&inner.data), inner })
     }
 
-    fn draw<'py>(&self, py: Python<'py>, replicate: usize) -> PyResult<Option<Drawn<'py>>> {
-        let Some(sample) = self.0.draw(replicate) else { return Ok(None) };
-        let x = shaped(py, sample.x.into_owned(), &[sample.y.len(), sample.n_columns])?;
-        let vector = |values: Cow<[f64]>| PyArray1::from_vec(py, values.into_owned());
-        let optional = [sample.offset, sample.trials, sample.var_weights, sample.freq_weights];
-        Ok(Some((x, vector(sample.y), optional.map(|values| values.map(vector)))))
+    fn draw<'py>(&self, py: Python<'py>, replicate: usize) -> PyResult<Option<Bound<'py, PyDict>>> {
+        self.inner.draw(replicate).map(|data| Data::fields(py, data)).transpose()
     }
 
+    #[pyo3(signature = (space, span, *, n_impossible, log_tolerated, threads, progress))]
     fn bootstrap<'py>(
         &self,
-        py: Python<'py>,
-        search: (PyRef<Space>, CriterionTuple, bool, f64, f64),
+        space: &Bound<'py, Space>,
         span: (usize, usize),
-        cost: f64,
+        n_impossible: f64,
+        log_tolerated: f64,
         threads: Option<usize>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Out<'py>, Out<'py, bool>)> {
-        let (space, criterion, estimate_c_hat, n_impossible, log_tolerated) = search;
-        let (space, criterion) = (&space.inner, convert::criterion(criterion));
+        let (py, space, span) = (space.py(), &space.get().inner, span.0..span.1);
         let bootstrap =
-            Bootstrap { resampler: &self.0, space, criterion, estimate_c_hat, n_impossible, log_tolerated };
-        let replicates = run(py, cost, threads, progress, |job| bootstrap.run(span.0..span.1, job))?;
+            Bootstrap { resampler: &self.inner, space, settings: self.settings, n_impossible, log_tolerated };
+        let replicates =
+            run(py, self.cost * span.len() as f64, threads, progress, |job| bootstrap.run(span, job))?;
         let (count, p, q) = (replicates.len(), space.n_columns, space.terms.len());
         let (mut figures, mut best) = (Vec::with_capacity(count * 3 * p), vec![false; count * q]);
         for (i, replicate) in replicates.into_iter().enumerate() {

@@ -4,8 +4,8 @@ use numpy::{PyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::convert::{In, Out, ensure, fill, run, sized, slice};
+use crate::model::linear::limit_law::LimitLaw;
 use crate::space::{self, Rules, Term};
-use crate::walk::linear::limit_law::LimitLaw;
 
 type Pairs = Vec<(usize, usize)>;
 
@@ -19,6 +19,7 @@ pub struct Space {
 #[pymethods]
 impl Space {
     #[new]
+    #[pyo3(signature = (n_columns, spans, *, log_odds, requires, exclusive, sizes, listed))]
     fn new(
         n_columns: usize,
         spans: Pairs,

@@ -1,40 +1,45 @@
-//! The sums behind tail-area intervals.
+//! Tail-area intervals.
 
 use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
-use super::convert::{In, Out, ensure, fill, sized, slice};
-use crate::accumulate::Laws;
+use super::convert::{In, Out, shaped, sized, slice};
+use crate::accumulate::{self, Laws};
 
-/// `Values` in the Python layer.
+/// The Python class of this name.
 #[derive(FromPyObject)]
-pub struct Values<'py>(In<'py>, In<'py>, In<'py>, In<'py>);
+struct Values<'py> {
+    log_weight: In<'py>,
+    df_resid: In<'py>,
+    value: In<'py>,
+    se: In<'py>,
+}
 
-impl Values<'_> {
-    fn laws(&self, entries: usize) -> PyResult<Laws<'_>> {
-        let (Self(log_weights, df, values, se), models) = (self, self.0.len());
-        let (values, se) = (sized(values, models * entries)?, sized(se, models * entries)?);
-        Ok(Laws { log_weights: slice(log_weights)?, df: sized(df, models)?, values, se })
+#[pyclass(module = "akaike._core")]
+pub struct TailAreas(accumulate::TailAreas);
+
+#[pymethods]
+impl TailAreas {
+    #[new]
+    #[pyo3(signature = (origins, *, alpha, z, is_mixture))]
+    fn new(origins: In, alpha: f64, z: f64, is_mixture: bool) -> PyResult<Self> {
+        Ok(Self(accumulate::TailAreas::new(slice(&origins)?.to_vec(), alpha, z, is_mixture)))
     }
-}
 
-#[pyfunction]
-pub fn survey_laws(py: Python, values: Values, origin: In, reach: f64, surveys: Out) -> PyResult<()> {
-    let (laws, origin) = (values.laws(origin.len())?, slice(&origin)?);
-    ensure(surveys.len() == 8 * origin.len(), "surveys have the wrong size")?;
-    fill(&surveys, |surveys| {
-        py.detach(|| laws.survey(origin, reach, surveys.as_chunks_mut().0));
+    fn add(&mut self, py: Python, models: Values) -> PyResult<()> {
+        let (count, cells) = (models.log_weight.len(), models.log_weight.len() * self.0.entries());
+        let (log_weights, df) = (slice(&models.log_weight)?, sized(&models.df_resid, count)?);
+        let laws =
+            Laws { log_weights, df, values: sized(&models.value, cells)?, se: sized(&models.se, cells)? };
+        py.detach(|| self.0.add(laws));
         Ok(())
-    })
-}
+    }
 
-#[pyfunction]
-pub fn add_tails(py: Python, values: Values, points: In, sums: Out) -> PyResult<()> {
-    let points = slice(&points)?.as_chunks().0;
-    let laws = values.laws(points.len())?;
-    ensure(sums.len() == 6 * points.len(), "sums have the wrong size")?;
-    fill(&sums, |sums| {
-        py.detach(|| laws.add_tails(points, sums.as_chunks_mut().0.as_chunks_mut().0));
-        Ok(())
-    })
+    fn next_pass(&mut self) -> bool {
+        self.0.next_pass()
+    }
+
+    fn limits<'py>(&self, py: Python<'py>, extended: bool) -> PyResult<Out<'py>> {
+        shaped(py, self.0.limits(extended).flatten().collect(), &[self.0.entries(), 2])
+    }
 }

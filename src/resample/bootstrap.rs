@@ -3,16 +3,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Resampler;
-use crate::criterion::Criterion;
+use super::schemes::Resampler;
 use crate::error::{Error, Result};
+use crate::model::linear::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
+use crate::model::linear::steps::{Lanes, factor_len, remove_roots};
+use crate::model::linear::subtree::within_range;
+use crate::model::{self, Layout, Model};
+use crate::scorer::Scorer;
+use crate::search::{self, Settings};
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
-use crate::walk::linear::lanes::{LOG_RANGE, LaneWalk, Likelihood};
-use crate::walk::linear::steps::{Lanes, factor_len, remove_roots};
-use crate::walk::{Regression, Scorer, Search, largest_dispersion, linear};
 
+/// Every term's log weight must be this far above the lanes' cutoff.
+const ABOVE_CUTOFF: f64 = 50.0;
 /// Replicates in one task on the lanes: a whole number of packs at any width.
 const LANE_TASK: usize = 32;
 /// With more terms, pruning can save more than the lanes do, and each replicate fills lanes of its own.
@@ -29,17 +33,15 @@ pub struct Replicate {
 
 impl Replicate {
     fn new(
-        data: &Regression,
+        layout: &Layout,
         mut params: Vec<f64>,
         mut scaled: Vec<f64>,
         importance: Vec<f64>,
         best: Vec<usize>,
     ) -> Self {
-        data.to_user(&mut params);
-        scaled.iter_mut().enumerate().for_each(|(j, value)| *value *= data.unit(j));
-        if data.intercept {
-            scaled[0] = params[0];
-        }
+        layout.to_user(&mut params);
+        layout.to_user(&mut scaled);
+        layout.intercept.inspect(|&ones| scaled[ones] = params[ones]);
         Self { params, scaled, importance, best }
     }
 }
@@ -47,9 +49,7 @@ impl Replicate {
 pub struct Bootstrap<'a> {
     pub resampler: &'a Resampler,
     pub space: &'a Space,
-    pub criterion: Criterion,
-    /// Whether each replicate estimates its own `c_hat`.
-    pub estimate_c_hat: bool,
+    pub settings: Settings,
     /// On the original data. A replicate that must skip more, as after losing a level, fails.
     pub n_impossible: f64,
     /// A replicate also fails if its unconverged models could have this much weight beside the others', in logs.
@@ -59,7 +59,8 @@ pub struct Bootstrap<'a> {
 impl Bootstrap<'_> {
     /// A result for each replicate, or None where it failed.
     pub fn run(&self, replicates: Range<usize>, job: &Job) -> Result<Vec<Option<Replicate>>> {
-        let on_lanes = self.resampler.sample.family.is_linear()
+        let on_lanes = self.resampler.model.takes_subtrees()
+            && self.settings.optimal.is_none()
             && self.resampler.has_fixed_size()
             && self.n_impossible == 0.0
             && self.space.terms.len() <= LANE_TERMS;
@@ -72,7 +73,7 @@ impl Bootstrap<'_> {
             }
             for (result, replicate) in results.iter_mut().zip(task).filter(|(result, _)| result.is_none()) {
                 *result = match self.alone(replicate, job) {
-                    Err(Error::PerfectFit(_)) => None,
+                    Err(Error::PerfectFit(_) | Error::Refused(_)) => None,
                     other => other?,
                 };
             }
@@ -82,29 +83,29 @@ impl Bootstrap<'_> {
         Ok(done?.into_iter().flatten().collect())
     }
 
-    fn data(&self, replicate: usize, job: &Job) -> Result<Option<Regression>> {
-        self.resampler.draw(replicate).map(|sample| Regression::new(&sample, job)).transpose()
+    fn model(&self, replicate: usize, job: &Job) -> Result<Option<Arc<dyn Model>>> {
+        self.resampler.draw(replicate).map(|data| model::build(&data, job)).transpose()
     }
 
     fn alone(&self, replicate: usize, job: &Job) -> Result<Option<Replicate>> {
-        let Some(data) = self.data(replicate, job)? else { return Ok(None) };
-        let mut criterion = self.criterion;
-        if self.estimate_c_hat {
-            let Some(dispersion) = largest_dispersion(&data, job) else { return Ok(None) };
-            criterion.c_hat = Some(dispersion.c_hat());
-        }
-        let search = Search::new(Arc::new(data), self.space, criterion, true, job)?;
-        let tally = search.average(0..search.shards.len(), job, || ())?;
+        let Some(data) = self.resampler.draw(replicate) else { return Ok(None) };
+        let search = search::plan(model::build(&data, job)?, Some(&data), self.space, self.settings, job)?;
+        let (problem, tally) = (search.problem(), search.average(0..search.n_shards(), job, &|| ())?);
         let (moments, columns) = (&tally.moments, 0..self.space.n_columns);
         let separated = tally.divergence.iter().any(|&ways| ways != 0);
         let in_doubt = tally.log_unconverged - moments.log_total() > self.log_tolerated;
-        let lost_models = tally.n_impossible() > self.n_impossible || !moments.log_total().is_finite();
-        if separated || in_doubt || lost_models || search.is_saturated(&tally)? {
+        let lost_models =
+            tally.skipped.n_impossible() > self.n_impossible || !moments.log_total().is_finite();
+        if separated
+            || in_doubt
+            || lost_models
+            || self.settings.optimal.is_none() && problem.is_saturated(&tally)
+        {
             return Ok(None);
         }
         let scaled = columns.clone().map(|j| moments.scaled(j).0).collect();
         let importance = columns.map(|j| moments.log_importance(j).exp()).collect();
-        Ok(Some(Replicate::new(&search.data, moments.mean(), scaled, importance, tally.best.1)))
+        Ok(Some(Replicate::new(problem.model.layout(), moments.mean(), scaled, importance, tally.best.1)))
     }
 
     /// Fills the results of the replicates that are regular enough for the lanes.
@@ -125,16 +126,16 @@ impl Bootstrap<'_> {
         for (pack, results) in results.chunks_mut(width).enumerate() {
             let (mut entries, mut members) = (vec![1.0; factor_len(p) * width], Vec::new());
             for lane in 0..results.len() {
-                let Some(data) = self.data(first + pack * width + lane, job)? else { continue };
-                let scorer = Scorer::new(self.criterion, &data);
-                let in_range = linear::within_range(&scorer, space.terms.iter(), space.kept.len(), p)
-                    && !scorer.is_saturated(p);
-                if let Some(triangle) = data.regular_triangle(&columns, job).filter(|_| in_range) {
+                let Some(model) = self.model(first + pack * width + lane, job)? else { continue };
+                let scorer = Scorer::new(self.settings.criterion, model.nobs(), model.layout().n_nuisance());
+                let in_range =
+                    within_range(&scorer, space.terms.iter(), space.kept.len(), p) && !scorer.is_saturated(p);
+                if let Some(triangle) = model.design().regular_triangle(&columns, job).filter(|_| in_range) {
                     let mut slots = entries[lane..].iter_mut().step_by(width);
                     for i in 0..=p {
                         (i..=p).zip(&mut slots).for_each(|(j, slot)| *slot = triangle.column(j)[i]);
                     }
-                    members.push((lane, data, scorer));
+                    members.push((lane, model, scorer));
                 }
             }
             let Some((_, _, scorer)) = members.first() else { continue };
@@ -148,11 +149,11 @@ impl Bootstrap<'_> {
                 walk.by_size
                     .push([zero + (scorer.penalty(space.kept.len()) - scorer.penalty(k)).exp(), zero]);
             }
-            let likelihood = Likelihood::power(factor[factor_len(p) - 1], scorer.n);
+            let likelihood = LikelihoodRatio::power(factor[factor_len(p) - 1], scorer.n);
             walk.run(likelihood, &factor, &mut sums);
             job.check()?;
 
-            for (lane, data, _) in members {
+            for (lane, model, _) in members {
                 let total = sums[0].lane(lane);
                 let (mut params, mut importance) = (vec![0.0; p], vec![1.0; p]);
                 columns
@@ -165,11 +166,12 @@ impl Bootstrap<'_> {
                     lightest = lightest.min(masses[0].lane(lane));
                 }
                 // Where rules bar the largest model, all the others may lie below the cutoff.
-                if lightest.ln() > 50.0 - LOG_RANGE {
+                if lightest.ln() > ABOVE_CUTOFF - LOG_RANGE {
                     let scaled = params.iter().zip(&importance).map(|(full, share)| full / share).collect();
                     let id = walk.best_id.lane(lane) as u64;
                     let best: Vec<_> = (0..space.terms.len()).filter(|depth| id >> depth & 1 == 1).collect();
-                    results[lane] = Some(Replicate::new(&data, params, scaled, importance, space.ids(&best)));
+                    results[lane] =
+                        Some(Replicate::new(model.layout(), params, scaled, importance, space.ids(&best)));
                 }
             }
         }

@@ -1,78 +1,133 @@
 //! Ways to draw a new data set. Each replicate has its own random stream, so none depends on another.
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use rand_distr::{
-    Beta, Binomial, Distribution as _, Gamma, InverseGaussian, Poisson, StandardNormal, Uniform,
-};
+use rand_distr::{Binomial, Distribution as _, Uniform};
 
-use crate::family::Distribution;
-use crate::walk::Sample;
+use crate::error::{Error, Result};
+use crate::linalg::dot;
+use crate::model::linear::residuals::Residuals;
+use crate::model::{Data, Model, Truth};
+use crate::search::Problem;
+use crate::threads::Job;
 
+#[derive(Clone, Copy, PartialEq)]
 pub enum Scheme {
+    /// Draws rows, or whole clusters.
     Pairs,
-    /// From the family, at these means. For the negative binomial `dispersion` is 1 / theta, and for the
-    /// binomial and Poisson it is the factor on the variance.
-    Parametric {
-        means: Vec<f64>,
-        dispersion: f64,
-    },
-    /// `residuals` are for unit variance weight.
-    Residual {
-        means: Vec<f64>,
-        residuals: Vec<f64>,
-    },
-    Wild {
-        means: Vec<f64>,
-        residuals: Vec<f64>,
-    },
+    /// Simulates from the largest model.
+    Parametric,
+    /// Adds to the largest linear model's fitted values its residuals, drawn at random.
+    Residual,
+    /// The same, with each residual in its own row and with a random sign.
+    Wild,
 }
 
 pub struct Resampler {
-    pub sample: Sample<'static>,
-    pub scheme: Scheme,
+    pub model: Arc<dyn Model>,
+    pub data: Data<'static>,
+    scheme: Scheme,
+    truth: Truth,
+    /// Adjusted for leverage, and for unit variance weight.
+    residuals: Vec<f64>,
     /// Each row's cluster, and the number of clusters.
-    pub groups: Option<(Vec<usize>, usize)>,
-    pub seed: [u8; 32],
+    groups: Option<(Vec<usize>, usize)>,
+    seed: [u8; 32],
 }
 
 impl Resampler {
-    /// None if the family cannot be simulated at these means.
-    pub fn draw(&self, replicate: usize) -> Option<Sample<'_>> {
+    /// `params` replace the largest model's coefficients, in the user's coordinates.
+    pub fn new(
+        problem: &Problem,
+        data: &Data,
+        scheme: Scheme,
+        groups: Option<Vec<usize>>,
+        params: Option<&[f64]>,
+        seed: [u8; 32],
+        job: &Job,
+    ) -> Result<Self> {
+        // A new response is drawn for each of the observations that a row stands for.
+        let copies = |i: usize| if scheme == Scheme::Pairs { 1 } else { data.response(i).frequency as usize };
+        let rows: Vec<usize> = (0..data.n_rows()).flat_map(|i| std::iter::repeat_n(i, copies(i))).collect();
+        let count = |groups: &[usize]| groups.iter().max().map_or(0, |last| last + 1);
+        let groups = groups.map(|groups| (rows.iter().map(|&i| groups[i]).collect(), count(&groups)));
+        let (model, truth, residuals) = (problem.model.clone(), Truth::default(), Vec::new());
+        let mut resampler = Self { model, data: data.take(&rows), scheme, truth, residuals, groups, seed };
+        if scheme != Scheme::Pairs {
+            resampler.data.freq_weights = None;
+            resampler.take_largest(problem, params, job)?;
+        }
+        Ok(resampler)
+    }
+
+    fn take_largest(&mut self, problem: &Problem, replaced: Option<&[f64]>, job: &Job) -> Result<()> {
+        let (data, layout, mut columns) = (&self.data, self.model.layout(), Vec::new());
+        problem.space.columns_into(0..problem.space.terms.len(), &mut columns);
+        let mut fitter = problem.fitters.fitter(columns.len(), job);
+        let fit = fitter
+            .fit(&columns)
+            .map_err(|reason| Error::Refused(format!("the largest model {}", reason.describe())))?;
+        let mut working = vec![0.0; columns.len()];
+        columns.iter().zip(fit.params).for_each(|(&column, &value)| working[column] = value);
+        // Fitted values come from the working coefficients, which a far origin does not spoil.
+        let (mut shift, mut user) = (layout.origin.clone(), working.clone());
+        layout.to_user(&mut user);
+        for ((shift, new), old) in shift.iter_mut().zip(replaced.unwrap_or(&user)).zip(&user) {
+            *shift += new - old;
+        }
+        let eta = |i: usize| {
+            let mut row = data.row(i).to_vec();
+            layout.to_working(&mut row);
+            dot(&row, &working) + dot(data.row(i), &shift) + data.offset(i)
+        };
+        let dispersion = fit.scale() * layout.response_unit.powi(2) * problem.scorer.c_hat();
+        self.truth =
+            Truth { eta: (0..data.n_rows()).map(eta).collect(), auxiliary: fit.auxiliary.into(), dispersion };
+        if self.scheme != Scheme::Parametric {
+            let adjusted =
+                |(residual, rest): (f64, Option<f64>)| rest.map_or(0.0, |rest| residual / rest.sqrt());
+            self.residuals =
+                Residuals::new(data, self.model.design()).of(&columns, &fit).map(adjusted).collect();
+        }
+        if self.scheme == Scheme::Residual {
+            let mean = self.residuals.iter().sum::<f64>() / self.residuals.len() as f64;
+            self.residuals.iter_mut().for_each(|residual| *residual -= mean);
+        }
+        Ok(())
+    }
+
+    /// None if the model cannot be simulated at its parameters.
+    pub fn draw(&self, replicate: usize) -> Option<Data<'_>> {
         let mut rng = ChaCha8Rng::from_seed(self.seed);
         rng.set_stream(replicate as u64);
-        let (sample, rows) = (&self.sample, 0..self.sample.y.len());
-        let spread = |i: usize| sample.response(i)[2].sqrt().recip();
-        let y = match &self.scheme {
+        let (data, residuals, rows) = (&self.data, &self.residuals, 0..self.data.n_rows());
+        let response =
+            |i: usize, residual: f64| self.truth.eta[i] + residual / data.response(i).weight.sqrt();
+        let y = match self.scheme {
             Scheme::Pairs => return Some(self.weighted(&self.multiplicities(&mut rng)?)),
-            Scheme::Parametric { means, dispersion } => {
-                let draw = |i: usize| simulate(sample, i, means[i], *dispersion, &mut rng);
-                rows.map(draw).collect::<Option<_>>()?
+            Scheme::Parametric => return self.model.simulate(data, &self.truth, &mut rng),
+            Scheme::Residual => {
+                rows.map(|i| response(i, residuals[rng.random_range(0..residuals.len())])).collect()
             }
-            Scheme::Residual { means, residuals } => {
-                rows.map(|i| means[i] + spread(i) * residuals[rng.random_range(0..residuals.len())]).collect()
-            }
-            Scheme::Wild { means, residuals } => {
+            Scheme::Wild => {
                 let signs: Vec<f64> =
                     (0..self.units()).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect();
-                rows.map(|i| means[i] + spread(i) * residuals[i] * signs[self.unit_of(i)]).collect()
+                rows.map(|i| response(i, residuals[i] * signs[self.unit_of(i)])).collect()
             }
         };
-        let (offset, trials) = (borrow(&sample.offset), borrow(&sample.trials));
-        let (var_weights, freq_weights) = (borrow(&sample.var_weights), borrow(&sample.freq_weights));
-        Some(Sample { x: Cow::Borrowed(&sample.x), y, offset, trials, var_weights, freq_weights, ..*sample })
+        Some(Data { y, ..data.borrowed() })
     }
 
     /// Whether every replicate has the same n, which a draw of clusters need not.
     pub fn has_fixed_size(&self) -> bool {
-        self.groups.is_none() || !matches!(self.scheme, Scheme::Pairs)
+        self.groups.is_none() || self.scheme != Scheme::Pairs
     }
 
     /// The number of things drawn: clusters, or else rows.
     fn units(&self) -> usize {
-        self.groups.as_ref().map_or(self.sample.y.len(), |groups| groups.1)
+        self.groups.as_ref().map_or(self.data.y.len(), |groups| groups.1)
     }
 
     fn unit_of(&self, row: usize) -> usize {
@@ -81,7 +136,7 @@ impl Resampler {
 
     /// How often a resample of pairs has each row.
     fn multiplicities(&self, rng: &mut ChaCha8Rng) -> Option<Vec<f64>> {
-        if let (Some(frequencies), None) = (&self.sample.freq_weights, &self.groups) {
+        if let (Some(frequencies), None) = (&self.data.freq_weights, &self.groups) {
             // A multinomial, as a chain of binomials.
             let mut mass: f64 = frequencies.iter().sum();
             let mut draws = mass as u64;
@@ -100,12 +155,15 @@ impl Resampler {
         if self.groups.is_none() {
             return Some(counts);
         }
-        Some((0..self.sample.y.len()).map(|i| counts[self.unit_of(i)] * self.sample.response(i)[3]).collect())
+        Some(
+            (0..self.data.y.len())
+                .map(|i| counts[self.unit_of(i)] * self.data.response(i).frequency)
+                .collect(),
+        )
     }
 
     /// The rows that were drawn, each once, with its multiplicity as a frequency weight.
-    fn weighted(&self, multiplicities: &[f64]) -> Sample<'static> {
-        let sample = &self.sample;
+    fn weighted(&self, multiplicities: &[f64]) -> Data<'static> {
         // Whether a row was drawn is a coin toss, so this avoids branching on it.
         let (mut rows, mut drawn) = (vec![0; multiplicities.len()], 0);
         for (row, &count) in multiplicities.iter().enumerate() {
@@ -113,51 +171,9 @@ impl Resampler {
             drawn += usize::from(count > 0.0);
         }
         rows.truncate(drawn);
-        let take = |values: &[f64]| -> Cow<[f64]> { rows.iter().map(|&row| values[row]).collect() };
-        let mut x = Vec::with_capacity(drawn * sample.n_columns);
-        rows.iter().for_each(|&row| x.extend_from_slice(sample.row(row)));
-        Sample {
-            x: x.into(),
-            y: take(&sample.y),
-            offset: sample.offset.as_deref().map(take),
-            trials: sample.trials.as_deref().map(take),
-            var_weights: sample.var_weights.as_deref().map(take),
-            freq_weights: Some(take(multiplicities)),
-            ..*sample
-        }
-    }
-}
-
-fn borrow<'a>(values: &'a Option<Cow<[f64]>>) -> Option<Cow<'a, [f64]>> {
-    values.as_deref().map(Cow::Borrowed)
-}
-
-fn simulate(sample: &Sample, row: usize, mean: f64, dispersion: f64, rng: &mut ChaCha8Rng) -> Option<f64> {
-    let [_, trials, weight, _] = sample.response(row);
-    let gamma = |shape: f64, rng: &mut ChaCha8Rng| Some(Gamma::new(shape, mean / shape).ok()?.sample(rng));
-    let poisson = |rate: f64, rng: &mut ChaCha8Rng| match rate {
-        0.0 => Some(0.0),
-        _ => Some(Poisson::new(rate).ok()?.sample(rng)),
-    };
-    match sample.family.distribution {
-        Distribution::Gaussian => {
-            Some(mean + (dispersion / weight).sqrt() * rng.sample::<f64, _>(StandardNormal))
-        }
-        Distribution::Gamma => Some(gamma(weight / dispersion, rng)?.max(f64::MIN_POSITIVE)),
-        Distribution::InverseGaussian => {
-            Some(InverseGaussian::new(mean, weight / dispersion).ok()?.sample(rng)).filter(|&y| y > 0.0)
-        }
-        Distribution::NegativeBinomial if dispersion > 0.0 => poisson(gamma(dispersion.recip(), rng)?, rng),
-        Distribution::Poisson if dispersion > 1.0 => poisson(gamma(mean / (dispersion - 1.0), rng)?, rng),
-        Distribution::Poisson | Distribution::NegativeBinomial => poisson(mean, rng),
-        Distribution::Binomial => {
-            let mut chance = mean;
-            if dispersion > 1.0 && trials > 1.0 && mean > 0.0 && mean < 1.0 {
-                // A beta-binomial with this factor on its variance, or as near as the trials allow.
-                let size = ((trials - dispersion) / (dispersion - 1.0)).max(0.05);
-                chance = Beta::new(size * mean, size * (1.0 - mean)).ok()?.sample(rng);
-            }
-            Some(Binomial::new(trials as u64, chance).ok()?.sample(rng) as f64)
+        Data {
+            freq_weights: Some(rows.iter().map(|&row| multiplicities[row]).collect()),
+            ..self.data.take(&rows)
         }
     }
 }

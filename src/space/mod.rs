@@ -164,6 +164,16 @@ impl Space {
         self.kept.len() + terms.map(|term| term.columns.len()).sum::<usize>()
     }
 
+    /// The number of columns in the model with the terms at these depths.
+    pub fn width_at(&self, depths: &[usize]) -> usize {
+        self.kept.len() + depths.iter().map(|&depth| self.terms[depth].columns.len()).sum::<usize>()
+    }
+
+    /// The depths of the terms for which `included`, by id, is true.
+    pub fn depths(&self, included: &[bool]) -> Vec<usize> {
+        (0..self.terms.len()).filter(|&depth| included[self.terms[depth].id]).collect()
+    }
+
     /// No model has more columns than this.
     pub fn widest_model(&self) -> usize {
         let width = |depth: &usize| self.terms.get(*depth).map_or(0, |term| term.columns.len());

@@ -1,6 +1,6 @@
 """A design from a matrix of predictors. No formula is parsed and no code evaluated."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,31 +10,21 @@ from .._checks import Bools, Floats, Integers, floats
 from .._errors import AkaikeError
 from .._terms import Terms
 from .columns import is_pandas, read_column, require_finite
-from .design import Design
+from .design import Design, Observed
 from .matrix import require_parameters, require_room, row_blocks
 from .offsets import OffsetOption
-from .response import read_response, refuse_successes_without_trials
-from .rows import gaps_in, read_option, read_options, settle_rows
+from .rows import gaps_in, read_option, read_options, refuse_successes_without_trials, settle_rows
 from .table import RowOrder, Table, is_table
 from .text import numbers_of
 
 
 def design_from_arrays(
-    X: Any,
-    y: Any,
-    *,
-    intercept: bool,
-    family: str,
-    offset: Any,
-    trials: Any,
-    var_weights: Any,
-    freq_weights: Any,
-    missing: str,
-) -> Design:
+    X: Any, y: Any, given: Mapping[str, Any], *, intercept: bool, missing: str, has_baseline: bool
+) -> tuple[Design, Observed]:
+    """`given` holds the options that are columns. With a baseline, `y` holds times and statuses."""
     if not isinstance(intercept, bool | np.bool_):
         raise AkaikeError(f"intercept must be True or False, not {intercept!r}")
-    intercept = bool(intercept)
-    given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
+    intercept, parts = bool(intercept) or has_baseline, _survival_parts(y) if has_baseline else [y]
     table = Table(X, "X") if is_table(X) else None
     if table is None:
         array = _read_array(X, "X")
@@ -45,38 +35,39 @@ def design_from_arrays(
         x = _from_array(array, intercept)
     else:
         order = table.order
-        taken = {table.name_of(value) for value in (y, *given.values()) if isinstance(value, str)}
+        taken = {table.name_of(value) for value in (*parts, *given.values()) if isinstance(value, str)}
         names = tuple(name for name in table.names if name not in taken)
         require_room(order.count, len(names) + intercept)
         terms = _terms(names, intercept)
         x = _from_table(table, names, intercept)
         table.pickle_only([*names, *sorted(taken)])
 
-    response = read_option(y, "y", order, table)
+    labels = (
+        ["y"] if len(parts) == 1 else [f"y's {role}" for role in ("start", "time", "status")[-len(parts) :]]
+    )
+    response = [read_option(part, label, order, table) for part, label in zip(parts, labels, strict=True)]
     finite = np.count_nonzero(np.isfinite(x)) == x.size
-    gaps = gaps_in([response]) if finite else gaps_in([response]) | _gaps(x, terms.parameters)
+    gaps = gaps_in(response) if finite else gaps_in(response) | _gaps(x, terms.parameters)
     options = read_options(given, order, table)
-    refuse_successes_without_trials(response, options)
+    refuse_successes_without_trials(response[0], options)
     rows = settle_rows(order.count, gaps, options, missing)
     if rows.used is not None:
         x = _compact(x, rows.used)
     if not finite:
         _refuse_infinite(x, terms.parameters, rows.used)
-    values, success = read_response(response.take(rows.used), family, rows)
-    return Design(
-        x=x,
-        y=values,
-        terms=terms,
-        intercept=intercept,
-        encode=ArrayEncoder(terms, intercept, table is not None, OffsetOption.of(offset)),
-        response=y if isinstance(y, str) else (_name_of(y) or ("y",))[0],
-        order=order,
-        rows=rows.used,
-        n_dropped=rows.n_dropped,
-        success=success,
-        table=table,
-        **rows.options,
-    )
+    encode = ArrayEncoder(terms, intercept, table is not None, OffsetOption.of(given["offset"]))
+    name = ", ".join(part if isinstance(part, str) else (_name_of(part) or ("y",))[0] for part in parts)
+    design = Design(terms, intercept, encode, name, order, rows.used, rows.n_dropped, table)
+    return design, Observed(x, [column.take(rows.used) for column in response], rows.options, {})
+
+
+def _survival_parts(y: Any) -> list[Any]:
+    """Two or three columns, or their names."""
+    if isinstance(y, list | tuple) and len(y) in (2, 3) and all(isinstance(part, str) for part in y):
+        return list(y)
+    if np.ndim(y) != 2 or np.shape(y)[1] not in (2, 3):
+        return [y]
+    return [y[name] for name in y.columns] if is_pandas(y) else list(floats(y, "y").T)
 
 
 class ArrayEncoder(NamedTuple):

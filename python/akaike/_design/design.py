@@ -1,10 +1,10 @@
 """What a regression needs from the user's data, whichever way it came."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .._checks import Floats, Integers
 from .._terms import Terms
+from .columns import Column
 from .table import RowOrder, Table
 
 
@@ -15,31 +15,43 @@ class Encoder(Protocol):
         """A row of the design matrix and an offset for each row of `new`; NaN where a value is missing."""
 
 
-@dataclass(frozen=True)
-class Design:
-    """Complete rows of positive weight. Arrays are finite, float64, C-ordered, and copies of the user's."""
+class Groups(Protocol):
+    """A division of the rows, as into strata. Must pickle."""
 
-    #: Rows by `terms.parameters`. With an intercept, column 0 is ones.
-    x: Floats
-    #: For a binomial, the number of successes.
-    y: Floats
+    name: str
+    labels: list[Any]
+
+    def codes_in(self, new: Any) -> Integers:
+        """Each new row's position in `labels`; -1 where a value is missing."""
+
+
+class Design(NamedTuple):
+    """How the user's data was read."""
+
     terms: Terms
+    #: If so, it is column 0.
     intercept: bool
     encode: Encoder
     response: str
     #: The rows that the user passed, used or not.
     order: RowOrder
     #: Positions of the used rows in the user's data; None if all are used.
-    rows: Integers | None = None
+    rows: Integers | None
     #: Rows dropped for missing values.
-    n_dropped: int = 0
-    #: The offset option plus the formula's offsets.
-    offset: Floats | None = None
-    trials: Floats | None = None
-    var_weights: Floats | None = None
-    #: Whole numbers.
-    freq_weights: Floats | None = None
-    #: The label counted as a success, where a binomial response came as labels or booleans.
-    success: str | None = None
+    n_dropped: int
     #: A snapshot of the user's data, if it had named columns. Its pickle holds only the used ones.
-    table: Table | None = None
+    table: Table | None
+    strata: Groups | None = None
+
+
+class Observed(NamedTuple):
+    """The complete rows of positive weight. Only the response is unchecked, and may be the user's array."""
+
+    #: Rows by `terms.parameters`.
+    x: Floats
+    #: One column, or a survival response's times and status.
+    response: list[Column]
+    #: Those given of "trials", "var_weights" and "freq_weights", and the sum of all offsets as "offset".
+    options: dict[str, Floats]
+    #: Each row's group, by the name of the `Groups`.
+    groups: dict[str, Integers]

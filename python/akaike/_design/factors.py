@@ -1,6 +1,6 @@
 """The values of one factor of a formula, numeric or categorical, in the fitted data and in new data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,11 @@ class Sample:
         self.columns = {name: column.take(rows) for name, column in columns.items()}
         self.rows = rows
         self.count = n_input if rows is None else len(rows)
+
+    @classmethod
+    def of_complete(cls, columns: Mapping[str, Column], needs: Iterable[Expression], count: int) -> "Sample":
+        gaps = [columns[name].missing() for expression in needs for name in expression.required]
+        return cls(columns, np.flatnonzero(~np.any(gaps, axis=0)) if np.any(gaps) else None, count)
 
     def row(self, position: Any) -> int:
         return int(position if self.rows is None else self.rows[position])
@@ -139,25 +144,12 @@ class Factor:
         column = sample.column(self.expression)
         if self.levels is None:
             return numbers_of(column)[:, None]
-        return self._codes(column.as_labels(), self.levels, sample)
+        return level_codes(self.name, column.as_labels(), self.levels, sample)
 
     def _matrix(self, parts: Mapping[Any, Any], sample: Sample) -> Floats:
         if not parts or list(parts) != self._fields:
             raise AkaikeError(f"{self.name!r} must give one or more columns, and the same ones for any data")
         return np.column_stack([numbers_of(sample.as_column(part, self.name)) for part in parts.values()])
-
-    def _codes(self, labels: Column, levels: list[Any], sample: Sample) -> Integers:
-        positions = {_spelling(level): position for position, level in enumerate(levels)}
-        found = labels.levels or ()
-        codes = np.array([positions.get(_spelling(level), -1) for level in found], np.int64)[labels.values]
-        if (codes < 0).any():
-            place = np.argmax(codes < 0)
-            level = found[labels.values[place]]
-            raise AkaikeError(
-                f"{self.name!r} is {level!r} at row {sample.row(place)}, which is not a level "
-                f"in the fit: {near_match(level, positions)}"
-            )
-        return codes
 
     def _learn_levels(self, column: Column, order: Any, sample: Sample) -> Integers:
         labels = column.as_labels()
@@ -167,7 +159,7 @@ class Factor:
                 raise AkaikeError(f"the levels of {self.name!r} must be a list")
             present = set(map(_spelling, self.levels))
             self.levels = list(dict.fromkeys(level for level in order if _spelling(level) in present))
-        codes = labels.values if order is None else self._codes(labels, self.levels, sample)
+        codes = labels.values if order is None else level_codes(self.name, labels, self.levels, sample)
         if len(self.levels) < 2:
             raise AkaikeError(
                 f"{self.name!r} has only one level, {self.levels[0]!r}, in the rows used: "
@@ -187,6 +179,20 @@ class Factor:
             raise AkaikeError(
                 f"the contrasts of {self.name!r} do not suit the levels present, {self.levels}: {error}"
             ) from error
+
+
+def level_codes(name: str, labels: Column, levels: list[Any], sample: Sample) -> Integers:
+    positions = {_spelling(level): position for position, level in enumerate(levels)}
+    found = labels.levels or ()
+    codes = np.array([positions.get(_spelling(level), -1) for level in found], np.int64)[labels.values]
+    if (codes < 0).any():
+        place = np.argmax(codes < 0)
+        level = found[labels.values[place]]
+        raise AkaikeError(
+            f"{name!r} is {level!r} at row {sample.row(place)}, which is not a level "
+            f"in the fit: {near_match(level, positions)}"
+        )
+    return codes
 
 
 def _spelling(level: Any) -> str:

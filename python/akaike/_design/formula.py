@@ -12,13 +12,13 @@ from .._errors import AkaikeError
 from .binding import Binder
 from .coding import Coding
 from .columns import Column, require_finite
-from .design import Design
+from .design import Design, Observed
 from .expressions import Expression, bind
 from .factors import Factor, Sample
+from .groups import Grouping
 from .lags import Lags
 from .offsets import OffsetOption
-from .response import read_response, refuse_successes_without_trials
-from .rows import gaps_in, read_options, settle_rows
+from .rows import gaps_in, read_options, refuse_successes_without_trials, settle_rows
 from .scope import caller_scope
 from .syntax import parse_formula, shown
 from .table import Table
@@ -26,18 +26,10 @@ from .text import numbers_of
 
 
 def design_from_formula(
-    formula: str,
-    data: Any,
-    *,
-    family: str,
-    offset: Any,
-    trials: Any,
-    var_weights: Any,
-    freq_weights: Any,
-    missing: str,
-) -> Design:
+    formula: str, data: Any, given: Mapping[str, Any], *, missing: str, has_baseline: bool
+) -> tuple[Design, Observed]:
+    """`given` holds the options that are columns. With a baseline, factors are coded as with an intercept."""
     table, scope = Table(data), caller_scope()
-    given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
     options = read_options(given, table.order, table)
 
     columns: dict[str, Column] = {}
@@ -61,45 +53,45 @@ def design_from_formula(
     parsed = parse_formula(formula, other_columns)
     for code in parsed.removed:
         bound(code)  # A misspelt name would silently remove nothing.
-    response = expression(parsed.response)
+    response = [expression(code) for code in parsed.response_parts]
     factors = {code: Factor(expression(code)) for term in parsed.terms for code in term}
     offsets = [Factor(expression(code)) for code in parsed.offsets]
+    strata = Grouping([expression(code) for code in parsed.strata])
     everything = [*factors.values(), *offsets]
-    expressions = [response, *(factor.expression for factor in everything)]
+    expressions = [*response, *(factor.expression for factor in everything), *strata.expressions]
     table.pickle_only(name for name in (*columns, *in_options) if name in table)
     lagged = next(
         (each.name for each in everything if lags.names.intersection(each.expression.variables)), None
     )
 
-    if response.is_lookup:
-        refuse_successes_without_trials(response.evaluate(columns), options)
+    if response[0].is_lookup:
+        refuse_successes_without_trials(response[0].evaluate(columns), options)
     rows = settle_rows(table.order.count, gaps_in(_required(expressions, columns)), options, missing)
     lags.relearn(rows.used, rows.options.get("freq_weights"))
     sample = Sample(columns, rows.used, table.order.count)
     _refuse_infinite(expressions, sample)
-    y, success = read_response(sample.column(response), family, rows)
+    y = [sample.column(part) for part in response]
     values = {factor.name: factor.learn(sample, rows.options.get("freq_weights")) for factor in everything}
     for factor in offsets:
         if factor.levels is not None or values[factor.name].shape[1] > 1:
             numbers_of(sample.column(factor.expression))
-    coding = Coding(parsed.terms, factors, values, sample.count, parsed.intercept)
-    return Design(
-        x=coding.matrix(values, sample),
-        y=y,
+    intercept = parsed.intercept or has_baseline
+    coding = Coding(parsed.terms, factors, values, sample.count, intercept)
+    offset = _total(rows.options.get("offset"), [values[factor.name][:, 0] for factor in offsets])
+    design = Design(
         terms=coding.terms,
-        intercept=parsed.intercept,
-        encode=FormulaEncoder(coding, list(factors.values()), offsets, OffsetOption.of(offset), lagged),
-        response=response.name,
+        intercept=intercept,
+        encode=FormulaEncoder(coding, [*factors.values()], offsets, OffsetOption.of(given["offset"]), lagged),
+        response=shown(parsed.response),
         order=table.order,
         rows=rows.used,
         n_dropped=rows.n_dropped,
-        offset=_total(rows.options.get("offset"), [values[factor.name][:, 0] for factor in offsets]),
-        trials=rows.options.get("trials"),
-        var_weights=rows.options.get("var_weights"),
-        freq_weights=rows.options.get("freq_weights"),
-        success=success,
         table=table,
+        strata=strata if parsed.strata else None,
     )
+    groups = {strata.name: strata.learn(sample)} if parsed.strata else {}
+    used_options = rows.options if offset is None else rows.options | {"offset": offset}
+    return design, Observed(coding.matrix(values, sample), y, used_options, groups)
 
 
 class FormulaEncoder(NamedTuple):
@@ -129,8 +121,7 @@ class FormulaEncoder(NamedTuple):
         everything = self.factors + self.offsets
         expressions = [factor.expression for factor in everything]
         columns = _read({name: None for each in expressions for name in each.variables}, table, {})
-        gaps = list(gaps_in(_required(expressions, columns)).values())
-        sample = Sample(columns, np.flatnonzero(~np.any(gaps, axis=0)) if gaps else None, count)
+        sample = Sample.of_complete(columns, expressions, count)
         if sample.count == 0:
             x = np.full((count, len(self.coding.terms.parameters)), np.nan)
             return x, x[:, 0].copy() if self.offsets else option

@@ -67,6 +67,15 @@ def settle_rows(count: int, gaps: dict[str, Bools], options: Mapping[str, Column
     return Rows(used, n_dropped, checked)
 
 
+def refuse_successes_without_trials(column: Column, options: Mapping[str, Column]) -> None:
+    """Checked in all of the user's rows, before those without trials are left out."""
+    if "trials" in options and column.is_numeric:
+        impossible = (numbers_of(options["trials"]) == 0) & (column.values > 0)
+        require_rows(
+            ~impossible, column.values, column.name, "at most trials", None, "that row has no trials"
+        )
+
+
 def whole_numbers(values: Floats, name: str, rows: Integers | None, fix: str) -> Floats:
     """Counts, forgiving the rounding error of a proportion times its total."""
     rounded = np.rint(values)

@@ -4,6 +4,7 @@ formulaic parses. The operators are expanded here, since its expansion turns `x^
 puts interactions before their margins, and takes quadratic or exponential time.
 """
 
+import ast
 import keyword
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -44,6 +45,8 @@ _ESCAPED = re.compile(r"_(quoted|bare)_([0-9a-f]*)_")
 _R_HABITS = {
     r"\|": "random effects and formulas in parts are not supported: add the group as a factor, "
     "or fit mixed models elsewhere and pass them to akaike.compare",
+    r"\b(cluster|frailty)\(": "for clustered rows, use fit.bootstrap(groups=...)",
+    r"\btt\(": "for an effect that changes with time, split the rows, and use Surv(start, stop, status)",
     r"\bcbind\(": "put the successes left of ~ and pass the totals as trials",
     r"\b(as\.factor|ordered|relevel)\(": "write C(x), or C(x, Treatment('a')) to set the reference level",
     r"\w\(.*\^": "inside a call, write a power with **, as in I(x**2)",
@@ -58,15 +61,19 @@ _R_HABITS = {
 
 class Formula(NamedTuple):
     response: str
+    #: The response, or the arguments of its `Surv()`.
+    response_parts: list[str]
     intercept: bool
     terms: list[Term]
     offsets: list[str]
+    #: The arguments of every `strata()`.
+    strata: list[str]
     #: The factors of subtracted terms.
     removed: list[str]
 
 
 def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]) -> Formula:
-    """`other_columns` gives the names that `.` stands for, from the code of the response and offsets."""
+    """`other_columns` gives the names that `.` stands for, from the code that is no term."""
     if not isinstance(text, str):
         raise AkaikeError(f"formula must be a string such as 'y ~ a + b', not {type(text).__name__}")
     root = _parse(text)
@@ -79,16 +86,52 @@ def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]
             "spaces or signs in backticks, and pass a binomial's totals as trials"
         )
     response = _code(left)
-    offsets = [node.token for sign, node in _summands(right) if sign == "+" and _is_offset(node)]
-    expansion = _Expansion(text, lambda: other_columns([response, *offsets]))
+    parts = _survival_parts(response) if response.startswith("Surv(") else [response]
+    special = dict.fromkeys(
+        node.token for sign, node in _summands(right) if sign == "+" and _is_special(node)
+    )
+    offsets = [code for code in special if code.startswith("offset(")]
+    strata = [part for code in special if code not in offsets for part in _arguments(code, ()).values()]
+    expansion = _Expansion(text, lambda: other_columns([*parts, *offsets, *strata]))
     try:
         terms = expansion.sum(right, _sum_of([()]), top=True)
     except RecursionError:
         raise AkaikeError("the formula nests too many operators: write it as a sum of terms") from None
     intercept = terms.pop(frozenset(), None) is not None
-    if frozenset([response]) in terms:
-        raise AkaikeError(f"the response {shown(response)!r} is also a term: remove it from the right of ~")
-    return Formula(response, intercept, list(terms.values()), list(dict.fromkeys(offsets)), expansion.removed)
+    for part in parts[-2:]:
+        if frozenset([part]) in terms:
+            raise AkaikeError(f"the response {shown(part)!r} is also a term: remove it from the right of ~")
+    return Formula(response, parts, intercept, list(terms.values()), offsets, strata, expansion.removed)
+
+
+def _arguments(code: str, names: tuple[str, ...]) -> dict[str | int, str]:
+    """The code of each argument of a call, by its position or by one of these names."""
+    try:
+        call = ast.parse(code, mode="eval").body
+    except SyntaxError:
+        call = None
+    if not isinstance(call, ast.Call) or not call.args + call.keywords:
+        raise AkaikeError(f"cannot read {shown(code)!r}: {r_habit(code) or 'give it columns of the data'}")
+    if other := next((each.arg for each in call.keywords if each.arg not in names), None):
+        raise AkaikeError(f"{shown(code)!r} takes columns alone, and no {other}=: remove that")
+    nodes: list[tuple[Any, ast.expr]] = [
+        *enumerate(call.args),
+        *((str(each.arg), each.value) for each in call.keywords),
+    ]
+    return {key: ast.unparse(node) for key, node in nodes}
+
+
+def _survival_parts(code: str) -> list[str]:
+    """The time, or the start and stop, and then the status."""
+    names = ("time", "time2", "event")
+    given = _arguments(code, names)
+    unnamed = [part for key, part in given.items() if key not in names]
+    parts = [given.get(name) or unnamed.pop(0) for name in names if name in given or unnamed]
+    if unnamed or len(parts) < 2:
+        raise AkaikeError(
+            f"cannot read {shown(code)!r}: write Surv(time, status) or Surv(start, stop, status)"
+        )
+    return parts
 
 
 class TermFinder:
@@ -193,8 +236,9 @@ def _summands(node: Any) -> Iterator[tuple[str, Any]]:
             yield sign, node
 
 
-def _is_offset(node: Any) -> bool:
-    return isinstance(node, Token) and node.token.startswith("offset(")
+def _is_special(node: Any) -> bool:
+    """Whether it is written like a term, but is in every model and has no coefficient."""
+    return isinstance(node, Token) and node.token.startswith(("offset(", "strata("))
 
 
 def _sum_of(terms: Iterable[Term]) -> _Sum:
@@ -224,7 +268,7 @@ class _Expansion:
 
     def sum(self, node: Any, total: _Sum, *, top: bool = False) -> _Sum:
         for sign, part in _summands(node):
-            if top and sign == "+" and _is_offset(part):
+            if top and sign == "+" and _is_special(part):
                 continue
             is_one = top and isinstance(part, Token) and part.token == "1"
             for key, term in (_sum_of([()]) if is_one else self._expand(part)).items():
@@ -242,8 +286,11 @@ class _Expansion:
                     "has a number or string as a term: wrap arithmetic in I(), as in I(2 * x), "
                     "put names in backticks, and put 0 or 1 on its own"
                 )
-            if _is_offset(node):
-                raise self._error("may only add offset() on its own, as in 'y ~ x + offset(log(t))'")
+            if _is_special(node):
+                raise self._error(
+                    "may only add offset() or strata() on its own, as in 'y ~ x + offset(log(t))'. For an "
+                    "effect that differs by stratum, write x:C(g) + strata(g)"
+                )
             return _sum_of([(_code(node),)])
         symbol = node.operator.symbol
         if symbol in ("+", "-"):

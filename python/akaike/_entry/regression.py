@@ -9,19 +9,19 @@ from .._candidates import Candidates, Subsets
 from .._checks import choice
 from .._criteria import Criterion
 from .._design.arrays import design_from_arrays
-from .._design.design import Design
-from .._errors import AkaikeError
-from .._families import Family
+from .._design.design import Design, Observed
+from .._models.cox import Cox
+from .._models.family import Family
+from .._models.glm import Glm
+from .._models.model import Model
 from .._parallel import thread_count
 from .._results.average import Average
 from .._sources.failures import Failures, parse_failures
-from .._sources.regression.optimal import source_for
-from .._sources.regression.problem import Problem, Sample
+from .._sources.regression.fitted import RegressionSource
+from .._sources.regression.problem import Settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-MAX_OBSERVATIONS = 1e12
 
 Column = str | ArrayLike | None
 
@@ -54,15 +54,17 @@ def average(
     formula : str
         The largest model, such as ``"y ~ a + b * c + offset(log(t))"``. A factor's columns enter and leave
         together, and an interaction needs its margins. Formulas run Python code: trust their source.
-    data : pandas or polars frame, Arrow table, or dict of arrays
-    family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian"}
+    data : pandas or polars frame, Arrow table, DuckDB relation, or dict of arrays
+    family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "cox"}
+        A Cox model's response is ``Surv(time, status)`` or ``Surv(start, stop, status)``, and its formula may
+        add ``strata(site)``. The status is 0/1, boolean, or 1/2, and the larger value is the event.
     link : {"identity", "log", "logit", "probit", "cloglog", "inverse"}, optional
         By default identity for the Gaussian, logit for the binomial, and log for the rest.
     criterion : {"aic", "aicc", "bic", "hqic", "mallows", "jackknife"} or float
         A number is a penalty for each parameter. Mallows and jackknife weights are for linear models.
     keep : sequence of str
         Terms that are in every model, beside the intercept.
-    candidates : "all", "nested", a list of lists of terms, or `Subsets`
+    candidates : "all", "nested", a list of lists of terms, a boolean matrix, or `Subsets`
         Nested models add the terms in the order written.
     offset, trials, var_weights, freq_weights : a column's name or an array, optional
         With `trials`, the response counts successes. Variance weights divide a row's variance, and
@@ -81,8 +83,8 @@ def average(
         bound. Otherwise they are skipped, with a warning.
     threads : int, optional
         By default ``OMP_NUM_THREADS`` if it is set, else every core. Results do not depend on it.
-    executor : concurrent.futures.Executor, optional
-        Runs the shards of the search, on a Dask cluster for example.
+    executor : concurrent.futures.Executor or Dask Client, optional
+        Runs the shards of the search.
     progress : bool, optional
         By default a bar appears in a terminal or notebook once the job has run for a moment.
 
@@ -111,19 +113,12 @@ def average(
     """
     from .._design.formula import design_from_formula
 
-    model = Family.parse(family, link)
-    design = design_from_formula(
-        formula,
-        data,
-        family=model.name,
-        offset=offset,
-        trials=trials,
-        var_weights=var_weights,
-        freq_weights=freq_weights,
-        missing=missing,
-    )
-    space = Candidates.build(design.terms, keep=keep, candidates=candidates, prior=prior)
-    return _fit(design, model, space, criterion, c_hat, failures, threads, executor, progress)
+    named = Family.parse(family, link)
+    given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
+    read = design_from_formula(formula, data, given, missing=missing, has_baseline=named.name == "cox")
+    model, settings = _model(named, *read), _settings(criterion, c_hat, threads, failures)
+    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
+    return Average(RegressionSource(model, space, settings, executor, progress))
 
 
 def average_arrays(
@@ -155,82 +150,28 @@ def average_arrays(
     X : array or data frame, (n, p)
         Terms take the names of a frame's columns, else "x0", "x1", ... Options may also give a position.
     y : array_like, (n,)
+        For a Cox model, the columns (time, status) or (start, stop, status), or their names in `X`.
     intercept : bool
-        Add a column of ones, named "Intercept", to every model.
+        Add a column of ones, named "Intercept", to every model. A Cox model has none.
 
     The other options are those of `average`.
     """
-    model = Family.parse(family, link)
-    design = design_from_arrays(
-        X,
-        y,
-        intercept=intercept,
-        family=model.name,
-        offset=offset,
-        trials=trials,
-        var_weights=var_weights,
-        freq_weights=freq_weights,
-        missing=missing,
+    named = Family.parse(family, link)
+    given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
+    read = design_from_arrays(
+        X, y, given, intercept=intercept, missing=missing, has_baseline=named.name == "cox"
     )
-    space = Candidates.build(design.terms, keep=keep, candidates=candidates, prior=prior)
-    return _fit(design, model, space, criterion, c_hat, failures, threads, executor, progress)
+    model, settings = _model(named, *read), _settings(criterion, c_hat, threads, failures)
+    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
+    return Average(RegressionSource(model, space, settings, executor, progress))
 
 
-def _fit(
-    design: Design,
-    family: Family,
-    candidates: Candidates,
-    criterion: Any,
-    c_hat: Any,
-    failures: Any,
-    threads: Any,
-    executor: Any,
-    progress: bool | None,
-) -> Average:
-    estimate_c_hat = isinstance(c_hat, str) and bool(
+def _model(family: Family, design: Design, observed: Observed) -> Model:
+    return (Cox if family.name == "cox" else Glm)(family, design, observed)
+
+
+def _settings(criterion: Any, c_hat: Any, threads: Any, failures: Any) -> Settings:
+    if estimate_c_hat := isinstance(c_hat, str):
         choice(c_hat, ["pearson"], "c_hat (unless it is a number)")
-    )
     criterion = Criterion.parse(criterion, 1.0 if estimate_c_hat else c_hat, optimal=True)
-    _check(design, family, candidates, criterion)
-    arrays = (design.x, design.y, design.offset, design.trials, design.var_weights, design.freq_weights)
-    problem = Problem(
-        Sample(family.name, family.link, design.intercept, *arrays),
-        candidates,
-        criterion,
-        estimate_c_hat,
-        thread_count(threads),
-        failures=parse_failures(failures),
-    )
-    if criterion.name == "hqic" and problem.data.nobs < 3:
-        raise AkaikeError("HQIC needs at least 3 observations")
-    source = source_for(problem)
-    source.design = design
-    source.fit(executor, progress)
-    source.warn()
-    return Average(source)
-
-
-def _check(design: Design, family: Family, candidates: Candidates, criterion: Criterion) -> None:
-    if not design.terms.parameters:
-        raise AkaikeError("there is nothing to estimate: give a predictor or an intercept")
-    if design.freq_weights is not None and design.freq_weights.sum() > MAX_OBSERVATIONS:
-        raise AkaikeError(
-            f"freq_weights add up to more than {MAX_OBSERVATIONS:.0e} observations, past which rounding "
-            "would decide the weights: for weights that are not counts of rows, use var_weights"
-        )
-    if criterion.c_hat is not None and family.name not in ("binomial", "poisson"):
-        raise AkaikeError(
-            f"c_hat is for binomial and Poisson models; the {family.name} family fits its own dispersion"
-        )
-    if criterion.is_optimal and not family.is_linear:
-        raise AkaikeError(
-            f'{criterion.label} weights are for Gaussian models with the identity link: use "aic"'
-        )
-    if criterion.is_optimal and candidates.log_odds:
-        raise AkaikeError(f"{criterion.label} weights take no prior")
-    if not family.has_dispersion:
-        top = design.trials if design.trials is not None else 1.0
-        if not design.y.any() or (family.name == "binomial" and (design.y == top).all()):
-            raise AkaikeError(
-                f"the response {design.response!r} is constant at the end of its range, so no model has a fit"
-            )
+    return Settings(criterion, estimate_c_hat, thread_count(threads), parse_failures(failures))

@@ -42,7 +42,7 @@ def _true_terms(source: Source, true_model: object) -> set[int]:
 
 def _errors(source: Source, overfitted: Candidates, z: Floats, scaled: bool) -> Floats:
     """Draws of the error: of the full average's working parameters, or of the user's scaled ones."""
-    to_user = source.coordinates.direction_to_user
+    to_user = source.layout.direction_to_user
     if source.criterion.name in ("bic", "hqic"):
         # The penalty grows with n, which leaves all the weight on the smallest models.
         errors = LimitLaw(source, overfitted.smallest(), 0.0).simulate(z).errors

@@ -77,7 +77,7 @@ def require_defined(method: str, source: Source) -> None:
 
 
 def checked_draws(n_draws: Any, source: Source) -> int:
-    return whole(n_draws, "n_draws", 20, _MAX_DRAWN // len(source.coordinates.scale))
+    return whole(n_draws, "n_draws", 20, _MAX_DRAWN // len(source.candidates.terms.parameters))
 
 
 def default_method(source: Source) -> str:
@@ -85,7 +85,12 @@ def default_method(source: Source) -> str:
 
 
 def interval(
-    quantity: Quantity, alpha: Any, method: Any, true_model: Any, n_draws: Any, rng: Any
+    quantity: Quantity,
+    alpha: Any,
+    method: Any,
+    true_model: Any = None,
+    n_draws: Any = 10_000,
+    rng: Any = None,
 ) -> tuple[str, Interval]:
     """Checks a user's options, and returns the method's name and its interval."""
     source = quantity.source
@@ -94,7 +99,11 @@ def interval(
     require_defined(name := named or default_method(source), source)
     if true_model is not None and name != "asymptotic":
         raise AkaikeError('true_model is an option of method="asymptotic" alone')
-    return name, limits(quantity, named, request)
+    if name in ("asymptotic", "post-aic"):
+        return name, limits(quantity, named, request)
+    if (key := (named, request.alpha)) not in quantity.intervals:
+        quantity.intervals[key] = limits(quantity, named, request)
+    return name, quantity.intervals[key]
 
 
 def limits(quantity: Quantity, method: str | None, request: Request) -> Interval:

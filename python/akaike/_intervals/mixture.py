@@ -2,13 +2,16 @@
 
 AIC weights are too sure of the best model for `mata` to hold its level, and their square roots are not. A
 model in which the quantity is constant, as a coefficient is where it is omitted, has no tail area. If such
-models hold more than alpha / 2 of the weight, the interval is extended to their constant.
+models hold more than alpha / 2 of the weight, the interval is extended to their constant. Models that
+are sure of a quantity tend to be those that omit a weak effect, so each limit is the outer of two: one by
+those weights, and one with each of them multiplied by the model's variance.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from .. import _core
 from .._checks import Floats
 from .._sources.source import Batch
 from .mata import tail_limits
@@ -53,23 +56,7 @@ def _linear_limits(quantity: Quantity, batches: Callable[[], Iterator[Batch]], a
     def stream() -> Iterable[Values]:
         return quantity.in_models(batches()) if kept is None else kept
 
-    limits = tail_limits(stream, quantity.estimate, alpha)
-    return (
-        _with_constants(limits, stream(), alpha)
-        if quantity.can_be_constant and not quantity.scaled
-        else limits
-    )
-
-
-def _with_constants(limits: Floats, stream: Iterable[Values], alpha: float) -> Floats:
-    """Extends each entry's limits to the models in which it is constant, if they hold enough weight."""
-    total, constant, wider = 0.0, np.zeros(limits.shape[1]), limits.copy()
-    for values in stream:
-        weights, is_constant = np.exp(values.log_weight), values.se == 0
-        total, constant = total + weights.sum(), constant + weights @ is_constant
-        wider[0] = np.minimum(wider[0], values.value.min(axis=0, where=is_constant, initial=np.inf))
-        wider[1] = np.maximum(wider[1], values.value.max(axis=0, where=is_constant, initial=-np.inf))
-    return np.where(constant > alpha / 2 * total, wider, limits)
+    return tail_limits(quantity, stream, alpha, is_mixture=True)
 
 
 def _smooth_limits(quantity: Quantity, batches: Iterable[Batch], alpha: float) -> Floats:
@@ -81,19 +68,25 @@ def _smooth_limits(quantity: Quantity, batches: Iterable[Batch], alpha: float) -
 
     grid = np.arange(_GRID_STEP, critical_value(alpha) + _GRID_BEYOND, _GRID_STEP)
     table = QuantileTable(regions, df, np.tile(grid, (len(df), 1)))
-    value, spread = regions.function(center)[:, None], np.where(table.is_constant, 0.0, 1.0)[:, None]
-    if table.is_constant.all():
-        return np.array([value.min(axis=0), value.max(axis=0)])
-    weights = np.exp(np.where(table.is_constant, -np.inf, log_weight - log_weight[~table.is_constant].max()))
+    value, varies = regions.function(center), ~table.is_constant
+    if not varies.any():
+        return np.array([[value.min()], [value.max()]])
+    weights = np.exp(np.where(varies, log_weight - log_weight[varies].max(), -np.inf))
+    weightings = [weights / weights.sum()]
+    with np.errstate(all="ignore"):
+        se = regions.errors_at(weightings[0] @ center)
+        ratios = se / np.exp(weightings[0][varies] @ np.log(se[varies]))
+        widened = weights * np.minimum(ratios, _core.MOST_ERROR_RATIO) ** 2
+        weightings += [widened / widened.sum()] * bool(widened.sum() > 0)
     limits = np.full(2, np.nan)
     for _ in range(_MAX_REFINEMENTS):
-        last, limits = (
-            limits,
-            np.array([table.limit(side, weights / weights.sum(), alpha) for side in (1, -1)]),
-        )
+        found = np.array([[table.limit(side, each, alpha) for each in weightings] for side in (1, -1)])
+        last, limits = limits, np.array([found[0].min(), found[1].max()])
         finite = np.isfinite(limits)
-        unit = np.abs(limits[finite] - weights @ np.nan_to_num(value[:, 0]) / weights.sum())
+        unit = np.abs(limits[finite] - weightings[0] @ np.nan_to_num(value))
         if not np.isnan(last).any() and (np.abs(limits[finite] - last[finite]) <= _SETTLED * unit).all():
             break
         table.refine(limits)
-    return _with_constants(limits[:, None], [Values(log_weight, df, value, spread)], alpha)
+    if np.exp(log_weight[~varies]).sum() > alpha / 2 * np.exp(log_weight).sum():
+        limits = np.array([min(limits[0], value[~varies].min()), max(limits[1], value[~varies].max())])
+    return limits[:, None]

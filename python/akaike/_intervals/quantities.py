@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._checks import Bools, Floats
-from .._families import Family
+from .._models.family import Family
 from .._sources.source import Batch, Source
 from .wald_region import WaldRegions
 
@@ -53,6 +53,11 @@ class Quantity(ABC):
     @abstractmethod
     def errors(self, models: Batch) -> Floats:
         """(models, entries): standard errors within each model."""
+
+    @cached_property
+    def intervals(self) -> dict[Any, Any]:
+        """Those worked out so far, by method and level."""
+        return {}
 
     @property
     def inestimable(self) -> Bools:
@@ -124,8 +129,8 @@ class Linear(Quantity):
 
     def __init__(self, source: Source, rows: Floats, offset: Floats | None = None) -> None:
         self.source, self.size = source, len(rows)
-        self._rows = source.coordinates.to_working(rows)
-        self._offset = rows @ source.coordinates.shift + (0.0 if offset is None else offset)
+        self._rows = source.layout.to_working(rows)
+        self._offset = rows @ source.layout.origin + (0.0 if offset is None else offset)
         self.can_be_constant = not rows[:, source.candidates.term_of < 0].any(axis=1).all()
 
     def values(self, models: Batch) -> Floats:
@@ -201,7 +206,7 @@ class Coefficients(Quantity):
         return user_params(self.source, models)
 
     def gradient(self, model: Batch) -> Floats:
-        return self.source.coordinates.to_working(np.eye(self.size))
+        return self.source.layout.to_working(np.eye(self.size))
 
     def errors(self, models: Batch) -> Floats:
         return models.se
@@ -224,16 +229,16 @@ class Coefficients(Quantity):
     def se(self) -> Floats:
         source = self.source
         variances = source.moments.scaled()[1] if self.scaled else source.moments.covariance().diagonal()
-        se = np.sqrt(np.abs(variances)) * source.coordinates.scale
-        if source.coordinates.center.any() and not source.divergence[0]:
-            se[0] = Linear(source, np.eye(1, self.size)).se_if_finite()[0]
+        se = np.sqrt(np.abs(variances)) * source.layout.unit
+        if (ones := source.layout.intercept) is not None and not source.divergence[ones]:
+            se[ones] = Linear(source, np.eye(1, self.size, ones)).se_if_finite()[0]
         return np.abs(source.with_limits(se))
 
 
 def user_params(source: Source, models: Batch) -> Floats:
-    params = source.coordinates.to_user(models.params)
+    params = source.layout.to_user(models.params)
     if models.unbounded.any():
-        unbounded, rows = np.isinf(models.se), source.coordinates.to_working(np.eye(params.shape[1]))
+        unbounded, rows = np.isinf(models.se), source.layout.to_working(np.eye(params.shape[1]))
         params = np.where(unbounded, source.limits(models, rows, unbounded), params)
     return params
 

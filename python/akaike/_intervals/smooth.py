@@ -92,10 +92,10 @@ class Smooth(Quantity):
         read, source = self._at_average[1], self.source
         names = tuple(source.candidates.terms.parameters[column] for column in read)
         unbounded = np.isinf(models.se[:, read])
-        factors = source.coordinates.direction_to_user(models.factors * ~models.unbounded[:, :, None])
+        factors = source.layout.direction_to_user(models.factors * ~models.unbounded[:, :, None])
         axes = _VAST * np.eye(len(read)) * unbounded[:, None, :]
         root = np.linalg.qr(np.concatenate([axes, factors[:, :, read]], axis=1), mode="r")
-        center = np.where(unbounded, 0.0, source.coordinates.to_user(models.params)[:, read])
+        center = np.where(unbounded, 0.0, source.layout.to_user(models.params)[:, read])
 
         def function(params: Floats) -> Floats:
             values = self._evaluate(names, params)[0]
@@ -122,7 +122,7 @@ class Smooth(Quantity):
             params[:, column] = centre
             gradient[free, column] = (sides[0] - sides[1])[free] / (2 * step[free])
             gradient[np.isnan(se), column] = np.nan
-        return self.source.coordinates.to_working(gradient)
+        return self.source.layout.to_working(gradient)
 
     def errors(self, models: Batch) -> Floats:
         loadings = np.einsum("mkp,mp->mk", models.factors, self.gradient(models))

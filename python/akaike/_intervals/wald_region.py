@@ -44,6 +44,11 @@ class WaldRegions(NamedTuple):
                 parts.append(regions._range(radii[start : start + step].ravel()))
         return np.concatenate(parts, axis=1).reshape(2, *radii.shape)
 
+    def errors_at(self, params: Floats) -> Floats:
+        """Each model's standard error by the delta method, with the gradient at this one point."""
+        widths = _DIFFERENCE * np.linalg.norm(self.root, axis=1).max(axis=0)
+        return np.linalg.norm(self.root @ self._gradient(params[None], widths[None])[0], axis=1)
+
     def _range(self, radius: Floats) -> Floats:
         (top, lowest_seen), (bottom, highest_seen) = self._ascend(1.0, radius), self._ascend(-1.0, radius)
         return np.array([np.minimum(-bottom, lowest_seen), np.maximum(top, -highest_seen)])

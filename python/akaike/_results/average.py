@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats
+from .._checks import Floats, floats, require
 from .._intervals.quantities import Coefficients
 from .._sources.source import Source
 from . import tables, targets
@@ -36,7 +36,7 @@ class Average(Estimate):
 
     @property
     def nobs(self) -> int | None:
-        """The rows used or, with frequency weights, their sum."""
+        """The rows used or, with frequency weights, their sum. For a Cox model, the events."""
         return self._source.nobs
 
     @property
@@ -57,14 +57,11 @@ class Average(Estimate):
     @property
     def importance(self) -> "pd.Series":
         """For each term, the total weight of the models that contain it; NaN if all those were skipped."""
-        candidates = self._source.candidates
-        by_parameter = np.where(candidates.term_of < 0, 1.0, np.exp(self._source.moments.log_importance()))
-        by_parameter[self._source.inestimable] = np.nan
-        return series(by_parameter[[start for start, _ in candidates.terms.spans]], candidates.terms.names)
+        return series(self._source.importance(), self._source.candidates.terms.names)
 
     def cov_params(self) -> "pd.DataFrame":
         """The unconditional covariance of the full average: within models plus between them."""
-        to_user, se = self._source.coordinates.direction_to_user, self._quantity.se
+        to_user, se = self._source.layout.direction_to_user, self._quantity.se
         covariance = to_user(to_user(self._source.moments.covariance()).T)
         covariance = np.where(
             np.isfinite(se) & np.isfinite(se)[:, None], (covariance + covariance.T) / 2, np.nan
@@ -97,7 +94,8 @@ class Average(Estimate):
         new : data like the fitted data, optional
             By default, the rows that were used.
         which : {"mean", "linear"}
-            The response scale (for a binomial, a probability), or the link's.
+            The response scale, or the link's. For a binomial the former is a probability, and for a Cox
+            model the hazard relative to that at the used rows' mean covariates.
         offset : a column's name or an array, optional
             Needed only if the fit's offset was an array.
         """
@@ -109,6 +107,24 @@ class Average(Estimate):
         """`predict`, with standard errors and confidence intervals for the mean."""
         target = targets.prediction(self._source, new, which, offset)
         return Estimate(target.of(self._source), target.labels)
+
+    def survival(
+        self, new: Any, times: ArrayLike, *, offset: str | ArrayLike | None = None
+    ) -> "pd.DataFrame":
+        """The Cox models' survival curves, averaged: a row for each time, a column for each row of `new`.
+
+        A curve is that of covariates which stay as given, and is level after its stratum's last event.
+
+        Parameters
+        ----------
+        new : data like the fitted data, with any strata; or None for the rows that were used
+        times : array_like
+        offset : as for `predict`
+        """
+        source, times = self._source, floats(times, "times").ravel()
+        require((times >= 0) & (times < np.inf), times, "times", "finite and not negative")
+        curves = source.model.survival(new, times, offset, source.mean_derived)
+        return frame(curves, times, targets.row_labels(source, new, curves.shape[1])).rename_axis("time")
 
     @property
     def best(self) -> str:
@@ -138,7 +154,7 @@ class Average(Estimate):
         self, alpha: float = 0.05, *, method: str | None = None, top: int = 5, **options: Any
     ) -> Summary:
         """A report of the data, the `top` models and the coefficients. Other options go to `conf_int`."""
-        return summarise(self, alpha, method=method, top=top, **options)
+        return summarise(self._quantity, alpha, method=method, top=top, **options)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -1,7 +1,6 @@
 """Bootstrap results."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +10,8 @@ from .._candidates import FEWER_MODELS
 from .._checks import Bools, Floats, between, generator, whole
 from .._errors import AkaikeError, warn
 from .._intervals.limit_law import quantiles
-from .._parallel import Progress, map_tasks, refuse_if_endless, split, thread_count
-from .._sources.regression.resampling import Resampling, regression_source
-from .._sources.regression.walked import RegressionSource
-from .._sources.source import Source
+from .._parallel import Progress, map_tasks, refuse_if_endless, split
+from .._sources.source import Replicates, Source
 from . import targets
 from .estimate import Frozen
 from .frames import frame, series
@@ -80,9 +77,7 @@ class BootstrapEstimate(Frozen):
 class Bootstrap(BootstrapEstimate):
     """The bootstrap of a full average. `Average.bootstrap` makes it."""
 
-    def __init__(
-        self, source: RegressionSource, resampling: Resampling, figures: Floats, best: Bools
-    ) -> None:
+    def __init__(self, source: Source, resampling: Replicates, figures: Floats, best: Bools) -> None:
         numbers = np.flatnonzero(~np.isnan(figures[:, 0, 0]))
         self._source, self._resampling, self._n_failed = source, resampling, len(figures) - len(numbers)
         self._figures, self._best = figures[numbers], best[numbers]
@@ -157,11 +152,9 @@ def bootstrap(
     executor: Any,
     progress: bool | None,
 ) -> Bootstrap:
-    source, count = regression_source(source, "the bootstrap"), whole(n_resamples, "n_resamples", 2)
-    _check_size(count, 3 * len(source.coordinates.scale), "lower n_resamples")
-    resampling = Resampling.build(source, kind, groups, generator(rng))
-    if threads is not None:
-        resampling = replace(resampling, problem=replace(resampling.problem, threads=thread_count(threads)))
+    count = whole(n_resamples, "n_resamples", 2)
+    _check_size(count, 3 * len(source.candidates.terms.parameters), "lower n_resamples")
+    resampling = source.resample(kind, generator(rng), groups, threads)
     cost = resampling.cost(count)
     refuse_if_endless(
         cost,
@@ -172,16 +165,14 @@ def bootstrap(
         with Progress(count, "replicates", progress) as bar:
             figures, best = resampling.run((0, count), bar)
     else:
-        spans = split(count, cost, resampling.problem.sample.x.nbytes)
+        spans = split(count, cost, resampling.data_bytes)
         parts = map_tasks(resampling.run, spans, executor=executor, progress=progress)
         figures, best = map(np.concatenate, zip(*parts, strict=True))
 
     result = Bootstrap(source, resampling, figures, best)
     if result.n_failed > _MANY_FAILURES * count:
         advice = (
-            'kind="parametric" keeps the design whole'
-            if resampling.kind == "pairs"
-            else "simplify the models"
+            'kind="parametric" keeps the design whole' if kind.lower() == "pairs" else "simplify the models"
         )
         message = f"{result.n_failed:,} of {count:,} replicates lost a level, separated or failed: {advice}"
         if count - result.n_failed < 2:

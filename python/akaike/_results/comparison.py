@@ -157,7 +157,7 @@ class Comparison:
         if self._models.prior is not None:
             facts["Prior"] = "included in the weights"
         title = "Models" if len(self) <= _ROWS_PRINTED else f"The best {_ROWS_PRINTED} models"
-        table = model_table(title, self.table(_ROWS_PRINTED), criterion.label)
+        table = model_table(title, self._ranking(min(_ROWS_PRINTED, len(self))), criterion.label)
         return Summary("Model comparison", facts, (table,), (WEIGHTS_NOTE,))
 
     def _position(self, name: Any) -> int:

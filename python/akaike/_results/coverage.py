@@ -19,9 +19,7 @@ from .._intervals.methods import (
 from .._intervals.quantities import Coefficients
 from .._intervals.request import Request
 from .._parallel import map_tasks, refuse_if_endless
-from .._sources.regression.resampling import Resampling, generating_fit, regression_source
-from .._sources.regression.walked import RegressionSource
-from .._sources.source import Source
+from .._sources.source import Replicates, Source
 from .bootstrap import percentile_limits
 
 if TYPE_CHECKING:
@@ -33,7 +31,7 @@ _TASKS = 32
 
 @dataclass(frozen=True)
 class _Study:
-    resampling: Resampling
+    resampling: Replicates
     truth: Floats
     methods: list[str]
     scaled: bool
@@ -57,16 +55,12 @@ class _Study:
                 )
         return sums
 
-    def _limits(
-        self, source: RegressionSource, quantity: Coefficients, method: str, seed: list[int]
-    ) -> Floats:
+    def _limits(self, source: Source, quantity: Coefficients, method: str, seed: list[int]) -> Floats:
         undefined = np.full((2, len(self.truth)), np.nan)
         if method == "bootstrap":
             if any(source.divergence):
                 return undefined
-            figures, _ = Resampling.build(source, "pairs", None, generator(seed)).run(
-                (0, self.request.n_draws)
-            )
+            figures, _ = source.resample("pairs", generator(seed)).run((0, self.request.n_draws))
             figures = figures[~np.isnan(figures[:, 0, 0]), int(self.scaled)]
             return percentile_limits(figures, self.request.alpha) if len(figures) > 1 else undefined
         named = None if method == "default" else method
@@ -89,14 +83,11 @@ def coverage(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    source, count = (
-        regression_source(source, "a coverage simulation"),
-        whole(n_simulations, "n_simulations", 1),
-    )
+    count = whole(n_simulations, "n_simulations", 1)
     request = Request(between(alpha, "alpha", 0, 1), checked_draws(n_draws, source), None)
     methods = defined_methods(source) if methods is None else _checked_methods(methods, source)
     truth = _truth(source, params)
-    resampling = Resampling.build(source, "parametric", None, generator(rng), truth)
+    resampling = source.resample("parametric", generator(rng), params=truth)
     draws = request.n_draws * (("asymptotic" in methods) + 50 * ("post-aic" in methods))
     fits = len(methods) + request.n_draws * ("bootstrap" in methods)
     cost = count * (1e6 + resampling.cost(fits) + 3.0 * draws * source.n_models)
@@ -135,9 +126,9 @@ def _checked_methods(methods: Any, source: Source) -> list[str]:
     return names
 
 
-def _truth(source: RegressionSource, params: Any) -> Floats:
+def _truth(source: Source, params: Any) -> Floats:
     names = source.candidates.terms.parameters
-    truth = source.coordinates.to_user(generating_fit(source).params[0])
+    truth = source.generating_params
     if hasattr(params, "items"):
         for name, value in params.items():
             column = find_parameter(name, names, "params")

@@ -5,12 +5,12 @@ import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from .._criteria import Criterion
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .._sources.source import Ranking
 
 WEIGHTS_NOTE = "Weights measure relative support within this candidate set."
 _MIN_WIDTH = 72
@@ -88,16 +88,16 @@ def significant(values: Iterable[float], errors: Iterable[float]) -> list[str]:
     return cells
 
 
-def model_table(title: str, frame: "pd.DataFrame", criterion_label: str) -> Table:
+def model_table(title: str, ranking: Ranking, criterion_label: str) -> Table:
     """Rows of `table()`, without the columns that nothing is known of."""
     columns = {
-        "model": [str(name) for name in frame.index],
-        "k": ["" if math.isnan(k) else f"{k:g}" for k in frame["k"]],
-        "loglik": fixed(frame["loglik"], 2),
-        criterion_label: fixed(frame["score"], 2),
-        "delta": fixed(frame["delta"], 2),
-        "weight": fixed(frame["weight"], 3),
-        "cumulative": fixed(frame["cumulative_weight"], 3),
+        "model": [str(name) for name in ranking.names],
+        "k": ["" if math.isnan(k) else f"{k:g}" for k in ranking.k],
+        "loglik": fixed(ranking.loglik, 2),
+        criterion_label: fixed(ranking.score, 2),
+        "delta": fixed(ranking.delta, 2),
+        "weight": fixed(ranking.weight, 3),
+        "cumulative": fixed(np.cumsum(ranking.weight), 3),
     }
     return Table(
         title, {header: cells for header, cells in columns.items() if any(cells) or header == "model"}

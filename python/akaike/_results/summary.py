@@ -1,65 +1,67 @@
 """What the summary of an average says."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._checks import between
 from .._errors import AkaikeError
+from .._intervals.methods import interval
+from .._intervals.quantities import Quantity
+from .._sources.source import Source
 from .._terms import Terms
 from .report import WEIGHTS_NOTE, Summary, Table, criterion_fact, fixed, model_table, significant
-
-if TYPE_CHECKING:
-    from .average import Average
+from .tables import checked_top
 
 _MARGINS_NAMED = 8
 
 
 def summarise(
-    fit: "Average",
-    alpha: float = 0.05,
-    *,
-    method: str | None = None,
-    top: int | None = 5,
-    **interval_options: Any,
+    coefficients: Quantity, alpha: float, *, method: str | None, top: int | None, **interval_options: Any
 ) -> Summary:
-    source = fit._source
+    source = coefficients.source
+    n_scored = source.n_models - source.n_skipped
     label = source.criterion.label
     facts = dict(source.facts)
-    if fit.nobs is not None:
-        facts.setdefault("Rows", f"{fit.nobs:,} used")
+    if source.nobs is not None:
+        facts.setdefault("Rows", f"{source.nobs:,} used")
     facts["Criterion"] = criterion_fact(source.criterion)
-    facts["Models"] = f"{fit.n_models - fit.n_skipped:,} scored, {fit.n_skipped:,} skipped"
+    facts["Models"] = f"{n_scored:,} scored, {source.n_skipped:,} skipped"
 
-    title, estimates, notes = _estimates(fit, between(alpha, "alpha", 0, 1), method, interval_options)
-    importance, shares = _term_support(fit)
-    coefficients = {"parameter": source.candidates.terms.parameters, **estimates}
-    coefficients |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
+    title, estimates, notes = _estimates(
+        coefficients, between(alpha, "alpha", 0, 1), method, interval_options
+    )
+    importance, shares = _term_support(source)
+    columns = {"parameter": source.candidates.terms.parameters, **estimates}
+    columns |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
     notes += _main_effects_note(source.candidates.terms)
     notes.append(
         "Importance is the total weight of the models that contain a term, and share is the fraction of the "
         f"candidates that do. {WEIGHTS_NOTE}"
     )
-    tables = (model_table("Best models", fit.table(top), label), Table(title, coefficients))
+    tables = (
+        model_table("Best models", source.ranking(checked_top(top, n_scored)), label),
+        Table(title, columns),
+    )
     return Summary("Model average", facts, tables, tuple(notes))
 
 
 def _estimates(
-    fit: "Average", alpha: float, method: str | None, options: dict[str, Any]
+    quantity: Quantity, alpha: float, method: str | None, options: dict[str, Any]
 ) -> tuple[str, dict[str, list[str]], list[str]]:
     """The coefficient table's title, columns and notes."""
-    columns = {"estimate": fit.params.to_numpy(), "se": fit.bse.to_numpy()}
+    columns = {"estimate": quantity.estimate, "se": quantity.se}
     title = "Full average"
     try:
-        frame = fit.summary_frame(alpha, method=method, **options)
+        name, limits = interval(quantity, alpha, method, **options)
     except AkaikeError as error:
         if method is not None or options:
             raise
         note = f"No intervals: {error}"
     else:
-        columns |= {limit: frame[limit].to_numpy() for limit in ("lower", "upper")}
-        title += f", with {100 * (1 - alpha):.10g}% intervals ({frame.attrs['method']})"
-        note = frame.attrs["note"]
+        columns |= {"lower": limits.lower, "upper": limits.upper}
+        title += f", with {100 * (1 - alpha):.10g}% intervals ({name})"
+        note = limits.note
         if method is None:
             note += " Each is stretched, if need be, to contain its estimate."
     cells = {header: significant(values, columns["se"]) for header, values in columns.items()}
@@ -78,12 +80,13 @@ def _main_effects_note(terms: Terms) -> list[str]:
     ]
 
 
-def _term_support(fit: "Average") -> np.ndarray:
+def _term_support(source: Source) -> np.ndarray:
     """Each parameter's importance and share, from its term. NaN for the intercept, which has none."""
-    candidates = fit._source.candidates
+    candidates = source.candidates
     terms = candidates.terms
     support = np.full((2, len(terms.parameters)), np.nan)
-    importance = fit.importance.to_dict()
-    for name, (start, stop), share in zip(terms.names, terms.spans, candidates.shares(), strict=True):
-        support[:, start:stop] = [[importance[name]], [share]]
+    for (start, stop), importance, share in zip(
+        terms.spans, source.importance(), candidates.shares(), strict=True
+    ):
+        support[:, start:stop] = [[importance], [share]]
     return support

@@ -8,10 +8,9 @@ import numpy as np
 
 from .._checks import Floats, between, choice, find_parameter
 from .._errors import AkaikeError
-from .._families import Family
 from .._intervals.quantities import Contrast, Linear, Mean, Quantity
 from .._intervals.smooth import Smooth
-from .._sources.regression.walked import RegressionSource
+from .._models.family import Family
 from .._sources.source import Source
 
 
@@ -39,23 +38,19 @@ def focus(source: Source, function: Any) -> Target:
 
 def prediction(source: Source, new: Any, which: Any, offset: Any) -> Target:
     which = choice(which, ("mean", "linear"), "which")
-    if not isinstance(source, RegressionSource):
-        raise AkaikeError(
-            "only formula and array fits know their predictors: write the prediction as a `focus`"
-        )
-    design = source.design
-    labels: Any
-    if new is None:
-        if offset is not None:
-            raise AkaikeError("offset goes with new data: pass the data again as `new`")
-        rows, offset = design.x, design.offset
-        labels = range(len(rows)) if design.rows is None else design.rows
-    else:
-        rows, offset = design.encode(new, offset)
-        labels = index if hasattr(index := getattr(new, "index", None), "nlevels") else range(len(rows))
-    if which == "linear" or source.family.is_linear:
+    model = source.model
+    rows, offset = model.encode(new, offset)
+    labels = row_labels(source, new, len(rows))
+    if which == "linear" or model.family.is_linear:
         return Target(labels, partial(Linear, rows=rows, offset=offset), (rows, offset))
-    return Target(labels, partial(_mean, rows=rows, offset=offset, family=source.family))
+    return Target(labels, partial(_mean, rows=rows, offset=offset, family=model.family))
+
+
+def row_labels(source: Source, new: Any, count: int) -> Any:
+    """A pandas frame's index, or else positions in the user's data."""
+    if new is None and (used := source.model.design.rows) is not None:
+        return used
+    return index if hasattr(index := getattr(new, "index", None), "nlevels") else range(count)
 
 
 def _mean(source: Source, rows: Floats, offset: Floats | None, family: Family) -> Mean:

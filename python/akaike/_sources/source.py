@@ -1,9 +1,9 @@
 """What results need from fitted candidates, wherever the fits come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,33 +11,9 @@ from .. import _core
 from .._candidates import Candidates
 from .._checks import Bools, Floats
 from .._criteria import Criterion
-
-
-class Coordinates(NamedTuple):
-    """Fits are held centred and scaled, so that a predictor's origin and units cost no accuracy.
-
-    A user's parameter is `shift + scale * working`; the intercept also loses `center @ (scale * working)`.
-    """
-
-    center: Floats
-    scale: Floats
-    shift: Floats
-
-    def to_user(self, working: Floats) -> Floats:
-        return self.direction_to_user(working) + self.shift
-
-    def direction_to_user(self, working: Floats) -> Floats:
-        user = working * self.scale
-        if np.count_nonzero(self.center):
-            user[..., 0] -= user.dot(self.center)
-        return user
-
-    def to_working(self, rows: Floats) -> Floats:
-        """Linear combinations of the user's parameters, as combinations of the working ones."""
-        working = rows[..., :1] * -self.center
-        working += rows
-        working *= self.scale
-        return working
+from .._errors import AkaikeError
+from .._models.model import Model
+from .._parallel import Progress
 
 
 class Batch(NamedTuple):
@@ -55,6 +31,8 @@ class Batch(NamedTuple):
     df_resid: Floats
     #: In working coordinates, so zero where omitted.
     params: Floats
+    #: Estimated with the coefficients but not averaged, such as a negative binomial's overdispersion.
+    auxiliary: Floats
     #: Of the user's parameters. Infinite for one with no finite MLE.
     se: Floats
     #: (models, directions, parameters) in working coordinates: a covariance is `f.T @ f`.
@@ -93,12 +71,31 @@ class Ranking(NamedTuple):
     weight: Floats
 
 
+class Replicates(Protocol):
+    """Data sets drawn at random. Replicate i depends on the seed and i alone. Must pickle."""
+
+    @property
+    def seed(self) -> bytes: ...
+
+    @property
+    def data_bytes(self) -> int: ...
+
+    def cost(self, replicates: int) -> float:
+        """The estimated nanoseconds on one core."""
+
+    def source(self, replicate: int) -> "Source | None":
+        """One replicate, fitted; None if it has no fit."""
+
+    def run(self, span: tuple[int, int], bar: Progress | None = None) -> tuple[Floats, Bools]:
+        """For each replicate: full and scaled averages and importances (NaN if it failed); its best model."""
+
+
 class Source(ABC):
     """Fitted candidates: their accumulated moments, and the models themselves on demand."""
 
     candidates: Candidates
     criterion: Criterion
-    coordinates: Coordinates
+    layout: _core.Layout
     moments: _core.Moments
     nobs: int | None
     n_models: int
@@ -147,6 +144,38 @@ class Source(ABC):
         """The model of most weight, with its estimates and factors."""
 
     @property
+    def model(self) -> Model:
+        raise AkaikeError(
+            "only formula and array fits know their predictors: write the prediction as a `focus`"
+        )
+
+    def mean_derived(self, at: Floats, function: Callable[[Floats, Floats], Floats], cells: int) -> Floats:
+        """A `Model`'s `Averager`."""
+        raise NotImplementedError
+
+    def resample(
+        self,
+        kind: Any,
+        rng: "np.random.Generator",
+        groups: Any = None,
+        threads: Any = None,
+        params: Any = None,
+    ) -> Replicates:
+        """Checks a user's options. `params` replace the largest model's coefficients in a simulation."""
+        raise AkaikeError(
+            "resampling needs the data, which only fits by `average` or `average_arrays` have. Resample in "
+            "a loop of your own: refit the models on each resample, and pass their scores and estimates to "
+            "`akaike.combine` or `akaike.weights`"
+        )
+
+    @property
+    def generating_params(self) -> Floats:
+        """The user's coefficients in the model that simulations come from."""
+        if isinstance(self.largest, str):
+            raise AkaikeError(f"simulations come from the largest model, which {self.largest}")
+        return self.layout.to_user(self.largest.params[0])
+
+    @property
     def divergence(self) -> bytes:
         """By parameter: 1 if some model's estimate is +inf, plus 2 if some model's is -inf."""
         return self.moments.divergence
@@ -192,19 +221,26 @@ class Source(ABC):
             return figures
         return figures + np.array([0.0, np.inf, -np.inf, np.nan])[list(divergence)]
 
+    def importance(self) -> Floats:
+        """By term."""
+        by_parameter = np.where(self.candidates.term_of < 0, 1.0, np.exp(self.moments.log_importance()))
+        by_parameter[self.inestimable] = np.nan
+        return by_parameter[[start for start, _ in self.candidates.terms.spans]]
+
     def full_average(self) -> Floats:
-        return self.with_limits(self.coordinates.to_user(self.moments.mean()))
+        return self.with_limits(self.layout.to_user(self.moments.mean()))
 
     def scaled_average(self) -> Floats:
-        scaled = self.with_limits(self.moments.scaled()[0] * self.coordinates.scale + self.coordinates.shift)
+        scaled = self.with_limits(self.moments.scaled()[0] * self.layout.unit + self.layout.origin)
         return np.where(self.candidates.term_of < 0, self.full_average(), scaled)
 
     def model_names(self, terms: list[tuple[str, ...]]) -> list[str]:
         """For the best models, which have these terms."""
         return list(map(self.candidates.name, terms))
 
+    @abstractmethod
     def lowest_score(self, best: Batch) -> float:
-        return float((self.best(1, self.criterion) if self.candidates.log_odds else best).score.min())
+        """Of all the candidates, given those of most weight."""
 
     def ranking(self, count: int) -> Ranking:
         """The first rows of the table."""

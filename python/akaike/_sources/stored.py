@@ -1,18 +1,18 @@
 """Models that were fitted in Python, or by another library."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from .. import _core
 from .._arrays import scores_under
 from .._candidates import Candidates
 from .._checks import Bools, Floats
 from .._criteria import Criterion
 from .._errors import AkaikeError
-from .held import HeldSource
-from .source import Batch, Coordinates, Union
+from .source import Batch, Source, Union
 
 #: A batch holds finite numbers. This one gives its sign to any sum that it enters.
 _FAR = 1e30
@@ -31,7 +31,9 @@ class StoredFits(NamedTuple):
     factors: Floats
 
 
-class StoredSource(HeldSource):
+class StoredSource(Source):
+    """Holds every scored model, with its factors, best first."""
+
     def __init__(
         self,
         candidates: Candidates,
@@ -47,8 +49,7 @@ class StoredSource(HeldSource):
         log_prior: Floats | None = None,
     ) -> None:
         self.candidates, self.criterion, self.nobs, self._facts = candidates, criterion, nobs, dict(facts)
-        zeros = np.zeros(len(candidates.terms.parameters))
-        self.coordinates = Coordinates(zeros, zeros + 1, zeros if null is None else null)
+        self._null = np.zeros(len(candidates.terms.parameters)) if null is None else null
 
         batch = self._batch(fits, candidates.log_prior(fits.included) if log_prior is None else log_prior)
         order = np.argsort(-batch.log_weight, kind="stable")
@@ -72,7 +73,7 @@ class StoredSource(HeldSource):
         score = scores_under(self.criterion, fits.loglik, fits.k, self.nobs)
         factors = fits.factors * np.sqrt(self.criterion.c_hat or 1.0)
         se = np.sqrt(np.einsum("mkp,mkp->mp", factors, factors))
-        params = fits.params - self.coordinates.shift
+        params = fits.params - self._null
         figures = (fits.loglik, fits.k, score, log_prior - score / 2, fits.df_resid.astype(float))
         unbounded, drifting = np.zeros(factors.shape[:2], bool), ~np.isfinite(params)
         if drifting.any():
@@ -82,7 +83,45 @@ class StoredSource(HeldSource):
             factors, se = np.concatenate([factors, axes], axis=1), np.where(drifting, np.inf, se)
             unbounded = np.concatenate([unbounded, axes.any(axis=2)], axis=1)
             params = np.nan_to_num(params, nan=0.0, posinf=_FAR, neginf=-_FAR)
-        return Batch(fits.included, *figures, params, se, factors, unbounded)
+        return Batch(fits.included, *figures, params, params[:, :0], se, factors, unbounded)
+
+    @property
+    def layout(self) -> _core.Layout:  # type: ignore[override]
+        return _core.Layout.shifted(self._null.tolist())
+
+    @cached_property
+    def moments(self) -> _core.Moments:  # type: ignore[override]
+        weighted = next(self.batches(factors=True))
+        factors = np.where(weighted.unbounded[:, :, None], 0.0, weighted.factors)
+        present = self.candidates.parameter_mask(weighted.included)
+        return _core.Moments.of_models(weighted.log_weight, present, weighted.params, factors)
+
+    def batches(self, *, factors: bool) -> Iterator[Batch]:
+        yield self.held.take(slice(np.isfinite(self.held.log_weight).sum()))
+
+    @cached_property
+    def scored_terms(self) -> Bools:
+        return np.asarray(self.held.included.any(axis=0))
+
+    def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
+        held = self.held
+        has_dispersion = self.criterion.c_hat is None and bool(np.isfinite(held.df_resid).any())
+        scores = scores_under(self.mixture_criterion(has_dispersion), held.loglik, held.k, self.nobs)
+        if np.isinf(scores).all():
+            scores = scores_under(self.mixture_criterion(False), held.loglik, held.k, self.nobs)
+        yield held._replace(log_weight=(scores.min() - scores) / 4).take(np.flatnonzero(np.isfinite(scores)))
+
+    def best(self, count: int, criterion: Criterion | None = None) -> Batch:
+        if criterion is None:
+            return self.held.take(slice(count))
+        scores = scores_under(criterion, self.held.loglik, self.held.k, self.nobs)
+        return self.held.take(np.argsort(scores, kind="stable")[:count])
+
+    def best_fit(self) -> Batch:
+        return self.best(1)
+
+    def lowest_score(self, best: Batch) -> float:
+        return float(self.held.score.min())
 
     @cached_property
     def divergence(self) -> bytes:
@@ -104,7 +143,7 @@ class StoredSource(HeldSource):
 
     @cached_property
     def union(self) -> Union | str:
-        model, no_aliases = self.largest, np.zeros((0, len(self.coordinates.scale)))
+        model, no_aliases = self.largest, np.zeros((0, len(self._null)))
         if self._labels is None and not self.scored_terms.all():
             rows = np.flatnonzero((self.held.included == self.scored_terms).all(axis=1))
             if len(rows) and np.isfinite(self.held.se[rows]).all():

@@ -124,7 +124,9 @@ def _terms(names: list[str], term_of: Mapping[str, str], present: Bools) -> Term
     for group in members.values():
         spans.append((len(parameters), len(parameters) + len(group)))
         parameters += group
-    return Terms(tuple(parameters), tuple(members), tuple(spans))
+    factors = [set(term.split(":")) for term in members]
+    margins = {i: tuple(j for j, low in enumerate(factors) if low < high) for i, high in enumerate(factors)}
+    return Terms(tuple(parameters), tuple(members), tuple(spans), margins)
 
 
 def _df_resid(fit: Fit, origin: Origin | None, scored: Scored) -> float:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 
 from ..._errors import AkaikeError
-from ..overdispersion import warn_of_overdispersion
+from ..._models.overdispersion import warn_of_overdispersion
 from .fit import Fit
 from .origin import Origin, Pearson
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ... import _core
+from ..._checks import Bools
 from ..._errors import AkaikeError, warn
 from ..failures import require_negligible, saturation_error, unscored_terms
-from .overdispersion import is_overdispersed
 from .problem import Problem
 
 _MAX_SCORE = 1e14
@@ -26,19 +26,21 @@ def require_scores(problem: Problem, moments: _core.Moments) -> None:
     if count:
         require_negligible(
             moments.log_unconverged - moments.log_total,
-            problem.failures,
+            problem.settings.failures,
             f"{count:,.0f} of {candidates.count:,} candidates did not converge, such as "
             f"{candidates.label(candidates.row(example))!r}.",
             "Try another link, or drop the terms that send some means to zero or infinity",
         )
     if problem.search.is_saturated(moments):
-        raise saturation_error(candidates.label(candidates.row(moments.best)), problem.data.nobs)
+        raise saturation_error(candidates.label(candidates.row(moments.best)), problem.model.nobs)
 
 
-def warn_of_fits(problem: Problem, moments: _core.Moments) -> None:
-    """Tell the user of skipped models, infinite estimates and overdispersion."""
-    if skipped := " ".join(_skipped(problem, moments)):
-        warn(skipped.rstrip() + unscored_terms(_lost_terms(problem, moments)))
+def warn_of_fits(problem: Problem, moments: _core.Moments, inestimable: Bools | None) -> None:
+    """Tell the user of infinite estimates and, if `inestimable` is given, of skipped models."""
+    if inestimable is not None:
+        terms = problem.candidates.terms
+        lost = [name for name, (start, _) in zip(terms.names, terms.spans, strict=True) if inestimable[start]]
+        warn(" ".join(_skipped(problem, moments)).rstrip() + unscored_terms(lost))
     if any(divergence := moments.divergence):
         parameters = problem.candidates.terms.parameters
         names = [name for name, ways in zip(parameters, divergence, strict=True) if ways]
@@ -47,52 +49,33 @@ def warn_of_fits(problem: Problem, moments: _core.Moments) -> None:
             "at the likelihood's supremum, and those averages are infinite or NaN. Merge or drop the "
             "levels or terms that predict the response perfectly."
         )
-    if moments.n_on_edge and problem.sample.link == "inverse":
+    if moments.n_on_edge and problem.data.link == "inverse":
         warn(
             f"{moments.n_on_edge:,.0f} candidates fit best with an infinite mean in some rows, so "
             'predictions for those rows are enormous. Use link="log".'
         )
-    if problem.criterion.c_hat is None and is_overdispersed(problem):
-        counts = problem.sample.family == "poisson"
-        warn(
-            f"overdispersion: the largest model's Pearson dispersion is {problem.pearson_dispersion:.3g}, "
-            'so the weights favour large models and the intervals are too short. Use c_hat="pearson", '
-            + (
-                'or family="negative_binomial".'
-                if counts
-                else "as the negative binomial is for counts alone."
-            )
-        )
 
 
-def _lost_terms(problem: Problem, moments: _core.Moments) -> list[str]:
-    """The terms that are in some candidates, but in none that was scored."""
-    candidates = problem.candidates
-    unscored = set(candidates.term_of[moments.log_importance() == -np.inf])
-    counts = candidates.space.counts_by_term() if unscored else []
-    return [candidates.terms.names[candidates.optional[i]] for i in sorted(unscored) if counts[i]]
-
-
-def dependencies(problem: Problem) -> str:
+def _dependencies(problem: Problem) -> str:
     """A sentence that names the linearly dependent columns, if there are any."""
     names = problem.candidates.terms.parameters
-    sets = [", ".join(names[column] for column in columns) for columns in problem.data.dependencies()]
+    sets = [", ".join(names[column] for column in columns) for columns in problem.search.dependencies]
     return (
         f"Constant or linearly dependent: {'; '.join(sets[:10])}{'; ...' * (len(sets) > 10)}." if sets else ""
     )
 
 
 def _skipped(problem: Problem, moments: _core.Moments) -> Iterator[str]:
-    candidates = problem.candidates
+    candidates, is_jackknife = problem.candidates, problem.settings.criterion.name == "jackknife"
     reasons = (
         "are rank-deficient",
-        "have too few residual degrees of freedom",
+        "have too few residual degrees of freedom" + ", or a row of leverage 1" * is_jackknife,
         "cannot keep every mean in the family's range",
         "did not converge",
     )
     for reason, (count, example) in zip(reasons, moments.skipped, strict=True):
         if count:
             cause = f"For example: {candidates.label(candidates.row(example))}."
-            if reason == reasons[0] and len(problem.sample.y) > len(candidates.terms.parameters):
-                cause = dependencies(problem) or cause
+            if reason == reasons[0] and len(problem.data.x) > len(candidates.terms.parameters):
+                cause = _dependencies(problem) or cause
             yield f"{count:,.0f} of {candidates.count:,} candidates {reason}, and were skipped. {cause}"

@@ -7,81 +7,69 @@ from typing import Any, NamedTuple
 
 from ... import _core
 from ..._candidates import FEWER_MODELS, Candidates
-from ..._checks import Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
+from ..._models.model import Data
 from ..._parallel import Progress, Result, Sendable, map_tasks, refuse_if_endless, split
 from ..failures import Failures
 
-#: The dispersion is worked out if it costs at most this many searches, or so few nanoseconds.
-_DISPERSION_SHARE = 10
-_UNNOTICED = 1e8
+#: For Mallows and jackknife weights, and the jackknife's rows times models.
+MAX_OPTIMAL_MODELS = 4096
+MAX_RESIDUALS = 10**8
 
 
-class Sample(NamedTuple):
-    """The Rust core reads this as a plain tuple."""
-
-    family: str
-    link: str
-    intercept: bool
-    x: Floats
-    y: Floats
-    offset: Floats | None
-    trials: Floats | None
-    var_weights: Floats | None
-    freq_weights: Floats | None
+class Settings(NamedTuple):
+    criterion: Criterion
+    #: Whether the criterion's `c_hat` is to be replaced by the largest model's Pearson dispersion.
+    estimate_c_hat: bool = False
+    threads: int | None = None
+    failures: Failures = "raise"
+    prune: bool = True
 
 
 @dataclass(frozen=True)
 class Problem(Sendable):
-    sample: Sample
+    data: Data
     candidates: Candidates
-    given_criterion: Criterion
-    estimate_c_hat: bool = False
-    threads: int | None = None
-    prune: bool = True
-    failures: Failures = "raise"
+    settings: Settings
 
     @cached_property
-    def data(self) -> _core.Regression:
-        return _core.Regression(self.sample, self.threads)
+    def model(self) -> _core.Model:
+        return _core.Model(self.data, self.settings.threads)
 
     @cached_property
-    def criterion(self) -> Criterion:
-        if not self.estimate_c_hat:
-            return self.given_criterion
-        if (c_hat := self.data.estimate_c_hat()) is None:
-            raise AkaikeError(
-                'c_hat="pearson" needs the model with every term, which leaves no residual degrees of '
-                "freedom or does not converge: give c_hat as a number"
-            )
-        return self.given_criterion._replace(c_hat=c_hat)
-
-    @cached_property
-    def dispersion(self) -> _core.Dispersion | None:
-        """The largest model's, for Poisson counts and binomial trials, unless it would dwarf the search."""
-        affordable = self.data.largest_cost <= max(_DISPERSION_SHARE * self.search.cost, _UNNOTICED)
-        wanted = self.data.is_table and (affordable or self.estimate_c_hat)
-        return self.search.dispersion() if wanted else None
-
-    @property
-    def pearson_dispersion(self) -> float | None:
-        return None if self.dispersion is None else self.dispersion.pearson
+    def layout(self) -> _core.Layout:
+        return self.model.layout
 
     @cached_property
     def search(self) -> _core.Search:
+        if self.settings.criterion.is_optimal:
+            self._check_optimal()
+        if self.settings.criterion.name == "hqic" and self.model.nobs < 3:
+            raise AkaikeError("HQIC needs at least 3 observations")
         # A first estimate refuses what would take long even to plan.
-        self._check(self.data.costs(self.candidates.space)[0])
-        prune = self.prune and not self.criterion.is_optimal
-        search = self.search_under(self.criterion, self.candidates, prune)
-        self._check(search.cost)
+        self._check_cost(self.model.search_cost(self.candidates.space))
+        search = self.call(_core.Search, self.model, self.candidates.space, self.settings)
+        self._check_cost(search.cost)
         return search
 
-    def _check(self, cost: float) -> None:
+    def _check_cost(self, cost: float) -> None:
         refuse_if_endless(cost, lambda: f"{self.candidates.describe_count()} models", FEWER_MODELS)
 
-    def search_under(self, criterion: Criterion, candidates: Candidates, prune: bool) -> _core.Search:
-        return self.call(_core.Search, self.data, candidates.space, criterion, prune, self.threads)
+    def _check_optimal(self) -> None:
+        criterion, count, rows = self.settings.criterion, self.candidates.count, len(self.data.x)
+        if self.candidates.log_odds:
+            raise AkaikeError(f"{criterion.label} weights take no prior")
+        if count > MAX_OPTIMAL_MODELS:
+            raise AkaikeError(
+                f"{criterion.label} weights take up to {MAX_OPTIMAL_MODELS:,} models, "
+                f"not {self.candidates.describe_count()}: nest the candidates, {FEWER_MODELS}"
+            )
+        if criterion.name == "jackknife" and count * rows > MAX_RESIDUALS:
+            raise AkaikeError(
+                f"jackknife weights take up to {MAX_RESIDUALS:,} rows times models, "
+                f'not {rows:,} times {count:,}: use criterion="mallows", or {FEWER_MODELS}'
+            )
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Calls a function of the core that fits models."""
@@ -99,10 +87,10 @@ class Problem(Sendable):
         if executor is None and shards == 1 and not progress:
             return self.average_span((0, 1))
         # Each worker would have to repeat the fits of a search that holds them.
-        if executor is None or self.search.is_fitted:
+        if executor is None or self.search.has_every_fit:
             with Progress(shards, "shards", progress) as bar:
                 return self.average_span((0, shards), bar)
-        spans = split(shards, self.search.cost, self.sample.x.nbytes)
+        spans = split(shards, self.search.cost, self.data.x.nbytes)
         # Partial sums of equal height merge, as in binary counting, which is the core's own tree.
         stack: list[_core.Moments] = []
         for done, moments in enumerate(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
-from ...overdispersion import is_clear_excess
+from ...._models.overdispersion import is_clear_excess
 from ..origin import LOOSE_GAIN, Measure, Pearson, fingerprint
 from . import families, separation
 from .convergence import STRICT_GAIN, reports_success

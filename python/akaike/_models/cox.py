@@ -1,0 +1,120 @@
+"""Cox's proportional hazards model."""
+
+from typing import Any
+
+import numpy as np
+
+from .._checks import Floats, Integers
+from .._design.columns import Column, require_finite, require_rows
+from .._design.design import Design, Observed
+from .._design.text import numbers_of
+from .._errors import AkaikeError
+from .family import Family
+from .model import Averager, Data, Model
+
+#: Times this close, for their size, differ by rounding alone and are tied.
+_SAME_TIME = 1e-10
+#: Events times columns. Efron's rule needs a row for each event that a frequency weight stands for.
+_MAX_EVENT_CELLS = 10**8
+
+
+class Cox(Model):
+    """The baseline hazard takes the intercept's place, and is that at the used rows' mean covariates."""
+
+    def __init__(self, family: Family, design: Design, observed: Observed) -> None:
+        roles, rows = dict(observed.options), design.rows
+        if len(observed.response) == 1:
+            raise AkaikeError(
+                'family="cox" needs times and statuses: write Surv(time, status) or '
+                "Surv(start, stop, status) left of ~, or give average_arrays those columns as y"
+            )
+        if unused := sorted(roles.keys() & {"trials", "var_weights"}):
+            raise AkaikeError(f"a Cox model takes no {unused[0]}: for repeated rows, use freq_weights")
+        *times, status = observed.response
+        roles |= _read_times(times, rows)
+        roles["status"], self._event = _read_status(status, rows)
+        if design.strata:
+            roles["strata"] = observed.groups[design.strata.name].astype(np.float64)
+        weights, x = roles.get("freq_weights"), observed.x[:, 1:]
+        if weights is not None and weights @ roles["status"] * x.shape[1] > _MAX_EVENT_CELLS:
+            raise AkaikeError(
+                f"freq_weights stand for more events times columns than the limit of {_MAX_EVENT_CELLS:,}: "
+                "for so many tied events, fit a binomial model with the cloglog link"
+            )
+        self._center = np.average(x, axis=0, weights=weights) if x.size else np.zeros(0)
+        self._offset_center = np.average(roles["offset"], weights=weights) if "offset" in roles else 0.0
+        if "offset" in roles:
+            roles["offset"] = roles["offset"] - self._offset_center
+        data = Data(*family, x - self._center, None, roles)
+        super().__init__(family, design, design.terms.absorbing_intercept(), data)
+
+    def facts(self, nobs: int) -> dict[str, str]:
+        facts = super().facts(nobs) | {"Family": "Cox proportional hazards, Efron's rule for ties"}
+        facts["Events"] = f"{nobs:,}, where {self._event}"
+        if strata := self.design.strata:
+            facts["Strata"] = f"{len(strata.labels):,}, by {strata.name}"
+        return facts
+
+    def check_resampling(self, kind: str, c_hat: float | None) -> None:
+        super().check_resampling(kind, c_hat)
+        if kind == "parametric" and "start" in self.data.roles:
+            raise AkaikeError(
+                'start-stop rows cannot be simulated: bootstrap with kind="pairs", and the subjects as groups'
+            )
+
+    def encode(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
+        x, offset = super().encode(new, offset)
+        if new is None:
+            return x, offset
+        return x[:, 1:] - self._center, None if offset is None else offset - self._offset_center
+
+    def survival(self, new: Any, times: Floats, offset: Any, averager: Averager) -> Floats:
+        """(times, rows): the mean over the models of exp(-H(t) exp(eta)), with H the baseline's total."""
+        x, offset = self.encode(new, offset)
+        strata = self.data.roles.get("strata", np.zeros(len(x))) if new is None else np.zeros(len(x))
+        if self.design.strata and new is not None:
+            strata = self.design.strata.codes_in(new).astype(np.float64)
+        distinct, stratum_of = np.unique(strata, return_inverse=True)
+        at = np.stack(np.broadcast_arrays(distinct, times[:, None] * (1 + _SAME_TIME)), axis=-1)
+
+        def curves(params: Floats, log_hazards: Floats) -> Floats:
+            eta = params @ x.T + (0.0 if offset is None else offset)
+            log_hazards = log_hazards.reshape(len(params), len(times), len(distinct))[:, :, stratum_of]
+            with np.errstate(over="ignore"):
+                return np.exp(-np.exp(log_hazards + eta[:, None, :]))
+
+        return np.where(strata < 0, np.nan, averager(at, curves, len(times) * len(x)).clip(0, 1))
+
+
+def _read_times(columns: list[Column], rows: Integers | None) -> dict[str, Floats]:
+    times = np.array([numbers_of(column) for column in columns])
+    for values, column in zip(times, columns, strict=True):
+        require_finite(values, column.name, rows)
+        require_rows(
+            values >= 0, values, column.name, "positive or zero", rows, "measure from an earlier origin"
+        )
+    distinct = np.unique(times)
+    if not (is_new := np.diff(distinct, prepend=-np.inf) > _SAME_TIME * distinct).all():
+        times = distinct[is_new][np.searchsorted(distinct[is_new], times, side="right") - 1]
+    if len(times) == 1:
+        return {"y": times[0]}
+    rule = f"later than {columns[0].name}"
+    require_rows(
+        times[1] > times[0], times[1], columns[1].name, rule, rows, "correct that row or leave it out"
+    )
+    return {"start": times[0], "y": times[1]}
+
+
+def _read_status(column: Column, rows: Integers | None) -> tuple[Floats, str]:
+    """1 for an event, and the words that say which rows are events."""
+    name, fix = column.name, "say which value is the event, as in Surv(time, status == 2)"
+    if column.levels is not None and not column.boolean:
+        raise AkaikeError(f"the status, {name}, holds the labels {column.levels[:6]}: {fix}")
+    status = column.values if column.is_numeric else np.array(column.levels, np.float64)[column.values]
+    # R codes censoring as 1 and an event as 2, if there is a 2.
+    event = 2 if status.max() == 2 and status.min() > 0 else 1
+    is_known = (status == event) | (status == event - 1)
+    require_rows(is_known, status, name, "0 or 1 throughout, or else 1 or 2", rows, fix)
+    if not (status == event).any():
+        raise AkaikeError(f"there are no events, as {name} shows every row censored, so no model has a fit")
+    return status - (event - 1), f"{name} is {True if column.boolean else event}"

@@ -1,0 +1,56 @@
+"""Families and links as users name them. Their facts and arithmetic are in the Rust core."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._checks import Floats, choice
+from .._errors import AkaikeError
+
+#: The first link is the default. Cox's is from the linear predictor to the relative hazard.
+_LINKS = dict(_core.links_by_family()) | {"cox": ["log"]}
+_LABELS = {"negative_binomial": "Negative binomial", "inverse_gaussian": "Inverse Gaussian"}
+
+
+class Family(NamedTuple):
+    name: str
+    link: str
+
+    @classmethod
+    def parse(cls, family: Any, link: Any) -> "Family":
+        if isinstance(family, str) and family.lower().startswith("quasi"):
+            plain = "binomial" if "binomial" in family.lower() else "poisson"
+            raise AkaikeError(
+                f"for {family!r}, pass family={plain!r} and c_hat='pearson', or the overdispersion as c_hat"
+            )
+        name = choice(family, _LINKS, "family")
+        return cls(
+            name, _LINKS[name][0] if link is None else choice(link, _LINKS[name], f"link, for {name},")
+        )
+
+    @property
+    def label(self) -> str:
+        return f"{_LABELS.get(self.name, self.name.capitalize())}, {self.link} link"
+
+    @property
+    def is_linear(self) -> bool:
+        return self == ("gaussian", "identity")
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.name in ("binomial", "poisson", "negative_binomial")
+
+    def mean(self, linear: Floats, *, derivative: bool = False) -> Floats:
+        """The inverse link, or its derivative."""
+        values = np.array(linear, order="C")
+        _core.invert_link(self.link, values, derivative)
+        return values
+
+    def mean_limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """An interval of the linear predictor, mapped to the mean's range."""
+        if self.link == "inverse":
+            # The mean falls as the predictor rises, and passes through infinity at zero.
+            lower, upper = np.maximum(upper, 0.0), np.maximum(lower, 0.0)
+        low, high = (0.0, np.inf) if self.name == "cox" else _core.mean_range(*self)
+        return self.mean(lower).clip(low, high), self.mean(upper).clip(low, high)

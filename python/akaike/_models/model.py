@@ -1,0 +1,90 @@
+"""What every kind of regression offers the results. What a kind lacks, it refuses here."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._checks import Floats
+from .._criteria import Criterion
+from .._design.design import Design
+from .._errors import AkaikeError
+from .._terms import Terms
+from .family import Family
+
+MAX_OBSERVATIONS = 1e12
+
+#: Given `at`, a function of some models' coefficients and of the figures that the core derives for them at
+#: `at`, and how many numbers that function works on for each model: its weighted mean over all the models.
+Averager = Callable[[Floats, Callable[[Floats, Floats], Floats], int], Floats]
+
+
+class Data(NamedTuple):
+    """What the core fits: finite numbers, in complete rows of positive weight."""
+
+    family: str
+    link: str
+    x: Floats
+    #: The column of ones, if any.
+    intercept: int | None
+    #: The other columns: "y", any of the options such as "offset", and those of the model's own.
+    roles: dict[str, Floats]
+
+
+class Model:
+    def __init__(self, family: Family, design: Design, terms: Terms, data: Data) -> None:
+        self.family, self.design, self.terms, self.data = family, design, terms, data
+        if not terms.parameters:
+            raise AkaikeError("there is nothing to estimate: give a predictor")
+        if "freq_weights" in data.roles and data.roles["freq_weights"].sum() > MAX_OBSERVATIONS:
+            raise AkaikeError(
+                f"freq_weights add up to more than {MAX_OBSERVATIONS:.0e} observations, past which rounding "
+                "would decide the weights: for weights that are not counts of rows, use var_weights"
+            )
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether it is an ordinary or weighted linear regression."""
+        return False
+
+    def facts(self, nobs: int) -> dict[str, str]:
+        """What the summary says of the model and data."""
+        design, used = self.design, len(self.data.x)
+        rows = f"{used:,} used, {design.n_dropped:,} dropped for missing values"
+        if unweighted := design.order.count - design.n_dropped - used:
+            rows += f", {unweighted:,} with no weight"
+        facts = {"Response": design.response, "Family": self.family.label, "Rows": rows}
+        if "freq_weights" in self.data.roles:
+            facts["Observations"] = f"{self.data.roles['freq_weights'].sum():,.0f}, by frequency weights"
+        return facts
+
+    def check_criterion(self, criterion: Criterion) -> None:
+        if criterion.c_hat is not None and self.family.name not in ("binomial", "poisson"):
+            raise AkaikeError(f"c_hat is for binomial and Poisson models, not family={self.family.name!r}")
+        if criterion.is_optimal and not self.is_least_squares:
+            raise AkaikeError(
+                f"{criterion.label} weights are for Gaussian models with the identity link and no random "
+                'effects: use "aic"'
+            )
+
+    def check_resampling(self, kind: str, c_hat: float | None) -> None:
+        if kind in ("residual", "wild") and not self.is_least_squares:
+            raise AkaikeError(
+                f"a {kind} bootstrap is for Gaussian models with the identity link and no random effects: "
+                'use "pairs" or "parametric"'
+            )
+
+    def check_truth(self, params: Floats) -> None:
+        """Refuses coefficients from which no response can be simulated."""
+
+    def check_dispersion(self, pearson: float, df: float, params: Floats) -> None:
+        """Warns if the largest model, with these coefficients, leaves too much scatter."""
+
+    def encode(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
+        """The rows that multiply the coefficients, and their offsets. By default those fitted."""
+        if new is not None:
+            return self.design.encode(new, offset)
+        if offset is not None:
+            raise AkaikeError("offset goes with new data: pass the data again as `new`")
+        return self.data.x, self.data.roles.get("offset")
+
+    def survival(self, new: Any, times: Floats, offset: Any, averager: Averager) -> Floats:
+        raise AkaikeError('survival curves are for fits with family="cox"')

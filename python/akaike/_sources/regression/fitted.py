@@ -1,0 +1,103 @@
+"""A search over the user's own data."""
+
+import copy
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._candidates import Candidates
+from ..._checks import Integers, choice
+from ..._design.design import Design
+from ..._design.rows import read_option
+from ..._errors import AkaikeError
+from ..._models.model import Model
+from ..._parallel import thread_count
+from .diagnostics import warn_of_fits
+from .problem import Problem, Settings
+from .resampling import Resampling, count_impossible
+from .searched import SearchedSource
+
+#: The dispersion is worked out if it costs at most this many searches, or so few nanoseconds.
+_DISPERSION_SHARE = 10
+_UNNOTICED = 1e8
+#: Rows times columns, once frequency weights are written out as repeated rows.
+_MAX_EXPANDED = 10**8
+
+
+class RegressionSource(SearchedSource):
+    def __init__(
+        self, model: Model, candidates: Candidates, settings: Settings, executor: Any, progress: bool | None
+    ) -> None:
+        model.check_criterion(settings.criterion)
+        super().__init__(Problem(model.data, candidates, settings), executor, progress)
+        self._model = model
+        warn_of_fits(self.problem, self.moments, self.inestimable if self.n_skipped else None)
+        if self.criterion.c_hat is None and self.problem.model.is_table and self._dispersion:
+            largest = self.fit_terms(np.ones(len(candidates.optional), bool))
+            assert not isinstance(largest, str)
+            model.check_dispersion(*self._dispersion, self.layout.to_user(largest.model.params[0]))
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @cached_property
+    def _dispersion(self) -> tuple[float, float] | None:
+        """Pearson's in the largest model, with its degrees of freedom, unless it would dwarf the search."""
+        model, search = self.problem.model, self.problem.search
+        affordable = model.largest_cost <= max(_DISPERSION_SHARE * search.cost, _UNNOTICED)
+        wanted = model.is_table and (affordable or self.problem.settings.estimate_c_hat)
+        return search.pearson_dispersion() if wanted else None
+
+    @property
+    def facts(self) -> Mapping[str, str]:
+        facts = self.model.facts(self.problem.model.nobs)
+        if self._dispersion:
+            facts["Dispersion"] = f"{self._dispersion[0]:.3g}, Pearson's, in the largest model"
+        return facts
+
+    def resample(
+        self,
+        kind: Any,
+        rng: "np.random.Generator",
+        groups: Any = None,
+        threads: Any = None,
+        params: Any = None,
+    ) -> Resampling:
+        kind, data = choice(kind, ("pairs", "parametric", "residual", "wild"), "kind"), self.model.data
+        if groups is not None and kind not in ("pairs", "wild"):
+            raise AkaikeError(
+                f'a {kind} bootstrap treats rows as independent: with groups, use "pairs" or "wild"'
+            )
+        if any(self.divergence):
+            raise AkaikeError(
+                "the data are separated, and so would every resample be: merge or drop the terms at fault"
+            )
+        self.model.check_resampling(kind, self.criterion.c_hat)
+        if kind != "pairs":
+            largest = self.generating_params
+            self.model.check_truth(largest if params is None else params)
+            if (
+                "freq_weights" in data.roles
+                and data.roles["freq_weights"].sum() * len(largest) > _MAX_EXPANDED
+            ):
+                raise AkaikeError(
+                    'the frequency weights stand for too many rows to simulate: use kind="pairs"'
+                )
+        codes = None if groups is None else _group_codes(groups, self.model.design)
+        return Resampling(
+            self.problem, count_impossible(self), kind, rng.bytes(32), codes, params, thread_count(threads)
+        )
+
+
+def _group_codes(groups: Any, design: Design) -> Integers:
+    column = read_option(groups, "groups", copy.copy(design.order), design.table)
+    codes = column.take(design.rows).as_labels().values
+    if (codes < 0).any():
+        row = int(codes.argmin() if design.rows is None else design.rows[codes.argmin()])
+        raise AkaikeError(f"groups is missing in row {row}: fill it in, or drop that row and fit again")
+    if codes.max() < 1:
+        raise AkaikeError("groups must have at least two clusters")
+    return codes

@@ -1,0 +1,151 @@
+"""Candidates that the Rust core fits again whenever they are needed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ... import _core
+from ..._candidates import FEWER_MODELS
+from ..._checks import Bools, Floats
+from ..._criteria import Criterion
+from ..._errors import AkaikeError
+from ..source import Batch, Source, Union
+from .diagnostics import require_scores
+from .problem import Problem
+
+#: Numbers in a batch, and in all the batches of a source that keeps them.
+_BATCH_CELLS = 2**18
+_KEPT_CELLS = 2**22
+_MAX_BATCHES = 2**19
+#: Slow fits come in batches of about so many nanoseconds, so that threads can share them.
+_BATCH_COST = 1e7
+
+
+class SearchedSource(Source):
+    def __init__(self, problem: Problem, executor: Any = None, progress: bool | None = False) -> None:
+        """Walks the candidates, and checks that some could be scored."""
+        self.problem, self.candidates, self.threads = problem, problem.candidates, problem.settings.threads
+        self.moments, self.criterion = problem.average(executor, progress), problem.settings.criterion
+        if problem.settings.estimate_c_hat:
+            self.criterion = self.criterion._replace(c_hat=problem.search.c_hat)
+        self.nobs, self.n_models = problem.model.nobs, problem.candidates.count
+        self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
+        self._kept: dict[Any, list[Batch]] = {}
+        require_scores(problem, self.moments)
+
+    @property
+    def layout(self) -> _core.Layout:  # type: ignore[override]
+        return self.problem.layout
+
+    @property
+    def facts(self) -> Mapping[str, str]:
+        return {}
+
+    def fit_terms(self, included: Bools) -> Union | str:
+        """One model with its factors, candidate or not, or why it has no fit."""
+        found = self.problem.search.union(included.tolist())
+        return found if isinstance(found, str) else Union(Batch(**found[0]), found[1])
+
+    def _finite(self, included: Bools) -> Union | str:
+        found = self.fit_terms(included)
+        return "is separated" if not isinstance(found, str) and found.model.unbounded.any() else found
+
+    @cached_property
+    def _full_model(self) -> Batch | str:
+        """The model with every term, even if the rules bar it."""
+        found = self._finite(np.ones(len(self.candidates.optional), bool))
+        return found if isinstance(found, str) else "is rank-deficient" if len(found.aliases) else found.model
+
+    @property
+    def largest(self) -> Batch | str:
+        return "is ruled out by `exclusive`" if self.candidates.exclusive else self._full_model
+
+    @property
+    def generating_params(self) -> Floats:
+        if isinstance(model := self._full_model, str):
+            raise AkaikeError(
+                f'simulations come from the largest model, which {model}: bootstrap with kind="pairs"'
+            )
+        return self.layout.to_user(model.params[0])
+
+    @cached_property
+    def union(self) -> Union | str:
+        if self.candidates.exclusive and self.is_union_excluded:
+            return "is ruled out by `exclusive`"
+        if len(self.candidates.terms.parameters) > len(self.problem.data.x) >= self.problem.model.nobs:
+            return "has more columns than there are rows"
+        return self._finite(self.scored_terms)
+
+    @cached_property
+    def scored_terms(self) -> Bools:
+        if not self.criterion.is_optimal:
+            return super().scored_terms
+        # Such weights are often exactly zero.
+        return np.asarray(self.best(self.n_models).included.any(axis=0))
+
+    def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
+        return np.inf * self.problem.model.limit_signs(models.factors, models.unbounded, rows, wanted)
+
+    def batches(self, *, factors: bool) -> Iterator[Batch]:
+        return self._batches("all", lambda: self.problem.search, factors)
+
+    def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
+        criterion = self.mixture_criterion(self.layout.has_dispersion)
+        return self._batches(
+            by_term, lambda: self.problem.search.systematic_sample(criterion, by_term), factors
+        )
+
+    def _batches(self, key: Any, make_search: Callable[[], _core.Search], factors: bool) -> Iterator[Batch]:
+        """A search's models, which are kept under `key` if they take little room."""
+        if (kept := self._kept.get((key, True)) or self._kept.get((key, factors))) is not None:
+            return iter(kept)
+        search = self.problem.call(make_search)
+        cells = len(self.candidates.terms.parameters) * (2 + factors * self.candidates.space.widest_model)
+        size = max(min(_BATCH_CELLS / cells, _BATCH_COST / search.model_cost), 1)
+        search = search.divided(size, _MAX_BATCHES)
+        if search.n_shards >= _MAX_BATCHES:
+            raise AkaikeError(
+                f"this needs each model's own estimates, and too many of the {self.n_models:,} models "
+                f"matter (the limit is about {size * _MAX_BATCHES / 2:.1g}): {FEWER_MODELS}"
+            )
+        if search.n_visited * cells > _KEPT_CELLS:
+            return self._collect(search, factors)
+        self._kept[key, factors] = list(self._collect(search, factors))
+        return iter(self._kept[key, factors])
+
+    def _collect(self, search: _core.Search, factors: bool) -> Iterator[Batch]:
+        step = self.threads or _core.default_threads()
+        for start in range(0, search.n_shards, step):
+            batches = self.problem.call(search.collect, start, start + step, factors)
+            yield from (Batch(**fields) for fields in batches if len(fields["loglik"]))
+
+    def mean_derived(self, at: Floats, function: Callable[[Floats, Floats], Floats], cells: int) -> Floats:
+        total, step = np.zeros(()), max(_KEPT_CELLS // max(cells, 1), 1)
+        for batch in self.batches(factors=False):
+            for models in (batch.take(slice(i, i + step)) for i in range(0, len(batch.loglik), step)):
+                derived = self.problem.model.derive(models.params, models.auxiliary, at, self.threads)
+                figures = function(self.layout.to_user(models.params), derived)
+                total = total + np.tensordot(np.exp(models.log_weight - self.moments.log_total), figures, 1)
+        return total
+
+    def best(self, count: int, criterion: Criterion | None = None) -> Batch:
+        if criterion is not None:
+            return Batch(**self.problem.search.rescored(criterion).best(count))
+        kept = self._kept.get("best")
+        if kept is None or len(kept[0].loglik) < count:
+            kept = [Batch(**self.problem.search.best(count))]
+            if kept[0].included.size < _KEPT_CELLS:
+                self._kept["best"] = kept
+        return kept[0].take(slice(count))
+
+    def lowest_score(self, best: Batch) -> float:
+        if self.criterion.is_optimal:
+            best = self.best(self.n_models)
+        return float((self.best(1, self.criterion) if self.candidates.log_odds else best).score.min())
+
+    def best_fit(self) -> Batch:
+        found = self.fit_terms(self.candidates.row(self.moments.best))
+        assert not isinstance(found, str)
+        return found.model

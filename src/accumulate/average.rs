@@ -1,0 +1,138 @@
+//! The model average: moments, with counts of what went wrong.
+
+use super::moments::Moments;
+use super::sink::{Needs, Scored, Sink};
+use crate::linalg::log_add;
+use crate::model::{Layout, Mixture, Model, Separation, Skip};
+use crate::space::Space;
+
+const UP: u8 = 1;
+const DOWN: u8 = 2;
+
+/// By `Skip`: how many models, and the term ids of the smallest.
+#[derive(Clone, Default)]
+pub struct Skipped(pub [(f64, Vec<usize>); 4]);
+
+impl Skipped {
+    pub fn add(&mut self, reason: usize, count: f64, example: &[usize]) {
+        let (total, smallest) = &mut self.0[reason];
+        if count > 0.0 && (*total == 0.0 || example.len() < smallest.len()) {
+            example.clone_into(smallest);
+        }
+        *total += count;
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().enumerate().for_each(|(reason, (count, example))| self.add(reason, *count, example));
+    }
+
+    /// How many candidates are no models on these data, as against those that did not converge.
+    pub fn n_impossible(&self) -> f64 {
+        self.0[..Skip::NotConverged as usize].iter().map(|skipped| skipped.0).sum()
+    }
+}
+
+/// Everything that an average reports.
+#[derive(Clone)]
+pub struct Tally {
+    pub moments: Moments,
+    pub skipped: Skipped,
+    /// The log of a bound on the total weight of the models that did not converge.
+    pub log_unconverged: f64,
+    /// How many models have fitted means at the end of their range.
+    pub n_on_edge: f64,
+    /// By column: whether it can diverge `UP`, `DOWN` or both, in some model.
+    pub divergence: Vec<u8>,
+    /// A log weight and term ids.
+    pub best: (f64, Vec<usize>),
+}
+
+impl Tally {
+    pub fn new(n_columns: usize) -> Self {
+        let (moments, best) = (Moments::new(n_columns), (f64::NEG_INFINITY, Vec::new()));
+        let (skipped, divergence) = (Skipped::default(), vec![0; n_columns]);
+        Self { moments, skipped, log_unconverged: f64::NEG_INFINITY, n_on_edge: 0.0, divergence, best }
+    }
+
+    fn propose(&mut self, log_weight: f64, terms: impl FnOnce() -> Vec<usize>) {
+        if log_weight > self.best.0 {
+            self.best = (log_weight, terms());
+        }
+    }
+
+    pub fn add_unconverged(&mut self, log_bound: f64) {
+        self.log_unconverged = log_add(self.log_unconverged, log_bound);
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        self.skipped.merge(&other.skipped);
+        self.divergence.iter_mut().zip(other.divergence).for_each(|(mine, theirs)| *mine |= theirs);
+        self.add_unconverged(other.log_unconverged);
+        self.n_on_edge += other.n_on_edge;
+        self.propose(other.best.0, || other.best.1);
+        Self { moments: self.moments.merge(other.moments), ..self }
+    }
+}
+
+pub struct Averaging<'a> {
+    model: &'a dyn Model,
+    c_hat: f64,
+    covariance: Vec<f64>,
+    pub tally: Tally,
+    /// The depths of each model that did not converge.
+    pub unconverged: Vec<Vec<usize>>,
+}
+
+impl<'a> Averaging<'a> {
+    pub fn new(model: &'a dyn Model, c_hat: f64) -> Self {
+        let tally = Tally::new(model.layout().n_coefficients());
+        Self { model, c_hat, covariance: Vec::new(), tally, unconverged: Vec::new() }
+    }
+
+    fn add_divergence(&mut self, scored: &Scored, layout: &Layout) {
+        let separation =
+            || Some(Separation::new(&self.model.separable()?, scored.columns, scored.fit.flat()));
+        let mut known = None;
+        for column in scored.divergent(layout) {
+            let ways = &mut self.tally.divergence[column];
+            if *ways != UP | DOWN {
+                let row = layout.working_row(column);
+                *ways |=
+                    match known.get_or_insert_with(separation).as_mut().map(|signs| signs.sign(|j| row[j])) {
+                        Some(1.0) => UP,
+                        Some(-1.0) => DOWN,
+                        _ => UP | DOWN,
+                    };
+            }
+        }
+    }
+}
+
+impl Sink for Averaging<'_> {
+    fn needs(&self) -> Needs {
+        Needs::Moments
+    }
+
+    fn add(&mut self, model: &Scored) {
+        model.fit.covariance_into(self.c_hat, &mut self.covariance);
+        self.tally.moments.add_model(model.log_weight, model.columns, model.fit.params, &self.covariance);
+        self.tally.propose(model.log_weight, || model.space.ids(model.depths));
+        self.tally.n_on_edge += f64::from(model.fit.is_on_edge);
+        if !model.fit.unbounded.is_empty() {
+            self.add_divergence(model, self.model.layout());
+        }
+    }
+
+    fn add_mixture(&mut self, space: &Space, models: &Mixture) {
+        let Mixture { log_weight, columns, mean, covariance, shares, best } = models;
+        self.tally.moments.add_mixture(*log_weight, columns, mean, covariance, shares);
+        self.tally.propose(best.0, || space.ids(&best.1));
+    }
+
+    fn skip(&mut self, space: &Space, depths: &[usize], reason: Skip, count: f64) {
+        self.tally.skipped.add(reason as usize, count, &space.ids(depths));
+        if reason == Skip::NotConverged {
+            self.unconverged.push(depths.to_vec());
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The models themselves, as rows of matrices.
+
+use super::sink::{Needs, Scored, Sink};
+use crate::linalg::{dot, packed_column};
+use crate::model::Layout;
+use crate::scorer::Scorer;
+
+/// Has the fields of the Python class of this name.
+#[derive(Default, Clone)]
+pub struct Batch {
+    pub n_terms: usize,
+    /// Zero if the models come without estimates.
+    pub n_columns: usize,
+    pub n_auxiliary: usize,
+    /// Zero if they come without factors.
+    pub n_directions: usize,
+    pub included: Vec<bool>,
+    pub loglik: Vec<f64>,
+    pub k: Vec<f64>,
+    pub score: Vec<f64>,
+    pub log_weight: Vec<f64>,
+    pub df_resid: Vec<f64>,
+    pub params: Vec<f64>,
+    pub auxiliary: Vec<f64>,
+    pub se: Vec<f64>,
+    pub factors: Vec<f64>,
+    pub unbounded: Vec<bool>,
+}
+
+/// Adds a row of `len` defaults, and returns it.
+fn new_row<T: Clone + Default>(matrix: &mut Vec<T>, len: usize) -> &mut [T] {
+    let start = matrix.len();
+    matrix.resize(start + len, T::default());
+    &mut matrix[start..]
+}
+
+impl Batch {
+    /// Adds a model with the terms of these ids and `k` parameters, without its estimates.
+    pub fn push_score(
+        &mut self,
+        scorer: &Scorer,
+        ids: impl Iterator<Item = usize>,
+        k: usize,
+        [loglik, log_weight, df]: [f64; 3],
+    ) {
+        let included = new_row(&mut self.included, self.n_terms);
+        ids.for_each(|id| included[id] = true);
+        self.loglik.push(loglik);
+        self.k.push(k as f64);
+        self.score.push(-2.0 * scorer.support(loglik, k - scorer.nuisance_parameters));
+        self.log_weight.push(log_weight);
+        self.df_resid.push(df);
+    }
+}
+
+pub struct Collecting<'a> {
+    layout: &'a Layout,
+    scorer: &'a Scorer,
+    pub batch: Batch,
+    variances: Vec<f64>,
+    /// The user's intercept, in its working units, as a combination of a model's working coefficients.
+    intercept_row: Vec<f64>,
+}
+
+impl<'a> Collecting<'a> {
+    /// With room for so many `models`.
+    pub fn new(
+        layout: &'a Layout,
+        scorer: &'a Scorer,
+        n_terms: usize,
+        n_directions: usize,
+        models: usize,
+    ) -> Self {
+        let (n_columns, n_auxiliary) = (layout.n_coefficients(), layout.n_auxiliary);
+        let mut batch = Batch { n_terms, n_columns, n_auxiliary, n_directions, ..Batch::default() };
+        batch.params.reserve(models * n_columns);
+        batch.se.reserve(models * n_columns);
+        batch.factors.reserve(models * n_columns * n_directions);
+        Self { layout, scorer, batch, variances: Vec::new(), intercept_row: Vec::new() }
+    }
+
+    /// The standard errors of the user's parameters.
+    fn push_errors(&mut self, model: &Scored, scale: f64) {
+        let (layout, columns) = (self.layout, model.columns);
+        self.variances.clear();
+        self.variances.resize(columns.len(), 0.0);
+        self.intercept_row.clear();
+        let entry = |&j: &usize| if Some(j) == layout.intercept { 1.0 } else { -layout.intercept_shift(j) };
+        self.intercept_row.extend(columns.iter().map(entry));
+        let mut intercept_variance = 0.0;
+        for direction in model.fit.bounded() {
+            self.variances.iter_mut().zip(direction).for_each(|(variance, value)| *variance += value * value);
+            intercept_variance += dot(&self.intercept_row, direction).powi(2);
+        }
+        let se = new_row(&mut self.batch.se, layout.n_coefficients());
+        for (&column, variance) in columns.iter().zip(&self.variances) {
+            se[column] = (scale * variance).sqrt() * layout.unit[column];
+        }
+        layout.intercept.inspect(|&ones| se[ones] = (scale * intercept_variance).sqrt() * layout.unit[ones]);
+        if !model.fit.unbounded.is_empty() {
+            model.divergent(layout).into_iter().for_each(|column| se[column] = f64::INFINITY);
+        }
+    }
+}
+
+impl Sink for Collecting<'_> {
+    fn needs(&self) -> Needs {
+        Needs::Fits
+    }
+
+    fn add(&mut self, model: &Scored) {
+        let (fit, columns, scorer) = (&model.fit, model.columns, self.scorer);
+        // A saturated table has no degrees of freedom of its own, and takes the widest t law for a given c_hat.
+        let with_c_hat = scorer.criterion.c_hat.map(|_| (scorer.n - columns.len() as f64).max(1.0));
+        let df = fit.dispersion.map(|dispersion| dispersion.df).or(with_c_hat).unwrap_or(f64::INFINITY);
+        let (ids, scale) =
+            (model.depths.iter().map(|&depth| model.space.terms[depth].id), fit.scale() * scorer.c_hat());
+        self.batch.push_score(scorer, ids, fit.k(), [fit.loglik, model.log_weight, df]);
+        self.push_errors(model, scale);
+
+        let (p, batch) = (self.batch.n_columns, &mut self.batch);
+        let params = new_row(&mut batch.params, p);
+        columns.iter().zip(fit.params).for_each(|(&column, &value)| params[column] = value);
+        batch.auxiliary.extend(fit.auxiliary);
+        if batch.n_directions > 0 {
+            let factors = new_row(&mut batch.factors, batch.n_directions * p);
+            let unbounded = new_row(&mut batch.unbounded, batch.n_directions);
+            fit.unbounded.iter().for_each(|&j| unbounded[j] = true);
+            for (j, row) in factors.chunks_exact_mut(p).take(columns.len()).enumerate() {
+                let root = if unbounded[j] { 1.0 } else { scale.sqrt() };
+                columns
+                    .iter()
+                    .zip(packed_column(fit.factor, j))
+                    .for_each(|(&column, value)| row[column] = root * value);
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! A matrix stored by columns, and its QR factorisation.
+
+use super::{normalise, project_out};
+use crate::simd::{Aligned, with_simd};
+use crate::threads::Job;
+
+/// Columns are padded with zeros to a multiple of this.
+pub const PADDING: usize = 8;
+
+/// A matrix stored by padded columns.
+pub struct Columns {
+    values: Aligned,
+    pub stride: usize,
+}
+
+impl Columns {
+    pub fn zeros(rows: usize, columns: usize) -> Self {
+        let stride = rows.next_multiple_of(PADDING).max(PADDING);
+        Self { values: Aligned::zeros(stride * columns), stride }
+    }
+
+    /// For long columns that are read side by side. An extra cache line keeps them out of each other's sets.
+    pub fn staggered(rows: usize, columns: usize) -> Self {
+        Self::zeros(rows + PADDING, columns)
+    }
+
+    pub fn count(&self) -> usize {
+        self.values.len() / self.stride
+    }
+
+    #[inline(always)]
+    pub fn column(&self, j: usize) -> &[f64] {
+        &self.values[j * self.stride..][..self.stride]
+    }
+
+    #[inline(always)]
+    pub fn column_mut(&mut self, j: usize) -> &mut [f64] {
+        &mut self.values[j * self.stride..][..self.stride]
+    }
+
+    pub fn all(&self) -> Vec<&[f64]> {
+        self.values.chunks_exact(self.stride).collect()
+    }
+
+    /// Column `j`, with all the columns before it.
+    #[inline(always)]
+    pub fn split(&mut self, j: usize) -> (&[f64], &mut [f64]) {
+        let (before, rest) = self.values.split_at_mut(j * self.stride);
+        (before, &mut rest[..self.stride])
+    }
+
+    /// The R of this matrix's QR factorisation. Modified Gram-Schmidt gives it as accurately as
+    /// Householder reflections do, whatever the rank.
+    /// If the job is stopped, the result is unfinished.
+    pub fn into_triangle(mut self, job: &Job) -> Self {
+        let (count, stride) = (self.count(), self.stride);
+        let mut r = Self::zeros(count, count);
+        // A panel of columns stays in cache while the earlier directions stream past it.
+        let panel = (16_384 / stride).max(4);
+        with_simd!(simd => for first in (0..count).step_by(panel).take_while(|_| job.check().is_ok()) {
+            let end = count.min(first + panel);
+            for i in 0..end {
+                if i >= first {
+                    r.column_mut(i)[i] = normalise(simd, self.column_mut(i));
+                }
+                for j in first.max(i + 1)..end {
+                    let (before, column) = self.split(j);
+                    r.column_mut(j)[i] = project_out(simd, column, &before[i * stride..][..stride]);
+                }
+            }
+        });
+        r
+    }
+
+    /// The triangle of two triangles, one on top of the other.
+    pub fn merge_triangles(self, other: Self, job: &Job) -> Self {
+        let count = self.count();
+        let mut both = Self::zeros(2 * count, count);
+        for j in 0..count {
+            let (top, bottom) = both.column_mut(j).split_at_mut(count);
+            top.copy_from_slice(&self.column(j)[..count]);
+            bottom[..count].copy_from_slice(&other.column(j)[..count]);
+        }
+        both.into_triangle(job)
+    }
+}

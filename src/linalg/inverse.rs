@@ -1,0 +1,78 @@
+//! The inverse of a positive semidefinite matrix, as a triangular factor.
+
+use super::{add_product, add_scaled, dot, extend_inverse, packed_column, triangle};
+
+/// A pivot this far below zero, beside its terms, is no rounding error.
+const INDEFINITE: f64 = 1e-8;
+
+/// A factor F of a symmetric matrix's inverse, F F', by Cholesky's method.
+#[derive(Default, Clone)]
+pub struct InverseFactor {
+    /// Packed upper triangle.
+    pub factor: Vec<f64>,
+    /// Columns of `factor` that are null vectors of the matrix, and no part of its inverse.
+    pub null: Vec<usize>,
+    above: Vec<f64>,
+}
+
+impl InverseFactor {
+    /// Factors a packed `matrix` of order `k`. Pivots within `tolerance` of zero, relative to their
+    /// terms, become null vectors. False if the matrix is clearly indefinite.
+    #[inline(always)]
+    pub fn compute(&mut self, matrix: &[f64], k: usize, tolerance: f64) -> bool {
+        self.factor.resize(triangle(k), 0.0);
+        self.above.resize(k, 0.0);
+        self.null.clear();
+        for j in 0..k {
+            let (column, above) = (packed_column(matrix, j), &mut self.above[..j]);
+            for (i, value) in above.iter_mut().enumerate() {
+                *value = dot(packed_column(&self.factor, i), column);
+            }
+            for &i in &self.null {
+                above[i] = 0.0;
+            }
+            let pivot = column[j] - dot(above, above);
+            // The pivot is the matrix's quadratic form in this direction, and rounds as its terms do.
+            extend_inverse(&mut self.factor, above, 1.0);
+            let direction = &mut self.factor[triangle(j)..][..=j];
+            let size: f64 =
+                direction.iter().enumerate().map(|(i, v)| v * v * matrix[triangle(i) + i].abs()).sum();
+            if pivot > tolerance * size {
+                let scale = pivot.sqrt().recip();
+                direction.iter_mut().for_each(|value| *value *= scale);
+            } else if pivot >= -INDEFINITE * size {
+                self.null.push(j);
+            } else {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// F' times `vector`, with zeros for the null vectors.
+    pub fn whiten(&self, vector: &[f64]) -> Vec<f64> {
+        let along =
+            |j| if self.null.contains(&j) { 0.0 } else { dot(packed_column(&self.factor, j), vector) };
+        (0..vector.len()).map(along).collect()
+    }
+
+    /// F times `vector`.
+    pub fn unwhiten(&self, vector: &[f64]) -> Vec<f64> {
+        let mut product = vec![0.0; vector.len()];
+        add_product(&mut product, &self.factor, vector, 1.0);
+        product
+    }
+
+    /// Adds the inverse times `vector` to `out`, and returns `vector` times that product.
+    #[inline(always)]
+    pub fn solve_into(&self, vector: &[f64], out: &mut [f64]) -> f64 {
+        let mut quadratic = 0.0;
+        for j in (0..vector.len()).filter(|j| !self.null.contains(j)) {
+            let direction = packed_column(&self.factor, j);
+            let along = dot(direction, vector);
+            add_scaled(out, along, direction);
+            quadratic += along * along;
+        }
+        quadratic
+    }
+}

@@ -1,0 +1,145 @@
+//! X'v and X'WX, summed a block of rows at a time.
+//!
+//! Each entry has a vector of partial sums, so lanes are added together only once, at the end.
+
+use super::triangle;
+use crate::simd::{Aligned, Pack, Simd, WIDEST, with_simd};
+
+/// The rows whose products are summed together. Callers pad their rows to a multiple of this.
+pub const BLOCK: usize = WIDEST;
+/// The most lanes in one vector.
+const LANES: usize = 8;
+
+/// Partial sums for up to some number of columns.
+pub struct Products(Aligned);
+
+impl Products {
+    pub fn new(columns: usize) -> Self {
+        Self(Aligned::zeros(LANES * (columns + triangle(columns))))
+    }
+
+    /// Starts new sums of X'v for `k` columns and, if `with_matrix`, of X'WX.
+    #[inline(always)]
+    pub fn clear<S: Simd>(&mut self, k: usize, with_matrix: bool) {
+        self.0[..Pack::<S, 1>::LEN * (k + if with_matrix { triangle(k) } else { 0 })].fill(0.0);
+    }
+
+    /// Adds to X'v the block of rows from `at`, for which `v` has the values.
+    #[inline(always)]
+    pub fn add_vector<S: Simd>(&mut self, simd: S, x: &[&[f64]], at: usize, v: &[f64]) {
+        let v = &v[..BLOCK];
+        for (column, slot) in x.iter().zip(self.0.chunks_exact_mut(Pack::<S, 1>::LEN)) {
+            let column = &column[at..at + BLOCK];
+            let mut products = Pack::<S, 4>::load(simd, column) * Pack::load(simd, v);
+            for row in (0..BLOCK).step_by(Pack::<S, 4>::LEN).skip(1) {
+                products = Pack::load(simd, &column[row..]).mul_add(Pack::load(simd, &v[row..]), products);
+            }
+            (Pack::load(simd, slot) + products.narrowed()).store(slot);
+        }
+    }
+
+    /// Adds to X'WX the block of rows from `at`, which have these `weights`.
+    #[inline(always)]
+    pub fn add_matrix<S: Simd>(&mut self, simd: S, x: &[&[f64]], at: usize, weights: &[f64]) {
+        let (k, sums) = (x.len(), &mut self.0[Pack::<S, 1>::LEN * x.len()..]);
+        // Two rows of the triangle at a time; with an odd number, the first is paired with itself.
+        for upper in (1 - k % 2..k).step_by(2) {
+            let pair = [upper.saturating_sub(1), upper];
+            for first in (0..=upper).step_by(6) {
+                let tile = Tile { x, at, pair, first, weights };
+                match upper + 1 - first {
+                    1 => tile.add::<S, 1>(simd, sums),
+                    2 => tile.add::<S, 2>(simd, sums),
+                    3 => tile.add::<S, 3>(simd, sums),
+                    4 => tile.add::<S, 4>(simd, sums),
+                    5 => tile.add::<S, 5>(simd, sums),
+                    _ => tile.add::<S, 6>(simd, sums),
+                }
+            }
+        }
+    }
+
+    /// Sets `out` to X'v.
+    #[inline(always)]
+    pub fn vector<S: Simd>(&self, simd: S, k: usize, out: &mut Vec<f64>) {
+        self.totals(simd, 0..k, out);
+    }
+
+    /// Sets `out` to X'WX, packed.
+    #[inline(always)]
+    pub fn matrix<S: Simd>(&self, simd: S, k: usize, out: &mut Vec<f64>) {
+        self.totals(simd, k..k + triangle(k), out);
+    }
+
+    #[inline(always)]
+    fn totals<S: Simd>(&self, simd: S, entries: std::ops::Range<usize>, out: &mut Vec<f64>) {
+        let width = Pack::<S, 1>::LEN;
+        out.clear();
+        for slot in self.0[width * entries.start..width * entries.end].chunks_exact(width) {
+            out.push(Pack::<S, 1>::load(simd, slot).sum());
+        }
+    }
+
+    /// Sets `out` to X'WX, packed.
+    pub fn cross_product(&mut self, x: &[&[f64]], weights: &[f64], out: &mut Vec<f64>) {
+        with_simd!(simd => self.sum_blocks(simd, x, weights, out));
+    }
+
+    #[inline(always)]
+    fn sum_blocks<S: Simd>(&mut self, simd: S, x: &[&[f64]], weights: &[f64], out: &mut Vec<f64>) {
+        self.clear::<S>(x.len(), true);
+        for (block, weights) in weights.chunks_exact(BLOCK).enumerate() {
+            self.add_matrix(simd, x, block * BLOCK, weights);
+        }
+        self.matrix(simd, x.len(), out);
+    }
+}
+
+/// X'WX, packed.
+pub fn cross_product(x: &[&[f64]], weights: &[f64]) -> Vec<f64> {
+    let mut matrix = Vec::new();
+    Products::new(x.len()).cross_product(x, weights, &mut matrix);
+    matrix
+}
+
+/// The weighted products of a pair of columns with a few others, over one block. Their sums fit the registers.
+struct Tile<'a> {
+    x: &'a [&'a [f64]],
+    at: usize,
+    pair: [usize; 2],
+    first: usize,
+    weights: &'a [f64],
+}
+
+impl Tile<'_> {
+    #[inline(always)]
+    fn add<S: Simd, const COLUMNS: usize>(&self, simd: S, sums: &mut [f64]) {
+        let (native, block) = (Pack::<S, 1>::LEN, self.at..self.at + BLOCK);
+        let pair = [&self.x[self.pair[0]][block.clone()], &self.x[self.pair[1]][block.clone()]];
+        let mut others = [pair[0]; COLUMNS];
+        for (other, column) in others.iter_mut().zip(&self.x[self.first..][..COLUMNS]) {
+            *other = &column[block.clone()];
+        }
+        let weights = &self.weights[..BLOCK];
+        let mut totals = [[Pack::<S, 1>::splat(simd, 0.0); COLUMNS]; 2];
+        for row in (0..BLOCK / native).map(|vector| vector * native) {
+            let weight = Pack::load(simd, &weights[row..]);
+            let weighted =
+                [Pack::load(simd, &pair[0][row..]) * weight, Pack::load(simd, &pair[1][row..]) * weight];
+            for (j, other) in others.iter().enumerate() {
+                let other = Pack::load(simd, &other[row..]);
+                totals[0][j] = weighted[0].mul_add(other, totals[0][j]);
+                totals[1][j] = weighted[1].mul_add(other, totals[1][j]);
+            }
+        }
+        for side in usize::from(self.pair[0] == self.pair[1])..2 {
+            let row = &mut sums
+                [native * (triangle(self.pair[side]) + self.first)..native * triangle(self.pair[side] + 1)];
+            for (j, &total) in totals[side].iter().enumerate() {
+                if let Some(slot) = row.get_mut(j * native..(j + 1) * native) {
+                    (Pack::load(simd, slot) + total).store(slot);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Newton's method for a GLM whose maximum may lie on the edge of the mean's range.
+//!
+//! Each step is projected on the directions that the active constraints allow, and cut short at the first other
+//! constraint that it meets.
+
+use super::by_row::{ByRow, combination, row};
+use super::edge::{ACTIVE, Edge, ON_EDGE};
+use super::likelihood::{Likelihood, alpha};
+use crate::family::Link;
+use crate::linalg::{Cone, InverseFactor, cross_product, norm, products};
+use crate::model::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage};
+
+/// The likelihood of a row that can reach the edge may be linear. This much curvature keeps steps finite.
+const RIDGE: f64 = 1e-6;
+
+struct Constrained<'a> {
+    likelihood: &'a Likelihood<'a>,
+    edge: &'a Edge,
+    x: &'a [&'a [f64]],
+}
+
+/// From a start that is in range.
+pub fn maximise(likelihood: &Likelihood, edge: &Edge, x: &[&[f64]], solution: &mut Solution) -> bool {
+    let mut objective = Constrained { likelihood, edge, x };
+    newton::maximise(&mut objective, solution, Stage::Search, likelihood.job) && objective.finish(solution)
+}
+
+impl Objective for Constrained<'_> {
+    /// A step adds one constraint at most, so a large model on many rows can take hundreds.
+    const MAX_EXPANSIONS: usize = 4000;
+
+    fn expand(&mut self, solution: &mut Solution, _: Stage, floor: f64) -> Option<Expansion> {
+        let Self { likelihood, edge, x } = *self;
+        let (eta, at) = likelihood.by_row(x, solution);
+        (at.kernel >= floor && at.kernel.is_finite()).then_some(())?;
+        let active = edge.within(ACTIVE, &eta);
+        let curvature = self.factor_curvature(&active, &at)?;
+        // In coordinates where the curvature is the identity, the best allowed step is a projection.
+        let mut outward = Cone::new(x.len());
+        for &i in &active {
+            outward.push(
+                &curvature.whiten(&row(x, i)).iter().map(|value| -edge.inward * value).collect::<Vec<_>>(),
+            );
+        }
+        let allowed = outward.residual(&curvature.whiten(&products(x, &at.score)));
+        solution.step = curvature.unwhiten(&allowed);
+        solution.inverse.null.clear();
+        // The rows' own information can be infinite, so a typical one stands for each.
+        solution.weight =
+            likelihood.rows.total_weight * edge.unit / (1.0 + alpha(&solution.auxiliary) * edge.unit);
+        let is_settled = likelihood.alpha_is_settled(likelihood.set_alpha_step(solution, at.by_alpha));
+        let room = edge.room(&eta, &combination(vec![0.0; eta.len()], x, &solution.step));
+        solution.step.iter_mut().chain(&mut solution.auxiliary_step).for_each(|step| *step *= room);
+
+        let tolerance = likelihood.tolerance(at.kernel, solution.weight);
+        let point =
+            Expansion::new(Stage::Final, at.kernel, norm(&allowed).powi(2), tolerance, solution.weight);
+        Some(Expansion { is_settled, ..point })
+    }
+}
+
+impl Constrained<'_> {
+    /// Factors the observed information or, if that is indefinite, its part from the concave rows.
+    fn factor_curvature(&self, active: &[usize], at: &ByRow) -> Option<InverseFactor> {
+        let Self { likelihood, edge, x } = *self;
+        [f64::NEG_INFINITY, 0.0].into_iter().find_map(|least| {
+            let mut curvature: Vec<f64> = at.observed.iter().map(|observed| observed.max(least)).collect();
+            edge.reaching.iter().for_each(|&i| curvature[i] += RIDGE * likelihood.weights[i] / edge.unit);
+            // An active row's curvature leaves the step alone, so it may as well be amply positive.
+            let ample = likelihood.rows.total_weight / active.len() as f64 / edge.unit;
+            active.iter().for_each(|&i| curvature[i] = ample);
+            let mut inverse = InverseFactor::default();
+            inverse.compute(&cross_product(x, &curvature), x.len(), ROUNDING).then_some(inverse)
+        })
+    }
+
+    /// Rows on the edge have infinite expected information, which would claim that their means are known
+    /// exactly. They take it half an observation inside, as in the usual correction for an empty cell.
+    fn finish(&self, solution: &mut Solution) -> bool {
+        let Self { likelihood, edge, x } = *self;
+        let ((eta, mut at), weights) = (likelihood.by_row(x, solution), likelihood.weights);
+        (solution.value, solution.dispersion) = (at.kernel, likelihood.dispersion(at.pearson(), x.len()));
+        let on_edge = edge.within(ON_EDGE, &eta);
+        solution.is_on_edge = !on_edge.is_empty();
+        let weight: f64 = on_edge.iter().map(|&i| weights[i]).sum();
+        for i in on_edge {
+            at.expected[i] = match likelihood.family.link {
+                // This likelihood is quadratic, and so has its own finite curvature.
+                Link::Inverse => weights[i] * likelihood.rows.y[i],
+                Link::Log => weights[i] * (2.0 * weight - 1.0).max(1.0),
+                _ => weights[i] * 2.0 * weight,
+            };
+        }
+        at.kernel.is_finite()
+            && (likelihood.is_separated(x, &at.expected, solution) || {
+                solution.information = cross_product(x, &at.expected);
+                solution.inverse.compute(&solution.information, x.len(), ROUNDING)
+                    && solution.inverse.null.is_empty()
+            })
+    }
+}

@@ -1,0 +1,93 @@
+//! The edge of the mean's range, where the linear predictor is zero.
+//!
+//! A success under the log link, a zero count under the identity link and any inverse Gaussian response
+//! under the inverse link have a likelihood that is finite and smooth up to the edge. Each such row is thus
+//! a linear constraint on the coefficients.
+
+use crate::family::{Family, Link};
+use crate::linalg::{Cone, norm};
+
+/// Distances from the edge, in `Edge::unit`s. Rows stop this far inside, so that rounding leaves them in range.
+const MARGIN: f64 = 1e-13;
+/// A row this near is an active constraint.
+pub const ACTIVE: f64 = 1e-11;
+/// A row this near has an expected information that is as good as infinite.
+pub const ON_EDGE: f64 = 1e-7;
+/// With a row this near, that information can make unconstrained steps look converged.
+const NEAR: f64 = 1e-4;
+/// A smaller margin between the rows and the edge, for coefficients of unit length, is no margin.
+const FEASIBLE: f64 = 1e-9;
+
+/// The edge of the mean's range, for one data set.
+pub struct Edge {
+    /// The sign of the linear predictors that are in range.
+    pub inward: f64,
+    /// A typical linear predictor's size.
+    pub unit: f64,
+    /// The rows whose likelihood stays finite at the edge.
+    pub reaching: Vec<usize>,
+}
+
+impl Edge {
+    /// None if every linear predictor is in range.
+    pub fn new(family: Family, y: &[f64], mean: f64) -> Option<Self> {
+        let unit = if family.link == Link::Log { 1.0 } else { family.link.start(mean) };
+        let reaching = (0..y.len()).filter(|&i| family.can_reach_edge(y[i])).collect();
+        Some(Self { inward: family.sign_in_range()?, unit, reaching })
+    }
+
+    pub fn can_be_reached(&self) -> bool {
+        !self.reaching.is_empty()
+    }
+
+    fn distance(&self, eta: f64) -> f64 {
+        self.inward * eta / self.unit
+    }
+
+    pub fn within(&self, distance: f64, eta: &[f64]) -> Vec<usize> {
+        self.reaching.iter().copied().filter(|&i| self.distance(eta[i]) <= distance).collect()
+    }
+
+    pub fn is_near(&self, eta: &[f64]) -> bool {
+        !self.within(NEAR, eta).is_empty()
+    }
+
+    pub fn contains(&self, eta: &[f64]) -> bool {
+        eta.iter().all(|&eta| self.distance(eta) > 0.0)
+    }
+
+    /// Brings back the rows that rounding took past the margin.
+    pub fn clamp(&self, eta: &mut [f64], n_rows: usize) {
+        for &i in &self.reaching {
+            eta[i] = self.inward * (self.inward * eta[i]).max(MARGIN * self.unit);
+        }
+        let first = eta[0];
+        eta[n_rows..].fill(first);
+    }
+
+    /// Coefficients that keep every row in range, if there are any. With `touching`, the rows that can
+    /// reach the edge may lie on it. This is Lawson and Hanson's least-distance programming.
+    pub fn feasible_point(&self, x: &[&[f64]], offset: &[f64], touching: bool) -> Option<Vec<f64>> {
+        // The coordinates are the coefficients, the offset's multiple, and the margin.
+        let (k, mut cone) = (x.len(), Cone::new(x.len() + 2));
+        for (i, offset) in offset.iter().enumerate() {
+            let needs_margin = !touching || self.reaching.binary_search(&i).is_err();
+            let entries = x.iter().map(|column| column[i]).chain([offset / self.unit]);
+            cone.push(
+                &entries.map(|value| self.inward * value).chain([needs_margin.into()]).collect::<Vec<_>>(),
+            );
+        }
+        let point = |last: [f64; 2]| [&vec![0.0; k][..], &last].concat();
+        cone.push(&point([1.0, 1.0]));
+        let residual = cone.residual(&point([0.0, 1.0]));
+        let params = residual[..k].iter().map(|value| self.unit * value / residual[k]);
+        (norm(&residual) > FEASIBLE).then(|| params.collect())
+    }
+
+    /// How much of a step, which moves the linear predictors so far, keeps the inactive rows in range.
+    pub fn room(&self, eta: &[f64], moves: &[f64]) -> f64 {
+        let gaps = self.reaching.iter().map(|&i| (self.distance(eta[i]), -self.distance(moves[i])));
+        let closing = gaps.filter(|&(gap, fall)| gap > ACTIVE && fall > 0.0);
+        closing.map(|(gap, fall)| (gap - MARGIN) / fall).fold(1.0, f64::min)
+    }
+}

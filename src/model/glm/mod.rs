@@ -1,0 +1,201 @@
+//! Generalised linear models, by Newton's method.
+//!
+//! The log-likelihood is a weighted sum over rows of a function of eta = X beta + offset. The coefficients'
+//! covariance is the inverse expected information, times Pearson's dispersion in the families that have one.
+
+mod by_row;
+mod constrained;
+mod edge;
+mod interior;
+mod likelihood;
+mod observations;
+mod pass;
+mod starts;
+mod supremum;
+
+use std::sync::Arc;
+
+use likelihood::{Likelihood, alpha};
+use observations::Observations;
+use pass::Pass;
+use rand_chacha::ChaCha8Rng;
+
+use super::newton::Solution;
+use super::separation::{Contrast, Separable};
+use super::warm::{Iterative, Solver, Start, WarmFitters};
+use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Skip, Truth};
+use crate::error::Result;
+use crate::family::{Constants, Distribution, Family};
+use crate::linalg::Columns;
+use crate::threads::Job;
+
+/// A fit from several starts takes about as long as so many warm ones.
+const SEVERAL_STARTS: f64 = 30.0;
+/// A deviance this small, beside the rows' information, is rounding.
+const PERFECT_FIT: f64 = 1e-26;
+
+pub struct Glm {
+    family: Family,
+    design: Design,
+    layout: Layout,
+    rows: Observations,
+    constants: Constants,
+    n: f64,
+    is_table: bool,
+}
+
+impl Glm {
+    pub fn new(data: &Data, family: Family, job: &Job) -> Result<Self> {
+        let (n, responses) = (data.n(), (0..data.n_rows()).map(|i| data.response(i)));
+        let is_table = match family.distribution {
+            Distribution::Binomial => responses.clone().any(|row| row.trials > 1.0),
+            distribution => distribution == Distribution::Poisson,
+        };
+        let means: Vec<f64> = responses.clone().map(|row| row.y / row.trials).collect();
+        let design = Design::new(data, &means, n - f64::from(!is_table), job)?;
+        drop(means);
+        Ok(Self {
+            family,
+            layout: Layout::new(&design, family.n_auxiliary(), family.has_dispersion()),
+            rows: Observations::new(data, family, &design),
+            constants: Constants::new(family.distribution, n, responses),
+            design,
+            n,
+            is_table,
+        })
+    }
+
+    fn likelihood<'a>(&'a self, widest: usize, job: &'a Job) -> Likelihood<'a> {
+        Likelihood::new(self.family, &self.rows, self.n, widest, job)
+    }
+}
+
+impl Model for Glm {
+    fn design(&self) -> &Design {
+        &self.design
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn nobs(&self) -> f64 {
+        self.n
+    }
+
+    fn cost(&self, k: f64) -> f64 {
+        let passes = 1000.0 + self.rows.len as f64 * (6.0 + 0.15 * k * k);
+        self.design.fit_cost(k) + if self.family.is_concave() { passes } else { SEVERAL_STARTS * passes }
+    }
+
+    /// Without an intercept, a submodel may have no means in range.
+    fn bounds_submodels(&self) -> bool {
+        self.family.is_concave() && (self.design.intercept.is_some() || self.rows.edge.is_none())
+    }
+
+    fn is_table(&self) -> bool {
+        self.is_table
+    }
+
+    fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {
+        WarmFitters::prepare(self, plan, job)
+    }
+
+    fn separable(&self) -> Option<Separable<'_>> {
+        let contrast = |(i, &y): (usize, &f64)| {
+            self.family
+                .is_boundary(y)
+                .then_some(Contrast { high: (y > 0.0).then_some(i), low: (y == 0.0).then_some(i) })
+        };
+        let contrasts = self.rows.y[..self.rows.count].iter().enumerate().filter_map(contrast).collect();
+        Some(Separable { x: &self.rows.x, contrasts })
+    }
+
+    fn pearson(&self, estimate: &Estimate) -> Option<f64> {
+        let (job, x) = (Job::default(), self.rows.x.all());
+        let (mut likelihood, solution) =
+            (self.likelihood(x.len(), &job), Solution::at(estimate.params.into(), vec![]));
+        if likelihood.reachable_edge().is_some() {
+            return Some(likelihood.by_row(&x, &solution).1.pearson());
+        }
+        let pass =
+            Pass { with_information: false, with_loglik: false, with_pearson: true, ..likelihood.pass(&x) };
+        likelihood.run(pass, &solution);
+        Some(likelihood.sums.pearson)
+    }
+
+    fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {
+        simulate(self.family, data, truth, rng)
+    }
+}
+
+/// `data` with responses from a family.
+pub fn simulate<'a>(family: Family, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {
+    let mut means = truth.eta.clone();
+    family.link.invert_all(&mut means, false);
+    let dispersion = if family.n_auxiliary() > 0 { alpha(&truth.auxiliary) } else { truth.dispersion };
+    let draw = |(i, mean)| family.distribution.draw(data.response(i), mean, dispersion, rng);
+    Some(Data { y: means.into_iter().enumerate().map(draw).collect::<Option<_>>()?, ..data.borrowed() })
+}
+
+impl Iterative for Glm {
+    fn columns(&self) -> &Columns {
+        &self.rows.x
+    }
+
+    fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a> {
+        Box::new(GlmSolver { likelihood: self.likelihood(widest, job), constants: &self.constants })
+    }
+
+    fn is_concave(&self) -> bool {
+        self.family.is_concave()
+    }
+}
+
+struct GlmSolver<'a> {
+    likelihood: Likelihood<'a>,
+    constants: &'a Constants,
+}
+
+impl Solver for GlmSolver<'_> {
+    fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
+        let likelihood = &mut self.likelihood;
+        match start {
+            Start::Known(point) => {
+                *solution = point;
+                likelihood.climb(x, solution).then_some(()).ok_or(Skip::NotConverged)?;
+            }
+            Start::Submodel(point) => *solution = likelihood.highest_maximum(x, Some(point))?,
+            _ if !likelihood.family.is_concave() => *solution = likelihood.highest_maximum(x, None)?,
+            start => solve_concave(likelihood, x, start, solution)?,
+        }
+        if likelihood.family.has_dispersion() && solution.value >= -PERFECT_FIT * solution.weight {
+            return Err(Skip::PerfectFit);
+        }
+        Ok(self.constants.complete(solution.value))
+    }
+}
+
+fn solve_concave(
+    likelihood: &mut Likelihood,
+    x: &[&[f64]],
+    start: Start,
+    solution: &mut Solution,
+) -> Result<(), Skip> {
+    let mut outcome = match start {
+        Start::Parent { parent, places } if likelihood.maximise_warm(x, parent, places, solution) => Ok(()),
+        _ => likelihood.maximise_cold(x, solution),
+    };
+    let may_have_stalled =
+        outcome == Err(Skip::NotConverged) || outcome.is_ok() && !solution.inverse.null.is_empty();
+    if may_have_stalled && likelihood.rows.has_boundary {
+        let mut pushed = solution.clone();
+        if likelihood.push_to_limits(x, &mut pushed) && likelihood.climb(x, &mut pushed) {
+            (*solution, outcome) = (pushed, Ok(()));
+        }
+    }
+    if let Some(other) = outcome.ok().and_then(|()| likelihood.other_maximum(x, solution)) {
+        *solution = other;
+    }
+    outcome
+}

@@ -1,0 +1,69 @@
+//! A GLM's data, laid out for passes over its rows.
+
+use super::edge::Edge;
+use crate::family::{Distribution, Family, Overdispersion};
+use crate::linalg::{BLOCK, Columns};
+use crate::model::{Data, Design};
+
+/// A GLM's rows, padded to `len` with copies of the first one that have no weight.
+pub struct Observations {
+    pub count: usize,
+    pub len: usize,
+    pub x: Columns,
+    /// A proportion, for the binomial.
+    pub y: Vec<f64>,
+    pub log_y: Vec<f64>,
+    pub offset: Vec<f64>,
+    pub has_offset: bool,
+    pub weights: Vec<f64>,
+    /// Whether every row's weight is 1, which lets a pass skip some work.
+    pub is_unweighted: bool,
+    pub total_weight: f64,
+    pub least_weight: f64,
+    /// The responses' mean size.
+    pub mean: f64,
+    pub edge: Option<Edge>,
+    /// Whether separation is possible.
+    pub has_boundary: bool,
+    pub overdispersion: Option<Overdispersion>,
+}
+
+impl Observations {
+    pub fn new(data: &Data, family: Family, design: &Design) -> Self {
+        let n = data.n_rows();
+        let len = n.next_multiple_of(BLOCK);
+        let padded = |value: &dyn Fn(usize) -> f64| -> Vec<f64> {
+            (0..len).map(|i| value(if i < n { i } else { 0 })).collect()
+        };
+        let x = design.working_columns(data, len, |i| if i < n { i } else { 0 });
+        let y = padded(&|i| data.y[i] / data.response(i).trials);
+        let mut weights: Vec<f64> = (0..n).map(|i| data.weight(i)).collect();
+        let (total_weight, least_weight): (f64, _) =
+            (weights.iter().sum(), weights.iter().copied().fold(1.0, f64::min));
+        let negative_binomial = family.distribution == Distribution::NegativeBinomial;
+        let counts = negative_binomial || family.distribution == Distribution::Poisson;
+        let overdispersion =
+            negative_binomial.then(|| Overdispersion::new(y.iter().copied().zip(weights.iter().copied())));
+        let is_unweighted = weights.iter().all(|&weight| weight == 1.0);
+        let mean = y.iter().zip(&weights).map(|(y, weight)| y.abs() * weight).sum::<f64>() / total_weight;
+        weights.resize(len, 0.0);
+        Self {
+            count: n,
+            len,
+            x,
+            // Zeros that are never written take no memory.
+            log_y: if counts { padded(&|i| y[i].max(1.0).ln()) } else { vec![0.0; len] },
+            offset: if data.offset.is_some() { padded(&|i| data.offset(i)) } else { vec![0.0; len] },
+            has_offset: data.offset.is_some(),
+            weights,
+            is_unweighted,
+            total_weight,
+            least_weight,
+            mean,
+            edge: Edge::new(family, &y[..n], mean),
+            has_boundary: y.iter().any(|&y| family.is_boundary(y)),
+            overdispersion,
+            y,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Recognises a likelihood that has only a supremum, because the data are separated.
+
+use super::by_row::row;
+use super::likelihood::Likelihood;
+use crate::linalg::{Cone, InverseFactor, add_scaled, cross_product, dot, norm, packed_column};
+use crate::model::newton::Solution;
+use crate::model::separation::along;
+
+/// A rise in the log-likelihood is negligible beside the lightest row's weight, or lost in the sum's rounding.
+const NEGLIGIBLE_RISE: f64 = 1e-10;
+const ROUNDED_RISE: f64 = 1e-12;
+/// Without the rows at their limits, a pivot this small beside its terms is a flat direction.
+const FLAT_PIVOT: f64 = 1e-12;
+/// A row that is fitted this closely may be on its way to its limit.
+const SUSPECT_GAP: f64 = 1e-3;
+/// A linear predictor this large is at its limit under every link.
+const AT_LIMIT: f64 = 45.0;
+/// A direction whose cosine with a row is below this does not move it.
+const LEAST_COSINE: f64 = 1e-7;
+
+impl Likelihood<'_> {
+    /// A rise in the log-likelihood that is too small to wait for.
+    pub fn negligible_rise(&self, weight: f64) -> f64 {
+        (NEGLIGIBLE_RISE * self.rows.least_weight).max(ROUNDED_RISE * weight)
+    }
+
+    /// How far each row is from a response that only an infinite predictor would fit; infinite for the rest.
+    fn gaps(&self, mut eta: Vec<f64>) -> Vec<f64> {
+        self.family.link.invert_all(&mut eta, false);
+        let gap = |(mean, &y): (f64, &f64)| {
+            if self.family.is_boundary(y) { (y - mean).abs() } else { f64::INFINITY }
+        };
+        eta.into_iter().zip(&self.rows.y).map(gap).collect()
+    }
+
+    fn is_at_limit(&self, i: usize, gaps: &[f64], solution: &Solution) -> bool {
+        self.weights[i] * gaps[i] <= 10.0 * self.negligible_rise(solution.weight)
+    }
+
+    /// Whether the rows that are not at their limits leave some direction undetermined. If so, the solution
+    /// takes their information, of which `expected` has each row's.
+    pub fn is_separated(&self, x: &[&[f64]], expected: &[f64], solution: &mut Solution) -> bool {
+        if !self.rows.has_boundary {
+            return false;
+        }
+        let gaps = self.gaps(self.predictors(x, &solution.params));
+        let remaining = |i: usize| if self.is_at_limit(i, &gaps, solution) { 0.0 } else { expected[i] };
+        let found = flat_directions(x, &(0..self.rows.len).map(remaining).collect::<Vec<_>>());
+        found.map(|inverse| solution.inverse = inverse).is_some()
+    }
+
+    /// A row that a separating direction moves far more slowly than the others stalls short of its limit,
+    /// as its curvature is lost in rounding. This finds such rows from the design alone, and moves the
+    /// coefficients until they arrive. False if there are none.
+    pub fn push_to_limits(&self, x: &[&[f64]], solution: &mut Solution) -> bool {
+        let (eta, rows) = (self.predictors(x, &solution.params), self.rows);
+        let gaps = self.gaps(eta.clone());
+        let suspects: Vec<usize> = (0..rows.count).filter(|&i| gaps[i] < SUSPECT_GAP).collect();
+        if suspects.iter().all(|&i| self.is_at_limit(i, &gaps, solution)) {
+            return false;
+        }
+        let others: Vec<f64> =
+            (0..rows.len).map(|i| f64::from(i < rows.count && gaps[i] >= SUSPECT_GAP)).collect();
+        let Some(inverse) = flat_directions(x, &others) else { return false };
+        let flat: Vec<&[f64]> = inverse.null.iter().map(|&j| packed_column(&inverse.factor, j)).collect();
+        let sign = |i: usize| if rows.y[i] == 0.0 { -1.0 } else { 1.0 };
+        let signed = |&i: &usize| {
+            let row = row(x, i);
+            let product = |direction: &&[f64]| along(direction.iter().zip(&row).map(|(a, b)| a * b));
+            flat.iter().map(|direction| sign(i) * product(direction)).collect()
+        };
+        let (multiples, moved) = separating_direction(suspects.iter().map(signed).collect());
+        let mut direction = vec![0.0; x.len()];
+        flat.iter().zip(multiples).for_each(|(flat, multiple)| add_scaled(&mut direction, multiple, flat));
+        let late =
+            moved.into_iter().map(|at| suspects[at]).filter(|&i| !self.is_at_limit(i, &gaps, solution));
+        let needed = |i: usize| (sign(i) * AT_LIMIT - eta[i]) / dot(&row(x, i), &direction);
+        let length = late.map(needed).fold(0.0, f64::max);
+        add_scaled(&mut solution.params, length, &direction);
+        length > 0.0
+    }
+}
+
+/// The factor of X'WX, if it has null vectors.
+fn flat_directions(x: &[&[f64]], weights: &[f64]) -> Option<InverseFactor> {
+    let mut inverse = InverseFactor::default();
+    (inverse.compute(&cross_product(x, weights), x.len(), FLAT_PIVOT) && !inverse.null.is_empty())
+        .then_some(inverse)
+}
+
+/// A direction that lowers none of these vectors and raises as many as any can, and the places of those.
+fn separating_direction(vectors: Vec<Vec<f64>>) -> (Vec<f64>, Vec<usize>) {
+    let dimension = vectors[0].len();
+    let (mut cone, mut direction, mut raised) = (Cone::new(dimension), vec![0.0; dimension], Vec::new());
+    vectors.iter().for_each(|vector| cone.push(vector));
+    let mut waiting: Vec<usize> = (0..vectors.len()).filter(|&i| norm(&vectors[i]) > 0.0).collect();
+    loop {
+        // The negated residual lowers no vector, and raises the sum of those waiting if anything can.
+        let mut target = vec![0.0; dimension];
+        waiting.iter().for_each(|&i| add_scaled(&mut target, -1.0 / norm(&vectors[i]), &vectors[i]));
+        let (residual, before) = (cone.residual(&target), raised.len());
+        let length = norm(&residual);
+        let rises =
+            |i: &mut usize| -dot(&vectors[*i], &residual) > LEAST_COSINE * length * norm(&vectors[*i]);
+        raised.extend(waiting.extract_if(.., rises));
+        if raised.len() == before {
+            return (direction, raised);
+        }
+        add_scaled(&mut direction, -1.0 / length, &residual);
+    }
+}

@@ -1,0 +1,134 @@
+//! Linear models: one at a time by QR, or a whole subtree of the candidates at once on the lanes.
+//!
+//! The log-likelihood is -n (log(2 pi RSS / n) + 1) / 2, and the covariance is (X'X)^-1 RSS / (n - k).
+
+pub mod lanes;
+pub mod limit_law;
+pub mod residuals;
+pub mod steps;
+pub mod subtree;
+
+use std::sync::Arc;
+
+use rand_chacha::ChaCha8Rng;
+use subtree::{LANE_TERMS, Subtree};
+
+use super::fit::Dispersion;
+use super::subset_qr::SubsetQr;
+use super::{Data, Design, Fit, Fitter, Fitters, Layout, Mixture, Model, Plan, Skip, Truth, Values, glm};
+use crate::error::Result;
+use crate::family::{Constants, Distribution, Family};
+use crate::scorer::Scorer;
+use crate::space::{Cursor, Term, subsets};
+use crate::threads::Job;
+
+pub struct Linear {
+    design: Design,
+    layout: Layout,
+    constants: Constants,
+    n: f64,
+}
+
+impl Linear {
+    pub fn new(data: &Data, job: &Job) -> Result<Self> {
+        let (n, rows) = (data.n(), 0..data.n_rows());
+        let y: Values = match &data.offset {
+            Some(offset) => rows.clone().map(|i| data.y[i] - offset[i]).collect(),
+            None => data.y[..].into(),
+        };
+        let design = Design::new(data, &y, n - 1.0, job)?;
+        // Only variance weights add to a Gaussian likelihood's constant.
+        let responses = rows.take(data.var_weights.as_ref().map_or(0, |weights| weights.len()));
+        let constants = Constants::new(Distribution::Gaussian, n, responses.map(|i| data.response(i)));
+        Ok(Self { layout: Layout::of_working_response(&design, 0), design, constants, n })
+    }
+}
+
+impl Model for Linear {
+    fn design(&self) -> &Design {
+        &self.design
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn nobs(&self) -> f64 {
+        self.n
+    }
+
+    fn cost(&self, columns: f64) -> f64 {
+        self.design.fit_cost(columns)
+    }
+
+    fn takes_subtrees(&self) -> bool {
+        true
+    }
+
+    fn fitters(self: Arc<Self>, _: &Plan, _: &Job) -> Result<Arc<dyn Fitters>> {
+        Ok(self)
+    }
+
+    fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {
+        glm::simulate(Family::LINEAR, data, truth, rng)
+    }
+}
+
+impl Fitters for Linear {
+    fn fitter<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Fitter + 'a> {
+        let (design, p) = (&self.design, self.design.n_columns);
+        let qr = SubsetQr::new(design, p.min(widest + LANE_TERMS.end()), job);
+        Box::new(LinearFitter {
+            model: self,
+            qr,
+            jacobian: self.n * design.scaling.scale[p].ln(),
+            loglik: 0.0,
+        })
+    }
+}
+
+struct LinearFitter<'a> {
+    model: &'a Linear,
+    qr: SubsetQr<'a>,
+    /// Turns a log-likelihood of the working response into the user's.
+    jacobian: f64,
+    /// Of the last fit.
+    loglik: f64,
+}
+
+impl Fitter for LinearFitter<'_> {
+    fn fit(&mut self, columns: &[usize]) -> Result<Fit<'_>, Skip> {
+        let k = columns.len();
+        self.qr.factor(columns)?;
+        if self.qr.fits_perfectly(k) {
+            return Err(Skip::PerfectFit);
+        }
+        let (rss, df) = (self.qr.rss[k], self.model.n - k as f64);
+        self.loglik = self.model.constants.complete(-0.5 * rss) + self.jacobian;
+        let (params, dispersion) = (self.qr.params(k), Some(Dispersion { value: rss / df, df }));
+        Ok(Fit { loglik: self.loglik, params, dispersion, factor: &self.qr.inverse, ..Fit::default() })
+    }
+
+    fn screen(&mut self, columns: &[usize]) -> Result<(), Skip> {
+        self.qr.factor(columns)
+    }
+
+    /// Under a limit on size the lanes walk every subset, and give the larger ones next to no weight.
+    /// That pays while a hundredth of them are candidates.
+    fn wants_subtree(&self, cursor: &Cursor) -> bool {
+        let (open, room) = (cursor.n_open(), cursor.room());
+        let pays = || subsets(open, 0, room) > 40.0 + 0.01 * (1 << open) as f64;
+        // The size must follow from the columns, and no prior may lift a barred model.
+        let plain = |term: &Term| term.columns.len() == 1 && term.log_odds <= 0.0;
+        let all_plain = || cursor.open_terms().all(|depth| plain(&cursor.space.terms[depth]));
+        LANE_TERMS.contains(&open) && cursor.is_unlinked() && (open <= room || pays() && all_plain())
+    }
+
+    fn subtree_moments(&mut self, cursor: &Cursor, scorer: &Scorer) -> Option<Mixture> {
+        Subtree { cursor, qr: &self.qr, n: self.model.n }.moments(scorer, self.loglik)
+    }
+
+    fn subtree_logliks(&mut self, cursor: &Cursor, logliks: &mut Vec<f64>) {
+        Subtree { cursor, qr: &self.qr, n: self.model.n }.logliks(self.loglik, logliks);
+    }
+}

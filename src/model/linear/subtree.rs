@@ -1,0 +1,265 @@
+//! All the linear models below a node of the tree at once, on the lanes.
+
+use std::ops::{Range, RangeInclusive};
+
+use super::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
+use super::steps::{self, Lanes, factor_len, moments_len};
+use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
+use crate::model::fit::{Dispersion, Fit, Mixture};
+use crate::model::subset_qr::SubsetQr;
+use crate::scorer::Scorer;
+use crate::simd::{Simd, with_simd};
+use crate::space::{Cursor, Rules, Space, Term};
+use crate::threads::Job;
+
+/// The numbers of open terms for which a subtree goes to the lanes. They do not prune.
+pub const LANE_TERMS: RangeInclusive<usize> = 5..=17;
+const LANE_COLUMNS: usize = 100;
+/// The lanes pass covariances up the tree, which loses as many digits as this variance inflation factor has.
+pub const LANE_VIF: f64 = 1e5;
+/// A term's weight is sound if its log is this far above the lanes' cutoff, and its variance if subtracting
+/// the part between models leaves this share.
+const ABOVE_CUTOFF: f64 = 60.0;
+const UNCANCELLED: f64 = 1e-4;
+
+/// The models of a subtree, in its open columns.
+struct OpenMoments {
+    /// Relative to the likelihood of the largest model and the penalty of the smallest, like `best`.
+    total: f64,
+    error_variance: f64,
+    mean: Vec<f64>,
+    covariance: Vec<f64>,
+    /// For each column, the shares of the weight with and without it.
+    shares: Vec<(f64, f64)>,
+    /// A weight, and a bit for each open term.
+    best: (f64, u64),
+}
+
+impl OpenMoments {
+    /// With the largest model among the candidates this always holds: each term has weight far above the
+    /// cutoffs, and its variance over the models that contain it does not cancel.
+    fn is_sound(&self) -> bool {
+        self.shares.iter().zip(&self.mean).enumerate().all(|(i, (&(with, without), mean))| {
+            let between = without * mean * mean / with;
+            (with * self.total).ln() > ABOVE_CUTOFF - LOG_RANGE
+                && between < (1.0 - UNCANCELLED) * self.covariance[triangle(i) + i]
+        })
+    }
+}
+
+/// The models below `cursor`, given a factorisation of the largest.
+pub struct Subtree<'a> {
+    pub cursor: &'a Cursor<'a>,
+    pub qr: &'a SubsetQr<'a>,
+    pub n: f64,
+}
+
+impl Subtree<'_> {
+    /// The open terms, and their columns' positions in the factorisation.
+    fn open(&self) -> (Vec<&Term>, Range<usize>) {
+        let space = self.cursor.space;
+        let terms: Vec<&Term> = self.cursor.open_terms().map(|depth| &space.terms[depth]).collect();
+        let fixed = space.width_at(&self.cursor.chosen);
+        let k = fixed + terms.iter().map(|term| term.columns.len()).sum::<usize>();
+        (terms, fixed..k)
+    }
+
+    /// `loglik` is the largest model's. None if the lanes would lose accuracy.
+    pub fn moments(&self, scorer: &Scorer, loglik: f64) -> Option<Mixture> {
+        let (cursor, (terms, Range { start: fixed, end: k })) = (self.cursor, self.open());
+        let collinear = |i: usize| {
+            let own = &packed_column(&self.qr.r, i)[fixed..];
+            self.qr.variance(i, k) * dot(own, own) > LANE_VIF
+        };
+        if !within_range(scorer, terms.iter().copied(), fixed, k) || (fixed..k).any(collinear) {
+            return None;
+        }
+
+        let most = if terms.len() > cursor.room() { fixed + cursor.room() } else { k };
+        let penalty = |size: usize| {
+            if size <= most { scorer.penalty(fixed) - scorer.penalty(size) } else { -LOG_RANGE }
+        };
+        let penalties: Vec<f64> = (fixed..=k).map(|size| penalty(size).exp()).collect();
+        let subtree = with_simd!(simd => self.walk(simd, &terms, fixed, &penalties));
+        if most < k && !subtree.is_sound() {
+            return None;
+        }
+        let (mean, covariance) = self.complete(&subtree, fixed, k);
+        let scale = scorer.log_weight(loglik, cursor.space, &cursor.chosen);
+        let best = cursor.open_terms().enumerate().filter(|(bit, _)| subtree.best.1 >> bit & 1 == 1);
+        let best = cursor.chosen.iter().copied().chain(best.map(|(_, depth)| depth));
+        Some(Mixture {
+            log_weight: scale + subtree.total.ln(),
+            columns: self.qr.columns[..k].to_vec(),
+            mean,
+            covariance,
+            best: (scale + subtree.best.0.ln(), best.collect()),
+            shares: subtree.shares,
+        })
+    }
+
+    /// Each model's log-likelihood, given the largest one's, as `Fitter::subtree_logliks` orders them.
+    pub fn logliks(&self, largest: f64, logliks: &mut Vec<f64>) {
+        with_simd!(simd => self.descend(simd, largest, logliks));
+    }
+
+    /// Decides one term at a time in every node. Those that include it follow those that do not.
+    #[inline(always)]
+    fn descend<S: Simd>(&self, simd: S, largest: f64, logliks: &mut Vec<f64>) {
+        let ((terms, columns), zero) = (self.open(), Lanes::splat(simd, 0.0));
+        let (across, along) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
+        let mut d: usize = along.iter().map(|term| term.columns.len()).sum();
+        let mut nodes = diverged_factor(simd, self.qr, columns.clone(), across);
+        nodes.drain(..nodes.len() - factor_len(d));
+        let (mut next, mut row) = (Vec::new(), vec![zero; d + 1]);
+        for width in along.iter().map(|term| term.columns.len()) {
+            let (count, len) = (nodes.len() / factor_len(d), factor_len(d - width));
+            next.resize(2 * count * len, zero);
+            let (without, with) = next.split_at_mut(count * len);
+            let children = without.chunks_exact_mut(len).zip(with.chunks_exact_mut(len));
+            for (node, (without, with)) in nodes.chunks_exact(factor_len(d)).zip(children) {
+                steps::exclude(d, width, node, without, &mut row);
+                with.copy_from_slice(&node[node.len() - len..]);
+            }
+            std::mem::swap(&mut nodes, &mut next);
+            d -= width;
+        }
+        logliks.resize(1 << terms.len(), 0.0);
+        let per_least = self.qr.rss[columns.end].recip();
+        for (&rss, out) in nodes.iter().zip(logliks.chunks_exact_mut(Lanes::<S>::LEN)) {
+            (rss * per_least).ln().mul_add(-0.5 * self.n, largest).store(out);
+        }
+    }
+
+    /// Walks the subsets of `terms`, whose columns follow the `fixed` ones, with a penalty factor for each
+    /// number of them. The lanes take one choice each of the first few terms, and walk the rest together.
+    #[inline(always)]
+    fn walk<S: Simd>(&self, simd: S, terms: &[&Term], fixed: usize, penalties: &[f64]) -> OpenMoments {
+        let (d, zero) = (penalties.len() - 1, Lanes::splat(simd, 0.0));
+        let (k, n) = (fixed + d, self.n);
+        let (across, along) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
+        let space = free_space(along);
+        let factor = diverged_factor(simd, self.qr, fixed..k, across);
+        let mut buffer = vec![zero; moments_len::<true>(d)];
+        let (moments, mut left, mut columns, mut log_prior) = (&mut buffer[..], d, zero, zero);
+        let has = |bit: usize| has_bit(simd, bit);
+        for (bit, term) in across.iter().enumerate() {
+            let (width, has) = (term.columns.len(), has(bit));
+            (left, columns, log_prior) =
+                (left - width, columns + has * width as f64, log_prior + has * term.log_odds);
+        }
+
+        let (prior, job) = (log_prior.exp(), Job::default());
+        let mut walk = LaneWalk::<S, true>::new(simd, &space, &job);
+        for size in 0..=left {
+            let penalty = Lanes::from_fn(simd, |lane| penalties[columns.lane(lane) as usize + size]);
+            walk.by_size.push([penalty * prior, (-columns + (n - (fixed + size) as f64)).recip()]);
+        }
+
+        let likelihood = LikelihoodRatio::power(zero + self.qr.rss[k], n);
+        walk.run(likelihood, &factor[factor_len(d) - factor_len(left)..], moments);
+        steps::include::<S, true>(d, d - left, &factor, moments);
+
+        let total = moments[0].sum();
+        let share = moments[0] / total;
+        let at = |column: usize| moments_len::<true>(d - 1 - column);
+        let (mut mean, mut covariance) = (Vec::with_capacity(d), Vec::with_capacity(triangle(d)));
+        for i in 0..d {
+            mean.push((share * moments[at(i)]).sum());
+            moments[at(i)] = moments[at(i)] - mean[i];
+            for j in 0..=i {
+                covariance
+                    .push((share * moments[at(i)].mul_add(moments[at(j)], moments[at(j) + d - i])).sum());
+            }
+        }
+        let mut shares = Vec::with_capacity(d);
+        for (i, term) in terms.iter().enumerate() {
+            let [with, without] = match i.checked_sub(across.len()) {
+                Some(i) => walk.masses[i],
+                None => [moments[0] * has(i), moments[0] * (-has(i) + 1.0)],
+            };
+            shares.resize(shares.len() + term.columns.len(), (with.sum() / total, without.sum() / total));
+        }
+        let lane = (0..Lanes::<S>::LEN).fold(0, |best, lane| {
+            if walk.best_weight.lane(lane) > walk.best_weight.lane(best) { lane } else { best }
+        });
+        let best =
+            (walk.best_weight.lane(lane), (walk.best_id.lane(lane) as u64) << across.len() | lane as u64);
+        OpenMoments { total, error_variance: (share * moments[1]).sum(), mean, covariance, shares, best }
+    }
+
+    /// The mean and covariance of all `k` columns. The fixed ones come by back-substitution, which stays
+    /// accurate however collinear they are.
+    fn complete(&self, subtree: &OpenMoments, fixed: usize, k: usize) -> (Vec<f64>, Vec<f64>) {
+        let (d, params, factor) = (k - fixed, self.qr.params(fixed), &self.qr.inverse[..]);
+        let mut covariance = Vec::with_capacity(triangle(k));
+        let dispersion = Some(Dispersion { value: subtree.error_variance, df: f64::NAN });
+        let alone = Fit { params, factor, dispersion, ..Fit::default() };
+        alone.covariance_into(1.0, &mut covariance);
+        covariance.resize(triangle(k), 0.0);
+        let mut mean = [params, &subtree.mean].concat();
+        // Row i: how a unit of open coefficient i moves the fixed ones.
+        let mut moves = vec![0.0; d * fixed];
+        for i in 0..d {
+            let above = &packed_column(&self.qr.r, fixed + i)[..fixed];
+            add_product(&mut moves[i * fixed..][..fixed], factor, above, -1.0);
+        }
+        let (among_fixed, rest) = covariance.split_at_mut(triangle(fixed));
+        for i in 0..d {
+            let (cross, among_open) = rest[triangle(fixed + i) - triangle(fixed)..].split_at_mut(fixed);
+            among_open[..=i].copy_from_slice(packed_column(&subtree.covariance, i));
+            for j in 0..d {
+                add_scaled(cross, subtree.covariance[symmetric(i, j)], &moves[j * fixed..][..fixed]);
+            }
+            let moved = &moves[i * fixed..][..fixed];
+            add_scaled(&mut mean, subtree.mean[i], moved);
+            for (a, &amount) in moved.iter().enumerate() {
+                add_scaled(&mut among_fixed[triangle(a)..][..=a], amount, cross);
+            }
+        }
+        (mean, covariance)
+    }
+}
+
+/// 1 in the lanes whose number has this bit, and 0 in the others.
+#[inline(always)]
+fn has_bit<S: Simd>(simd: S, bit: usize) -> Lanes<S> {
+    Lanes::from_fn(simd, move |lane| (lane >> bit & 1) as f64)
+}
+
+/// The factor of these columns, in which each lane has made its own choice of the first terms.
+#[inline(always)]
+fn diverged_factor<S: Simd>(simd: S, qr: &SubsetQr, columns: Range<usize>, first: &[&Term]) -> Vec<Lanes<S>> {
+    let (d, mut left) = (columns.len(), columns.len());
+    let mut factor: Vec<_> = qr.triangle_rows(columns).map(|entry| Lanes::splat(simd, entry)).collect();
+    let mut scratch = vec![Lanes::splat(simd, 0.0); factor_len(d)];
+    steps::remove_roots(d, &mut factor);
+    for (bit, term) in first.iter().enumerate() {
+        let rest = &mut factor[factor_len(d) - factor_len(left)..];
+        steps::diverge(left, term.columns.len(), has_bit(simd, bit).gt(0.0), rest, &mut scratch);
+        left -= term.columns.len();
+    }
+    factor
+}
+
+/// All subsets of terms with these widths and priors.
+fn free_space(terms: &[&Term]) -> Space {
+    let mut end = 0;
+    let packed = |(id, term): (usize, &&Term)| {
+        end += term.columns.len();
+        Term { id, columns: end - term.columns.len()..end, log_odds: term.log_odds }
+    };
+    let terms = terms.iter().enumerate().map(packed).collect();
+    Space::new(end, terms, Rules { max_size: usize::MAX, ..Rules::default() })
+}
+
+/// Whether the weights of the models from `fixed` to `k` columns fit one scale.
+pub fn within_range<'a>(
+    scorer: &Scorer,
+    terms: impl Iterator<Item = &'a Term>,
+    fixed: usize,
+    k: usize,
+) -> bool {
+    let priors: f64 = terms.map(|term| term.log_odds.abs()).sum();
+    k - fixed <= LANE_COLUMNS && (scorer.penalty(k) - scorer.penalty(fixed)).abs() + priors <= LOG_RANGE
+}

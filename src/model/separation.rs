@@ -1,0 +1,146 @@
+//! The limits of linear combinations of a separated model's coefficients.
+//!
+//! The likelihood nears its supremum along any flat direction that lowers none of some contrasts: in a GLM the
+//! separated rows, each signed by the way that it goes. By Farkas' lemma, a combination rises along all those
+//! directions exactly if, on the flat directions, it is a non-negative combination of the contrasts.
+
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
+use crate::error::Result;
+use crate::linalg::{Columns, Cone, dot, norm};
+use crate::threads::Job;
+
+/// A product with a flat direction that is this small beside its terms is rounding.
+const CANCELLED: f64 = 1e-6;
+/// A combination this near the cone, for its length, is in it.
+const IN_CONE: f64 = 1e-9;
+/// Past this many, checking the known separating directions costs more than finding another.
+const MOST_WITNESSES: usize = 256;
+
+pub struct Separation {
+    /// The flat directions' entries that are not zero, by column.
+    flat: Vec<Vec<(usize, f64)>>,
+    cone: Cone,
+    /// Unit separating directions found so far. Each rules out one sign of most combinations.
+    witnesses: Vec<Vec<f64>>,
+}
+
+/// The linear predictor of row `high` less that of row `low`. Either may be absent.
+#[derive(Clone, Copy)]
+pub struct Contrast {
+    pub high: Option<usize>,
+    pub low: Option<usize>,
+}
+
+/// The contrasts that no separating direction lowers, among the rows of a working X.
+pub struct Separable<'a> {
+    pub x: &'a Columns,
+    pub contrasts: Vec<Contrast>,
+}
+
+/// The product with a flat direction that has these terms.
+pub fn along(terms: impl Iterator<Item = f64>) -> f64 {
+    let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
+    if sum.abs() > CANCELLED * size { sum } else { 0.0 }
+}
+
+fn sparse_product(direction: &[(usize, f64)], entry: impl Fn(usize) -> f64) -> f64 {
+    along(direction.iter().map(|&(column, value)| value * entry(column)))
+}
+
+impl Separation {
+    /// Each of the `flat` directions has an entry for each of the first of `columns`.
+    pub fn new<'a>(separable: &Separable, columns: &[usize], flat: impl Iterator<Item = &'a [f64]>) -> Self {
+        let sparse = |direction: &[f64]| -> Vec<(usize, f64)> {
+            columns.iter().copied().zip(direction.iter().copied()).filter(|entry| entry.1 != 0.0).collect()
+        };
+        let mut flat: Vec<_> = flat.map(sparse).collect();
+        let product = |direction: &[(usize, f64)], contrast: &Contrast| {
+            let entry = |row: Option<usize>, j| row.map_or(0.0, |i| separable.x.column(j)[i]);
+            sparse_product(direction, |j| entry(contrast.high, j) - entry(contrast.low, j))
+        };
+        // In units of the median contrast, an extreme one does not squash the others together.
+        for direction in &mut flat {
+            let sizes = separable.contrasts.iter().map(|contrast| product(direction, contrast).abs());
+            let mut sizes: Vec<f64> = sizes.filter(|&size| size > 0.0).collect();
+            if let middle @ 1.. = sizes.len() / 2 {
+                let median = *sizes.select_nth_unstable_by(middle, f64::total_cmp).1;
+                direction.iter_mut().for_each(|entry| entry.1 /= median);
+            }
+        }
+        let (mut cone, mut generator) = (Cone::new(flat.len()), Vec::new());
+        for contrast in &separable.contrasts {
+            generator.clear();
+            generator.extend(flat.iter().map(|direction| product(direction, contrast)));
+            cone.push(&generator);
+        }
+        Self { flat, cone, witnesses: Vec::new() }
+    }
+
+    /// The sign of the limit of the combination with this `entry` for each column; NaN if it has none.
+    pub fn sign(&mut self, entry: impl Fn(usize) -> f64) -> f64 {
+        let up: Vec<f64> = self.flat.iter().map(|direction| sparse_product(direction, &entry)).collect();
+        let down: Vec<f64> = up.iter().map(|value| -value).collect();
+        match (self.always_rises(&up), self.always_rises(&down)) {
+            (true, false) => 1.0,
+            (false, true) => -1.0,
+            _ => f64::NAN,
+        }
+    }
+
+    fn always_rises(&mut self, combination: &[f64]) -> bool {
+        let tolerance = IN_CONE * norm(combination);
+        if self.witnesses.iter().any(|witness| dot(witness, combination) < -tolerance) {
+            return false;
+        }
+        let residual = self.cone.residual(combination);
+        let distance = norm(&residual);
+        if distance > tolerance && self.witnesses.len() < MOST_WITNESSES {
+            self.witnesses.push(residual.iter().map(|value| -value / distance).collect());
+        }
+        distance <= tolerance
+    }
+}
+
+impl Separable<'_> {
+    /// By model and combination, the sign of each `wanted` limit, and otherwise NaN. Each model is given by its
+    /// flat directions. They and the combinations have an entry for every column.
+    pub fn limit_signs(
+        &self,
+        models: &[Vec<&[f64]>],
+        combinations: &[f64],
+        wanted: &[bool],
+        job: &Job,
+    ) -> Result<Vec<f64>> {
+        let (p, mut signs) = (self.x.count(), vec![f64::NAN; wanted.len()]);
+        let count @ 1.. = combinations.len() / p else { return Ok(signs) };
+        // A combination that is itself a contrast needs no search. Adding 0 makes -0 into 0.
+        let key = |row: &mut dyn Iterator<Item = f64>| row.map(|x| (x + 0.0).to_bits()).collect::<Vec<_>>();
+        let signed_row = |contrast: &Contrast| {
+            let (row, sign) =
+                (contrast.high.xor(contrast.low)?, if contrast.high.is_some() { 1.0 } else { -1.0 });
+            Some((key(&mut (0..p).map(|j| self.x.column(j)[row])), sign))
+        };
+        let rows = LazyCell::new(|| self.contrasts.iter().filter_map(signed_row).collect::<HashMap<_, _>>());
+        let known = |(j, combination): (usize, &[f64])| {
+            let is_wanted = wanted[j..].iter().step_by(count).any(|&wanted| wanted);
+            is_wanted.then(|| rows.get(&key(&mut combination.iter().copied())).copied()).flatten()
+        };
+        let known: Vec<Option<f64>> = combinations.chunks_exact(p).enumerate().map(known).collect();
+
+        let columns: Vec<usize> = (0..p).collect();
+        for ((flat, signs), wanted) in models.iter().zip(signs.chunks_mut(count)).zip(wanted.chunks(count)) {
+            let mut separation = None;
+            for j in (0..count).filter(|&j| wanted[j]) {
+                job.check()?;
+                signs[j] = known[j].unwrap_or_else(|| {
+                    separation
+                        .get_or_insert_with(|| Separation::new(self, &columns, flat.iter().copied()))
+                        .sign(|column| combinations[j * p + column])
+                });
+            }
+        }
+        Ok(signs)
+    }
+}

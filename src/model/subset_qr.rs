@@ -1,0 +1,177 @@
+//! Least squares on any list of columns, by a QR factorisation that grows a column at a time.
+//!
+//! The method is modified Gram-Schmidt on the design's triangle. A new list reuses the work on whatever start it
+//! shares with the last one.
+
+use super::{Design, Skip};
+use crate::linalg::{
+    Columns, add_product, add_scaled, dot, extend_inverse, long_dot, normalise, packed_column, project_out,
+    triangle,
+};
+use crate::simd::{Simd, with_simd};
+use crate::threads::Job;
+
+/// A column is dependent if less than this much of its length is outside the span of the earlier ones.
+const RANK_TOLERANCE: f64 = 1e-10;
+/// A column takes part in a dependency if it supplies this much of the dependent one's length.
+const INVOLVED: f64 = 1e-7;
+/// Residuals within so many units in the last place of the data are rounding.
+const PERFECT_ULPS: f64 = 16.0;
+
+/// All fields hold an entry, or a packed column, for each of `columns`, so every prefix is a fitted model.
+pub struct SubsetQr<'a> {
+    pub design: &'a Design,
+    job: &'a Job,
+    pub columns: Vec<usize>,
+    directions: Columns,
+    /// One more than `columns`: the first is the response itself.
+    residuals: Columns,
+    pub rss: Vec<f64>,
+    pub r: Vec<f64>,
+    pub inverse: Vec<f64>,
+    /// Q'y.
+    pub effects: Vec<f64>,
+    params: Vec<f64>,
+}
+
+/// How the columns of the largest model stand to each other and to the response.
+pub struct Profile {
+    /// Variance inflation factors; infinite for the columns in a dependency.
+    pub vif: Vec<f64>,
+    /// The rise in the residual sum of squares without each column.
+    pub strength: Vec<f64>,
+    /// For each column that earlier ones span, a combination that is zero in every row: its columns and their multiples.
+    pub dependencies: Vec<Vec<(usize, f64)>>,
+}
+
+impl<'a> SubsetQr<'a> {
+    pub fn new(design: &'a Design, widest: usize, job: &'a Job) -> Self {
+        let (rows, response) = (design.reduced.stride, design.reduced.column(design.n_columns));
+        let capacity = widest.min(design.n_rows + 1);
+        let mut residuals = Columns::zeros(rows, capacity + 1);
+        residuals.column_mut(0).copy_from_slice(response);
+        Self {
+            design,
+            job,
+            columns: Vec::with_capacity(capacity),
+            directions: Columns::zeros(rows, capacity),
+            residuals,
+            rss: vec![dot(response, response); capacity + 1],
+            r: vec![0.0; triangle(capacity)],
+            inverse: vec![0.0; triangle(capacity)],
+            effects: vec![0.0; capacity],
+            params: vec![0.0; triangle(capacity)],
+        }
+    }
+
+    /// Makes `columns` a prefix of the factorisation.
+    pub fn factor(&mut self, columns: &[usize]) -> Result<(), Skip> {
+        if columns.len() as f64 > self.design.most_columns {
+            return Err(Skip::NoDegreesOfFreedom);
+        }
+        let shared = self.columns.iter().zip(columns).take_while(|(a, b)| a == b).count();
+        if shared == columns.len() {
+            return Ok(());
+        }
+        self.columns.truncate(shared);
+        with_simd!(simd => {
+            for &column in &columns[shared..] {
+                self.job.check().or(Err(Skip::NotConverged))?;
+                if !self.push(simd, column) {
+                    return Err(Skip::RankDeficient);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    #[inline(always)]
+    fn push<S: Simd>(&mut self, simd: S, column: usize) -> bool {
+        let (k, stride) = (self.columns.len(), self.directions.stride);
+        let (earlier, direction) = self.directions.split(k);
+        direction.copy_from_slice(self.design.reduced.column(column));
+        let r = &mut self.r[triangle(k)..][..=k];
+        for (entry, earlier) in r.iter_mut().zip(earlier.chunks_exact(stride)) {
+            *entry = project_out(simd, direction, earlier);
+        }
+        r[k] = normalise(simd, direction);
+        if r[k] <= RANK_TOLERANCE * self.design.lengths[column] || k == self.design.n_rows {
+            return false;
+        }
+        extend_inverse(&mut self.inverse, &r[..k], r[k]);
+
+        let (earlier, residual) = self.residuals.split(k + 1);
+        residual.copy_from_slice(&earlier[k * stride..]);
+        self.effects[k] = project_out(simd, residual, direction);
+        self.rss[k + 1] = long_dot(simd, residual, residual);
+
+        let (earlier, params) = self.params.split_at_mut(triangle(k));
+        params[..k].copy_from_slice(&earlier[triangle(k) - k..]);
+        params[k] = 0.0;
+        add_scaled(params, self.effects[k], packed_column(&self.inverse, k));
+        self.columns.push(column);
+        true
+    }
+
+    /// The coefficients of the model with the first `k` columns.
+    pub fn params(&self, k: usize) -> &[f64] {
+        &self.params[triangle(k) - k..triangle(k)]
+    }
+
+    /// Row by row, the triangle of the columns in `range` and the response, given the earlier columns.
+    pub fn triangle_rows(&self, range: std::ops::Range<usize>) -> impl Iterator<Item = f64> {
+        let end = range.end;
+        let row = move |i: usize| (i..end).map(move |j| self.r[triangle(j) + i]).chain([self.effects[i]]);
+        range.flat_map(row).chain([self.rss[end].sqrt()])
+    }
+
+    /// Whether a model's residuals are no more than the rounding of its data.
+    pub fn fits_perfectly(&self, k: usize) -> bool {
+        let magnitude = &self.design.scaling.magnitude;
+        let parts = self.columns.iter().zip(self.params(k)).map(|(&j, value)| value.abs() * magnitude[j]);
+        let size = magnitude[self.design.n_columns] + parts.sum::<f64>();
+        self.rss[k] <= (PERFECT_ULPS * f64::EPSILON * size * self.design.unit_length).powi(2)
+    }
+
+    /// The variance of coefficient `i` in the model with the first `k` columns, at unit dispersion.
+    pub fn variance(&self, i: usize, k: usize) -> f64 {
+        (i..k).map(|j| self.inverse[triangle(j) + i].powi(2)).sum()
+    }
+
+    /// The largest variance inflation factor in the model with the first `k` columns.
+    pub fn worst_vif(&self, k: usize) -> f64 {
+        let vif = |i: usize| self.variance(i, k) * self.design.lengths[self.columns[i]].powi(2);
+        (0..k).filter(|&i| Some(self.columns[i]) != self.design.intercept).map(vif).fold(1.0, f64::max)
+    }
+}
+
+impl Profile {
+    /// Of the model with these columns. Those that earlier ones span are left out of it.
+    pub fn new(design: &Design, columns: &[usize], job: &Job) -> Self {
+        let (p, mut qr) = (design.n_columns, SubsetQr::new(design, columns.len(), job));
+        let mut dependencies = Vec::new();
+        for &column in columns.iter().take_while(|_| job.check().is_ok()) {
+            if !with_simd!(simd => qr.push(simd, column)) {
+                let k = qr.columns.len();
+                let mut multiples = vec![0.0; k];
+                add_product(&mut multiples, &qr.inverse, &packed_column(&qr.r, k)[..k], 1.0);
+                let involved = |&(&other, multiple): &(&usize, f64)| {
+                    multiple.abs() * design.lengths[other] > INVOLVED * design.lengths[column]
+                };
+                let others = qr.columns.iter().zip(multiples).filter(involved);
+                let others = others.map(|(&other, multiple)| (other, -multiple));
+                dependencies.push(others.chain([(column, 1.0)]).collect::<Vec<_>>());
+            }
+        }
+        let (k, is_predictor) = (qr.columns.len(), |column: usize| Some(column) != design.intercept);
+        let (mut vif, mut strength) = (vec![1.0; p], vec![0.0; p]);
+        for (i, &column) in qr.columns.iter().enumerate().filter(|(_, column)| is_predictor(**column)) {
+            vif[column] = qr.variance(i, k) * design.lengths[column].powi(2);
+            strength[column] = qr.params(k)[i].powi(2) / qr.variance(i, k);
+        }
+        for &(column, _) in dependencies.iter().flatten().filter(|entry| is_predictor(entry.0)) {
+            vif[column] = f64::INFINITY;
+        }
+        Self { vif, strength, dependencies }
+    }
+}

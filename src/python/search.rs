@@ -1,0 +1,220 @@
+//! Searches over a model's candidates.
+
+use std::sync::Arc;
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::convert::{NamedCriterion, Out, ensure, run, shaped};
+use super::model::{Data, Model};
+use super::moments::Moments;
+use super::space::Space;
+use crate::accumulate::Batch;
+use crate::search::{self, Enumeration, Optimal};
+use crate::threads::Job;
+
+/// The Python class of this name.
+#[derive(FromPyObject)]
+struct Settings {
+    criterion: NamedCriterion,
+    estimate_c_hat: bool,
+    prune: bool,
+    threads: Option<usize>,
+}
+
+#[pyclass(frozen, module = "akaike._core")]
+pub struct Search {
+    pub inner: Arc<dyn search::Search>,
+    pub model: Py<Model>,
+    /// As the user gave them.
+    pub settings: search::Settings,
+    threads: Option<usize>,
+}
+
+/// The fields of the Python class `Batch`.
+fn batch_fields(py: Python<'_>, batch: Batch) -> PyResult<Bound<'_, PyDict>> {
+    let (fields, models, p) = (PyDict::new(py), batch.loglik.len(), batch.n_columns);
+    fields.set_item("included", shaped(py, batch.included, &[models, batch.n_terms])?)?;
+    fields.set_item("loglik", PyArray1::from_vec(py, batch.loglik))?;
+    fields.set_item("k", PyArray1::from_vec(py, batch.k))?;
+    fields.set_item("score", PyArray1::from_vec(py, batch.score))?;
+    fields.set_item("log_weight", PyArray1::from_vec(py, batch.log_weight))?;
+    fields.set_item("df_resid", PyArray1::from_vec(py, batch.df_resid))?;
+    fields.set_item("params", shaped(py, batch.params, &[models, p])?)?;
+    fields.set_item("auxiliary", shaped(py, batch.auxiliary, &[models, batch.n_auxiliary])?)?;
+    fields.set_item("se", shaped(py, batch.se, &[models, p])?)?;
+    fields.set_item("factors", shaped(py, batch.factors, &[models, batch.n_directions, p])?)?;
+    fields.set_item("unbounded", shaped(py, batch.unbounded, &[models, batch.n_directions])?)?;
+    Ok(fields)
+}
+
+impl Search {
+    fn with(&self, py: Python, inner: Arc<dyn search::Search>) -> Self {
+        Self { inner, model: self.model.clone_ref(py), settings: self.settings, threads: self.threads }
+    }
+
+    /// Of fitting every candidate on its own.
+    fn slow_cost(&self) -> f64 {
+        self.inner.problem().n_models * self.model_cost()
+    }
+
+    fn enumerate_under(
+        &self,
+        criterion: &NamedCriterion,
+        prune: bool,
+        job: &Job,
+    ) -> crate::error::Result<Enumeration> {
+        Enumeration::new(Arc::new(self.inner.problem().rescored(criterion.into(), false)), prune, job)
+    }
+}
+
+#[pymethods]
+impl Search {
+    #[new]
+    fn new(py: Python, model: Py<Model>, space: &Space, settings: Settings) -> PyResult<Self> {
+        let (fitted, Settings { criterion, estimate_c_hat, prune, threads }) = (model.get(), settings);
+        ensure(fitted.inner.design().n_columns == space.inner.n_columns, "the space is for other data")?;
+        let optimal = match &*criterion.name {
+            "mallows" => Some(Optimal::Mallows),
+            "jackknife" => Some(Optimal::Jackknife),
+            _ => None,
+        };
+        let settings = search::Settings { criterion: (&criterion).into(), estimate_c_hat, optimal, prune };
+        let arrays: Option<Data> = optimal.map(|_| fitted.data.extract(py)).transpose()?;
+        let data = arrays.as_ref().map(Data::borrow).transpose()?;
+        let (cost, largest) = (fitted.search_cost(space), fitted.largest_cost());
+        // Planning takes a few fits, unless it fits every candidate.
+        let (planning, planners) = match &data {
+            Some(data) => (cost + space.count * data.x.len() as f64, Some(1)),
+            None if fitted.inner.bounds_submodels() => (largest + cost.min(10.0 * largest), Some(1)),
+            None => (cost, threads),
+        };
+        let plan = |job: &_| search::plan(fitted.inner.clone(), data.as_ref(), &space.inner, settings, job);
+        Ok(Self { inner: run(py, planning, planners, None, plan)?, model, settings, threads })
+    }
+
+    #[getter]
+    fn c_hat(&self) -> Option<f64> {
+        self.inner.problem().scorer.criterion.c_hat
+    }
+
+    #[getter]
+    fn cost(&self) -> f64 {
+        self.inner.cost()
+    }
+
+    #[getter]
+    fn model_cost(&self) -> f64 {
+        self.inner.problem().model_cost()
+    }
+
+    #[getter]
+    fn is_exact(&self) -> bool {
+        self.inner.is_exact()
+    }
+
+    #[getter]
+    fn n_shards(&self) -> usize {
+        self.inner.n_shards()
+    }
+
+    #[getter]
+    fn n_visited(&self) -> f64 {
+        (0..self.n_shards()).map(|shard| self.inner.n_models(shard)).sum()
+    }
+
+    #[getter]
+    fn has_every_fit(&self) -> bool {
+        self.settings.optimal.is_some() || self.inner.problem().fitters.has_every_fit()
+    }
+
+    #[getter]
+    fn dependencies(&self) -> Vec<Vec<usize>> {
+        let (problem, intercept) = (self.inner.problem(), self.model.get().inner.layout().intercept);
+        let predictors = |entries: &Vec<(usize, f64)>| {
+            entries.iter().map(|entry| entry.0).filter(|&column| Some(column) != intercept).collect()
+        };
+        problem.profile.dependencies.iter().map(predictors).collect()
+    }
+
+    fn is_saturated(&self, moments: &Moments) -> bool {
+        self.settings.optimal.is_none() && self.inner.problem().is_saturated(&moments.0)
+    }
+
+    fn pearson_dispersion(&self, py: Python) -> PyResult<Option<(f64, f64)>> {
+        run(py, self.model.get().largest_cost(), Some(1), None, |job| {
+            Ok(self.inner.problem().pearson_dispersion(job))
+        })
+    }
+
+    fn average(
+        &self,
+        py: Python,
+        start: usize,
+        stop: usize,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Moments> {
+        ensure(start < stop && stop <= self.n_shards(), "no such shards")?;
+        let threads = if stop - start == 1 { Some(1) } else { self.threads };
+        run(py, self.cost(), threads, progress, |job| {
+            self.inner.average(start..stop, job, &|| job.advance(1))
+        })
+        .map(Moments)
+    }
+
+    fn best<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Bound<'py, PyDict>> {
+        batch_fields(py, run(py, self.slow_cost(), self.threads, None, |job| self.inner.best(count, job))?)
+    }
+
+    fn union<'py>(&self, py: Python<'py>, included: Vec<bool>) -> PyResult<Bound<'py, PyAny>> {
+        let problem = self.inner.problem();
+        ensure(included.len() == problem.space.terms.len(), "included has the wrong size")?;
+        let fit = |job: &_| match included.contains(&false) {
+            true => Ok(problem.union(&problem.space.depths(&included), job)),
+            false => Ok(problem.largest(job)),
+        };
+        let union = match run(py, self.model.get().largest_cost(), Some(1), None, fit)? {
+            Ok(union) => union,
+            Err(reason) => return Ok(reason.describe().into_pyobject(py)?.into_any()),
+        };
+        let (count, p) = (union.aliases.len(), problem.space.n_columns);
+        let mut aliases = vec![0.0; count * p];
+        for (row, entries) in aliases.chunks_exact_mut(p).zip(&union.aliases) {
+            entries.iter().for_each(|&(column, multiple)| row[column] = multiple);
+        }
+        let aliases: Out = shaped(py, aliases, &[count, p])?;
+        Ok((batch_fields(py, union.fit)?, aliases).into_pyobject(py)?.into_any())
+    }
+
+    fn rescored(&self, py: Python, criterion: NamedCriterion) -> PyResult<Self> {
+        let search = run(py, 0.0, Some(1), None, |job| self.enumerate_under(&criterion, false, job))?;
+        Ok(self.with(py, Arc::new(search)))
+    }
+
+    fn systematic_sample(&self, py: Python, criterion: NamedCriterion, by_term: bool) -> PyResult<Self> {
+        let sample = |job: &_| self.enumerate_under(&criterion, true, job)?.systematic_sample(by_term, job);
+        Ok(self.with(py, Arc::new(run(py, 2.0 * self.cost(), self.threads, None, sample)?)))
+    }
+
+    fn divided(&self, py: Python, size: f64, most: usize) -> PyResult<Self> {
+        let search = run(py, 10.0 * self.slow_cost() / size, Some(1), None, |job| {
+            self.inner.divided(size, most, job)
+        })?;
+        Ok(self.with(py, search))
+    }
+
+    fn collect<'py>(
+        &self,
+        py: Python<'py>,
+        start: usize,
+        stop: usize,
+        factors: bool,
+    ) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let shards = start..stop.min(self.n_shards());
+        let cost = self.model_cost() * shards.clone().map(|shard| self.inner.n_models(shard)).sum::<f64>();
+        let threads = if shards.len() == 1 { Some(1) } else { self.threads };
+        let collect = |job: &Job| job.map(shards, |_, shard| self.inner.collect(shard, factors, job));
+        run(py, cost, threads, None, collect)?.into_iter().map(|batch| batch_fields(py, batch)).collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! A criterion, made ready for one data set.
+
+use crate::criterion::Criterion;
+use crate::space::Space;
+
+#[derive(Clone)]
+pub struct Scorer {
+    pub criterion: Criterion,
+    pub n: f64,
+    pub nuisance_parameters: usize,
+    /// The least that one more column lowers a log weight.
+    pub per_column: f64,
+}
+
+impl Scorer {
+    pub fn new(criterion: Criterion, n: f64, nuisance_parameters: usize) -> Self {
+        Self { criterion, n, nuisance_parameters, per_column: 0.5 * criterion.per_parameter(n) }
+    }
+
+    /// How far so many columns lower a log weight. Infinite where the criterion is undefined.
+    #[inline]
+    pub fn penalty(&self, columns: usize) -> f64 {
+        0.5 * self.criterion.cost((columns + self.nuisance_parameters) as f64, self.n, 2.0 * self.per_column)
+    }
+
+    /// Minus half the score.
+    #[inline]
+    pub fn support(&self, loglik: f64, columns: usize) -> f64 {
+        -0.5 * self.criterion.misfit(loglik) - self.penalty(columns)
+    }
+
+    /// The log weight of a likelihood with the penalty and prior of the terms at these depths.
+    #[inline]
+    pub fn log_weight(&self, loglik: f64, space: &Space, depths: &[usize]) -> f64 {
+        let (mut columns, mut log_prior) = (space.kept.len(), 0.0);
+        for &depth in depths {
+            columns += space.terms[depth].columns.len();
+            log_prior += space.terms[depth].log_odds;
+        }
+        self.support(loglik, columns) + log_prior
+    }
+
+    /// Sets `log_weights` for the subsets of the `open` terms, each added to the `chosen` ones. Bit j of a
+    /// position in `logliks` stands for the j-th open term. Sizes that the rules bar get -inf.
+    pub fn subset_log_weights(
+        &self,
+        space: &Space,
+        [chosen, open]: [&[usize]; 2],
+        logliks: &[f64],
+        log_weights: &mut Vec<f64>,
+    ) {
+        let (fixed, mut widths) = (space.width_at(chosen), Vec::with_capacity(logliks.len()));
+        widths.push(0);
+        log_weights.clear();
+        log_weights.push(chosen.iter().map(|&depth| space.terms[depth].log_odds).sum());
+        for term in open.iter().map(|&depth| &space.terms[depth]) {
+            let without = widths.len();
+            widths.extend_from_within(..);
+            log_weights.extend_from_within(..);
+            widths[without..].iter_mut().for_each(|width| *width += term.columns.len());
+            log_weights[without..].iter_mut().for_each(|log_prior| *log_prior += term.log_odds);
+        }
+        let penalties: Vec<f64> =
+            (0..=widths[widths.len() - 1]).map(|width| self.penalty(fixed + width)).collect();
+        let (room, per_loglik) =
+            (space.rules.max_size.saturating_sub(chosen.len()), -0.5 * self.criterion.misfit(1.0));
+        for ((log_weight, loglik), width) in log_weights.iter_mut().zip(logliks).zip(widths) {
+            *log_weight += per_loglik * loglik - penalties[width];
+        }
+        if room < open.len() {
+            let barred =
+                log_weights.iter_mut().enumerate().filter(|(subset, _)| subset.count_ones() as usize > room);
+            barred.for_each(|(_, log_weight)| *log_weight = f64::NEG_INFINITY);
+        }
+    }
+
+    /// Whether so many columns leave a dispersion to be estimated from too few rows for AICc to be defined.
+    pub fn is_saturated(&self, columns: usize) -> bool {
+        self.nuisance_parameters > 0 && self.n <= (columns + self.nuisance_parameters + 1) as f64
+    }
+
+    /// What every covariance is multiplied by.
+    pub fn c_hat(&self) -> f64 {
+        self.criterion.c_hat.unwrap_or(1.0)
+    }
+}

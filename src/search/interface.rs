@@ -1,0 +1,52 @@
+//! What every search offers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::problem::Problem;
+use crate::accumulate::{Averaging, Batch, Sink, Tally};
+use crate::error::Result;
+use crate::threads::Job;
+
+pub trait Search: Send + Sync {
+    fn problem(&self) -> &Arc<Problem>;
+
+    /// Whether it visits every model that matters, rather than a sample.
+    fn is_exact(&self) -> bool;
+
+    /// About how many nanoseconds the average takes.
+    fn cost(&self) -> f64;
+
+    fn n_shards(&self) -> usize;
+
+    /// At most so many are visited.
+    fn n_models(&self, shard: usize) -> f64;
+
+    fn visit(&self, shard: usize, sink: &mut dyn Sink, job: &Job) -> Result<()>;
+
+    /// The same search in shards of at most `size` models, unless that takes `most` shards.
+    fn divided(&self, size: f64, most: usize, job: &Job) -> Result<Arc<dyn Search>>;
+
+    /// The `count` models of most weight, without estimates.
+    fn best(&self, count: usize, job: &Job) -> Result<Batch>;
+
+    /// Averages the models of these shards, calling `done` after each.
+    fn average(&self, shards: Range<usize>, job: &Job, done: &(dyn Fn() + Sync)) -> Result<Tally> {
+        let problem = self.problem();
+        let shard = |i: usize| {
+            let mut sink = Averaging::new(&*problem.model, problem.scorer.c_hat());
+            self.visit(i, &mut sink, job)?;
+            problem.bound_unconverged(&sink.unconverged, &mut sink.tally, job);
+            done();
+            Ok(sink.tally)
+        };
+        job.reduce(shards, &shard, &Tally::merge)
+    }
+
+    /// One shard's models, with their estimates and, if wanted, the factors of their covariances.
+    fn collect(&self, shard: usize, factors: bool, job: &Job) -> Result<Batch> {
+        let directions = if factors { self.problem().space.widest_model() } else { 0 };
+        let mut sink = self.problem().collector(directions, self.n_models(shard) as usize);
+        self.visit(shard, &mut sink, job).map(|()| sink.batch)
+    }
+}

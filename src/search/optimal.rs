@@ -1,0 +1,133 @@
+//! Weights for linear models that minimise an estimate of the average's squared error.
+//!
+//! With residuals e_m, leverages h_m, p_m columns and the largest model's variance s^2, the criteria are
+//!
+//! ```text
+//! Mallows (Hansen 2007)                 |sum w_m e_m|^2 + 2 s^2 sum w_m p_m
+//! jackknife (Hansen and Racine 2012)    |sum w_m e_m / (1 - h_m)|^2
+//! ```
+
+use super::enumerate::Enumeration;
+use super::interface::Search;
+use super::listing::{Listing, Unscored};
+use crate::accumulate::{Batch, Needs, Scored, Sink, Weighted};
+use crate::error::{Error, Result};
+use crate::linalg::{add_scaled, dot, least_norm_minimiser};
+use crate::model::linear::residuals::Residuals;
+use crate::model::{Data, Design, Skip};
+use crate::space::Space;
+use crate::threads::Job;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Optimal {
+    Mallows,
+    Jackknife,
+}
+
+/// Gathers each model's vector in the criterion.
+struct Gathering<'a> {
+    design: &'a Design,
+    data: &'a Data<'a>,
+    /// For the jackknife.
+    by_row: Option<Residuals>,
+    vectors: Vec<f64>,
+    /// Each model's depths and log-likelihood.
+    models: Vec<(Vec<usize>, f64)>,
+    unscored: Vec<Unscored>,
+}
+
+impl Sink for Gathering<'_> {
+    fn needs(&self) -> Needs {
+        Needs::Fits
+    }
+
+    fn add(&mut self, model: &Scored) {
+        let (p, reduced) = (self.design.n_columns, &self.design.reduced);
+        let vector = match &self.by_row {
+            Some(by_row) => {
+                let left_out = |(i, (residual, rest)): (usize, (f64, Option<f64>))| {
+                    Some(residual / rest? * self.data.response(i).frequency.sqrt())
+                };
+                by_row.of(model.columns, &model.fit).enumerate().map(left_out).collect()
+            }
+            // The residuals of the design's few rows have the same inner products as those of the data.
+            None => {
+                let mut residuals = reduced.column(p).to_vec();
+                for (&column, value) in model.columns.iter().zip(model.fit.params) {
+                    add_scaled(&mut residuals, -value, reduced.column(column));
+                }
+                Some(
+                    residuals
+                        .iter()
+                        .map(|residual| residual / self.design.scaling.scale[p])
+                        .collect::<Vec<_>>(),
+                )
+            }
+        };
+        let Some(vector) = vector else {
+            return self.skip(model.space, model.depths, Skip::NoDegreesOfFreedom, 1.0);
+        };
+        self.vectors.extend(vector);
+        self.models.push((model.depths.to_vec(), model.fit.loglik));
+    }
+
+    fn skip(&mut self, _: &Space, depths: &[usize], reason: Skip, count: f64) {
+        self.unscored.push((depths.to_vec(), reason, count));
+    }
+}
+
+impl Optimal {
+    pub fn weigh(self, candidates: &Enumeration, data: &Data, job: &Job) -> Result<Listing> {
+        let problem = candidates.problem();
+        let (space, design) = (&problem.space, problem.model.design());
+        let by_row = (self == Self::Jackknife).then(|| Residuals::new(data, design));
+        let mut sink = Gathering { design, data, by_row, vectors: vec![], models: vec![], unscored: vec![] };
+        (0..candidates.n_shards()).try_for_each(|shard| candidates.visit(shard, &mut sink, job))?;
+        let Gathering { vectors, models, unscored, .. } = sink;
+
+        let variance = if self == Self::Mallows { largest_variance(candidates, job)? } else { 0.0 };
+        let linear: Vec<f64> =
+            models.iter().map(|(depths, _)| 2.0 * variance * space.width_at(depths) as f64).collect();
+        let weights = if models.is_empty() {
+            vec![]
+        } else {
+            least_norm_minimiser(&vectors, models.len(), &linear, job)?
+        };
+        let vectors = vectors.chunks((vectors.len() / models.len().max(1)).max(1));
+        let scores: Vec<f64> =
+            vectors.zip(&linear).map(|(vector, linear)| dot(vector, vector) + linear).collect();
+
+        let mut order: Vec<usize> = (0..models.len()).collect();
+        order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]).then(scores[a].total_cmp(&scores[b])));
+        let mut ranking = Batch { n_terms: space.terms.len(), ..Batch::default() };
+        for &m in &order {
+            let ((depths, loglik), scorer) = (&models[m], &problem.scorer);
+            let k = space.width_at(depths) + scorer.nuisance_parameters;
+            ranking.push_score(
+                scorer,
+                space.ids(depths).into_iter(),
+                k,
+                [*loglik, weights[m].ln(), f64::NAN],
+            );
+        }
+        ranking.score = order.iter().map(|&m| scores[m]).collect();
+        let weighted = models.into_iter().zip(weights).filter(|(_, weight)| *weight > 0.0);
+        let weighted = weighted.map(|((depths, _), weight)| Weighted { depths, log_weight: weight.ln() });
+        let mut listing = Listing::new(problem.clone(), weighted.collect(), true);
+        (listing.ranking, listing.unscored) = (ranking, unscored);
+        Ok(listing)
+    }
+}
+
+fn largest_variance(candidates: &Enumeration, job: &Job) -> Result<f64> {
+    let (problem, mut columns) = (candidates.problem(), Vec::new());
+    problem.space.columns_into(0..problem.space.terms.len(), &mut columns);
+    let mut fitter = problem.fitters.fitter(columns.len(), job);
+    let fit = fitter.fit(&columns).map_err(|reason| {
+        let reason = reason.describe();
+        Error::Refused(format!(
+            "Mallows weights need the variance from the largest model, which {reason}: use \"jackknife\""
+        ))
+    })?;
+    Ok(fit.scale() * problem.model.layout().response_unit.powi(2))
+}

@@ -1,0 +1,194 @@
+//! A model, its candidates and a criterion: all that is needed to fit and score any one candidate.
+
+use std::sync::{Arc, OnceLock};
+
+use super::order::{model_cost, order, walk_cost};
+use crate::accumulate::{Batch, Collecting, Scored, Sink, Tally};
+use crate::criterion::Criterion;
+use crate::error::{Error, Result};
+use crate::model::{Estimate, Fitter, Fitters, Model, Plan, Profile, Skip};
+use crate::scorer::Scorer;
+use crate::space::Space;
+use crate::threads::Job;
+
+/// Searches of fewer nanoseconds do not repay ordering and pruning.
+const WORTH_PLANNING: f64 = 5e4;
+
+pub struct Problem {
+    pub model: Arc<dyn Model>,
+    /// In the order walked.
+    pub space: Space,
+    pub n_models: f64,
+    /// Whether that order was chosen, as it is for all but short walks.
+    pub is_ordered: bool,
+    pub scorer: Scorer,
+    /// Of the model with every column.
+    pub profile: Arc<Profile>,
+    /// As in `Plan`.
+    pub worst_vif: f64,
+    pub fitters: Arc<dyn Fitters>,
+    largest: OnceLock<Result<Union, Skip>>,
+}
+
+/// The fit of some terms, less the columns that earlier ones span.
+#[derive(Clone)]
+pub struct Union {
+    /// One row, with factors.
+    pub fit: Batch,
+    /// For each column left out, a direction in working coordinates that changes no fitted value.
+    pub aliases: Vec<Vec<(usize, f64)>>,
+}
+
+impl Problem {
+    pub fn new(model: Arc<dyn Model>, space: &Space, criterion: Criterion, job: &Job) -> Result<Self> {
+        let (n_models, design) = (space.count()?, model.design());
+        let profile = Profile::new(design, &(0..design.n_columns).collect::<Vec<_>>(), job);
+        let is_ordered = space.rules.listed.is_none()
+            && walk_cost(&*model, space, n_models, space.free_tail()) > WORTH_PLANNING;
+        let space = if is_ordered { order(space, &profile) } else { space.clone() };
+        let least_vif = if design.n_columns as f64 <= design.most_columns { 1.0 } else { f64::INFINITY };
+        let worst_vif = profile.vif.iter().copied().fold(least_vif, f64::max);
+        Ok(Self {
+            fitters: model.clone().fitters(&Plan { space: &space, n_models, worst_vif }, job)?,
+            scorer: Scorer::new(criterion, model.nobs(), model.layout().n_nuisance()),
+            profile: Arc::new(profile),
+            largest: OnceLock::new(),
+            model,
+            space,
+            n_models,
+            is_ordered,
+            worst_vif,
+        })
+    }
+
+    /// The same candidates under another criterion, with or without their prior.
+    pub fn rescored(&self, criterion: Criterion, with_prior: bool) -> Self {
+        let mut space = self.space.clone();
+        space.terms.iter_mut().filter(|_| !with_prior).for_each(|term| term.log_odds = 0.0);
+        Self {
+            scorer: Scorer::new(criterion, self.scorer.n, self.scorer.nuisance_parameters),
+            model: self.model.clone(),
+            profile: self.profile.clone(),
+            fitters: self.fitters.clone(),
+            largest: OnceLock::new(),
+            space,
+            ..*self
+        }
+    }
+
+    /// Less scatter than the family's own is taken for chance, as Burnham and Anderson advise.
+    pub fn with_estimated_c_hat(&self, job: &Job) -> Result<Self> {
+        let Some((pearson, _)) = self.pearson_dispersion(job) else {
+            job.check()?;
+            return Err(Error::Refused(
+                "c_hat=\"pearson\" needs the model with every term, which leaves no residual degrees of freedom or does \
+                 not converge: give c_hat as a number"
+                    .into(),
+            ));
+        };
+        Ok(self.rescored(Criterion { c_hat: Some(pearson.max(1.0)), ..self.scorer.criterion }, true))
+    }
+
+    /// The largest model's, with its degrees of freedom, if it has a fit and residuals.
+    pub fn pearson_dispersion(&self, job: &Job) -> Option<(f64, f64)> {
+        let fit = self.largest(job).ok()?.fit;
+        let df = Some(self.scorer.n - fit.k[0]).filter(|&df| df > 0.0)?;
+        Some((self.model.pearson(&Estimate { params: &fit.params, auxiliary: &fit.auxiliary })? / df, df))
+    }
+
+    /// About how many nanoseconds a typical candidate takes on its own.
+    pub fn model_cost(&self) -> f64 {
+        model_cost(&*self.model, &self.space)
+    }
+
+    pub fn fitter<'a>(&'a self, job: &'a Job) -> Box<dyn Fitter + 'a> {
+        self.fitters.fitter(self.space.widest_model(), job)
+    }
+
+    pub fn collector(&self, n_directions: usize, models: usize) -> Collecting<'_> {
+        Collecting::new(self.model.layout(), &self.scorer, self.space.terms.len(), n_directions, models)
+    }
+
+    /// Fits the candidate with the terms at these depths, and hands it to `sink`, with any weight that is given.
+    pub fn report(
+        &self,
+        fitter: &mut dyn Fitter,
+        depths: &[usize],
+        given_log_weight: Option<f64>,
+        columns: &mut Vec<usize>,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        let space = &self.space;
+        space.columns_into(depths.iter().copied(), columns);
+        let has_score = self.scorer.penalty(columns.len()).is_finite();
+        let log_weight =
+            |loglik| given_log_weight.unwrap_or_else(|| self.scorer.log_weight(loglik, space, depths));
+        let fit = if has_score { fitter.fit(columns) } else { Err(Skip::NoDegreesOfFreedom) };
+        match fit.map(|fit| (log_weight(fit.loglik), fit)) {
+            Ok((log_weight, fit)) if log_weight.is_finite() => {
+                sink.add(&Scored { space, depths, columns, fit, log_weight })
+            }
+            Err(Skip::PerfectFit) => return Err(Error::PerfectFit(space.ids(depths))),
+            failed => sink.skip(space, depths, failed.err().unwrap_or(Skip::NotConverged), 1.0),
+        }
+        Ok(())
+    }
+
+    /// The model with the terms at these depths, candidate or not.
+    pub fn union(&self, depths: &[usize], job: &Job) -> Result<Union, Skip> {
+        let (space, design, mut columns) = (&self.space, self.model.design(), Vec::new());
+        space.columns_into(depths.iter().copied(), &mut columns);
+        let mut aliases = self.profile.dependencies.clone();
+        if !aliases.is_empty() && depths.len() < space.terms.len() {
+            aliases = Profile::new(design, &columns, job).dependencies;
+        }
+        columns.retain(|&column| aliases.iter().all(|entries| entries.last() != Some(&(column, 1.0))));
+        if !aliases.is_empty() && columns.len() as f64 >= self.scorer.n {
+            // These columns are aliased only for want of rows.
+            return Err(Skip::NoDegreesOfFreedom);
+        }
+        let (mut fitter, mut sink) =
+            (self.fitters.fitter(columns.len(), job), self.collector(columns.len(), 1));
+        let fit = fitter.fit(&columns)?;
+        let log_weight = self.scorer.log_weight(fit.loglik, space, depths);
+        sink.add(&Scored { space, depths, columns: &columns, fit, log_weight });
+        Ok(Union { fit: sink.batch, aliases })
+    }
+
+    /// The union of all the terms.
+    pub fn largest(&self, job: &Job) -> Result<Union, Skip> {
+        if let Some(known) = self.largest.get() {
+            return known.clone();
+        }
+        let found = self.union(&(0..self.space.terms.len()).collect::<Vec<_>>(), job);
+        // A fit that Ctrl-C stopped has not failed.
+        if job.check().is_ok() { self.largest.get_or_init(|| found).clone() } else { found }
+    }
+
+    /// Adds the most weight that each of these models could have. Its likelihood is at most that of any
+    /// model with one more term or, if none of those has a fit, that of the largest model.
+    pub fn bound_unconverged(&self, models: &[Vec<usize>], tally: &mut Tally, job: &Job) {
+        let (space, mut columns) = (&self.space, Vec::new());
+        // A local maximum may be too low to be a bound, so the highest is then the safest.
+        let safest = if self.model.bounds_submodels() { f64::min } else { f64::max };
+        for depths in models {
+            let extended = |extra: usize| {
+                let place = depths.binary_search(&extra).err()?;
+                space.columns_into([&depths[..place], &[extra], &depths[place..]].concat(), &mut columns);
+                Some(self.fitters.fitter(columns.len(), job).fit(&columns).ok()?.loglik)
+            };
+            let ceiling = (0..space.terms.len()).filter_map(extended).reduce(safest);
+            let ceiling = ceiling.or_else(|| Some(self.largest(job).ok()?.fit.loglik[0]));
+            let bound = ceiling.map(|loglik| self.scorer.log_weight(loglik, space, depths));
+            tally.add_unconverged(bound.filter(|bound| bound.is_finite()).unwrap_or(f64::INFINITY));
+            if tally.log_unconverged == f64::INFINITY {
+                break;
+            }
+        }
+    }
+
+    /// Whether the best of several candidates estimates a dispersion from so few rows that it wins by chance.
+    pub fn is_saturated(&self, tally: &Tally) -> bool {
+        self.n_models > 1.0 && self.scorer.is_saturated(self.space.width(&tally.best.1))
+    }
+}
