@@ -13,7 +13,7 @@ from .columns import is_pandas, read_column, require_finite
 from .design import Design, Observed
 from .matrix import require_parameters, require_room, row_blocks
 from .offsets import OffsetOption
-from .rows import gaps_in, read_option, read_options, refuse_successes_without_trials, settle_rows
+from .rows import missing_masks, read_option, read_options, refuse_successes_without_trials, select_rows
 from .table import RowOrder, Table, is_table
 from .text import numbers_of
 
@@ -47,10 +47,10 @@ def design_from_arrays(
     )
     response = [read_option(part, label, order, table) for part, label in zip(parts, labels, strict=True)]
     finite = np.count_nonzero(np.isfinite(x)) == x.size
-    gaps = gaps_in(response) if finite else gaps_in(response) | _gaps(x, terms.parameters)
+    gaps = missing_masks(response) if finite else missing_masks(response) | _gaps(x, terms.parameters)
     options = read_options(given, order, table)
     refuse_successes_without_trials(response[0], options)
-    rows = settle_rows(order.count, gaps, options, missing)
+    rows = select_rows(order.count, gaps, options, missing)
     if rows.used is not None:
         x = _compact(x, rows.used)
     if not finite:

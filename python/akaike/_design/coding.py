@@ -11,7 +11,7 @@ from .._errors import warn
 from .._terms import Terms
 from .aliasing import independent_columns
 from .columns import require_finite
-from .factors import Factor, Sample
+from .factors import Factor, ModelFrame
 from .hierarchy import place_terms
 from .matrix import require_parameters, require_room, row_blocks
 from .syntax import Term, TermFinder
@@ -67,12 +67,12 @@ class _Product:
             self.width = len(self._kept)
             self._filled_cells = np.unique(_cells([factor for factor, _ in self.factors], values))
 
-    def warn_of_empty_cells(self, values: Values, sample: Sample) -> None:
+    def warn_of_empty_cells(self, values: Values, frame: ModelFrame) -> None:
         if self._filled_cells is not None:
             empty = ~np.isin(_cells([factor for factor, _ in self.factors], values), self._filled_cells)
             if empty.any():
                 warn(
-                    f"row {sample.row(np.argmax(empty))} is in a cell of {self.name!r} that was empty in the "
+                    f"row {frame.row(np.argmax(empty))} is in a cell of {self.name!r} that was empty in the "
                     "fit, so its prediction takes the interaction's dropped columns to have no effect"
                 )
 
@@ -117,20 +117,20 @@ class Coding:
             respell=TermFinder(terms),
         )
 
-    def matrix(self, values: Values, sample: Sample) -> Floats:
-        x = np.empty((sample.count, len(self.terms.parameters)))
+    def matrix(self, values: Values, frame: ModelFrame) -> Floats:
+        x = np.empty((frame.count, len(self.terms.parameters)))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in row_blocks(*x.shape):
                 x[rows, : int(self._intercept)] = 1.0
                 for product, (start, stop) in zip(self._products, self.terms.spans, strict=True):
                     x[rows, start:stop] = block = product.columns(values, rows)
                     if len(product.factors) > 1 and not np.isfinite(block).all():
-                        require_finite(x[: rows.stop, start:stop], repr(product.name), sample.rows)
+                        require_finite(x[: rows.stop, start:stop], repr(product.name), frame.rows)
         return x
 
-    def warn_of_empty_cells(self, values: Values, sample: Sample) -> None:
+    def warn_of_empty_cells(self, values: Values, frame: ModelFrame) -> None:
         for product in self._products:
-            product.warn_of_empty_cells(values, sample)
+            product.warn_of_empty_cells(values, frame)
 
 
 def _cells(factors: Sequence[Factor], values: Values) -> Integers:

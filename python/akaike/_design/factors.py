@@ -17,7 +17,7 @@ from .scope import Categorical
 from .text import numbers_of, refuse_unlikely_factor
 
 
-class Sample:
+class ModelFrame:
     """The columns that a formula reads, in some of the user's rows."""
 
     def __init__(self, columns: Mapping[str, Column], rows: Integers | None, n_input: int) -> None:
@@ -26,7 +26,9 @@ class Sample:
         self.count = n_input if rows is None else len(rows)
 
     @classmethod
-    def of_complete(cls, columns: Mapping[str, Column], needs: Iterable[Expression], count: int) -> "Sample":
+    def of_complete(
+        cls, columns: Mapping[str, Column], needs: Iterable[Expression], count: int
+    ) -> "ModelFrame":
         gaps = [columns[name].missing() for expression in needs for name in expression.required]
         return cls(columns, np.flatnonzero(~np.any(gaps, axis=0)) if np.any(gaps) else None, count)
 
@@ -57,42 +59,42 @@ class Factor:
         self.levels: list[Any] | None = None
         self._fields: list[Any] | None = None
         self._contrasts: Any = TreatmentContrasts()
-        self._probes: list[tuple[Sample, np.ndarray]] = []
+        self._probes: list[tuple[ModelFrame, np.ndarray]] = []
 
-    def learn(self, sample: Sample, freq_weights: Floats | None) -> np.ndarray:
+    def learn(self, frame: ModelFrame, freq_weights: Floats | None) -> np.ndarray:
         """The values in the fitted data, which fix the levels and what transforms remember."""
-        value = self.expression.evaluate(sample.columns)
+        value = self.expression.evaluate(frame.columns)
         if freq_weights is not None and self.expression.state:
-            self.expression.learn(sample.columns, np.arange(sample.count), freq_weights)
-            value = self.expression.evaluate(sample.columns)
+            self.expression.learn(frame.columns, np.arange(frame.count), freq_weights)
+            value = self.expression.evaluate(frame.columns)
         values: np.ndarray
         if (parts := parts_of(value)) is not None:
             self._fields = list(parts)
-            values = self._matrix(parts, sample)
+            values = self._matrix(parts, frame)
         elif isinstance(value, Categorical):
-            values = self._learn_levels(sample.as_column(value.data, self.name), value.levels, sample)
+            values = self._learn_levels(frame.as_column(value.data, self.name), value.levels, frame)
             self._choose_contrasts(value.contrasts)
-        elif (column := sample.as_column(value, self.name)).levels is None:
+        elif (column := frame.as_column(value, self.name)).levels is None:
             values = numbers_of(column)[:, None]
         else:
             if not column.declared:
                 refuse_unlikely_factor(column, self.name)
-            values = self._learn_levels(column, None, sample)
+            values = self._learn_levels(column, None, frame)
         if not self.expression.is_lookup:
-            own = {name: sample.columns[name] for name in self.expression.variables}
+            own = {name: frame.columns[name] for name in self.expression.variables}
             first = values.reshape(len(values), -1)[:, 0]
             for rows in np.repeat([[first.argmin()], [first.argmax()]], 2, axis=1):
-                self._probes.append((Sample(own, rows, sample.count), values[rows]))
+                self._probes.append((ModelFrame(own, rows, frame.count), values[rows]))
         return values
 
-    def apply(self, sample: Sample) -> np.ndarray:
+    def apply(self, frame: ModelFrame) -> np.ndarray:
         """The values in new data."""
         if not self._is_row_by_row:
             raise AkaikeError(
                 f"{self.name!r} depends on other rows, so it would mean something else in new data: "
                 "use center() or scale(), which remember the fitted data, or compute it as a column"
             )
-        return self._values(sample)
+        return self._values(frame)
 
     @property
     def is_plain_factor(self) -> bool:
@@ -138,20 +140,20 @@ class Factor:
         except AkaikeError:
             return False
 
-    def _values(self, sample: Sample) -> np.ndarray:
+    def _values(self, frame: ModelFrame) -> np.ndarray:
         if self._fields is not None:
-            return self._matrix(parts_of(self.expression.evaluate(sample.columns)) or {}, sample)
-        column = sample.column(self.expression)
+            return self._matrix(parts_of(self.expression.evaluate(frame.columns)) or {}, frame)
+        column = frame.column(self.expression)
         if self.levels is None:
             return numbers_of(column)[:, None]
-        return level_codes(self.name, column.as_labels(), self.levels, sample)
+        return level_codes(self.name, column.as_labels(), self.levels, frame)
 
-    def _matrix(self, parts: Mapping[Any, Any], sample: Sample) -> Floats:
+    def _matrix(self, parts: Mapping[Any, Any], frame: ModelFrame) -> Floats:
         if not parts or list(parts) != self._fields:
             raise AkaikeError(f"{self.name!r} must give one or more columns, and the same ones for any data")
-        return np.column_stack([numbers_of(sample.as_column(part, self.name)) for part in parts.values()])
+        return np.column_stack([numbers_of(frame.as_column(part, self.name)) for part in parts.values()])
 
-    def _learn_levels(self, column: Column, order: Any, sample: Sample) -> Integers:
+    def _learn_levels(self, column: Column, order: Any, frame: ModelFrame) -> Integers:
         labels = column.as_labels()
         self.levels = list(labels.levels or ())
         if order is not None:
@@ -159,13 +161,13 @@ class Factor:
                 raise AkaikeError(f"the levels of {self.name!r} must be a list")
             present = set(map(_spelling, self.levels))
             self.levels = list(dict.fromkeys(level for level in order if _spelling(level) in present))
-        codes = labels.values if order is None else level_codes(self.name, labels, self.levels, sample)
+        codes = labels.values if order is None else level_codes(self.name, labels, self.levels, frame)
         if len(self.levels) < 2:
             raise AkaikeError(
                 f"{self.name!r} has only one level, {self.levels[0]!r}, in the rows used: "
                 "remove it from the formula"
             )
-        require_room(sample.count, len(self.levels), {self.name: len(self.levels) - 1})
+        require_room(frame.count, len(self.levels), {self.name: len(self.levels) - 1})
         return codes
 
     def _choose_contrasts(self, contrasts: Any) -> None:
@@ -181,7 +183,7 @@ class Factor:
             ) from error
 
 
-def level_codes(name: str, labels: Column, levels: list[Any], sample: Sample) -> Integers:
+def level_codes(name: str, labels: Column, levels: list[Any], frame: ModelFrame) -> Integers:
     positions = {_spelling(level): position for position, level in enumerate(levels)}
     found = labels.levels or ()
     codes = np.array([positions.get(_spelling(level), -1) for level in found], np.int64)[labels.values]
@@ -189,7 +191,7 @@ def level_codes(name: str, labels: Column, levels: list[Any], sample: Sample) ->
         place = np.argmax(codes < 0)
         level = found[labels.values[place]]
         raise AkaikeError(
-            f"{name!r} is {level!r} at row {sample.row(place)}, which is not a level "
+            f"{name!r} is {level!r} at row {frame.row(place)}, which is not a level "
             f"in the fit: {near_match(level, positions)}"
         )
     return codes

@@ -14,11 +14,11 @@ from .coding import Coding
 from .columns import Column, require_finite
 from .design import Design, Observed
 from .expressions import Expression, bind
-from .factors import Factor, Sample
+from .factors import Factor, ModelFrame
 from .groups import Grouping
 from .lags import Lags
 from .offsets import OffsetOption
-from .rows import gaps_in, read_options, refuse_successes_without_trials, settle_rows
+from .rows import missing_masks, read_options, refuse_successes_without_trials, select_rows
 from .scope import caller_scope
 from .syntax import parse_formula, shown
 from .table import Table
@@ -66,17 +66,17 @@ def design_from_formula(
 
     if response[0].is_lookup:
         refuse_successes_without_trials(response[0].evaluate(columns), options)
-    rows = settle_rows(table.order.count, gaps_in(_required(expressions, columns)), options, missing)
+    rows = select_rows(table.order.count, missing_masks(_required(expressions, columns)), options, missing)
     lags.relearn(rows.used, rows.options.get("freq_weights"))
-    sample = Sample(columns, rows.used, table.order.count)
-    _refuse_infinite(expressions, sample)
-    y = [sample.column(part) for part in response]
-    values = {factor.name: factor.learn(sample, rows.options.get("freq_weights")) for factor in everything}
+    frame = ModelFrame(columns, rows.used, table.order.count)
+    _refuse_infinite(expressions, frame)
+    y = [frame.column(part) for part in response]
+    values = {factor.name: factor.learn(frame, rows.options.get("freq_weights")) for factor in everything}
     for factor in offsets:
         if factor.levels is not None or values[factor.name].shape[1] > 1:
-            numbers_of(sample.column(factor.expression))
+            numbers_of(frame.column(factor.expression))
     intercept = parsed.intercept or has_baseline
-    coding = Coding(parsed.terms, factors, values, sample.count, intercept)
+    coding = Coding(parsed.terms, factors, values, frame.count, intercept)
     offset = _total(rows.options.get("offset"), [values[factor.name][:, 0] for factor in offsets])
     design = Design(
         terms=coding.terms,
@@ -89,9 +89,9 @@ def design_from_formula(
         table=table,
         strata=strata if parsed.strata else None,
     )
-    groups = {strata.name: strata.learn(sample)} if parsed.strata else {}
+    groups = {strata.name: strata.learn(frame)} if parsed.strata else {}
     used_options = rows.options if offset is None else rows.options | {"offset": offset}
-    return design, Observed(coding.matrix(values, sample), y, used_options, groups)
+    return design, Observed(coding.matrix(values, frame), y, used_options, groups)
 
 
 class FormulaEncoder(NamedTuple):
@@ -121,24 +121,24 @@ class FormulaEncoder(NamedTuple):
         everything = self.factors + self.offsets
         expressions = [factor.expression for factor in everything]
         columns = _read({name: None for each in expressions for name in each.variables}, table, {})
-        sample = Sample.of_complete(columns, expressions, count)
-        if sample.count == 0:
+        frame = ModelFrame.of_complete(columns, expressions, count)
+        if frame.count == 0:
             x = np.full((count, len(self.coding.terms.parameters)), np.nan)
             return x, x[:, 0].copy() if self.offsets else option
 
-        _refuse_infinite(expressions, sample)
-        values = {factor.name: factor.apply(sample) for factor in everything}
-        self.coding.warn_of_empty_cells(values, sample)
+        _refuse_infinite(expressions, frame)
+        values = {factor.name: factor.apply(frame) for factor in everything}
+        self.coding.warn_of_empty_cells(values, frame)
 
         def spread(complete: Floats) -> Floats:
-            if sample.rows is None:
+            if frame.rows is None:
                 return complete
             whole = np.full((count, *complete.shape[1:]), np.nan)
-            whole[sample.rows] = complete
+            whole[frame.rows] = complete
             return whole
 
         parts = [spread(values[factor.name][:, 0]) for factor in self.offsets]
-        return spread(self.coding.matrix(values, sample)), _total(option, parts)
+        return spread(self.coding.matrix(values, frame)), _total(option, parts)
 
 
 def _read(names: Iterable[str], table: Table, scope: Mapping[str, Any]) -> dict[str, Column]:
@@ -154,11 +154,11 @@ def _required(expressions: Iterable[Expression], columns: Mapping[str, Column]) 
     return {name: columns[name] for expression in expressions for name in expression.required}.values()
 
 
-def _refuse_infinite(expressions: Iterable[Expression], sample: Sample) -> None:
+def _refuse_infinite(expressions: Iterable[Expression], frame: ModelFrame) -> None:
     """In the columns that transforms read, as one such as `center` would spread it over every row."""
-    for column in _required((each for each in expressions if not each.is_lookup), sample.columns):
+    for column in _required((each for each in expressions if not each.is_lookup), frame.columns):
         if column.is_numeric:
-            require_finite(column.values, column.name, sample.rows)
+            require_finite(column.values, column.name, frame.rows)
 
 
 def _total(option: Floats | None, parts: Sequence[Floats]) -> Floats | None:

@@ -39,12 +39,12 @@ def read_options(given: Mapping[str, Any], order: RowOrder, table: Table | None)
     }
 
 
-def gaps_in(columns: Iterable[Column]) -> dict[str, Bools]:
+def missing_masks(columns: Iterable[Column]) -> dict[str, Bools]:
     """Where values are missing, for each column that lacks any."""
     return {column.name: gaps for column in columns if np.count_nonzero(gaps := column.missing())}
 
 
-def settle_rows(count: int, gaps: dict[str, Bools], options: Mapping[str, Column], missing: Any) -> Rows:
+def select_rows(count: int, gaps: dict[str, Bools], options: Mapping[str, Column], missing: Any) -> Rows:
     """Leave out rows of zero weight or zero trials, then rows with a missing value."""
     missing = choice(missing, ("drop", "raise"), "missing")
     if count == 0:
@@ -59,7 +59,9 @@ def settle_rows(count: int, gaps: dict[str, Bools], options: Mapping[str, Column
     if not wanted.any():
         raise AkaikeError("every row has zero weight or zero trials, so there is nothing to fit")
     gaps = {
-        name: mask for name, gap in (gaps | gaps_in(options.values())).items() if (mask := gap & wanted).any()
+        name: mask
+        for name, gap in (gaps | missing_masks(options.values())).items()
+        if (mask := gap & wanted).any()
     }
     n_dropped = _drop_incomplete(wanted, gaps, missing) if gaps else 0
     used = None if wanted.all() else np.flatnonzero(wanted)

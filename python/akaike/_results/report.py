@@ -18,7 +18,7 @@ _MIN_WIDTH = 72
 _NAME_WIDTH = 48
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Cells are text already. The first column names the rows."""
 
     title: str
@@ -34,7 +34,7 @@ class Summary:
 
     title: str
     facts: Mapping[str, str]
-    tables: tuple[Table, ...]
+    tables: tuple[TextTable, ...]
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
@@ -88,7 +88,7 @@ def significant(values: Iterable[float], errors: Iterable[float]) -> list[str]:
     return cells
 
 
-def model_table(title: str, ranking: Ranking, criterion_label: str) -> Table:
+def model_table(title: str, ranking: Ranking, criterion_label: str) -> TextTable:
     """Rows of `table()`, without the columns that nothing is known of."""
     columns = {
         "model": [str(name) for name in ranking.names],
@@ -99,7 +99,7 @@ def model_table(title: str, ranking: Ranking, criterion_label: str) -> Table:
         "weight": fixed(ranking.weight, 3),
         "cumulative": fixed(np.cumsum(ranking.weight), 3),
     }
-    return Table(
+    return TextTable(
         title, {header: cells for header, cells in columns.items() if any(cells) or header == "model"}
     )
 
@@ -109,7 +109,7 @@ def _wrap(text: str, width: int, first: str, later: str) -> list[str]:
     return lines or [first]
 
 
-def _text_rows(table: Table) -> list[str]:
+def _text_rows(table: TextTable) -> list[str]:
     rows = [(_wrap(name, _NAME_WIDTH, "", "  "), cells) for name, *cells in table.rows()]
     name_width = max(len(line) for name, _ in rows for line in name)
     widths = [max(map(len, column)) + 2 for column in zip(*(cells for _, cells in rows), strict=True)]
@@ -123,7 +123,7 @@ def _cell(tag: str, text: str, align: str) -> str:
     return f'<{tag} style="text-align:{align};padding:0.15em 0.6em">{html.escape(text)}</{tag}>'
 
 
-def _html_table(table: Table) -> str:
+def _html_table(table: TextTable) -> str:
     def row(tag: str, cells: tuple[str, ...]) -> str:
         return f"<tr>{_cell(tag, cells[0], 'left')}{''.join(_cell(tag, c, 'right') for c in cells[1:])}</tr>"
 

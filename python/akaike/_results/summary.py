@@ -10,7 +10,7 @@ from .._intervals.methods import interval
 from .._intervals.quantities import Quantity
 from .._sources.source import Source
 from .._terms import Terms
-from .report import WEIGHTS_NOTE, Summary, Table, criterion_fact, fixed, model_table, significant
+from .report import WEIGHTS_NOTE, Summary, TextTable, criterion_fact, fixed, model_table, significant
 from .tables import checked_top
 
 _MARGINS_NAMED = 8
@@ -41,7 +41,7 @@ def summarise(
     )
     tables = (
         model_table("Best models", source.ranking(checked_top(top, n_scored)), label),
-        Table(title, columns),
+        TextTable(title, columns),
     )
     return Summary("Model average", facts, tables, tuple(notes))
 
