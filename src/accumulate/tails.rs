@@ -294,6 +294,7 @@ impl TailAreas {
 
 impl Limit {
     /// Steps towards the outermost of the points at which each weighting's tail is `target`.
+    #[expect(clippy::manual_clamp, reason = "`clamp` would keep the NaN that a vanished density gives")]
     fn step(&mut self, masses: &[f64], target: f64, last_step: f64) {
         let (mut step, mut is_inside) = (f64::NEG_INFINITY, false);
         for (sums, mass) in std::mem::take(&mut self.sums).into_iter().zip(masses) {
