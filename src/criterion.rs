@@ -28,7 +28,7 @@ impl Criterion {
 
     /// What `k` parameters cost, given `per_parameter(n)`. Infinite where AICc is undefined.
     #[inline(always)]
-    pub fn cost(&self, k: f64, n: f64, per_parameter: f64) -> f64 {
+    pub fn penalty_term(&self, k: f64, n: f64, per_parameter: f64) -> f64 {
         let k = if self.c_hat.is_some() { k + 1.0 } else { k };
         let correction = if n - k > 1.0 { 2.0 * k * (k + 1.0) / (n - k - 1.0) } else { f64::INFINITY };
         per_parameter * k + if self.penalty == Penalty::Aicc { correction } else { 0.0 }
@@ -36,7 +36,7 @@ impl Criterion {
 
     /// The likelihood's part of a score.
     #[inline(always)]
-    pub fn misfit(&self, loglik: f64) -> f64 {
+    pub fn fit_term(&self, loglik: f64) -> f64 {
         loglik * (-2.0 / self.c_hat.unwrap_or(1.0))
     }
 }

@@ -20,13 +20,17 @@ impl Scorer {
     /// How far so many columns lower a log weight. Infinite where the criterion is undefined.
     #[inline]
     pub fn penalty(&self, columns: usize) -> f64 {
-        0.5 * self.criterion.cost((columns + self.nuisance_parameters) as f64, self.n, 2.0 * self.per_column)
+        0.5 * self.criterion.penalty_term(
+            (columns + self.nuisance_parameters) as f64,
+            self.n,
+            2.0 * self.per_column,
+        )
     }
 
     /// Minus half the score.
     #[inline]
-    pub fn support(&self, loglik: f64, columns: usize) -> f64 {
-        -0.5 * self.criterion.misfit(loglik) - self.penalty(columns)
+    pub fn penalised_loglik(&self, loglik: f64, columns: usize) -> f64 {
+        -0.5 * self.criterion.fit_term(loglik) - self.penalty(columns)
     }
 
     /// The log weight of a likelihood with the penalty and prior of the terms at these depths.
@@ -37,7 +41,7 @@ impl Scorer {
             columns += space.terms[depth].columns.len();
             log_prior += space.terms[depth].log_odds;
         }
-        self.support(loglik, columns) + log_prior
+        self.penalised_loglik(loglik, columns) + log_prior
     }
 
     /// Sets `log_weights` for the subsets of the `open` terms, each added to the `chosen` ones. Bit j of a
@@ -63,7 +67,7 @@ impl Scorer {
         let penalties: Vec<f64> =
             (0..=widths[widths.len() - 1]).map(|width| self.penalty(fixed + width)).collect();
         let (room, per_loglik) =
-            (space.rules.max_size.saturating_sub(chosen.len()), -0.5 * self.criterion.misfit(1.0));
+            (space.rules.max_size.saturating_sub(chosen.len()), -0.5 * self.criterion.fit_term(1.0));
         for ((log_weight, loglik), width) in log_weights.iter_mut().zip(logliks).zip(widths) {
             *log_weight += per_loglik * loglik - penalties[width];
         }

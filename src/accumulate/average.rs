@@ -54,7 +54,7 @@ impl Tally {
         Self { moments, skipped, log_unconverged: f64::NEG_INFINITY, n_on_edge: 0.0, divergence, best }
     }
 
-    fn propose(&mut self, log_weight: f64, terms: impl FnOnce() -> Vec<usize>) {
+    fn update_best(&mut self, log_weight: f64, terms: impl FnOnce() -> Vec<usize>) {
         if log_weight > self.best.0 {
             self.best = (log_weight, terms());
         }
@@ -69,12 +69,12 @@ impl Tally {
         self.divergence.iter_mut().zip(other.divergence).for_each(|(mine, theirs)| *mine |= theirs);
         self.add_unconverged(other.log_unconverged);
         self.n_on_edge += other.n_on_edge;
-        self.propose(other.best.0, || other.best.1);
+        self.update_best(other.best.0, || other.best.1);
         Self { moments: self.moments.merge(other.moments), ..self }
     }
 }
 
-pub struct Averaging<'a> {
+pub struct AverageSink<'a> {
     model: &'a dyn Model,
     c_hat: f64,
     covariance: Vec<f64>,
@@ -83,7 +83,7 @@ pub struct Averaging<'a> {
     pub unconverged: Vec<Vec<usize>>,
 }
 
-impl<'a> Averaging<'a> {
+impl<'a> AverageSink<'a> {
     pub fn new(model: &'a dyn Model, c_hat: f64) -> Self {
         let tally = Tally::new(model.layout().n_coefficients());
         Self { model, c_hat, covariance: Vec::new(), tally, unconverged: Vec::new() }
@@ -94,11 +94,11 @@ impl<'a> Averaging<'a> {
             || Some(Separation::new(&self.model.separable()?, scored.columns, scored.fit.flat()));
         let mut known = None;
         for column in scored.divergent(layout) {
-            let ways = &mut self.tally.divergence[column];
-            if *ways != UP | DOWN {
+            let signs = &mut self.tally.divergence[column];
+            if *signs != UP | DOWN {
                 let row = layout.working_row(column);
-                *ways |=
-                    match known.get_or_insert_with(separation).as_mut().map(|signs| signs.sign(|j| row[j])) {
+                *signs |=
+                    match known.get_or_insert_with(separation).as_mut().map(|cone| cone.sign(|j| row[j])) {
                         Some(1.0) => UP,
                         Some(-1.0) => DOWN,
                         _ => UP | DOWN,
@@ -108,7 +108,7 @@ impl<'a> Averaging<'a> {
     }
 }
 
-impl Sink for Averaging<'_> {
+impl Sink for AverageSink<'_> {
     fn needs(&self) -> Needs {
         Needs::Moments
     }
@@ -116,7 +116,7 @@ impl Sink for Averaging<'_> {
     fn add(&mut self, model: &Scored) {
         model.fit.covariance_into(self.c_hat, &mut self.covariance);
         self.tally.moments.add_model(model.log_weight, model.columns, model.fit.params, &self.covariance);
-        self.tally.propose(model.log_weight, || model.space.ids(model.depths));
+        self.tally.update_best(model.log_weight, || model.space.ids(model.depths));
         self.tally.n_on_edge += f64::from(model.fit.is_on_edge);
         if !model.fit.unbounded.is_empty() {
             self.add_divergence(model, self.model.layout());
@@ -126,7 +126,7 @@ impl Sink for Averaging<'_> {
     fn add_mixture(&mut self, space: &Space, models: &Mixture) {
         let Mixture { log_weight, columns, mean, covariance, shares, best } = models;
         self.tally.moments.add_mixture(*log_weight, columns, mean, covariance, shares);
-        self.tally.propose(best.0, || space.ids(&best.1));
+        self.tally.update_best(best.0, || space.ids(&best.1));
     }
 
     fn skip(&mut self, space: &Space, depths: &[usize], reason: Skip, count: f64) {

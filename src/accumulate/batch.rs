@@ -47,13 +47,13 @@ impl Batch {
         ids.for_each(|id| included[id] = true);
         self.loglik.push(loglik);
         self.k.push(k as f64);
-        self.score.push(-2.0 * scorer.support(loglik, k - scorer.nuisance_parameters));
+        self.score.push(-2.0 * scorer.penalised_loglik(loglik, k - scorer.nuisance_parameters));
         self.log_weight.push(log_weight);
         self.df_resid.push(df);
     }
 }
 
-pub struct Collecting<'a> {
+pub struct BatchSink<'a> {
     layout: &'a Layout,
     scorer: &'a Scorer,
     pub batch: Batch,
@@ -62,7 +62,7 @@ pub struct Collecting<'a> {
     intercept_row: Vec<f64>,
 }
 
-impl<'a> Collecting<'a> {
+impl<'a> BatchSink<'a> {
     /// With room for so many `models`.
     pub fn new(
         layout: &'a Layout,
@@ -103,7 +103,7 @@ impl<'a> Collecting<'a> {
     }
 }
 
-impl Sink for Collecting<'_> {
+impl Sink for BatchSink<'_> {
     fn needs(&self) -> Needs {
         Needs::Fits
     }

@@ -10,10 +10,10 @@ mod student;
 mod systematic;
 mod tails;
 
-pub use average::{Averaging, Skipped, Tally};
-pub use batch::{Batch, Collecting};
+pub use average::{AverageSink, Skipped, Tally};
+pub use batch::{Batch, BatchSink};
 pub use moments::Moments;
-pub use ranking::{Best, Ranked, Ranking};
+pub use ranking::{Best, Ranked, RankingSink};
 pub use sink::{Needs, Scored, Scores, Sink};
-pub use systematic::{Systematic, TermMasses, Weighted};
-pub use tails::{Laws, MOST_ERROR_RATIO, TailAreas};
+pub use systematic::{RootWeightTotals, SystematicSink, Weighted};
+pub use tails::{MOST_ERROR_RATIO, ModelEstimates, TailAreas};

@@ -19,9 +19,9 @@ impl Conditional {
     #[inline]
     fn absorb(&mut self, other: Self) {
         let (old, new) = self.mass.absorb(other.mass);
-        let gap = other.mean - self.mean;
-        self.mean = if old > new { self.mean + new * gap } else { other.mean - old * gap };
-        self.variance = old * (self.variance + new * gap * gap) + new * other.variance;
+        let deviation = other.mean - self.mean;
+        self.mean = if old > new { self.mean + new * deviation } else { other.mean - old * deviation };
+        self.variance = old * (self.variance + new * deviation * deviation) + new * other.variance;
     }
 }
 
@@ -29,31 +29,31 @@ impl Conditional {
 /// or unimportant a term is, and adding a model touches only its own columns and the origin's.
 #[derive(Clone)]
 pub struct Moments {
-    /// The origin's log weight, and the unit of `total`, `first` and `second`.
-    scale: f64,
+    /// The origin's log weight, and the unit of `total`, `sums` and `cross_products`.
+    log_unit: f64,
     total: f64,
     origin: Vec<f64>,
-    first: Vec<f64>,
+    sums: Vec<f64>,
     /// Packed. Empty until a model comes.
-    second: Vec<f64>,
+    cross_products: Vec<f64>,
     conditional: Vec<Conditional>,
     /// Where `origin` is not zero.
-    support: Vec<usize>,
-    gaps: Vec<(usize, f64)>,
+    origin_columns: Vec<usize>,
+    deviations: Vec<(usize, f64)>,
     seen: Vec<bool>,
 }
 
 impl Moments {
     pub fn new(n_columns: usize) -> Self {
         Self {
-            scale: f64::NEG_INFINITY,
+            log_unit: f64::NEG_INFINITY,
             total: 0.0,
             origin: vec![0.0; n_columns],
-            first: vec![0.0; n_columns],
-            second: Vec::new(),
+            sums: vec![0.0; n_columns],
+            cross_products: Vec::new(),
             conditional: vec![Conditional { mass: Mass::ZERO, mean: 0.0, variance: 0.0 }; n_columns],
-            support: Vec::new(),
-            gaps: Vec::new(),
+            origin_columns: Vec::new(),
+            deviations: Vec::new(),
             seen: vec![false; n_columns],
         }
     }
@@ -98,57 +98,57 @@ impl Moments {
             self.conditional[column].absorb(part);
         }
 
-        if log_weight > self.scale + MOVE_ORIGIN {
+        if log_weight > self.log_unit + MOVE_ORIGIN {
             let mut origin = vec![0.0; self.origin.len()];
             columns.iter().zip(mean).for_each(|(&column, &value)| origin[column] = value);
             self.move_origin(log_weight, origin);
         }
-        let weight = (log_weight - self.scale).exp();
+        let weight = (log_weight - self.log_unit).exp();
         self.total += weight;
-        self.gaps.clear();
+        self.deviations.clear();
         for (&column, value) in columns.iter().zip(mean) {
             self.seen[column] = true;
-            self.gaps.push((column, value - self.origin[column]));
+            self.deviations.push((column, value - self.origin[column]));
         }
-        let omitted = self.support.iter().filter(|&&column| !self.seen[column]);
-        self.gaps.extend(omitted.map(|&column| (column, -self.origin[column])));
-        for (i, &(column, gap)) in self.gaps.iter().enumerate() {
+        let omitted = self.origin_columns.iter().filter(|&&column| !self.seen[column]);
+        self.deviations.extend(omitted.map(|&column| (column, -self.origin[column])));
+        for (i, &(column, deviation)) in self.deviations.iter().enumerate() {
             self.seen[column] = false;
-            self.first[column] += weight * gap;
+            self.sums[column] += weight * deviation;
             let within = covariance.get(triangle(i)..).unwrap_or_default();
-            for (j, &(other, other_gap)) in self.gaps[..=i].iter().enumerate() {
-                let moment = gap * other_gap + within.get(j).unwrap_or(&0.0);
-                self.second[symmetric(column, other)] += weight * moment;
+            for (j, &(other, other_deviation)) in self.deviations[..=i].iter().enumerate() {
+                let moment = deviation * other_deviation + within.get(j).unwrap_or(&0.0);
+                self.cross_products[symmetric(column, other)] += weight * moment;
             }
         }
     }
 
-    fn move_origin(&mut self, scale: f64, origin: Vec<f64>) {
-        let shrink = (self.scale - scale).exp();
-        self.second.resize(triangle(origin.len()), 0.0);
+    fn move_origin(&mut self, log_unit: f64, origin: Vec<f64>) {
+        let rescale = (self.log_unit - log_unit).exp();
+        self.cross_products.resize(triangle(origin.len()), 0.0);
         let shift: Vec<f64> = self.origin.iter().zip(&origin).map(|(old, new)| old - new).collect();
         for i in 0..origin.len() {
-            let moved = self.first[i] + self.total * shift[i];
-            for (j, second) in self.second[triangle(i)..][..=i].iter_mut().enumerate() {
-                *second = shrink * (*second + shift[i] * self.first[j] + moved * shift[j]);
+            let moved = self.sums[i] + self.total * shift[i];
+            for (j, cross_products) in self.cross_products[triangle(i)..][..=i].iter_mut().enumerate() {
+                *cross_products = rescale * (*cross_products + shift[i] * self.sums[j] + moved * shift[j]);
             }
         }
-        for (first, shift) in self.first.iter_mut().zip(shift) {
-            *first = shrink * (*first + self.total * shift);
+        for (sums, shift) in self.sums.iter_mut().zip(shift) {
+            *sums = rescale * (*sums + self.total * shift);
         }
-        self.support = (0..origin.len()).filter(|&column| origin[column] != 0.0).collect();
-        (self.scale, self.total, self.origin) = (scale, shrink * self.total, origin);
+        self.origin_columns = (0..origin.len()).filter(|&column| origin[column] != 0.0).collect();
+        (self.log_unit, self.total, self.origin) = (log_unit, rescale * self.total, origin);
     }
 
     pub fn merge(mut self, mut other: Self) -> Self {
-        if other.scale > self.scale {
+        if other.log_unit > self.log_unit {
             std::mem::swap(&mut self, &mut other);
         }
         if other.total > 0.0 {
-            other.move_origin(self.scale, self.origin.clone());
+            other.move_origin(self.log_unit, self.origin.clone());
             self.total += other.total;
-            self.first.iter_mut().zip(other.first).for_each(|(sum, part)| *sum += part);
-            self.second.iter_mut().zip(other.second).for_each(|(sum, part)| *sum += part);
+            self.sums.iter_mut().zip(other.sums).for_each(|(sum, part)| *sum += part);
+            self.cross_products.iter_mut().zip(other.cross_products).for_each(|(sum, part)| *sum += part);
             for (sum, part) in self.conditional.iter_mut().zip(other.conditional) {
                 if part.mass.value > 0.0 {
                     sum.absorb(part);
@@ -159,7 +159,7 @@ impl Moments {
     }
 
     pub fn log_total(&self) -> f64 {
-        self.scale + self.total.ln()
+        self.log_unit + self.total.ln()
     }
 
     /// Of the share of the weight that is on models with this column.
@@ -174,38 +174,41 @@ impl Moments {
     }
 
     pub fn mean(&self) -> Vec<f64> {
-        self.origin.iter().zip(&self.first).map(|(origin, first)| origin + first / self.total).collect()
+        self.origin.iter().zip(&self.sums).map(|(origin, sums)| origin + sums / self.total).collect()
     }
 
     /// Within and between models, row by row.
     pub fn covariance(&self) -> Vec<f64> {
-        let gaps: Vec<f64> = self.first.iter().map(|first| first / self.total).collect();
-        let second = |i, j| self.second.get(symmetric(i, j)).unwrap_or(&f64::NAN) / self.total;
-        let n = gaps.len();
-        (0..n * n).map(|at| second(at / n, at % n) - gaps[at / n] * gaps[at % n]).collect()
+        let deviations: Vec<f64> = self.sums.iter().map(|sums| sums / self.total).collect();
+        let cross_products =
+            |i, j| self.cross_products.get(symmetric(i, j)).unwrap_or(&f64::NAN) / self.total;
+        let n = deviations.len();
+        (0..n * n)
+            .map(|at| cross_products(at / n, at % n) - deviations[at / n] * deviations[at % n])
+            .collect()
     }
 
     /// Everything, for another process.
     pub fn to_numbers(&self) -> Vec<f64> {
-        let mut numbers = vec![self.origin.len() as f64, self.scale, self.total];
+        let mut numbers = vec![self.origin.len() as f64, self.log_unit, self.total];
         for (i, part) in self.conditional.iter().enumerate() {
             let Conditional { mass, mean, variance } = *part;
-            numbers.extend([self.origin[i], self.first[i], mass.level, mass.value, mean, variance]);
+            numbers.extend([self.origin[i], self.sums[i], mass.level, mass.value, mean, variance]);
         }
-        numbers.extend(&self.second);
+        numbers.extend(&self.cross_products);
         numbers
     }
 
     pub fn from_numbers(numbers: &[f64]) -> Self {
         let mut moments = Self::new(numbers[0] as usize);
-        (moments.scale, moments.total) = (numbers[1], numbers[2]);
-        let (columns, second) = numbers[3..].split_at(6 * moments.origin.len());
-        for (i, &[origin, first, level, value, mean, variance]) in columns.as_chunks().0.iter().enumerate() {
-            (moments.origin[i], moments.first[i]) = (origin, first);
+        (moments.log_unit, moments.total) = (numbers[1], numbers[2]);
+        let (columns, cross_products) = numbers[3..].split_at(6 * moments.origin.len());
+        for (i, &[origin, sums, level, value, mean, variance]) in columns.as_chunks().0.iter().enumerate() {
+            (moments.origin[i], moments.sums[i]) = (origin, sums);
             moments.conditional[i] = Conditional { mass: Mass { level, value }, mean, variance };
-            moments.support.extend((origin != 0.0).then_some(i));
+            moments.origin_columns.extend((origin != 0.0).then_some(i));
         }
-        moments.second = second.to_vec();
+        moments.cross_products = cross_products.to_vec();
         moments
     }
 }

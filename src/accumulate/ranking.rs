@@ -45,7 +45,7 @@ impl Best {
     }
 
     /// The log weight below which no model gets in.
-    pub fn floor(&self) -> f64 {
+    pub fn threshold(&self) -> f64 {
         let worst = self.heap.peek().filter(|_| self.heap.len() >= self.capacity);
         worst.map_or(f64::NEG_INFINITY, |worst| worst.log_weight)
     }
@@ -69,30 +69,31 @@ impl Best {
     }
 }
 
-pub struct Ranking<'a> {
+pub struct RankingSink<'a> {
     pub best: Best,
     /// The bits of the highest floor in any shard. Sharing it changes the work done, not the result.
-    pub floor: &'a AtomicU64,
+    pub threshold: &'a AtomicU64,
 }
 
-impl Sink for Ranking<'_> {
+impl Sink for RankingSink<'_> {
     fn needs(&self) -> Needs {
         Needs::Scores
     }
 
     fn add_scores(&mut self, models: &Scores) {
-        let shared = self.floor();
+        let shared = self.threshold();
         for (subset, (&log_weight, &loglik)) in models.log_weights.iter().zip(models.logliks).enumerate() {
-            if log_weight > shared && log_weight >= self.best.floor() {
+            if log_weight > shared && log_weight >= self.best.threshold() {
                 self.best.add(Ranked { log_weight, loglik, terms: models.space.ids(&models.depths(subset)) });
             }
         }
-        let raise = |bits| (self.best.floor() > f64::from_bits(bits)).then(|| self.best.floor().to_bits());
-        let _ = self.floor.fetch_update(Relaxed, Relaxed, raise);
+        let raise =
+            |bits| (self.best.threshold() > f64::from_bits(bits)).then(|| self.best.threshold().to_bits());
+        let _ = self.threshold.fetch_update(Relaxed, Relaxed, raise);
     }
 
-    fn floor(&self) -> f64 {
-        let floor = f64::from_bits(self.floor.load(Relaxed));
-        floor - MARGIN * (1.0 + floor.abs())
+    fn threshold(&self) -> f64 {
+        let threshold = f64::from_bits(self.threshold.load(Relaxed));
+        threshold - MARGIN * (1.0 + threshold.abs())
     }
 }

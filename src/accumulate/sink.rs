@@ -84,7 +84,7 @@ pub trait Sink {
     fn skip(&mut self, _space: &Space, _depths: &[usize], _reason: Skip, _count: f64) {}
 
     /// The log weight below which no model is of use.
-    fn floor(&self) -> f64 {
+    fn threshold(&self) -> f64 {
         f64::NEG_INFINITY
     }
 }

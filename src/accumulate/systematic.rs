@@ -29,13 +29,13 @@ fn exponentiate<S: Simd>(simd: S, values: &mut [f64], scale: f64, shift: f64) {
     }
 }
 
-pub struct TermMasses {
+pub struct RootWeightTotals {
     total: Mass,
     by_depth: Vec<Mass>,
     roots: Vec<f64>,
 }
 
-impl TermMasses {
+impl RootWeightTotals {
     pub fn new(n_terms: usize) -> Self {
         Self { total: Mass::ZERO, by_depth: vec![Mass::ZERO; n_terms], roots: Vec::new() }
     }
@@ -71,7 +71,7 @@ impl TermMasses {
     }
 }
 
-impl Sink for TermMasses {
+impl Sink for RootWeightTotals {
     fn needs(&self) -> Needs {
         Needs::Scores
     }
@@ -92,40 +92,40 @@ impl Sink for TermMasses {
     }
 }
 
-pub struct Systematic {
+pub struct SystematicSink {
     /// The log of the root weight from which a model is sure to be drawn: any model, and one with each term.
     certain: f64,
     certain_by_depth: Vec<f64>,
     /// The fraction of the sum of the chances so far.
     position: f64,
-    log_chances: Vec<f64>,
-    chances: Vec<f64>,
+    log_probabilities: Vec<f64>,
+    probabilities: Vec<f64>,
     pub drawn: Vec<Weighted>,
 }
 
-impl Systematic {
+impl SystematicSink {
     /// About `size` models stand for the whole and, with `by_term`, as many for each term. An infinite size
     /// takes every model. `start` is from 0 to 1.
-    pub fn new(masses: &TermMasses, size: f64, by_term: bool, start: f64) -> Self {
-        let certain = |mass: &Mass| (if by_term { mass.log() } else { masses.total.log() }) - size.ln();
+    pub fn new(totals: &RootWeightTotals, size: f64, by_term: bool, start: f64) -> Self {
+        let certain = |mass: &Mass| (if by_term { mass.log() } else { totals.total.log() }) - size.ln();
         Self {
-            certain: certain(&masses.total),
-            certain_by_depth: masses.by_depth.iter().map(certain).collect(),
+            certain: certain(&totals.total),
+            certain_by_depth: totals.by_depth.iter().map(certain).collect(),
             position: start,
-            log_chances: Vec::new(),
-            chances: Vec::new(),
+            log_probabilities: Vec::new(),
+            probabilities: Vec::new(),
             drawn: Vec::new(),
         }
     }
 }
 
-impl Sink for Systematic {
+impl Sink for SystematicSink {
     fn needs(&self) -> Needs {
         Needs::Scores
     }
 
     fn add_scores(&mut self, models: &Scores) {
-        let logs = &mut self.log_chances;
+        let logs = &mut self.log_probabilities;
         logs.clear();
         logs.push(
             models.chosen.iter().map(|&depth| self.certain_by_depth[depth]).fold(self.certain, f64::min),
@@ -139,10 +139,10 @@ impl Sink for Systematic {
         for (log, &log_weight) in logs.iter_mut().zip(models.log_weights) {
             *log = if log_weight.is_finite() { (0.5 * log_weight - *log).min(0.0) } else { log_weight };
         }
-        logs.clone_into(&mut self.chances);
-        with_simd!(simd => exponentiate(simd, &mut self.chances, 1.0, 0.0));
-        for (subset, chance) in self.chances.iter().enumerate() {
-            self.position += chance;
+        logs.clone_into(&mut self.probabilities);
+        with_simd!(simd => exponentiate(simd, &mut self.probabilities, 1.0, 0.0));
+        for (subset, probability) in self.probabilities.iter().enumerate() {
+            self.position += probability;
             if self.position >= 1.0 {
                 self.position -= 1.0;
                 let log_weight = 0.5 * models.log_weights[subset] - logs[subset];

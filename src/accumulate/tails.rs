@@ -8,7 +8,7 @@
 //! omit a weak effect. A limit also satisfies the same equation with each weight multiplied by the model's
 //! variance. And if constant models hold over alpha / 2 of the weight, the interval reaches their constant.
 
-use super::student::{MOST_DF, student, student_peak};
+use super::student::{MOST_DF, density_at_zero, student};
 use crate::simd::{Pack, Simd, with_simd};
 
 /// Halley's method cubes its error, so a step this small, in standard errors, leaves about 1e-12.
@@ -23,7 +23,7 @@ const MODELS_AT_ONCE: usize = 128;
 
 /// Some models, with a row of values and of standard errors each.
 #[derive(Clone, Copy)]
-pub struct Laws<'a> {
+pub struct ModelEstimates<'a> {
     pub log_weights: &'a [f64],
     pub df: &'a [f64],
     pub values: &'a [f64],
@@ -32,15 +32,15 @@ pub struct Laws<'a> {
 
 /// What the first pass finds of one entry. The sums are weighted, and over the models in which it varies.
 #[derive(Clone, Copy)]
-struct Survey {
+struct EntrySums {
     /// The highest log weight of those models, and the unit of the sums.
     scale: f64,
     mass: f64,
     /// Of the value less the entry's origin, and of its square plus the variance.
-    gap: f64,
+    deviation: f64,
     square: f64,
     /// Of se^-3, 1 / df and log(se).
-    sharpness: f64,
+    per_se_cubed: f64,
     per_df: f64,
     log_se: f64,
     /// Every model's own limits lie within these.
@@ -52,7 +52,7 @@ struct Survey {
 
 /// The search for one limit, with the upper one negated so that both are lower limits.
 #[derive(Clone, Copy, Default)]
-struct Limit {
+struct ConfidenceLimit {
     at: f64,
     bracket: [f64; 2],
     is_settled: bool,
@@ -66,12 +66,12 @@ pub struct TailAreas {
     z: f64,
     is_mixture: bool,
     origins: Vec<f64>,
-    surveys: Vec<Survey>,
+    entry_sums: Vec<EntrySums>,
     total: f64,
     /// Empty during the survey.
-    limits: Vec<[Limit; 2]>,
+    limits: Vec<[ConfidenceLimit; 2]>,
     /// By entry: the total of the weights times the variance.
-    widened_masses: Vec<f64>,
+    variance_masses: Vec<f64>,
     passes: usize,
 }
 
@@ -79,29 +79,29 @@ impl TailAreas {
     /// `origins` are finite, and near the averages. A mixture's weights are at most 1.
     pub fn new(origins: Vec<f64>, alpha: f64, z: f64, is_mixture: bool) -> Self {
         let (scale, none) = (f64::NEG_INFINITY, [f64::INFINITY, f64::NEG_INFINITY]);
-        let [mass, gap, square, sharpness, per_df, log_se, constant_mass] = [0.0; 7];
-        let survey = Survey {
+        let [mass, deviation, square, per_se_cubed, per_df, log_se, constant_mass] = [0.0; 7];
+        let entry = EntrySums {
             scale,
             mass,
-            gap,
+            deviation,
             square,
-            sharpness,
+            per_se_cubed,
             per_df,
             log_se,
             bracket: none,
             constant_mass,
             constants: none,
         };
-        let (surveys, widened_masses) = (vec![survey; origins.len()], vec![0.0; origins.len()]);
+        let (entry_sums, variance_masses) = (vec![entry; origins.len()], vec![0.0; origins.len()]);
         Self {
             alpha,
             z,
             is_mixture,
             origins,
-            surveys,
+            entry_sums,
             total: 0.0,
             limits: Vec::new(),
-            widened_masses,
+            variance_masses,
             passes: 0,
         }
     }
@@ -110,58 +110,62 @@ impl TailAreas {
         self.origins.len()
     }
 
-    pub fn add(&mut self, laws: Laws) {
-        let mut peaks: Vec<(f64, f64)> = Vec::new();
-        for first in (0..laws.df.len()).step_by(MODELS_AT_ONCE) {
-            let (models, start) = (first..laws.df.len().min(first + MODELS_AT_ONCE), first * self.entries());
-            let (log_weights, df) = (&laws.log_weights[models.clone()], &laws.df[models]);
-            let laws = Laws { log_weights, df, values: &laws.values[start..], se: &laws.se[start..] };
+    pub fn add(&mut self, models: ModelEstimates) {
+        let mut densities_at_zero: Vec<(f64, f64)> = Vec::new();
+        for first in (0..models.df.len()).step_by(MODELS_AT_ONCE) {
+            let (range, start) = (first..models.df.len().min(first + MODELS_AT_ONCE), first * self.entries());
+            let (log_weights, df) = (&models.log_weights[range.clone()], &models.df[range]);
+            let models =
+                ModelEstimates { log_weights, df, values: &models.values[start..], se: &models.se[start..] };
             if self.passes == 0 {
-                with_simd!(simd => self.survey(simd, laws));
+                with_simd!(simd => self.add_first_pass(simd, models));
                 continue;
             }
-            let mut peak = |df: f64| {
-                peaks.iter().find(|known| known.0 == df).map(|known| known.1).unwrap_or_else(|| {
-                    peaks.truncate(MODELS_AT_ONCE);
-                    peaks.push((df, student_peak(df)));
-                    peaks[peaks.len() - 1].1
-                })
+            let mut at_zero = |df: f64| {
+                densities_at_zero.iter().find(|known| known.0 == df).map(|known| known.1).unwrap_or_else(
+                    || {
+                        densities_at_zero.truncate(MODELS_AT_ONCE);
+                        densities_at_zero.push((df, density_at_zero(df)));
+                        densities_at_zero[densities_at_zero.len() - 1].1
+                    },
+                )
             };
-            let peaks: Vec<f64> = df.iter().map(|df| peak(df.min(MOST_DF))).collect();
-            with_simd!(simd => self.add_tails(simd, laws, &peaks));
+            let densities_at_zero: Vec<f64> = df.iter().map(|df| at_zero(df.min(MOST_DF))).collect();
+            with_simd!(simd => self.add_tails(simd, models, &densities_at_zero));
         }
     }
 
     /// Lanes past the last entry read the next model's row, and are ignored.
     #[inline(always)]
-    fn survey<S: Simd>(&mut self, simd: S, laws: Laws) {
+    fn add_first_pass<S: Simd>(&mut self, simd: S, models: ModelEstimates) {
         let (entries, zero) = (self.entries(), Pack::<S, 1>::splat(simd, 0.0));
         let plain_weights: Vec<f64> =
-            laws.log_weights.iter().map(|log| if self.is_mixture { log.exp() } else { 0.0 }).collect();
+            models.log_weights.iter().map(|log| if self.is_mixture { log.exp() } else { 0.0 }).collect();
         self.total += plain_weights.iter().sum::<f64>();
         // No quantile of Student's law is further out.
-        let furthest = self.alpha.powf(-1.0 / laws.df.iter().copied().fold(1.0, f64::min));
-        for (at, surveys) in (0..).step_by(Pack::<S, 1>::LEN).zip(self.surveys.chunks_mut(Pack::<S, 1>::LEN))
+        let furthest = self.alpha.powf(-1.0 / models.df.iter().copied().fold(1.0, f64::min));
+        for (at, entry_sums) in
+            (0..).step_by(Pack::<S, 1>::LEN).zip(self.entry_sums.chunks_mut(Pack::<S, 1>::LEN))
         {
             let mut scale =
-                Pack::<S, 1>::from_fn(simd, |lane| surveys.get(lane).map_or(0.0, |survey| survey.scale));
-            for (model, &log_weight) in laws.log_weights.iter().enumerate() {
-                let varies = Pack::<S, 1>::load_or(simd, &laws.se[model * entries + at..], 0.0).gt(0.0);
+                Pack::<S, 1>::from_fn(simd, |lane| entry_sums.get(lane).map_or(0.0, |entry| entry.scale));
+            for (model, &log_weight) in models.log_weights.iter().enumerate() {
+                let varies = Pack::<S, 1>::load_or(simd, &models.se[model * entries + at..], 0.0).gt(0.0);
                 scale = varies.select(scale.max(log_weight), scale);
             }
             let (origin, infinity) = (Pack::load_or(simd, &self.origins[at..], 0.0), zero + f64::INFINITY);
             let (mut sums, mut lows, mut highs) = ([zero; 7], [infinity; 2], [-infinity; 2]);
-            for (model, &log_weight) in laws.log_weights.iter().enumerate() {
-                let value = Pack::<S, 1>::load_or(simd, &laws.values[model * entries + at..], 0.0);
-                let se = Pack::<S, 1>::load_or(simd, &laws.se[model * entries + at..], 0.0);
-                let (varies, gap) = (se.gt(0.0), value - origin);
+            for (model, &log_weight) in models.log_weights.iter().enumerate() {
+                let value = Pack::<S, 1>::load_or(simd, &models.values[model * entries + at..], 0.0);
+                let se = Pack::<S, 1>::load_or(simd, &models.se[model * entries + at..], 0.0);
+                let (varies, deviation) = (se.gt(0.0), value - origin);
                 let (weight, safe_se) =
                     (varies.select((-scale + log_weight).exp(), 0.0), varies.select(se, 1.0));
                 sums[0] += weight;
-                sums[1] += weight * gap;
-                sums[2] += weight * gap.mul_add(gap, se * se);
+                sums[1] += weight * deviation;
+                sums[2] += weight * deviation.mul_add(deviation, se * se);
                 sums[3] += weight / (safe_se * safe_se * safe_se);
-                sums[4] += weight * laws.df[model].recip();
+                sums[4] += weight * models.df[model].recip();
                 lows[0] = varies.select(lows[0].min(se.mul_add(-furthest, value)), lows[0]);
                 let high = se.lt(f64::INFINITY).select(se.mul_add(furthest, value), se);
                 highs[0] = varies.select(highs[0].max(high), highs[0]);
@@ -174,54 +178,68 @@ impl TailAreas {
                     );
                 }
             }
-            for (lane, survey) in surveys.iter_mut().enumerate() {
-                let shrink = if survey.mass > 0.0 { (survey.scale - scale.lane(lane)).exp() } else { 0.0 };
-                let Survey { mass, gap, square, sharpness, per_df, log_se, bracket, constants, .. } = survey;
-                for (sum, part) in [mass, gap, square, sharpness, per_df, log_se].into_iter().zip(&sums) {
-                    *sum = shrink * *sum + part.lane(lane);
+            for (lane, entry) in entry_sums.iter_mut().enumerate() {
+                let rescale = if entry.mass > 0.0 { (entry.scale - scale.lane(lane)).exp() } else { 0.0 };
+                let EntrySums {
+                    mass,
+                    deviation,
+                    square,
+                    per_se_cubed,
+                    per_df,
+                    log_se,
+                    bracket,
+                    constants,
+                    ..
+                } = entry;
+                for (sum, part) in
+                    [mass, deviation, square, per_se_cubed, per_df, log_se].into_iter().zip(&sums)
+                {
+                    *sum = rescale * *sum + part.lane(lane);
                 }
                 for (i, ends) in [bracket, constants].into_iter().enumerate() {
                     *ends = [ends[0].min(lows[i].lane(lane)), ends[1].max(highs[i].lane(lane))];
                 }
-                survey.scale = scale.lane(lane);
-                survey.constant_mass += sums[6].lane(lane);
+                entry.scale = scale.lane(lane);
+                entry.constant_mass += sums[6].lane(lane);
             }
         }
     }
 
     #[inline(always)]
-    fn add_tails<S: Simd>(&mut self, simd: S, laws: Laws, peaks: &[f64]) {
+    fn add_tails<S: Simd>(&mut self, simd: S, models: ModelEstimates, densities_at_zero: &[f64]) {
         let (entries, width, zero) = (self.entries(), Pack::<S, 1>::LEN, Pack::<S, 1>::splat(simd, 0.0));
         for (at, limits) in (0..).step_by(width).zip(self.limits.chunks_mut(width)) {
             if limits.iter().flatten().all(|limit| limit.is_settled) {
                 continue;
             }
-            let (surveys, last) = (&self.surveys[at..], limits.len() - 1);
+            let (entry_sums, last) = (&self.entry_sums[at..], limits.len() - 1);
             let scale =
                 Pack::<S, 1>::from_fn(
                     simd,
-                    |lane| if lane > last { f64::INFINITY } else { surveys[lane].scale },
+                    |lane| if lane > last { f64::INFINITY } else { entry_sums[lane].scale },
                 );
-            let mean_log_se = |survey: &Survey| survey.log_se / survey.mass;
+            let mean_log_se = |entry: &EntrySums| entry.log_se / entry.mass;
             let per_typical =
-                (-Pack::<S, 1>::from_fn(simd, |lane| mean_log_se(&surveys[lane.min(last)]))).exp();
+                (-Pack::<S, 1>::from_fn(simd, |lane| mean_log_se(&entry_sums[lane.min(last)]))).exp();
             let lower = Pack::<S, 1>::from_fn(simd, |lane| limits[lane.min(last)][0].at);
             let upper = Pack::<S, 1>::from_fn(simd, |lane| limits[lane.min(last)][1].at);
-            let (mut sums, mut widened_mass) = ([[[zero; 3]; 2]; 2], zero);
-            for (model, (&log_weight, &peak)) in laws.log_weights.iter().zip(peaks).enumerate() {
-                let se = Pack::<S, 1>::load_or(simd, &laws.se[model * entries + at..], 0.0);
+            let (mut sums, mut variance_mass) = ([[[zero; 3]; 2]; 2], zero);
+            for (model, (&log_weight, &at_zero)) in
+                models.log_weights.iter().zip(densities_at_zero).enumerate()
+            {
+                let se = Pack::<S, 1>::load_or(simd, &models.se[model * entries + at..], 0.0);
                 let (varies, deficit) = (se.gt(0.0), scale - log_weight);
                 if varies.select(deficit, f64::INFINITY).smallest() > -NEGLIGIBLE {
                     continue;
                 }
-                let value = Pack::<S, 1>::load_or(simd, &laws.values[model * entries + at..], 0.0);
+                let value = Pack::<S, 1>::load_or(simd, &models.values[model * entries + at..], 0.0);
                 let (weight, per_se) = (varies.select((-deficit).exp(), 0.0), varies.select(se, 1.0).recip());
                 let ratio = (se * per_typical).min(MOST_ERROR_RATIO);
                 let weights = [weight, weight * ratio * ratio];
-                widened_mass += weights[1];
+                variance_mass += weights[1];
                 for (sums, distance) in sums.iter_mut().zip([value - lower, -value - upper]) {
                     let [tail, density, decay] =
-                        student(distance * per_se, laws.df[model].min(MOST_DF), peak);
+                        student(distance * per_se, models.df[model].min(MOST_DF), at_zero);
                     let terms = [tail, density * per_se, density * decay * per_se * per_se];
                     for (sums, weight) in sums.iter_mut().zip(weights) {
                         for (sum, term) in sums.iter_mut().zip(terms) {
@@ -231,7 +249,7 @@ impl TailAreas {
                 }
             }
             for (lane, limits) in limits.iter_mut().enumerate() {
-                self.widened_masses[at + lane] += widened_mass.lane(lane);
+                self.variance_masses[at + lane] += variance_mass.lane(lane);
                 for (limit, sums) in limits.iter_mut().zip(&sums) {
                     let pairs = limit.sums.as_flattened_mut().iter_mut().zip(sums.as_flattened());
                     pairs.for_each(|(sum, part)| *sum += part.lane(lane));
@@ -245,18 +263,18 @@ impl TailAreas {
         self.passes += 1;
         if self.passes == 1 {
             self.limits = self
-                .surveys
+                .entry_sums
                 .iter()
                 .zip(&self.origins)
-                .map(|(survey, &origin)| self.starts(survey, origin))
+                .map(|(entry, &origin)| self.starts(entry, origin))
                 .collect();
         } else {
-            for ((limits, survey), widened_mass) in
-                self.limits.iter_mut().zip(&self.surveys).zip(&mut self.widened_masses)
+            for ((limits, entry), variance_mass) in
+                self.limits.iter_mut().zip(&self.entry_sums).zip(&mut self.variance_masses)
             {
-                let masses = [survey.mass, std::mem::take(widened_mass)];
+                let masses = [entry.mass, std::mem::take(variance_mass)];
                 // Where the models' laws are narrow, only a short step is sure to be the last.
-                let last_step = LAST_STEP / (survey.sharpness / survey.mass).cbrt();
+                let last_step = LAST_STEP / (entry.per_se_cubed / entry.mass).cbrt();
                 for limit in limits.iter_mut().filter(|limit| !limit.is_settled) {
                     limit.step(&masses[..1 + usize::from(self.is_mixture)], 0.5 * self.alpha, last_step);
                 }
@@ -266,33 +284,35 @@ impl TailAreas {
     }
 
     /// From a Student law with the mixture's mean and variance.
-    fn starts(&self, survey: &Survey, origin: f64) -> [Limit; 2] {
-        let (gap, [low, high]) = (survey.gap / survey.mass, survey.bracket);
-        let quantile = self.z * (1.0 + 0.25 * (self.z * self.z + 1.0) * survey.per_df / survey.mass);
-        let margin = quantile * (survey.square / survey.mass - gap * gap).abs().sqrt();
-        [(origin + gap, [low, high], 0), (-origin - gap, [-high, -low], 1)].map(|(mean, bracket, side)| {
-            let is_settled = survey.mass == 0.0 || high == f64::INFINITY;
-            let at = match is_settled {
-                true if survey.mass == 0.0 => [origin, -origin][side],
-                true => f64::NEG_INFINITY,
-                false => (mean - margin).max(bracket[0]).min(bracket[1]),
-            };
-            Limit { at, bracket, is_settled, ..Limit::default() }
-        })
+    fn starts(&self, entry: &EntrySums, origin: f64) -> [ConfidenceLimit; 2] {
+        let (deviation, [low, high]) = (entry.deviation / entry.mass, entry.bracket);
+        let quantile = self.z * (1.0 + 0.25 * (self.z * self.z + 1.0) * entry.per_df / entry.mass);
+        let margin = quantile * (entry.square / entry.mass - deviation * deviation).abs().sqrt();
+        [(origin + deviation, [low, high], 0), (-origin - deviation, [-high, -low], 1)].map(
+            |(mean, bracket, side)| {
+                let is_settled = entry.mass == 0.0 || high == f64::INFINITY;
+                let at = match is_settled {
+                    true if entry.mass == 0.0 => [origin, -origin][side],
+                    true => f64::NEG_INFINITY,
+                    false => (mean - margin).max(bracket[0]).min(bracket[1]),
+                };
+                ConfidenceLimit { at, bracket, is_settled, ..ConfidenceLimit::default() }
+            },
+        )
     }
 
     /// Each entry's lower and upper limit. With `extended`, they reach the constants that hold enough weight.
     pub fn limits(&self, extended: bool) -> impl Iterator<Item = [f64; 2]> {
-        self.limits.iter().zip(&self.surveys).map(move |([lower, upper], survey)| {
-            match extended && survey.constant_mass > 0.5 * self.alpha * self.total {
-                true => [lower.at.min(survey.constants[0]), (-upper.at).max(survey.constants[1])],
+        self.limits.iter().zip(&self.entry_sums).map(move |([lower, upper], entry)| {
+            match extended && entry.constant_mass > 0.5 * self.alpha * self.total {
+                true => [lower.at.min(entry.constants[0]), (-upper.at).max(entry.constants[1])],
                 false => [lower.at, -upper.at],
             }
         })
     }
 }
 
-impl Limit {
+impl ConfidenceLimit {
     /// Steps towards the outermost of the points at which each weighting's tail is `target`.
     #[expect(clippy::manual_clamp, reason = "`clamp` would keep the NaN that a vanished density gives")]
     fn step(&mut self, masses: &[f64], target: f64, last_step: f64) {

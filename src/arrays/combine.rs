@@ -1,6 +1,6 @@
 //! Averages a matrix of estimates, with a row for each model, by the models' scores.
 
-use super::weights::{FAINT, Output, begin, finite, least};
+use super::weights::{LEAST_TOTAL_WEIGHT, Output, finite, first_pass, least};
 use crate::error::Result;
 use crate::simd::{LIFT, Pack, Simd, with_simd};
 use crate::threads::Job;
@@ -13,7 +13,7 @@ const BLOCK: usize = 128;
 const ROWS: usize = 4;
 
 #[derive(Clone, Copy)]
-pub struct Table<'a> {
+pub struct EstimateMatrix<'a> {
     pub scores: &'a [f64],
     pub estimates: &'a [f64],
     pub se: Option<&'a [f64]>,
@@ -27,9 +27,9 @@ pub struct Options {
     pub buckland: bool,
 }
 
-/// What a pass sums for each quantity, with `gap` an estimate's distance from a given origin.
+/// What a pass sums for each quantity, with `deviation` an estimate's distance from a given origin.
 #[derive(Clone, Copy, PartialEq)]
-enum Pass {
+enum Summands {
     /// Weight and gap.
     Mean,
     /// Weight, gap and gap^2 + se^2.
@@ -39,37 +39,41 @@ enum Pass {
 }
 
 /// Sums over the models that include each quantity.
-struct Sums {
+struct WeightedSums {
     total: f64,
     /// The weight of the models that do not.
     without: Vec<f64>,
     with: Vec<f64>,
-    gap: Vec<f64>,
-    spread: Vec<f64>,
+    deviation: Vec<f64>,
+    squares: Vec<f64>,
 }
 
-impl Sums {
+impl WeightedSums {
     fn merge(mut self, other: Self) -> Self {
         self.total += other.total;
-        let mine = [&mut self.without, &mut self.with, &mut self.gap, &mut self.spread];
-        for (mine, theirs) in mine.into_iter().zip([other.without, other.with, other.gap, other.spread]) {
+        let mine = [&mut self.without, &mut self.with, &mut self.deviation, &mut self.squares];
+        for (mine, theirs) in
+            mine.into_iter().zip([other.without, other.with, other.deviation, other.squares])
+        {
             mine.iter_mut().zip(theirs).for_each(|(sum, part)| *sum += part);
         }
         self
     }
 }
 
-impl Table<'_> {
+impl EstimateMatrix<'_> {
     /// Writes each quantity's estimate, standard error and importance.
     pub fn combine(self, options: Options, out: &mut [[f64; 3]], job: &Job) -> Result<()> {
         let least = finite(with_simd!(simd => least(simd, self.scores)))?;
         let origin = self.best_estimates(least);
-        let first_pass = if options.buckland || self.se.is_none() { Pass::Mean } else { Pass::Revised };
-        let sums = self.sum(first_pass, least, &origin, job)?;
+        let first_summands =
+            if options.buckland || self.se.is_none() { Summands::Mean } else { Summands::Revised };
+        let sums = self.sum(first_summands, least, &origin, job)?;
         for (j, out) in out.iter_mut().enumerate() {
             let (with, without) = (sums.with[j] / sums.total, sums.without[j] / sums.total);
-            let gap = sums.gap[j] / sums.with[j];
-            let (mean, variance) = (origin[j] + gap, (sums.spread[j] / sums.with[j] - gap * gap).abs());
+            let deviation = sums.deviation[j] / sums.with[j];
+            let (mean, variance) =
+                (origin[j] + deviation, (sums.squares[j] / sums.with[j] - deviation * deviation).abs());
             *out = match options.scaled {
                 true => [mean, variance.sqrt(), with],
                 false if with == 0.0 => [0.0; 3],
@@ -78,15 +82,15 @@ impl Table<'_> {
         }
         if options.buckland && self.se.is_some() {
             let means: Vec<f64> = out.iter().map(|out| out[0]).collect();
-            let spreads = self.sum(Pass::Buckland, least, &means, job)?.spread;
+            let distances = self.sum(Summands::Buckland, least, &means, job)?.squares;
             for (j, [mean, se, _]) in out.iter_mut().enumerate() {
                 *se = match options.scaled {
-                    true => spreads[j] / sums.with[j],
-                    false => (spreads[j] + sums.without[j] * mean.abs()) / sums.total,
+                    true => distances[j] / sums.with[j],
+                    false => (distances[j] + sums.without[j] * mean.abs()) / sums.total,
                 };
             }
         }
-        for j in (0..self.quantities).filter(|&j| options.scaled && sums.with[j] < FAINT) {
+        for j in (0..self.quantities).filter(|&j| options.scaled && sums.with[j] < LEAST_TOTAL_WEIGHT) {
             if let Some([mean, se, _]) = self.combine_alone(j, options, job)? {
                 out[j] = [mean, se, out[j][2]];
             }
@@ -132,7 +136,7 @@ impl Table<'_> {
             |matrix: &[f64]| models.iter().map(|m| matrix[m * self.quantities + j]).collect::<Vec<_>>();
         let scores: Vec<f64> = models.iter().map(|&model| self.scores[model]).collect();
         let (estimates, se) = (column(self.estimates), self.se.map(column));
-        let alone = Table {
+        let alone = EstimateMatrix {
             scores: &scores,
             estimates: &estimates,
             se: se.as_deref(),
@@ -144,28 +148,28 @@ impl Table<'_> {
         Ok(Some(out[0]))
     }
 
-    fn sum(&self, pass: Pass, least: f64, origin: &[f64], job: &Job) -> Result<Sums> {
+    fn sum(&self, summands: Summands, least: f64, origin: &[f64], job: &Job) -> Result<WeightedSums> {
         let task = |task: usize| {
             let models = task * TASK..self.scores.len().min((task + 1) * TASK);
-            // Each arm is compiled with its own constant `pass`.
-            Ok(with_simd!(simd => match pass {
-                Pass::Mean => self.sum_task(simd, Pass::Mean, models, least, origin),
-                Pass::Revised => self.sum_task(simd, Pass::Revised, models, least, origin),
-                Pass::Buckland => self.sum_task(simd, Pass::Buckland, models, least, origin),
+            // Each arm is compiled with its own constant `summands`.
+            Ok(with_simd!(simd => match summands {
+                Summands::Mean => self.sum_task(simd, Summands::Mean, models, least, origin),
+                Summands::Revised => self.sum_task(simd, Summands::Revised, models, least, origin),
+                Summands::Buckland => self.sum_task(simd, Summands::Buckland, models, least, origin),
             }))
         };
-        job.reduce(0..self.scores.len().div_ceil(TASK), &task, &Sums::merge)
+        job.reduce(0..self.scores.len().div_ceil(TASK), &task, &WeightedSums::merge)
     }
 
     #[inline(always)]
     fn sum_task<S: Simd>(
         &self,
         simd: S,
-        pass: Pass,
+        summands: Summands,
         models: std::ops::Range<usize>,
         least: f64,
         origin: &[f64],
-    ) -> Sums {
+    ) -> WeightedSums {
         let (p, width) = (self.quantities, Pack::<S, 1>::LEN);
         let zero = Pack::<S, 1>::splat(simd, 0.0);
         let mut sums = vec![[zero; 4]; p.div_ceil(width)];
@@ -177,7 +181,7 @@ impl Table<'_> {
         for first in models.clone().step_by(block) {
             let scores = &self.scores[first..models.end.min(first + block)];
             let weights = &mut weights[..scores.len()];
-            total += begin(simd, Output::RelativeLikelihood, scores, least, weights) / LIFT;
+            total += first_pass(simd, Output::RelativeLikelihood, scores, least, weights) / LIFT;
             // A row's last vector runs into the next row, in lanes that nothing reads.
             let span = scores.len() * p + width;
             let estimates = window(self.estimates, first * p, span, &mut padded.0);
@@ -194,55 +198,55 @@ impl Table<'_> {
                     let values = [&estimates[start..], &se[start..]];
                     *sums = match included {
                         Some(included) => {
-                            add_rows::<S, true>(pass, rows, values, &included[start..], origin, *sums)
+                            add_rows::<S, true>(summands, rows, values, &included[start..], origin, *sums)
                         }
-                        None => add_rows::<S, false>(pass, rows, values, &[], origin, *sums),
+                        None => add_rows::<S, false>(summands, rows, values, &[], origin, *sums),
                     };
                 }
             }
         }
         let unpack = |sum: usize| (0..p).map(|j| sums[j / width][sum].lane(j % width)).collect();
-        Sums { total, without: unpack(0), with: unpack(1), gap: unpack(2), spread: unpack(3) }
+        WeightedSums { total, without: unpack(0), with: unpack(1), deviation: unpack(2), squares: unpack(3) }
     }
 }
 
-/// Adds one vector from each row, given by its position and weight, to the fields of `Sums`.
+/// Adds one vector from each row, given by its position and weight, to the fields of `WeightedSums`.
 #[inline(always)]
 fn add_rows<S: Simd, const MASKED: bool>(
-    pass: Pass,
+    summands: Summands,
     rows: &[(u32, f64)],
     [estimates, se]: [&[f64]; 2],
     included: &[u8],
     origin: Pack<S, 1>,
-    [mut without, mut with, mut gaps, mut spread]: [Pack<S, 1>; 4],
+    [mut without, mut with, mut deviations, mut squares]: [Pack<S, 1>; 4],
 ) -> [Pack<S, 1>; 4] {
     // Slices of one length share one bounds check.
     let (simd, len, width) = (origin.simd(), estimates.len(), Pack::<S, 1>::LEN);
     let (se, included) = (&se[..len], if MASKED { &included[..len] } else { included });
     for &(at, weight) in rows {
         let (lanes, weight) = (at as usize..at as usize + width, origin.constant(weight));
-        let mut gap = Pack::load(simd, &estimates[lanes.clone()]) - origin;
-        let (mut square, mut share) = (gap * gap, weight);
-        if pass != Pass::Mean {
+        let mut deviation = Pack::load(simd, &estimates[lanes.clone()]) - origin;
+        let (mut square, mut share) = (deviation * deviation, weight);
+        if summands != Summands::Mean {
             let se = Pack::load(simd, &se[lanes.clone()]);
             square = se.mul_add(se, square);
         }
         if MASKED {
             let mask = Pack::nonzero(simd, &included[lanes]);
-            (gap, square, share) =
-                (mask.select(gap, 0.0), mask.select(square, 0.0), mask.select(weight, 0.0));
+            (deviation, square, share) =
+                (mask.select(deviation, 0.0), mask.select(square, 0.0), mask.select(weight, 0.0));
         }
-        if pass != Pass::Buckland {
+        if summands != Summands::Buckland {
             (with, without) = (with + share, without + (weight - share));
-            gaps = gap.mul_add(weight, gaps);
+            deviations = deviation.mul_add(weight, deviations);
         }
-        match pass {
-            Pass::Mean => {}
-            Pass::Revised => spread = square.mul_add(weight, spread),
-            Pass::Buckland => spread = square.sqrt().mul_add(weight, spread),
+        match summands {
+            Summands::Mean => {}
+            Summands::Revised => squares = square.mul_add(weight, squares),
+            Summands::Buckland => squares = square.sqrt().mul_add(weight, squares),
         }
     }
-    [without, with, gaps, spread]
+    [without, with, deviations, squares]
 }
 
 /// `span` values from `start`, copied into `spare` and padded if they run past the end.
@@ -274,7 +278,7 @@ mod tests {
             (wave(models, 1.0), wave(models * quantities, 2.0), wave(models * quantities, 3.0));
         let included: Vec<u8> =
             wave(models * quantities, 5.0).iter().map(|&value| u8::from(value > 2.0)).collect();
-        let table = Table {
+        let matrix = EstimateMatrix {
             scores: &scores,
             estimates: &estimates,
             se: Some(&se),
@@ -284,7 +288,7 @@ mod tests {
         for buckland in [false, true] {
             on_each_level(|| {
                 let mut out = vec![[0.0; 3]; quantities];
-                table.combine(Options { scaled: true, buckland }, &mut out, &Job::default()).unwrap();
+                matrix.combine(Options { scaled: true, buckland }, &mut out, &Job::default()).unwrap();
                 for (j, [mean, error, _]) in out.into_iter().enumerate() {
                     let cells = || (j..estimates.len()).step_by(quantities).filter(|&at| included[at] == 1);
                     let weight = |at: usize| (-0.5 * scores[at / quantities]).exp();

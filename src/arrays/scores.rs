@@ -18,7 +18,7 @@ pub fn score(criterion: Criterion, loglik: &[f64], k: &[f64], n: &[f64], out: &m
 fn score_at(criterion: Criterion, loglik: &[f64], k: &[f64], n: f64, out: &mut [f64]) -> u64 {
     let (per_parameter, mut invalid) = (criterion.per_parameter(n), 0);
     for ((out, &loglik), &k) in out.iter_mut().zip(loglik).zip(k) {
-        *out = criterion.misfit(loglik) + criterion.cost(k, n, per_parameter);
+        *out = criterion.fit_term(loglik) + criterion.penalty_term(k, n, per_parameter);
         invalid |=
             1 ^ (u64::from(loglik < f64::INFINITY) & u64::from(k >= 0.0) & u64::from(k < f64::INFINITY));
     }

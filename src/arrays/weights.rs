@@ -10,7 +10,7 @@ const TASK: usize = 1 << 14;
 const SHORT: usize = 32;
 
 /// Models that weigh less than this in all, beside the best one, need a scale of their own.
-pub const FAINT: f64 = 1e-200;
+pub const LEAST_TOTAL_WEIGHT: f64 = 1e-200;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Output {
@@ -23,7 +23,7 @@ pub enum Output {
 impl Output {
     /// The first pass: what to store for `scores`, and `LIFT` times their relative likelihoods.
     #[inline(always)]
-    fn begin<S: Simd, const K: usize>(self, scores: Pack<S, K>, least: Pack<S, K>) -> [Pack<S, K>; 2] {
+    fn first_pass<S: Simd, const K: usize>(self, scores: Pack<S, K>, least: Pack<S, K>) -> [Pack<S, K>; 2] {
         let delta = scores - least;
         if self == Self::Delta {
             return [delta; 2];
@@ -38,7 +38,7 @@ impl Output {
 
     /// The second pass, if there is one, multiplies by the first of these and adds the second.
     #[inline(always)]
-    fn finish<S: Simd, const K: usize>(self, total: Pack<S, K>) -> Option<[Pack<S, K>; 2]> {
+    fn second_pass<S: Simd, const K: usize>(self, total: Pack<S, K>) -> Option<[Pack<S, K>; 2]> {
         match self {
             Self::Weights => Some([total.recip(), total.constant(0.0)]),
             Self::LogWeights => Some([total.constant(1.0), -(total * LIFT.recip()).ln()]),
@@ -66,7 +66,7 @@ pub fn weigh(
         if inner > 1 {
             with_simd!(simd => loop {
                 let Some((scores, out)) = slabs.next() else { break Ok(()) };
-                across(simd, output, scores, inner, out)?;
+                weigh_columns(simd, output, scores, inner, out)?;
             })
         } else if models < SHORT && scores.len() >= 8 * models {
             weigh_short(output, scores, models, out)
@@ -74,8 +74,8 @@ pub fn weigh(
             with_simd!(simd => loop {
                 let Some((scores, out)) = slabs.next() else { break Ok(()) };
                 let least = finite(least(simd, scores))?;
-                let total = begin(simd, output, scores, least, out);
-                finish(simd, output, total, 1.0, out);
+                let total = first_pass(simd, output, scores, least, out);
+                second_pass(simd, output, total, 1.0, out);
             })
         }
     })
@@ -104,10 +104,10 @@ fn no_nan<S: Simd, const K: usize>(scores: Pack<S, K>) -> Pack<S, K> {
 
 /// The first pass along one comparison. Returns `LIFT` times the sum of the relative likelihoods.
 #[inline(always)]
-pub fn begin<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: &mut [f64]) -> f64 {
+pub fn first_pass<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: &mut [f64]) -> f64 {
     let (least, mut total) = (Pack::<S, 4>::splat(simd, least), Pack::splat(simd, 0.0));
     for (scores, out) in scores.chunks(Pack::<S, 4>::LEN).zip(out.chunks_mut(Pack::<S, 4>::LEN)) {
-        let [value, likelihood] = output.begin(Pack::load_or(simd, scores, f64::INFINITY), least);
+        let [value, likelihood] = output.first_pass(Pack::load_or(simd, scores, f64::INFINITY), least);
         value.store(out);
         total += likelihood;
     }
@@ -115,8 +115,8 @@ pub fn begin<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: 
 }
 
 #[inline(always)]
-fn finish<S: Simd>(simd: S, output: Output, total: f64, rescale: f64, out: &mut [f64]) {
-    if let Some([factor, shift]) = output.finish(Pack::<S, 1>::splat(simd, total)) {
+fn second_pass<S: Simd>(simd: S, output: Output, total: f64, rescale: f64, out: &mut [f64]) {
+    if let Some([factor, shift]) = output.second_pass(Pack::<S, 1>::splat(simd, total)) {
         let (factor, shift) = (factor.lane(0) * rescale, shift.lane(0));
         out.iter_mut().for_each(|value| *value = *value * factor + shift);
     }
@@ -139,7 +139,7 @@ fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Res
                 Some(least) => least,
                 None => least(simd, scores),
             };
-            (least, begin(simd, output, scores, least.min(f64::MAX), out))
+            (least, first_pass(simd, output, scores, least.min(f64::MAX), out))
         }))
     })?;
     let overall = finite(pieces.iter().fold(f64::INFINITY, |least, piece| least.min(piece.0)))?;
@@ -153,10 +153,10 @@ fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Res
             with_simd!(simd => {
                 if rescale < 1e-250 {
                     // The factor itself would lose digits.
-                    begin(simd, output, scores, overall, out);
+                    first_pass(simd, output, scores, overall, out);
                     rescale = 1.0;
                 }
-                finish(simd, output, total, rescale, out)
+                second_pass(simd, output, total, rescale, out)
             });
             Ok(())
         },
@@ -168,12 +168,12 @@ fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Res
 fn weigh_short(output: Output, scores: &[f64], models: usize, out: &mut [f64]) -> Result<()> {
     const SIDE_BY_SIDE: usize = 72;
     let mut buffer = vec![0.0; 2 * SIDE_BY_SIDE * models];
-    let (turned, weighed) = buffer.split_at_mut(SIDE_BY_SIDE * models);
-    for (scores, out) in scores.chunks(turned.len()).zip(out.chunks_mut(turned.len())) {
-        for (m, turned) in turned.chunks_exact_mut(SIDE_BY_SIDE).enumerate() {
-            turned.iter_mut().zip(scores.chunks_exact(models)).for_each(|(slot, row)| *slot = row[m]);
+    let (transposed, weighed) = buffer.split_at_mut(SIDE_BY_SIDE * models);
+    for (scores, out) in scores.chunks(transposed.len()).zip(out.chunks_mut(transposed.len())) {
+        for (m, transposed) in transposed.chunks_exact_mut(SIDE_BY_SIDE).enumerate() {
+            transposed.iter_mut().zip(scores.chunks_exact(models)).for_each(|(slot, row)| *slot = row[m]);
         }
-        with_simd!(simd => across(simd, output, turned, SIDE_BY_SIDE, weighed))?;
+        with_simd!(simd => weigh_columns(simd, output, transposed, SIDE_BY_SIDE, weighed))?;
         for (m, weighed) in weighed.chunks_exact(SIDE_BY_SIDE).enumerate() {
             weighed.iter().zip(out.chunks_exact_mut(models)).for_each(|(value, row)| row[m] = *value);
         }
@@ -183,7 +183,13 @@ fn weigh_short(output: Output, scores: &[f64], models: usize, out: &mut [f64]) -
 
 /// Weighs each column of a matrix with `inner` columns, a strip of them at a time.
 #[inline(always)]
-fn across<S: Simd>(simd: S, output: Output, scores: &[f64], inner: usize, out: &mut [f64]) -> Result<()> {
+fn weigh_columns<S: Simd>(
+    simd: S,
+    output: Output,
+    scores: &[f64],
+    inner: usize,
+    out: &mut [f64],
+) -> Result<()> {
     const STRIP: usize = 1024;
     let width = Pack::<S, 2>::LEN;
     let mut state = Vec::with_capacity(inner.min(STRIP).div_ceil(width));
@@ -203,16 +209,16 @@ fn across<S: Simd>(simd: S, output: Output, scores: &[f64], inner: usize, out: &
         for (row, out) in scores.chunks_exact(inner).zip(out.chunks_exact_mut(inner)) {
             let pairs = row[strip.clone()].chunks(width).zip(out[strip.clone()].chunks_mut(width));
             for ((scores, out), [least, total]) in pairs.zip(&mut state) {
-                let [value, likelihood] = output.begin(Pack::load_or(simd, scores, 0.0), *least);
+                let [value, likelihood] = output.first_pass(Pack::load_or(simd, scores, 0.0), *least);
                 value.store(out);
                 *total += likelihood;
             }
         }
-        if output.finish(zero).is_none() {
+        if output.second_pass(zero).is_none() {
             continue;
         }
         for pair in &mut state {
-            *pair = output.finish(pair[1]).unwrap_or(*pair);
+            *pair = output.second_pass(pair[1]).unwrap_or(*pair);
         }
         for out in out.chunks_exact_mut(inner).rev() {
             for (out, [factor, shift]) in out[strip.clone()].chunks_mut(width).zip(&state) {
@@ -241,7 +247,7 @@ fn scale_with<S: Simd>(simd: S, weights: &[f64], included: &[u8], out: &mut [f64
                 Pack::nonzero(simd, &padded[m * p + group * width..]).select(zero.constant(weight), 0.0);
         }
     }
-    if (0..p).any(|j| totals[j / width].lane(j % width) < FAINT) {
+    if (0..p).any(|j| totals[j / width].lane(j % width) < LEAST_TOTAL_WEIGHT) {
         return false;
     }
     for total in &mut totals {

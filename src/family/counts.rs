@@ -2,7 +2,7 @@
 //! the sum over rows, and over j below the row's count, of ln(1 + alpha j). Unlike the gamma functions
 //! that it equals, it stays accurate all the way to the Poisson limit, alpha = 0.
 
-use super::likelihood::tally;
+use super::likelihood::weights_by_value;
 use super::rows::log_ratio;
 use crate::simd::{Pack, Simd, with_simd};
 
@@ -10,17 +10,17 @@ use crate::simd::{Pack, Simd, with_simd};
 const DIRECT: usize = 64;
 
 #[derive(Default)]
-pub struct Overdispersion {
+pub struct CountTerms {
     /// The weight of the rows whose count exceeds each j.
     above: Vec<f64>,
     /// The upper ends of the longer sums with their weights, and their common lower end with minus the total.
     ends: (Vec<f64>, Vec<f64>),
 }
 
-impl Overdispersion {
+impl CountTerms {
     pub fn new(counts_and_weights: impl Iterator<Item = (f64, f64)>) -> Self {
         let mut sums = Self::default();
-        for (count, weight) in tally(counts_and_weights) {
+        for (count, weight) in weights_by_value(counts_and_weights) {
             sums.above.resize(DIRECT.min(count as usize), 0.0);
             sums.above.iter_mut().for_each(|above| *above += weight);
             if count > DIRECT as f64 {
@@ -52,14 +52,15 @@ impl Overdispersion {
         }
         for (ends, weights) in self.ends.0.chunks(width).zip(self.ends.1.chunks(width)) {
             let (j, weight) = (Pack::<S, 2>::load_or(simd, ends, 0.0), Pack::load_or(simd, weights, 0.0));
-            let (log, shrink) = ((j * alpha).ln_1p(), j.mul_add(alpha, 1.0).recip());
-            let [ratio, slope, bend] = log_ratio(j * alpha, log, shrink);
-            let (by_j, by_alpha) = (shrink * alpha, shrink * j);
+            let (log, reciprocal_1p) = ((j * alpha).ln_1p(), j.mul_add(alpha, 1.0).recip());
+            let [ratio, slope, curvature] = log_ratio(j * alpha, log, reciprocal_1p);
+            let (by_j, by_alpha) = (reciprocal_1p * alpha, reciprocal_1p * j);
             value +=
                 weight * (j * (log + ratio - 1.0) - log * 0.5 + by_j / 12.0 - by_j * by_j * by_j / 360.0);
-            let corrections = shrink * shrink * (by_j * by_j / -120.0 + 1.0 / 12.0);
-            first += weight * (j * j * (shrink + slope) - by_alpha * 0.5 + corrections);
-            second += weight * (j * j * j * (bend - shrink * shrink) + by_alpha * by_alpha * 0.5);
+            let corrections = reciprocal_1p * reciprocal_1p * (by_j * by_j / -120.0 + 1.0 / 12.0);
+            first += weight * (j * j * (reciprocal_1p + slope) - by_alpha * 0.5 + corrections);
+            second += weight
+                * (j * j * j * (curvature - reciprocal_1p * reciprocal_1p) + by_alpha * by_alpha * 0.5);
         }
         [value.sum(), first.sum(), second.sum()]
     }
@@ -78,7 +79,7 @@ mod tests {
             let value: f64 = terms().map(|(j, w)| w * (alpha * j).ln_1p()).sum();
             let slope: f64 = terms().map(|(j, w)| w * j / (1.0 + alpha * j)).sum();
             on_each_level(|| {
-                let found = Overdispersion::new(rows.into_iter()).at(alpha);
+                let found = CountTerms::new(rows.into_iter()).at(alpha);
                 assert!((found[0] - value).abs() < 1e-9 && (found[1] / slope - 1.0).abs() < 1e-10);
             });
         }

@@ -34,13 +34,13 @@ impl Distribution {
             Distribution::Poisson if dispersion > 1.0 => poisson(gamma(mean / (dispersion - 1.0), rng)?, rng),
             Distribution::Poisson | Distribution::NegativeBinomial => poisson(mean, rng),
             Distribution::Binomial => {
-                let mut chance = mean;
+                let mut probability = mean;
                 if dispersion > 1.0 && trials > 1.0 && mean > 0.0 && mean < 1.0 {
                     // A beta-binomial with this factor on its variance, or as near as the trials allow.
                     let size = ((trials - dispersion) / (dispersion - 1.0)).max(LEAST_BETA_SIZE);
-                    chance = Beta::new(size * mean, size * (1.0 - mean)).ok()?.sample(rng);
+                    probability = Beta::new(size * mean, size * (1.0 - mean)).ok()?.sample(rng);
                 }
-                Some(Binomial::new(trials as u64, chance).ok()?.sample(rng) as f64)
+                Some(Binomial::new(trials as u64, probability).ok()?.sample(rng) as f64)
             }
         }
     }

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use super::{Distribution, Response};
 
 /// The distinct values in ascending order, each with its total weight.
-pub fn tally(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {
+pub fn weights_by_value(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {
     let mut merged: Vec<(f64, f64)> = Vec::new();
     for (value, weight) in pairs {
         // Most data has few distinct values, which then need no sorting.
@@ -21,8 +21,12 @@ pub fn tally(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {
 /// a ln a - a - ln gamma(a), and its first two derivatives, by Stirling's series.
 fn stirling(a: f64) -> [f64; 3] {
     if a < 15.0 {
-        let ([value, slope, bend], step) = (stirling(a + 1.0), a.recip().ln_1p());
-        return [value + 1.0 - (a + 1.0) * step, slope - step + 1.0 / a, bend - 1.0 / (a * a * (a + 1.0))];
+        let ([value, slope, curvature], step) = (stirling(a + 1.0), a.recip().ln_1p());
+        return [
+            value + 1.0 - (a + 1.0) * step,
+            slope - step + 1.0 / a,
+            curvature - 1.0 / (a * a * (a + 1.0)),
+        ];
     }
     let mut terms = [0.5 * (a / TAU).ln(), 0.5 / a, -0.5 / (a * a)];
     let mut power = 1.0 / a;
@@ -62,41 +66,42 @@ impl Constants {
                 })
             }
             Distribution::Poisson | Distribution::NegativeBinomial => {
-                let counts = tally(
+                let counts = weights_by_value(
                     rows.clone().filter(|row| row.y > 0.0).map(|row| (row.y, row.weight * row.frequency)),
                 );
                 counts.iter().map(|&(y, weight)| weight * (stirling(y)[0] - y.ln())).sum()
             }
         };
         let gamma = distribution == Distribution::Gamma;
-        let weights = if gamma { tally(rows.map(|row| (row.weight, row.frequency))) } else { Vec::new() };
+        let weights =
+            if gamma { weights_by_value(rows.map(|row| (row.weight, row.frequency))) } else { Vec::new() };
         Self { distribution, n, constant, weights }
     }
 
     /// The log-likelihood, from the weighted sum of the rows' `loglik`.
-    pub fn complete(&self, kernel: f64) -> f64 {
+    pub fn complete(&self, loglik_kernel: f64) -> f64 {
         self.constant
             + match self.distribution {
                 Distribution::Gaussian | Distribution::InverseGaussian => {
-                    -0.5 * self.n * ((-2.0 * TAU * kernel / self.n).ln() + 1.0)
+                    -0.5 * self.n * ((-2.0 * TAU * loglik_kernel / self.n).ln() + 1.0)
                 }
-                Distribution::Gamma => self.at_best_shape(kernel),
-                _ => kernel,
+                Distribution::Gamma => self.at_best_shape(loglik_kernel),
+                _ => loglik_kernel,
             }
     }
 
-    fn at_best_shape(&self, kernel: f64) -> f64 {
+    fn at_best_shape(&self, loglik_kernel: f64) -> f64 {
         // This start is below the maximum, from where Newton's steps rise to it without overshooting.
-        let mut shape = -0.5 * self.n / kernel;
+        let mut shape = -0.5 * self.n / loglik_kernel;
         loop {
-            let [mut value, mut slope, mut bend] = [shape * kernel, kernel, 0.0];
+            let [mut value, mut slope, mut curvature] = [shape * loglik_kernel, loglik_kernel, 0.0];
             for &(weight, rows) in &self.weights {
                 let terms = stirling(shape * weight);
                 value += rows * terms[0];
                 slope += rows * weight * terms[1];
-                bend += rows * weight * weight * terms[2];
+                curvature += rows * weight * weight * terms[2];
             }
-            let step = -slope / bend;
+            let step = -slope / curvature;
             if step > 1e-6 * shape {
                 shape += step;
             } else {

@@ -5,7 +5,7 @@ mod draw;
 mod likelihood;
 mod rows;
 
-pub use counts::Overdispersion;
+pub use counts::CountTerms;
 pub use likelihood::Constants;
 
 use crate::simd::{Pack, Simd, with_simd};
@@ -122,7 +122,7 @@ impl Family {
     }
 
     /// Whether this response's likelihood stays finite at that edge.
-    pub fn can_reach_edge(self, y: f64) -> bool {
+    pub fn is_finite_at_edge(self, y: f64) -> bool {
         use {Distribution::*, Link::*};
         match (self.distribution, self.link) {
             (Binomial, Log) => y == 1.0,
@@ -132,7 +132,7 @@ impl Family {
     }
 
     /// Whether a fitted mean could tend to this response only as the linear predictor diverges.
-    pub fn is_boundary(self, y: f64) -> bool {
+    pub fn needs_infinite_eta(self, y: f64) -> bool {
         let to_one = self.distribution == Distribution::Binomial && self.link != Link::Log;
         !self.has_dispersion() && self.link != Link::Identity && (y == 0.0 || to_one && y == 1.0)
     }
@@ -184,7 +184,7 @@ impl Link {
                 [eta.lt(0.0).select(tail, -tail + 1.0), density]
             }
             Self::Cloglog => {
-                let (hazard, success, failure) = rows::extreme_value(eta);
+                let (hazard, success, failure) = rows::cloglog(eta);
                 [success, hazard * failure]
             }
         }

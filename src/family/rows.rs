@@ -8,7 +8,7 @@ const NORMAL_DENSITY_AT_ZERO: f64 = 0.398_942_280_401_432_7;
 
 /// For unit weight and dispersion. Derivatives are by the linear predictor.
 #[derive(Clone, Copy)]
-pub struct RowFit<S: Simd, const K: usize> {
+pub struct RowTerms<S: Simd, const K: usize> {
     /// Up to a term that no model changes; -inf where the mean is out of range.
     pub loglik: Pack<S, K>,
     /// If there is one, from 0 to 1, ln(1 + `excess`) is still to be taken from `loglik`.
@@ -17,7 +17,7 @@ pub struct RowFit<S: Simd, const K: usize> {
     pub observed: Pack<S, K>,
     pub expected: Pack<S, K>,
     /// The expected information by the log of the mean, which does not depend on the link's units.
-    pub precision: Pack<S, K>,
+    pub unitless_information: Pack<S, K>,
     /// The negative binomial's first two derivatives by its overdispersion.
     pub by_alpha: [Pack<S, K>; 2],
 }
@@ -34,13 +34,13 @@ pub fn logistic<S: Simd, const K: usize>(eta: Pack<S, K>) -> ([Pack<S, K>; 2], P
 /// The smaller normal tail, and the density.
 #[inline(always)]
 pub fn normal_tail<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>) {
-    let bell = (eta * eta * -0.5).exp();
-    (eta.abs().min(1e150).scaled_normal_tail() * bell, bell * NORMAL_DENSITY_AT_ZERO)
+    let gaussian = (eta * eta * -0.5).exp();
+    (eta.abs().min(1e150).scaled_normal_tail() * gaussian, gaussian * NORMAL_DENSITY_AT_ZERO)
 }
 
 /// e^eta, and the probabilities of success and failure under the complementary log-log link.
 #[inline(always)]
-pub fn extreme_value<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>, Pack<S, K>) {
+pub fn cloglog<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>, Pack<S, K>) {
     let hazard = eta.min(300.0).exp();
     let failure = (-hazard).exp();
     let series =
@@ -53,62 +53,67 @@ pub fn extreme_value<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, P
 pub fn log_ratio<S: Simd, const K: usize>(
     x: Pack<S, K>,
     log: Pack<S, K>,
-    shrink: Pack<S, K>,
+    reciprocal_1p: Pack<S, K>,
 ) -> [Pack<S, K>; 3] {
     let (small, reciprocal) = (x.lt(1e-3), x.recip());
     let value = x.lt(1e-100).select(x.constant(1.0), log * reciprocal);
     let series = x.polynomial(&[-1.0 / 2.0, 2.0 / 3.0, -3.0 / 4.0, 4.0 / 5.0, -5.0 / 6.0]);
-    let slope = small.select(series, (shrink - value) * reciprocal);
+    let slope = small.select(series, (reciprocal_1p - value) * reciprocal);
     let series = x.polynomial(&[2.0 / 3.0, -3.0 / 2.0, 12.0 / 5.0]);
-    [value, slope, small.select(series, -shrink.mul_add(shrink, slope * 2.0) * reciprocal)]
+    [value, slope, small.select(series, -reciprocal_1p.mul_add(reciprocal_1p, slope * 2.0) * reciprocal)]
 }
 
 impl Family {
     /// `y` is a proportion for the binomial, and `log_y` is for counts, and zero where they are.
     /// Without `with_loglik`, the result's `loglik` may be anything finite.
     #[inline(always)]
-    pub fn rows<S: Simd, const K: usize>(
+    pub fn row_terms<S: Simd, const K: usize>(
         self,
         eta: Pack<S, K>,
         [y, log_y]: [Pack<S, K>; 2],
         alpha: f64,
         with_loglik: bool,
-    ) -> RowFit<S, K> {
+    ) -> RowTerms<S, K> {
         match self.link {
             Link::Logit => {
                 let ([success, failure], odds) = logistic(eta);
                 let (score, information) = (y.mul_add(failure, (y - 1.0) * success), success * failure);
-                RowFit {
+                RowTerms {
                     excess: Some(odds),
-                    ..RowFit::new(y.mul_add(eta, -eta.max(0.0)), score, information, information)
+                    ..RowTerms::new(y.mul_add(eta, -eta.max(0.0)), score, information, information)
                 }
             }
             Link::Probit => {
                 let (size, half_square) = (eta.abs(), eta * eta * 0.5);
-                let (scaled, bell) = (size.scaled_normal_tail(), (-half_square).exp());
-                let likelier = -(scaled * bell) + 1.0;
+                let (scaled, gaussian) = (size.scaled_normal_tail(), (-half_square).exp());
+                let likelier = -(scaled * gaussian) + 1.0;
                 // The density over each outcome's probability.
                 let ratio = (scaled * likelier).recip() * NORMAL_DENSITY_AT_ZERO;
-                let (rare, common) = (ratio * likelier, ratio * scaled * bell);
+                let (rare, common) = (ratio * likelier, ratio * scaled * gaussian);
                 let positive = eta.gt(0.0);
-                let (agree, disagree) = (positive.select(y, -y + 1.0), positive.select(-y + 1.0, y));
-                let mut loglik = -(disagree * half_square);
+                let (y_likelier, y_rarer) = (positive.select(y, -y + 1.0), positive.select(-y + 1.0, y));
+                let mut loglik = -(y_rarer * half_square);
                 if with_loglik {
-                    loglik += agree * likelier.ln() + disagree * scaled.ln();
+                    loglik += y_likelier * likelier.ln() + y_rarer * scaled.ln();
                 }
-                let outward = agree * common - disagree * rare;
-                let observed = agree * common * (common + size) + disagree * rare * (rare - size);
-                RowFit::new(loglik, positive.select(outward, -outward), observed, rare * common)
+                let outward = y_likelier * common - y_rarer * rare;
+                let observed = y_likelier * common * (common + size) + y_rarer * rare * (rare - size);
+                RowTerms::new(loglik, positive.select(outward, -outward), observed, rare * common)
             }
             Link::Cloglog => {
-                let (hazard, success, failure) = extreme_value(eta);
+                let (hazard, success, failure) = cloglog(eta);
                 let ratio = hazard / success;
-                let (slope, lost) = (ratio * failure, (-y + 1.0) * hazard);
-                let mut loglik = -lost;
+                let (slope, failure_hazard) = (ratio * failure, (-y + 1.0) * hazard);
+                let mut loglik = -failure_hazard;
                 if with_loglik {
                     loglik += y * eta.lt(-700.0).select(eta, success.ln());
                 }
-                RowFit::new(loglik, y * slope - lost, y * slope * (ratio - 1.0) + lost, slope * hazard)
+                RowTerms::new(
+                    loglik,
+                    y * slope - failure_hazard,
+                    y * slope * (ratio - 1.0) + failure_hazard,
+                    slope * hazard,
+                )
             }
             Link::Log | Link::Identity | Link::Inverse => {
                 let (mean, log_mean, valid) = match self.link {
@@ -139,46 +144,47 @@ impl Distribution {
         log_mean: Pack<S, K>,
         [y, log_y]: [Pack<S, K>; 2],
         alpha: f64,
-    ) -> RowFit<S, K> {
+    ) -> RowTerms<S, K> {
         let residual = y - mean;
         match self {
             Self::Gaussian => {
                 let (score, expected) = (residual * mean, mean * mean);
-                RowFit::new(residual * residual * -0.5, score, expected - score, expected)
+                RowTerms::new(residual * residual * -0.5, score, expected - score, expected)
             }
             Self::Binomial => {
                 let failure = -mean + 1.0;
                 let loglik =
                     failure.gt(0.0).select(y * log_mean + (-y + 1.0) * failure.ln(), f64::NEG_INFINITY);
                 let expected = mean / failure;
-                RowFit::new(loglik, residual / failure, expected * (-y + 1.0) / failure, expected)
+                RowTerms::new(loglik, residual / failure, expected * (-y + 1.0) / failure, expected)
             }
-            Self::Poisson => RowFit::new(y.mul_add(log_mean - log_y, residual), residual, mean, mean),
+            Self::Poisson => RowTerms::new(y.mul_add(log_mean - log_y, residual), residual, mean, mean),
             Self::NegativeBinomial => {
                 let x = mean * alpha;
-                let (log, shrink) = (x.ln_1p(), (x + 1.0).recip());
-                let ([ratio, slope, bend], expected) = (log_ratio(x, log, shrink), mean * shrink);
+                let (log, reciprocal_1p) = (x.ln_1p(), (x + 1.0).recip());
+                let ([ratio, slope, curvature], expected) =
+                    (log_ratio(x, log, reciprocal_1p), mean * reciprocal_1p);
                 let loglik = y * (log_mean - log_y - log + 1.0) - mean * ratio;
-                let observed = expected * y.mul_add(alpha, 1.0) * shrink;
+                let observed = expected * y.mul_add(alpha, 1.0) * reciprocal_1p;
                 let square = mean * mean;
                 let by_alpha =
-                    [-(y * expected) - square * slope, y * expected * expected - square * mean * bend];
-                RowFit { by_alpha, ..RowFit::new(loglik, residual * shrink, observed, expected) }
+                    [-(y * expected) - square * slope, y * expected * expected - square * mean * curvature];
+                RowTerms { by_alpha, ..RowTerms::new(loglik, residual * reciprocal_1p, observed, expected) }
             }
             Self::Gamma => {
                 let ratio = y / mean;
-                RowFit::new(ratio.ln() - (ratio - 1.0), ratio - 1.0, ratio, y.constant(1.0))
+                RowTerms::new(ratio.ln() - (ratio - 1.0), ratio - 1.0, ratio, y.constant(1.0))
             }
             Self::InverseGaussian => {
                 let expected = mean.recip();
                 let score = residual * expected * expected;
-                RowFit::new(score * residual / y * -0.5, score, score.mul_add(2.0, expected), expected)
+                RowTerms::new(score * residual / y * -0.5, score, score.mul_add(2.0, expected), expected)
             }
         }
     }
 }
 
-impl<S: Simd, const K: usize> RowFit<S, K> {
+impl<S: Simd, const K: usize> RowTerms<S, K> {
     #[inline(always)]
     fn new(loglik: Pack<S, K>, score: Pack<S, K>, observed: Pack<S, K>, expected: Pack<S, K>) -> Self {
         Self {
@@ -187,7 +193,7 @@ impl<S: Simd, const K: usize> RowFit<S, K> {
             score,
             observed,
             expected,
-            precision: expected,
+            unitless_information: expected,
             by_alpha: [score.constant(0.0); 2],
         }
     }

@@ -30,7 +30,7 @@ pub use fit::{Fit, Mixture, Skip};
 pub use layout::Layout;
 use rand_chacha::ChaCha8Rng;
 pub use separation::{Separable, Separation};
-pub use subset_qr::Profile;
+pub use subset_qr::Collinearity;
 
 use crate::error::Result;
 use crate::family::Family;

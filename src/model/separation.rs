@@ -16,14 +16,14 @@ const CANCELLED: f64 = 1e-6;
 /// A combination this near the cone, for its length, is in it.
 const IN_CONE: f64 = 1e-9;
 /// Past this many, checking the known separating directions costs more than finding another.
-const MOST_WITNESSES: usize = 256;
+const MOST_KNOWN_DIRECTIONS: usize = 256;
 
 pub struct Separation {
     /// The flat directions' entries that are not zero, by column.
     flat: Vec<Vec<(usize, f64)>>,
     cone: Cone,
     /// Unit separating directions found so far. Each rules out one sign of most combinations.
-    witnesses: Vec<Vec<f64>>,
+    known_directions: Vec<Vec<f64>>,
 }
 
 /// The linear predictor of row `high` less that of row `low`. Either may be absent.
@@ -40,13 +40,13 @@ pub struct Separable<'a> {
 }
 
 /// The product with a flat direction that has these terms.
-pub fn along(terms: impl Iterator<Item = f64>) -> f64 {
+pub fn flat_product(terms: impl Iterator<Item = f64>) -> f64 {
     let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
     if sum.abs() > CANCELLED * size { sum } else { 0.0 }
 }
 
 fn sparse_product(direction: &[(usize, f64)], entry: impl Fn(usize) -> f64) -> f64 {
-    along(direction.iter().map(|&(column, value)| value * entry(column)))
+    flat_product(direction.iter().map(|&(column, value)| value * entry(column)))
 }
 
 impl Separation {
@@ -75,7 +75,7 @@ impl Separation {
             generator.extend(flat.iter().map(|direction| product(direction, contrast)));
             cone.push(&generator);
         }
-        Self { flat, cone, witnesses: Vec::new() }
+        Self { flat, cone, known_directions: Vec::new() }
     }
 
     /// The sign of the limit of the combination with this `entry` for each column; NaN if it has none.
@@ -91,13 +91,13 @@ impl Separation {
 
     fn always_rises(&mut self, combination: &[f64]) -> bool {
         let tolerance = IN_CONE * norm(combination);
-        if self.witnesses.iter().any(|witness| dot(witness, combination) < -tolerance) {
+        if self.known_directions.iter().any(|direction| dot(direction, combination) < -tolerance) {
             return false;
         }
         let residual = self.cone.residual(combination);
         let distance = norm(&residual);
-        if distance > tolerance && self.witnesses.len() < MOST_WITNESSES {
-            self.witnesses.push(residual.iter().map(|value| -value / distance).collect());
+        if distance > tolerance && self.known_directions.len() < MOST_KNOWN_DIRECTIONS {
+            self.known_directions.push(residual.iter().map(|value| -value / distance).collect());
         }
         distance <= tolerance
     }

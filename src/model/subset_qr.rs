@@ -35,11 +35,11 @@ pub struct SubsetQr<'a> {
 }
 
 /// How the columns of the largest model stand to each other and to the response.
-pub struct Profile {
+pub struct Collinearity {
     /// Variance inflation factors; infinite for the columns in a dependency.
     pub vif: Vec<f64>,
     /// The rise in the residual sum of squares without each column.
-    pub strength: Vec<f64>,
+    pub partial_ss: Vec<f64>,
     /// For each column that earlier ones span, a combination that is zero in every row: its columns and their multiples.
     pub dependencies: Vec<Vec<(usize, f64)>>,
 }
@@ -145,7 +145,7 @@ impl<'a> SubsetQr<'a> {
     }
 }
 
-impl Profile {
+impl Collinearity {
     /// Of the model with these columns. Those that earlier ones span are left out of it.
     pub fn new(design: &Design, columns: &[usize], job: &Job) -> Self {
         let (p, mut qr) = (design.n_columns, SubsetQr::new(design, columns.len(), job));
@@ -164,14 +164,14 @@ impl Profile {
             }
         }
         let (k, is_predictor) = (qr.columns.len(), |column: usize| Some(column) != design.intercept);
-        let (mut vif, mut strength) = (vec![1.0; p], vec![0.0; p]);
+        let (mut vif, mut partial_ss) = (vec![1.0; p], vec![0.0; p]);
         for (i, &column) in qr.columns.iter().enumerate().filter(|(_, column)| is_predictor(**column)) {
             vif[column] = qr.variance(i, k) * design.lengths[column].powi(2);
-            strength[column] = qr.params(k)[i].powi(2) / qr.variance(i, k);
+            partial_ss[column] = qr.params(k)[i].powi(2) / qr.variance(i, k);
         }
         for &(column, _) in dependencies.iter().flatten().filter(|entry| is_predictor(entry.0)) {
             vif[column] = f64::INFINITY;
         }
-        Self { vif, strength, dependencies }
+        Self { vif, partial_ss, dependencies }
     }
 }

@@ -4,7 +4,7 @@ use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
 use super::convert::{In, NamedCriterion, Out, ensure, fill, optional, run, shaped, sized, slice};
-use crate::arrays::combine::{Options, Table};
+use crate::arrays::combine::{EstimateMatrix, Options};
 use crate::arrays::scores;
 use crate::arrays::weights::{self, Output};
 
@@ -65,7 +65,7 @@ pub fn combine<'py>(
             (task * group..).zip(out.chunks_mut(quantities)).try_for_each(|(i, out)| {
                 let (scores, estimates) = (&scores[i * models..][..models], &estimates[i * cells..][..cells]);
                 let se = se.map(|se| &se[i * cells..][..cells]);
-                Table { scores, estimates, se, included, quantities }.combine(
+                EstimateMatrix { scores, estimates, se, included, quantities }.combine(
                     Options { scaled, buckland },
                     out,
                     job,

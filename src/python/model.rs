@@ -101,7 +101,7 @@ impl Model {
     }
 
     pub fn search_cost(&self, space: &Space) -> f64 {
-        walk_cost(&*self.inner, &space.inner, space.count, space.inner.free_tail())
+        walk_cost(&*self.inner, &space.inner, space.count, space.inner.n_free_terms())
     }
 
     fn limit_signs<'py>(

@@ -135,7 +135,7 @@ impl Search {
         let predictors = |entries: &Vec<(usize, f64)>| {
             entries.iter().map(|entry| entry.0).filter(|&column| Some(column) != intercept).collect()
         };
-        problem.profile.dependencies.iter().map(predictors).collect()
+        problem.collinearity.dependencies.iter().map(predictors).collect()
     }
 
     fn is_saturated(&self, moments: &Moments) -> bool {

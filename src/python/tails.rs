@@ -4,7 +4,7 @@ use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
 use super::convert::{In, Out, shaped, sized, slice};
-use crate::accumulate::{self, Laws};
+use crate::accumulate::{self, ModelEstimates};
 
 /// The Python class of this name.
 #[derive(FromPyObject)]
@@ -29,9 +29,13 @@ impl TailAreas {
     fn add(&mut self, py: Python, models: Values) -> PyResult<()> {
         let (count, cells) = (models.log_weight.len(), models.log_weight.len() * self.0.entries());
         let (log_weights, df) = (slice(&models.log_weight)?, sized(&models.df_resid, count)?);
-        let laws =
-            Laws { log_weights, df, values: sized(&models.value, cells)?, se: sized(&models.se, cells)? };
-        py.detach(|| self.0.add(laws));
+        let estimates = ModelEstimates {
+            log_weights,
+            df,
+            values: sized(&models.value, cells)?,
+            se: sized(&models.se, cells)?,
+        };
+        py.detach(|| self.0.add(estimates));
         Ok(())
     }
 

@@ -16,11 +16,11 @@ use crate::space::Space;
 use crate::threads::Job;
 
 /// Every term's log weight must be this far above the lanes' cutoff.
-const ABOVE_CUTOFF: f64 = 50.0;
+const LEAST_LOG_MARGIN: f64 = 50.0;
 /// Replicates in one task on the lanes: a whole number of packs at any width.
 const LANE_TASK: usize = 32;
 /// With more terms, pruning can save more than the lanes do, and each replicate fills lanes of its own.
-const LANE_TERMS: usize = 16;
+const MOST_LANE_TERMS: usize = 16;
 
 /// By column, in the user's coordinates.
 pub struct Replicate {
@@ -63,7 +63,7 @@ impl Bootstrap<'_> {
             && self.settings.optimal.is_none()
             && self.resampler.has_fixed_size()
             && self.n_impossible == 0.0
-            && self.space.terms.len() <= LANE_TERMS;
+            && self.space.terms.len() <= MOST_LANE_TERMS;
         let size = if on_lanes { LANE_TASK } else { 1 };
         let done = job.map(replicates.clone().step_by(size), |_, first| {
             let task = first..replicates.end.min(first + size);
@@ -72,7 +72,7 @@ impl Bootstrap<'_> {
                 with_simd!(simd => self.on_lanes(simd, first, &mut results, job))?;
             }
             for (result, replicate) in results.iter_mut().zip(task).filter(|(result, _)| result.is_none()) {
-                *result = match self.alone(replicate, job) {
+                *result = match self.run_one(replicate, job) {
                     Err(Error::PerfectFit(_) | Error::Refused(_)) => None,
                     other => other?,
                 };
@@ -87,12 +87,12 @@ impl Bootstrap<'_> {
         self.resampler.draw(replicate).map(|data| model::build(&data, job)).transpose()
     }
 
-    fn alone(&self, replicate: usize, job: &Job) -> Result<Option<Replicate>> {
+    fn run_one(&self, replicate: usize, job: &Job) -> Result<Option<Replicate>> {
         let Some(data) = self.resampler.draw(replicate) else { return Ok(None) };
         let search = search::plan(model::build(&data, job)?, Some(&data), self.space, self.settings, job)?;
         let (problem, tally) = (search.problem(), search.average(0..search.n_shards(), job, &|| ())?);
         let (moments, columns) = (&tally.moments, 0..self.space.n_columns);
-        let separated = tally.divergence.iter().any(|&ways| ways != 0);
+        let separated = tally.divergence.iter().any(|&signs| signs != 0);
         let in_doubt = tally.log_unconverged - moments.log_total() > self.log_tolerated;
         let lost_models =
             tally.skipped.n_impossible() > self.n_impossible || !moments.log_total().is_finite();
@@ -166,7 +166,7 @@ impl Bootstrap<'_> {
                     lightest = lightest.min(masses[0].lane(lane));
                 }
                 // Where rules bar the largest model, all the others may lie below the cutoff.
-                if lightest.ln() > ABOVE_CUTOFF - LOG_RANGE {
+                if lightest.ln() > LEAST_LOG_MARGIN - LOG_RANGE {
                     let scaled = params.iter().zip(&importance).map(|(full, share)| full / share).collect();
                     let id = walk.best_id.lane(lane) as u64;
                     let best: Vec<_> = (0..space.terms.len()).filter(|depth| id >> depth & 1 == 1).collect();

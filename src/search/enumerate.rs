@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::interface::Search;
-use super::listing::Listing;
-use super::order::{lane_tail, strongest_first, walk_cost};
+use super::listing::WeightedList;
+use super::order::{n_lane_terms, strongest_first, walk_cost};
 use super::problem::Problem;
-use super::prune::{Headroom, Pruning};
+use super::prune::{Bounds, Pruning};
 use super::walk::Walk;
-use crate::accumulate::{Batch, Best, Needs, Ranking, Scores, Sink, Systematic, TermMasses};
+use crate::accumulate::{Batch, Best, Needs, RankingSink, RootWeightTotals, Scores, Sink, SystematicSink};
 use crate::error::Result;
 use crate::space::{Cursor, Shard, Term};
 use crate::threads::Job;
@@ -31,16 +31,16 @@ const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 #[derive(Clone)]
 pub struct Enumeration {
     problem: Arc<Problem>,
-    headroom: Headroom,
+    bounds: Bounds,
     pruning: Option<Pruning>,
     cost: f64,
     shards: Vec<Shard>,
 }
 
 /// Keeps the log weight of the last model.
-struct Weighing(f64);
+struct LastWeight(f64);
 
-impl Sink for Weighing {
+impl Sink for LastWeight {
     fn needs(&self) -> Needs {
         Needs::Scores
     }
@@ -53,11 +53,15 @@ impl Sink for Weighing {
 impl Enumeration {
     pub fn new(problem: Arc<Problem>, prune: bool, job: &Job) -> Result<Self> {
         let Problem { model, space, scorer, n_models, .. } = &*problem;
-        let cost =
-            walk_cost(&**model, space, *n_models, lane_tail(space, &problem.profile, scorer.per_column));
-        let headroom = Headroom::new(space, scorer);
-        let mut search = Self { problem: problem.clone(), headroom, pruning: None, cost, shards: Vec::new() };
-        if prune && problem.is_ordered && model.bounds_submodels() && space.free_tail() > 0 {
+        let cost = walk_cost(
+            &**model,
+            space,
+            *n_models,
+            n_lane_terms(space, &problem.collinearity, scorer.per_column),
+        );
+        let bounds = Bounds::new(space, scorer);
+        let mut search = Self { problem: problem.clone(), bounds, pruning: None, cost, shards: Vec::new() };
+        if prune && problem.is_ordered && model.bounds_submodels() && space.n_free_terms() > 0 {
             search.pruning = search.plan_pruning(job)?;
         }
         // Merging two shards takes time for each pair of columns.
@@ -77,42 +81,50 @@ impl Enumeration {
 
     /// Finds a good model with each term, by a greedy search. None if no subtree could be pruned.
     fn plan_pruning(&self, job: &Job) -> Result<Option<Pruning>> {
-        let (Problem { space, scorer, profile, worst_vif, .. }, mut walk) =
+        let (Problem { space, scorer, collinearity, worst_vif, .. }, mut walk) =
             (&*self.problem, self.walk(None, job));
         let count = space.terms.len();
-        let (mut floors, mut cursor) = (vec![f64::NEG_INFINITY; count], Cursor::new(space));
+        let (mut best_by_term, mut cursor) = (vec![f64::NEG_INFINITY; count], Cursor::new(space));
         let mut weigh = |by_id: &[bool]| -> Result<f64> {
             let path: Vec<bool> = space.terms.iter().map(|term| by_id[term.id]).collect();
-            let mut weight = Weighing(f64::NEG_INFINITY);
+            let mut weight = LastWeight(f64::NEG_INFINITY);
             cursor.rewind(0);
             if cursor.follow(&path) {
                 walk.leaf(&cursor.chosen, &mut weight)?;
-                cursor.chosen.iter().for_each(|&depth| floors[depth] = floors[depth].max(weight.0));
+                cursor
+                    .chosen
+                    .iter()
+                    .for_each(|&depth| best_by_term[depth] = best_by_term[depth].max(weight.0));
             }
             Ok(weight.0)
         };
         let (mut current, largest) = (vec![false; count], weigh(&vec![true; count])?);
-        let mut reached = weigh(&current)?;
+        let mut best = weigh(&current)?;
         let penalties = scorer.penalty(space.n_columns) - scorer.penalty(space.kept.len());
-        if reached.is_finite() && largest.is_finite() && largest + penalties - reached < LEAST_PRUNABLE_GAP {
+        if best.is_finite() && largest.is_finite() && largest + penalties - best < LEAST_PRUNABLE_GAP {
             return Ok(None);
         }
-        let mut by_strength: Vec<&Term> = space.terms.iter().collect();
-        by_strength.sort_by_cached_key(|term| strongest_first(term, &profile.strength));
-        for term in by_strength.iter().chain(&by_strength) {
+        let mut strongest: Vec<&Term> = space.terms.iter().collect();
+        strongest.sort_by_cached_key(|term| strongest_first(term, &collinearity.partial_ss));
+        for term in strongest.iter().chain(&strongest) {
             if !current[term.id] {
                 let trial = space.rules.extended(&current, term.id);
                 let weight = weigh(&trial)?;
-                if weight > reached {
-                    (current, reached) = (trial, weight);
+                if weight > best {
+                    (current, best) = (trial, weight);
                 }
             }
         }
-        Ok(Some(Pruning::new(floors.into_iter().fold(f64::INFINITY, f64::min), *worst_vif, scorer.n, count)))
+        Ok(Some(Pruning::new(
+            best_by_term.into_iter().fold(f64::INFINITY, f64::min),
+            *worst_vif,
+            scorer.n,
+            count,
+        )))
     }
 
     fn walk<'a>(&'a self, pruning: Option<&'a Pruning>, job: &'a Job) -> Walk<'a> {
-        Walk::new(&self.problem, &self.headroom, pruning, job)
+        Walk::new(&self.problem, &self.bounds, pruning, job)
     }
 
     fn visit_below(
@@ -131,7 +143,7 @@ impl Enumeration {
 
     /// Models that stand for all the candidates under the square roots of their weights, at most 1. With
     /// `by_term`, they also stand for those with each term. Up to a few thousand candidates are all taken.
-    pub fn systematic_sample(mut self, by_term: bool, job: &Job) -> Result<Listing> {
+    pub fn systematic_sample(mut self, by_term: bool, job: &Job) -> Result<WeightedList> {
         self.pruning.iter_mut().for_each(|pruning| pruning.is_for_sample = true);
         self.shards =
             self.split(self.problem.n_models / self.shards.len().max(1) as f64, MOST_SHARDS, false, job)?;
@@ -139,26 +151,30 @@ impl Enumeration {
         let size = (SAMPLE_BUDGET / n_terms as f64).clamp(SAMPLE_SIZES[0], SAMPLE_SIZES[1]);
         let size = if self.problem.n_models <= 2.0 * size { f64::INFINITY } else { size };
         let total = |shard: usize| {
-            let mut masses = TermMasses::new(n_terms);
-            self.visit(shard, &mut masses, job).map(|()| masses)
+            let mut totals = RootWeightTotals::new(n_terms);
+            self.visit(shard, &mut totals, job).map(|()| totals)
         };
-        let masses = size
+        let totals = size
             .is_finite()
-            .then(|| job.reduce(0..self.shards.len(), &total, &TermMasses::merge))
+            .then(|| job.reduce(0..self.shards.len(), &total, &RootWeightTotals::merge))
             .transpose()?;
         let draw = |shard: usize, _| {
             let start = ((shard + 1) as f64 * GOLDEN_RATIO).fract();
-            let mut sink =
-                Systematic::new(masses.as_ref().unwrap_or(&TermMasses::new(n_terms)), size, by_term, start);
+            let mut sink = SystematicSink::new(
+                totals.as_ref().unwrap_or(&RootWeightTotals::new(n_terms)),
+                size,
+                by_term,
+                start,
+            );
             self.visit(shard, &mut sink, job).map(|()| sink.drawn)
         };
         let mut models = job.map(0..self.shards.len(), draw)?.concat();
         let heaviest = models.iter().map(|model| model.log_weight).fold(f64::NEG_INFINITY, f64::max);
-        match masses {
-            Some(masses) => masses.rake(&mut models),
+        match totals {
+            Some(totals) => totals.rake(&mut models),
             None => models.iter_mut().for_each(|model| model.log_weight -= heaviest),
         }
-        Ok(Listing::new(self.problem, models, size.is_infinite()))
+        Ok(WeightedList::new(self.problem, models, size.is_infinite()))
     }
 }
 
@@ -193,13 +209,13 @@ impl Search for Enumeration {
 
     /// By branch and bound.
     fn best(&self, count: usize, job: &Job) -> Result<Batch> {
-        let (Problem { space, scorer, .. }, floor) =
+        let (Problem { space, scorer, .. }, threshold) =
             (&*self.problem, AtomicU64::new(f64::NEG_INFINITY.to_bits()));
         let size =
             (SHARD_COST / self.problem.model_cost()).max(self.problem.n_models * SHARD_COST / self.cost);
         let shards = self.split(size, MOST_RANKING_SHARDS, false, job)?;
         let shard = |i: usize| {
-            let mut sink = Ranking { best: Best::new(count), floor: &floor };
+            let mut sink = RankingSink { best: Best::new(count), threshold: &threshold };
             self.visit_below(&shards[i], None, &mut sink, job).map(|()| sink.best)
         };
         let mut widths = vec![0; space.terms.len()];

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::problem::Problem;
-use crate::accumulate::{Averaging, Batch, Sink, Tally};
+use crate::accumulate::{AverageSink, Batch, Sink, Tally};
 use crate::error::Result;
 use crate::threads::Job;
 
@@ -34,7 +34,7 @@ pub trait Search: Send + Sync {
     fn average(&self, shards: Range<usize>, job: &Job, done: &(dyn Fn() + Sync)) -> Result<Tally> {
         let problem = self.problem();
         let shard = |i: usize| {
-            let mut sink = Averaging::new(&*problem.model, problem.scorer.c_hat());
+            let mut sink = AverageSink::new(&*problem.model, problem.scorer.c_hat());
             self.visit(i, &mut sink, job)?;
             problem.bound_unconverged(&sink.unconverged, &mut sink.tally, job);
             done();
@@ -46,7 +46,7 @@ pub trait Search: Send + Sync {
     /// One shard's models, with their estimates and, if wanted, the factors of their covariances.
     fn collect(&self, shard: usize, factors: bool, job: &Job) -> Result<Batch> {
         let directions = if factors { self.problem().space.widest_model() } else { 0 };
-        let mut sink = self.problem().collector(directions, self.n_models(shard) as usize);
+        let mut sink = self.problem().batch_sink(directions, self.n_models(shard) as usize);
         self.visit(shard, &mut sink, job).map(|()| sink.batch)
     }
 }

@@ -13,7 +13,7 @@ use crate::threads::Job;
 pub type Unscored = (Vec<usize>, Skip, f64);
 
 #[derive(Clone)]
-pub struct Listing {
+pub struct WeightedList {
     problem: Arc<Problem>,
     models: Arc<[Weighted]>,
     is_exact: bool,
@@ -23,7 +23,7 @@ pub struct Listing {
     pub unscored: Vec<Unscored>,
 }
 
-impl Listing {
+impl WeightedList {
     pub fn new(problem: Arc<Problem>, models: Vec<Weighted>, is_exact: bool) -> Self {
         let (shard_size, ranking) = (models.len().max(1), Batch::default());
         Self { problem, models: models.into(), is_exact, shard_size, ranking, unscored: Vec::new() }
@@ -34,7 +34,7 @@ impl Listing {
     }
 }
 
-impl Search for Listing {
+impl Search for WeightedList {
     fn problem(&self) -> &Arc<Problem> {
         &self.problem
     }
@@ -62,7 +62,7 @@ impl Search for Listing {
         let (mut fitter, mut columns) = (self.problem.fitter(job), Vec::new());
         self.shard(shard).iter().try_for_each(|model| {
             job.check()?;
-            self.problem.report(&mut *fitter, &model.depths, Some(model.log_weight), &mut columns, sink)
+            self.problem.fit_into(&mut *fitter, &model.depths, Some(model.log_weight), &mut columns, sink)
         })
     }
 

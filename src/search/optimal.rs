@@ -9,7 +9,7 @@
 
 use super::enumerate::Enumeration;
 use super::interface::Search;
-use super::listing::{Listing, Unscored};
+use super::listing::{Unscored, WeightedList};
 use crate::accumulate::{Batch, Needs, Scored, Sink, Weighted};
 use crate::error::{Error, Result};
 use crate::linalg::{add_scaled, dot, least_norm_minimiser};
@@ -25,7 +25,7 @@ pub enum Optimal {
 }
 
 /// Gathers each model's vector in the criterion.
-struct Gathering<'a> {
+struct ResidualSink<'a> {
     design: &'a Design,
     data: &'a Data<'a>,
     /// For the jackknife.
@@ -36,7 +36,7 @@ struct Gathering<'a> {
     unscored: Vec<Unscored>,
 }
 
-impl Sink for Gathering<'_> {
+impl Sink for ResidualSink<'_> {
     fn needs(&self) -> Needs {
         Needs::Fits
     }
@@ -45,8 +45,8 @@ impl Sink for Gathering<'_> {
         let (p, reduced) = (self.design.n_columns, &self.design.reduced);
         let vector = match &self.by_row {
             Some(by_row) => {
-                let left_out = |(i, (residual, rest)): (usize, (f64, Option<f64>))| {
-                    Some(residual / rest? * self.data.response(i).frequency.sqrt())
+                let left_out = |(i, (residual, one_less_leverage)): (usize, (f64, Option<f64>))| {
+                    Some(residual / one_less_leverage? * self.data.response(i).frequency.sqrt())
                 };
                 by_row.of(model.columns, &model.fit).enumerate().map(left_out).collect()
             }
@@ -77,13 +77,14 @@ impl Sink for Gathering<'_> {
 }
 
 impl Optimal {
-    pub fn weigh(self, candidates: &Enumeration, data: &Data, job: &Job) -> Result<Listing> {
+    pub fn weigh(self, candidates: &Enumeration, data: &Data, job: &Job) -> Result<WeightedList> {
         let problem = candidates.problem();
         let (space, design) = (&problem.space, problem.model.design());
         let by_row = (self == Self::Jackknife).then(|| Residuals::new(data, design));
-        let mut sink = Gathering { design, data, by_row, vectors: vec![], models: vec![], unscored: vec![] };
+        let mut sink =
+            ResidualSink { design, data, by_row, vectors: vec![], models: vec![], unscored: vec![] };
         (0..candidates.n_shards()).try_for_each(|shard| candidates.visit(shard, &mut sink, job))?;
-        let Gathering { vectors, models, unscored, .. } = sink;
+        let ResidualSink { vectors, models, unscored, .. } = sink;
 
         let variance = if self == Self::Mallows { largest_variance(candidates, job)? } else { 0.0 };
         let linear: Vec<f64> =
@@ -113,7 +114,7 @@ impl Optimal {
         ranking.score = order.iter().map(|&m| scores[m]).collect();
         let weighted = models.into_iter().zip(weights).filter(|(_, weight)| *weight > 0.0);
         let weighted = weighted.map(|((depths, _), weight)| Weighted { depths, log_weight: weight.ln() });
-        let mut listing = Listing::new(problem.clone(), weighted.collect(), true);
+        let mut listing = WeightedList::new(problem.clone(), weighted.collect(), true);
         (listing.ranking, listing.unscored) = (ranking, unscored);
         Ok(listing)
     }

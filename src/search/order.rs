@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::model::linear::lanes::LOG_RANGE;
 use crate::model::linear::subtree::{LANE_TERMS, LANE_VIF};
-use crate::model::{Model, Profile};
+use crate::model::{Collinearity, Model};
 use crate::space::{Space, Term};
 
 /// A term with more columns is too wide to be decided often.
@@ -15,36 +15,37 @@ pub fn model_cost(model: &dyn Model, space: &Space) -> f64 {
     model.cost(0.6 * space.widest_model() as f64)
 }
 
-/// About how many nanoseconds averaging `count` models takes, without pruning, if the last `tail` terms can be
+/// About how many nanoseconds averaging `count` models takes, without pruning, if the last `n_free` terms can be
 /// taken as a subtree.
-pub fn walk_cost(model: &dyn Model, space: &Space, count: f64, tail: usize) -> f64 {
+pub fn walk_cost(model: &dyn Model, space: &Space, count: f64, n_free: usize) -> f64 {
     let alone = model_cost(model, space);
-    let on_lanes =
-        model.takes_subtrees() && tail >= *LANE_TERMS.start() && model.nobs() > space.n_columns as f64 + 2.0;
-    count * if on_lanes { 3.0 + 20.0 * alone / (tail.min(*LANE_TERMS.end()) as f64).exp2() } else { alone }
+    let on_lanes = model.takes_subtrees()
+        && n_free >= *LANE_TERMS.start()
+        && model.nobs() > space.n_columns as f64 + 2.0;
+    count * if on_lanes { 3.0 + 20.0 * alone / (n_free.min(*LANE_TERMS.end()) as f64).exp2() } else { alone }
 }
 
 /// How many of the last terms the lanes can take, when a column lowers a log weight by `per_column`.
-pub fn lane_tail(space: &Space, profile: &Profile, per_column: f64) -> usize {
+pub fn n_lane_terms(space: &Space, collinearity: &Collinearity, per_column: f64) -> usize {
     let mut columns = 0;
     let fits_lanes = |term: &&Term| {
         columns += term.columns.len();
-        per_column * columns as f64 <= LOG_RANGE && !is_collinear(term, &profile.vif)
+        per_column * columns as f64 <= LOG_RANGE && !is_collinear(term, &collinearity.vif)
     };
-    space.terms.iter().rev().take(space.free_tail()).take_while(fits_lanes).count()
+    space.terms.iter().rev().take(space.n_free_terms()).take_while(fits_lanes).count()
 }
 
 fn is_collinear(term: &Term, vif: &[f64]) -> bool {
     vif[term.columns.clone()].iter().any(|&vif| vif > LANE_VIF)
 }
 
-pub fn strongest_first(term: &Term, strength: &[f64]) -> Reverse<u64> {
+pub fn strongest_first(term: &Term, partial_ss: &[f64]) -> Reverse<u64> {
     // Numbers that are not negative sort as their bits do.
-    Reverse((strength[term.columns.clone()].iter().sum::<f64>() / term.columns.len() as f64).to_bits())
+    Reverse((partial_ss[term.columns.clone()].iter().sum::<f64>() / term.columns.len() as f64).to_bits())
 }
 
 /// Terms that the lanes cannot take come first, and then the strong ones, which prune best.
-pub fn order(space: &Space, Profile { vif, strength, .. }: &Profile) -> Space {
+pub fn order(space: &Space, Collinearity { vif, partial_ss, .. }: &Collinearity) -> Space {
     let mut constrains = vec![false; space.terms.len()];
     space.rules.requires.iter().for_each(|&(_, needed)| constrains[needed] = true);
     space.rules.exclusive.iter().for_each(|&(a, b)| (constrains[a], constrains[b]) = (true, true));
@@ -52,6 +53,6 @@ pub fn order(space: &Space, Profile { vif, strength, .. }: &Profile) -> Space {
         let wide = term.columns.len() > WIDE_TERM;
         // Ruling terms keep their written order, in which each tends to precede those that need it.
         let written = if constrains[term.id] { term.id } else { usize::MAX };
-        (written, !is_collinear(term, vif), !wide, term.columns.len() == 1, strongest_first(term, strength))
+        (written, !is_collinear(term, vif), !wide, term.columns.len() == 1, strongest_first(term, partial_ss))
     })
 }

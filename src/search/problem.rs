@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::order::{model_cost, order, walk_cost};
-use crate::accumulate::{Batch, Collecting, Scored, Sink, Tally};
+use crate::accumulate::{Batch, BatchSink, Scored, Sink, Tally};
 use crate::criterion::Criterion;
 use crate::error::{Error, Result};
-use crate::model::{Estimate, Fitter, Fitters, Model, Plan, Profile, Skip};
+use crate::model::{Collinearity, Estimate, Fitter, Fitters, Model, Plan, Skip};
 use crate::scorer::Scorer;
 use crate::space::Space;
 use crate::threads::Job;
@@ -23,7 +23,7 @@ pub struct Problem {
     pub is_ordered: bool,
     pub scorer: Scorer,
     /// Of the model with every column.
-    pub profile: Arc<Profile>,
+    pub collinearity: Arc<Collinearity>,
     /// As in `Plan`.
     pub worst_vif: f64,
     pub fitters: Arc<dyn Fitters>,
@@ -42,16 +42,16 @@ pub struct Union {
 impl Problem {
     pub fn new(model: Arc<dyn Model>, space: &Space, criterion: Criterion, job: &Job) -> Result<Self> {
         let (n_models, design) = (space.count()?, model.design());
-        let profile = Profile::new(design, &(0..design.n_columns).collect::<Vec<_>>(), job);
+        let collinearity = Collinearity::new(design, &(0..design.n_columns).collect::<Vec<_>>(), job);
         let is_ordered = space.rules.listed.is_none()
-            && walk_cost(&*model, space, n_models, space.free_tail()) > WORTH_PLANNING;
-        let space = if is_ordered { order(space, &profile) } else { space.clone() };
+            && walk_cost(&*model, space, n_models, space.n_free_terms()) > WORTH_PLANNING;
+        let space = if is_ordered { order(space, &collinearity) } else { space.clone() };
         let least_vif = if design.n_columns as f64 <= design.most_columns { 1.0 } else { f64::INFINITY };
-        let worst_vif = profile.vif.iter().copied().fold(least_vif, f64::max);
+        let worst_vif = collinearity.vif.iter().copied().fold(least_vif, f64::max);
         Ok(Self {
             fitters: model.clone().fitters(&Plan { space: &space, n_models, worst_vif }, job)?,
             scorer: Scorer::new(criterion, model.nobs(), model.layout().n_nuisance()),
-            profile: Arc::new(profile),
+            collinearity: Arc::new(collinearity),
             largest: OnceLock::new(),
             model,
             space,
@@ -68,7 +68,7 @@ impl Problem {
         Self {
             scorer: Scorer::new(criterion, self.scorer.n, self.scorer.nuisance_parameters),
             model: self.model.clone(),
-            profile: self.profile.clone(),
+            collinearity: self.collinearity.clone(),
             fitters: self.fitters.clone(),
             largest: OnceLock::new(),
             space,
@@ -105,12 +105,12 @@ impl Problem {
         self.fitters.fitter(self.space.widest_model(), job)
     }
 
-    pub fn collector(&self, n_directions: usize, models: usize) -> Collecting<'_> {
-        Collecting::new(self.model.layout(), &self.scorer, self.space.terms.len(), n_directions, models)
+    pub fn batch_sink(&self, n_directions: usize, models: usize) -> BatchSink<'_> {
+        BatchSink::new(self.model.layout(), &self.scorer, self.space.terms.len(), n_directions, models)
     }
 
     /// Fits the candidate with the terms at these depths, and hands it to `sink`, with any weight that is given.
-    pub fn report(
+    pub fn fit_into(
         &self,
         fitter: &mut dyn Fitter,
         depths: &[usize],
@@ -138,9 +138,9 @@ impl Problem {
     pub fn union(&self, depths: &[usize], job: &Job) -> Result<Union, Skip> {
         let (space, design, mut columns) = (&self.space, self.model.design(), Vec::new());
         space.columns_into(depths.iter().copied(), &mut columns);
-        let mut aliases = self.profile.dependencies.clone();
+        let mut aliases = self.collinearity.dependencies.clone();
         if !aliases.is_empty() && depths.len() < space.terms.len() {
-            aliases = Profile::new(design, &columns, job).dependencies;
+            aliases = Collinearity::new(design, &columns, job).dependencies;
         }
         columns.retain(|&column| aliases.iter().all(|entries| entries.last() != Some(&(column, 1.0))));
         if !aliases.is_empty() && columns.len() as f64 >= self.scorer.n {
@@ -148,7 +148,7 @@ impl Problem {
             return Err(Skip::NoDegreesOfFreedom);
         }
         let (mut fitter, mut sink) =
-            (self.fitters.fitter(columns.len(), job), self.collector(columns.len(), 1));
+            (self.fitters.fitter(columns.len(), job), self.batch_sink(columns.len(), 1));
         let fit = fitter.fit(&columns)?;
         let log_weight = self.scorer.log_weight(fit.loglik, space, depths);
         sink.add(&Scored { space, depths, columns: &columns, fit, log_weight });

@@ -38,17 +38,17 @@ pub struct Bound {
 
 /// By depth: the logs of the two products over the later terms.
 #[derive(Clone)]
-pub struct Headroom(Vec<[f64; 2]>);
+pub struct Bounds(Vec<[f64; 2]>);
 
-impl Headroom {
+impl Bounds {
     pub fn new(space: &Space, scorer: &Scorer) -> Self {
-        let mut headroom = vec![[0.0; 2]; space.terms.len() + 1];
+        let mut bounds = vec![[0.0; 2]; space.terms.len() + 1];
         for (depth, term) in space.terms.iter().enumerate().rev() {
             let gain = term.log_odds - scorer.per_column * term.columns.len() as f64;
-            let [each, total] = headroom[depth + 1];
-            headroom[depth] = [each + gain.max(0.0), total + gain.max(0.0) + (-gain.abs()).exp().ln_1p()];
+            let [each, total] = bounds[depth + 1];
+            bounds[depth] = [each + gain.max(0.0), total + gain.max(0.0) + (-gain.abs()).exp().ln_1p()];
         }
-        Self(headroom)
+        Self(bounds)
     }
 
     /// `base` is log B.
@@ -62,35 +62,36 @@ impl Headroom {
 #[derive(Clone)]
 pub struct Pruning {
     /// log F.
-    floor: f64,
+    log_reference: f64,
     log_vif: f64,
     n: f64,
     /// By x: log((q + 1) (q choose x)).
-    sharing: Vec<f64>,
+    log_subtrees: Vec<f64>,
     /// Whether only a sample by the weights' square roots is wanted.
     pub is_for_sample: bool,
 }
 
 impl Pruning {
-    pub fn new(floor: f64, worst_vif: f64, n: f64, n_terms: usize) -> Self {
+    pub fn new(log_reference: f64, worst_vif: f64, n: f64, n_terms: usize) -> Self {
         let mut log = (n_terms as f64 + 1.0).ln();
         let step = |excluded: usize| {
             let current = log;
             log += ((n_terms - excluded) as f64 / (excluded + 1) as f64).ln();
             current
         };
-        let sharing = (0..=n_terms).map(step).collect();
-        Self { floor, log_vif: worst_vif.min(MOST_VIF).ln(), n, sharing, is_for_sample: false }
+        let log_subtrees = (0..=n_terms).map(step).collect();
+        Self { log_reference, log_vif: worst_vif.min(MOST_VIF).ln(), n, log_subtrees, is_for_sample: false }
     }
 
-    pub fn ignores(&self, bound: Bound) -> bool {
-        let (deficit, sharing) = (self.floor - bound.total, self.sharing[bound.excluded]);
+    pub fn is_negligible(&self, bound: Bound) -> bool {
+        let (deficit, log_subtrees) = (self.log_reference - bound.total, self.log_subtrees[bound.excluded]);
         if self.is_for_sample {
             // By Cauchy and Schwarz, m roots add up to at most the root of m times the total.
-            return 0.5 * (bound.open as f64 * std::f64::consts::LN_2 - deficit) + sharing < SAMPLE_TOLERANCE;
+            return 0.5 * (bound.open as f64 * std::f64::consts::LN_2 - deficit) + log_subtrees
+                < SAMPLE_TOLERANCE;
         }
         let log_moments = || self.log_vif + (2.0 * deficit).min(self.n).ln() + 2.0 * deficit / self.n;
         let digits = -(0.5 * f64::EPSILON).ln();
-        deficit > digits && deficit - log_moments() > digits + sharing
+        deficit > digits && deficit - log_moments() > digits + log_subtrees
     }
 }

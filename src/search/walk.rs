@@ -1,7 +1,7 @@
 //! The walk down the tree of candidates: fitting, pruning, and reporting to a sink.
 
 use super::problem::Problem;
-use super::prune::{Bound, Headroom, Pruning};
+use super::prune::{Bound, Bounds, Pruning};
 use crate::accumulate::{Needs, Scores, Sink};
 use crate::error::Result;
 use crate::model::Fitter;
@@ -15,7 +15,7 @@ const MOST_SCORED_TERMS: usize = 11;
 
 pub struct Walk<'a> {
     problem: &'a Problem,
-    headroom: &'a Headroom,
+    bounds: &'a Bounds,
     pruning: Option<&'a Pruning>,
     job: &'a Job,
     fitter: Box<dyn Fitter + 'a>,
@@ -26,16 +26,11 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(
-        problem: &'a Problem,
-        headroom: &'a Headroom,
-        pruning: Option<&'a Pruning>,
-        job: &'a Job,
-    ) -> Self {
+    pub fn new(problem: &'a Problem, bounds: &'a Bounds, pruning: Option<&'a Pruning>, job: &'a Job) -> Self {
         let (fitter, counter) = (problem.fitter(job), Counter::default());
         Self {
             problem,
-            headroom,
+            bounds,
             pruning,
             job,
             fitter,
@@ -55,8 +50,8 @@ impl<'a> Walk<'a> {
                 self.leaf(&cursor.chosen, sink)?;
                 break;
             } else if cursor.n_open() >= WORTH_EXAMINING
-                && (cursor.has_largest() || self.takes_subtree(cursor, sink))
-                && self.settle(cursor, sink)?
+                && (cursor.has_largest() || self.can_take_subtree(cursor, sink))
+                && self.take_subtree(cursor, sink)?
             {
                 break;
             }
@@ -74,13 +69,13 @@ impl<'a> Walk<'a> {
     }
 
     pub fn leaf(&mut self, depths: &[usize], sink: &mut dyn Sink) -> Result<()> {
-        self.problem.report(&mut *self.fitter, depths, None, &mut self.columns, sink)
+        self.problem.fit_into(&mut *self.fitter, depths, None, &mut self.columns, sink)
     }
 
     /// Whether pruning skips everything below `cursor`.
     pub fn prunes(&mut self, cursor: &Cursor) -> bool {
         let Some(pruning) = self.pruning.filter(|_| cursor.has_largest()) else { return false };
-        self.bound(cursor).is_some_and(|bound| pruning.ignores(bound))
+        self.bound(cursor).is_some_and(|bound| pruning.is_negligible(bound))
     }
 
     /// From the likelihood of the largest model below. None unless that model, and so every one below, has the
@@ -91,10 +86,10 @@ impl<'a> Walk<'a> {
         space.columns_into(cursor.chosen.iter().copied().chain(cursor.open_terms()), &mut self.columns);
         scorer.penalty(self.columns.len()).is_finite().then_some(())?;
         let loglik = self.fitter.fit(&self.columns).ok()?.loglik;
-        Some(self.headroom.bound(scorer.log_weight(loglik, space, &cursor.chosen), cursor))
+        Some(self.bounds.bound(scorer.log_weight(loglik, space, &cursor.chosen), cursor))
     }
 
-    fn takes_subtree(&self, cursor: &Cursor, sink: &dyn Sink) -> bool {
+    fn can_take_subtree(&self, cursor: &Cursor, sink: &dyn Sink) -> bool {
         self.fitter.wants_subtree(cursor)
             && match sink.needs() {
                 Needs::Fits => false,
@@ -104,7 +99,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Deals with a whole subtree at once, if it can.
-    fn settle(&mut self, cursor: &mut Cursor, sink: &mut dyn Sink) -> Result<bool> {
+    fn take_subtree(&mut self, cursor: &mut Cursor, sink: &mut dyn Sink) -> Result<bool> {
         let (space, scorer) = (cursor.space, &self.problem.scorer);
         let Some(bound) = self.bound(cursor) else {
             space.columns_into(cursor.chosen.iter().copied(), &mut self.columns);
@@ -113,9 +108,9 @@ impl<'a> Walk<'a> {
             sink.skip(space, &cursor.chosen, reason, count);
             return Ok(true);
         };
-        if bound.each < sink.floor() || self.pruning.is_some_and(|pruning| pruning.ignores(bound)) {
+        if bound.each < sink.threshold() || self.pruning.is_some_and(|pruning| pruning.is_negligible(bound)) {
             return Ok(true);
-        } else if !self.takes_subtree(cursor, sink) {
+        } else if !self.can_take_subtree(cursor, sink) {
             return Ok(false);
         } else if sink.needs() == Needs::Moments {
             let models = self.fitter.subtree_moments(cursor, scorer);

@@ -6,7 +6,7 @@ use super::{Cursor, Shard, Space};
 use crate::error::{Error, Result};
 
 /// Counting stops here, far past any job that could run, and the count is then a lower bound.
-const ENOUGH: f64 = 1e18;
+const LARGEST_COUNT: f64 = 1e18;
 /// About a second of counting.
 const BUDGET: usize = 300_000_000;
 
@@ -53,7 +53,7 @@ impl Counter {
         // Terms with no rule left to share differ only in being open or owed, so their numbers suffice.
         let capped = space.rules.min_size > 0 || space.rules.max_size < space.terms.len();
         let mut key =
-            [depth, if capped { size } else { 0 }, cursor.open, cursor.owed].map(|n| n as u16).to_vec();
+            [depth, if capped { size } else { 0 }, cursor.open, cursor.n_forced].map(|n| n as u16).to_vec();
         for later in depth..space.terms.len() {
             match (cursor.blocked[later] > 0, cursor.forced[later] > 0) {
                 (true, true) => return Ok(0.0),
@@ -64,16 +64,16 @@ impl Counter {
             }
         }
         if depth >= space.unlinked_at {
-            let taken = size + cursor.owed;
+            let taken = size + cursor.n_forced;
             let least = space.rules.min_size.saturating_sub(taken);
-            return Ok(subsets(cursor.open - cursor.owed, least, space.rules.max_size - taken));
+            return Ok(subsets(cursor.open - cursor.n_forced, least, space.rules.max_size - taken));
         }
         if let Some(&count) = self.known.get(&key) {
             return Ok(count);
         }
         let mut count = 0.0;
         for include in [true, false] {
-            if count < ENOUGH && cursor.decide(include) {
+            if count < LARGEST_COUNT && cursor.decide(include) {
                 count += self.below(cursor)?;
                 cursor.rewind(depth);
             }
@@ -102,7 +102,7 @@ impl Space {
         let mut counter = Counter::default();
         for (depth, term) in self.terms.iter().enumerate() {
             let mut cursor = Cursor::new(self);
-            (cursor.forced[depth], cursor.owed) = (1, 1);
+            (cursor.forced[depth], cursor.n_forced) = (1, 1);
             counts[term.id] = if self.barred[depth] == 0 { counter.count(&mut cursor)? } else { 0.0 };
         }
         Ok(counts)

@@ -9,19 +9,19 @@ pub struct Cursor<'a> {
     /// The depths of the terms included so far.
     pub chosen: Vec<usize>,
     /// For each decision: whether it included the term, and the listed models that remained before it.
-    trail: Vec<(bool, Range<usize>)>,
+    decisions: Vec<(bool, Range<usize>)>,
     /// By depth: how many earlier decisions rule the term out, and how many call for it.
     pub(super) blocked: Vec<i32>,
     pub(super) forced: Vec<i32>,
     /// Undecided terms that are not blocked, and that are forced.
     pub(super) open: usize,
-    pub(super) owed: usize,
+    pub(super) n_forced: usize,
     pub(super) listed: Range<usize>,
 }
 
 /// Moves `counts` at these depths by `step`, and returns the change in how many are above zero.
 #[inline]
-fn tally(counts: &mut [i32], depths: &[usize], step: i32) -> isize {
+fn shift_counts(counts: &mut [i32], depths: &[usize], step: i32) -> isize {
     let mut change = 0;
     for &depth in depths {
         change -= isize::from(counts[depth] > 0);
@@ -37,11 +37,11 @@ impl<'a> Cursor<'a> {
         Self {
             space,
             chosen: Vec::with_capacity(count),
-            trail: Vec::with_capacity(count),
+            decisions: Vec::with_capacity(count),
             blocked: space.barred.clone(),
             forced: vec![0; count],
             open: space.barred.iter().filter(|&&barred| barred == 0).count(),
-            owed: 0,
+            n_forced: 0,
             listed: 0..space.listed.as_ref().map_or(0, Vec::len),
         }
     }
@@ -53,7 +53,7 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn depth(&self) -> usize {
-        self.trail.len()
+        self.decisions.len()
     }
 
     #[inline]
@@ -100,7 +100,7 @@ impl<'a> Cursor<'a> {
     pub fn is_unlinked(&self) -> bool {
         self.space.listed.is_none()
             && self.depth() >= self.space.unlinked_at
-            && self.owed == 0
+            && self.n_forced == 0
             && self.chosen.len() >= self.space.rules.min_size
     }
 
@@ -111,9 +111,9 @@ impl<'a> Cursor<'a> {
         match self.space.listed {
             Some(_) => !self.listed.is_empty(),
             None => {
-                size + self.owed <= rules.max_size
+                size + self.n_forced <= rules.max_size
                     && rules.max_size.min(size + self.open) >= rules.min_size
-                    && self.owed <= self.open
+                    && self.n_forced <= self.open
             }
         }
     }
@@ -126,7 +126,7 @@ impl<'a> Cursor<'a> {
         if objections.get(depth) != Some(&0) {
             return false;
         }
-        self.trail.push((include, self.listed.clone()));
+        self.decisions.push((include, self.listed.clone()));
         if let Some(models) = &self.space.listed {
             let next_is_this = |model: &Vec<usize>| model[self.chosen.len()] == depth;
             let split = self.listed.start + models[self.listed.clone()].partition_point(next_is_this);
@@ -147,7 +147,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn rewind(&mut self, depth: usize) {
         while self.depth() > depth {
-            let Some((included, listed)) = self.trail.pop() else { return };
+            let Some((included, listed)) = self.decisions.pop() else { return };
             self.listed = listed;
             if included {
                 self.chosen.pop();
@@ -163,8 +163,9 @@ impl<'a> Cursor<'a> {
         let blocks = if include { &effects.including_blocks } else { &effects.excluding_blocks };
         let forces = if include { &effects.including_forces[..] } else { &[] };
         let was_open = isize::from(self.blocked[depth] == 0) * step as isize;
-        let was_owed = isize::from(self.forced[depth] > 0) * step as isize;
-        self.open = self.open.wrapping_add_signed(-was_open - tally(&mut self.blocked, blocks, step));
-        self.owed = self.owed.wrapping_add_signed(-was_owed + tally(&mut self.forced, forces, step));
+        let was_forced = isize::from(self.forced[depth] > 0) * step as isize;
+        self.open = self.open.wrapping_add_signed(-was_open - shift_counts(&mut self.blocked, blocks, step));
+        self.n_forced =
+            self.n_forced.wrapping_add_signed(-was_forced + shift_counts(&mut self.forced, forces, step));
     }
 }

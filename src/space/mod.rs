@@ -189,7 +189,7 @@ impl Space {
     }
 
     /// How many of the last terms may be chosen freely, whatever was decided before them.
-    pub fn free_tail(&self) -> usize {
+    pub fn n_free_terms(&self) -> usize {
         let capped = self.listed.is_some() || self.rules.max_size < self.terms.len();
         if capped { 0 } else { self.terms.len() - self.unlinked_at }
     }

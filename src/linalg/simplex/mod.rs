@@ -27,7 +27,7 @@ const TIE: f64 = 1e-10;
 /// The same for a model's distance from the span of others, in which their rounding errors add up.
 const DEPENDENT: f64 = 1e-9;
 /// A model with residuals this many times the best one's holds too little weight to be worth sharing out.
-const HOPELESS: f64 = 1e5;
+const LARGEST_NORM_RATIO: f64 = 1e5;
 /// Keeps the dual's Hessian, whose eigenvalues lie between 0 and 1, positive definite despite rounding.
 const RIDGE: f64 = 1e-13;
 /// Both methods take a few steps for each dimension. This many means that rounding has made them cycle.
@@ -43,15 +43,16 @@ pub fn least_norm_minimiser(
     if n_models == 0 {
         return Ok(Vec::new());
     }
-    let problem = Problem::new(residuals, &linear[..n_models], job)?;
-    let (mut weights, slopes) = problem.any_minimiser(job)?;
+    let programme = Programme::new(residuals, &linear[..n_models], job)?;
+    let (mut weights, slopes) = programme.any_minimiser(job)?;
     let is_tied = |m: usize| weights[m] > 0.0 || slopes[m] <= TIE;
-    let tied: Vec<usize> =
-        (0..n_models).filter(|&m| is_tied(m) && problem.norms[m] < HOPELESS * problem.unit).collect();
+    let tied: Vec<usize> = (0..n_models)
+        .filter(|&m| is_tied(m) && programme.norms[m] < LARGEST_NORM_RATIO * programme.unit)
+        .collect();
     // The models in use are affinely independent, so any other minimiser needs one more.
     if tied.iter().any(|&m| weights[m] == 0.0) {
         let start: Vec<f64> = tied.iter().map(|&m| weights[m]).collect();
-        let shortest = least_norm(&problem.row_space(&tied, job)?, &start, job)?;
+        let shortest = least_norm(&programme.row_space(&tied, job)?, &start, job)?;
         tied.iter().zip(shortest).for_each(|(&m, weight)| weights[m] = weight);
     }
     let total: f64 = weights.iter().sum();
@@ -59,7 +60,7 @@ pub fn least_norm_minimiser(
 }
 
 /// Minimise |A w|^2 + c . w. A's first row is constant, which makes affine independence linear independence.
-struct Problem {
+struct Programme {
     points: Columns,
     linear: Vec<f64>,
     /// The lengths of A's columns.
@@ -70,7 +71,7 @@ struct Problem {
     best: usize,
 }
 
-impl Problem {
+impl Programme {
     fn new(residuals: &[f64], linear: &[f64], job: &Job) -> Result<Self> {
         let (n_models, n_rows) = (linear.len(), residuals.len() / linear.len());
         let model = |m: usize| &residuals[m * n_rows..][..n_rows];
@@ -105,7 +106,7 @@ impl Problem {
     /// Wolfe's method. Returns the weights and their `slopes`.
     fn any_minimiser(&self, job: &Job) -> Result<(Vec<f64>, Vec<f64>)> {
         let (mut weights, mut slopes) = (vec![0.0; self.norms.len()], Vec::new());
-        let (mut active, mut qr, mut entering) = (Vec::new(), Qr::default(), self.best);
+        let (mut active, mut qr, mut entering) = (Vec::new(), UpdatedQr::default(), self.best);
         for _ in 0..STEPS_PER_DIMENSION * self.points.stride.min(weights.len()) {
             active.push(entering);
             qr.push(self.points.column(entering));
@@ -143,7 +144,7 @@ impl Problem {
 
     /// The best weights of any sign for the active models: R w = lambda u - v, with R'u = 1 and R'v = c / 2.
     /// If the last model depends on the others, these lie very far along the line on which only c . w falls.
-    fn affine_minimiser(&self, active: &[usize], qr: &Qr) -> Vec<f64> {
+    fn affine_minimiser(&self, active: &[usize], qr: &UpdatedQr) -> Vec<f64> {
         let u: Vec<f64> = qr.q.iter().map(|direction| direction[0] / self.unit).collect();
         let v = qr.solve_transposed(active.iter().map(|&m| self.linear[m] / 2.0).collect());
         let lambda = (1.0 + dot(&u, &v)) / dot(&u, &u);
@@ -175,7 +176,7 @@ impl Problem {
         };
         let mut rests: Vec<Vec<f64>> = models.iter().map(with_linear).collect();
         let mut lengths: Vec<f64> = models.iter().map(|&m| self.norms[m]).collect();
-        let (mut basis, mut row) = (Qr::default(), Columns::zeros(models.len(), 1));
+        let (mut basis, mut row) = (UpdatedQr::default(), Columns::zeros(models.len(), 1));
         loop {
             job.check()?;
             let independent = (0..models.len()).filter(|&j| lengths[j] > DEPENDENT * self.norms[models[j]]);
@@ -262,12 +263,12 @@ fn argmin(values: &[f64]) -> usize {
 
 /// A QR factorisation, by columns, that can gain and lose them (Daniel, Gragg, Kaufman and Stewart 1976).
 #[derive(Default)]
-struct Qr {
+struct UpdatedQr {
     q: Vec<Vec<f64>>,
     r: Vec<Vec<f64>>,
 }
 
-impl Qr {
+impl UpdatedQr {
     /// Appends a padded column. A dependent one gets a zero in Q, and a pivot the size of its rounding.
     fn push(&mut self, column: &[f64]) {
         let (mut rest, mut parts) = (column.to_vec(), vec![0.0; self.q.len()]);

@@ -5,24 +5,24 @@ use crate::family::Family;
 use crate::linalg::add_combination;
 use crate::simd::{Pack, Simd, with_simd};
 
-/// The fields of `RowFit`, times the rows' weights.
+/// The fields of `RowTerms`, times the rows' weights.
 pub struct ByRow {
     pub loglik: Vec<f64>,
     pub score: Vec<f64>,
     pub observed: Vec<f64>,
     pub expected: Vec<f64>,
-    /// The log-likelihood of all the rows, like `Sums::loglik`.
-    pub kernel: f64,
+    /// The log-likelihood of all the rows, like `PassSums::loglik`.
+    pub loglik_kernel: f64,
     /// Its first two derivatives by the negative binomial's overdispersion.
     pub by_alpha: [f64; 2],
 }
 
 impl ByRow {
     pub fn new(family: Family, rows: &Observations, weights: &[f64], eta: &[f64], alpha: f64) -> Self {
-        let [kernel, first, second] =
-            rows.overdispersion.as_ref().map_or([0.0; 3], |counts| counts.at(alpha));
+        let [loglik_kernel, first, second] =
+            rows.count_terms.as_ref().map_or([0.0; 3], |counts| counts.at(alpha));
         let [loglik, score, observed, expected] = [(); 4].map(|()| vec![0.0; rows.len]);
-        let mut by_row = Self { loglik, score, observed, expected, kernel, by_alpha: [first, second] };
+        let mut by_row = Self { loglik, score, observed, expected, loglik_kernel, by_alpha: [first, second] };
         with_simd!(simd => by_row.fill(simd, family, rows, [weights, eta], alpha));
         by_row
     }
@@ -39,7 +39,7 @@ impl ByRow {
         for at in (0..rows.len).step_by(Pack::<S, 4>::LEN) {
             let weight = Pack::<S, 4>::load(simd, &weights[at..]);
             let response = [Pack::load(simd, &rows.y[at..]), Pack::load(simd, &rows.log_y[at..])];
-            let mut fit = family.rows(Pack::load(simd, &eta[at..]), response, alpha, true);
+            let mut fit = family.row_terms(Pack::load(simd, &eta[at..]), response, alpha, true);
             if let Some(excess) = fit.excess {
                 fit.loglik = fit.loglik - excess.ln_1p();
             }
@@ -47,7 +47,7 @@ impl ByRow {
             (weight * fit.score).store(&mut self.score[at..]);
             (weight * fit.observed).store(&mut self.observed[at..]);
             (weight * fit.expected).store(&mut self.expected[at..]);
-            self.kernel += (weight * fit.loglik).sum();
+            self.loglik_kernel += (weight * fit.loglik).sum();
             self.by_alpha[0] += (weight * fit.by_alpha[0]).sum();
             self.by_alpha[1] += (weight * fit.by_alpha[1]).sum();
         }

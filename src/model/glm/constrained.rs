@@ -32,7 +32,7 @@ impl Objective for Constrained<'_> {
     fn expand(&mut self, solution: &mut Solution, _: Stage, floor: f64) -> Option<Expansion> {
         let Self { likelihood, edge, x } = *self;
         let (eta, at) = likelihood.by_row(x, solution);
-        (at.kernel >= floor && at.kernel.is_finite()).then_some(())?;
+        (at.loglik_kernel >= floor && at.loglik_kernel.is_finite()).then_some(())?;
         let active = edge.within(ACTIVE, &eta);
         let curvature = self.factor_curvature(&active, &at)?;
         // In coordinates where the curvature is the identity, the best allowed step is a projection.
@@ -49,12 +49,17 @@ impl Objective for Constrained<'_> {
         solution.weight =
             likelihood.rows.total_weight * edge.unit / (1.0 + alpha(&solution.auxiliary) * edge.unit);
         let is_settled = likelihood.alpha_is_settled(likelihood.set_alpha_step(solution, at.by_alpha));
-        let room = edge.room(&eta, &combination(vec![0.0; eta.len()], x, &solution.step));
-        solution.step.iter_mut().chain(&mut solution.auxiliary_step).for_each(|step| *step *= room);
+        let longest_step = edge.longest_step(&eta, &combination(vec![0.0; eta.len()], x, &solution.step));
+        solution.step.iter_mut().chain(&mut solution.auxiliary_step).for_each(|step| *step *= longest_step);
 
-        let tolerance = likelihood.tolerance(at.kernel, solution.weight);
-        let point =
-            Expansion::new(Stage::Final, at.kernel, norm(&allowed).powi(2), tolerance, solution.weight);
+        let tolerance = likelihood.tolerance(at.loglik_kernel, solution.weight);
+        let point = Expansion::new(
+            Stage::Final,
+            at.loglik_kernel,
+            norm(&allowed).powi(2),
+            tolerance,
+            solution.weight,
+        );
         Some(Expansion { is_settled, ..point })
     }
 }
@@ -65,7 +70,7 @@ impl Constrained<'_> {
         let Self { likelihood, edge, x } = *self;
         [f64::NEG_INFINITY, 0.0].into_iter().find_map(|least| {
             let mut curvature: Vec<f64> = at.observed.iter().map(|observed| observed.max(least)).collect();
-            edge.reaching.iter().for_each(|&i| curvature[i] += RIDGE * likelihood.weights[i] / edge.unit);
+            edge.constraints.iter().for_each(|&i| curvature[i] += RIDGE * likelihood.weights[i] / edge.unit);
             // An active row's curvature leaves the step alone, so it may as well be amply positive.
             let ample = likelihood.rows.total_weight / active.len() as f64 / edge.unit;
             active.iter().for_each(|&i| curvature[i] = ample);
@@ -79,7 +84,8 @@ impl Constrained<'_> {
     fn finish(&self, solution: &mut Solution) -> bool {
         let Self { likelihood, edge, x } = *self;
         let ((eta, mut at), weights) = (likelihood.by_row(x, solution), likelihood.weights);
-        (solution.value, solution.dispersion) = (at.kernel, likelihood.dispersion(at.pearson(), x.len()));
+        (solution.value, solution.dispersion) =
+            (at.loglik_kernel, likelihood.dispersion(at.pearson(), x.len()));
         let on_edge = edge.within(ON_EDGE, &eta);
         solution.is_on_edge = !on_edge.is_empty();
         let weight: f64 = on_edge.iter().map(|&i| weights[i]).sum();
@@ -91,7 +97,7 @@ impl Constrained<'_> {
                 _ => weights[i] * 2.0 * weight,
             };
         }
-        at.kernel.is_finite()
+        at.loglik_kernel.is_finite()
             && (likelihood.is_separated(x, &at.expected, solution) || {
                 solution.information = cross_product(x, &at.expected);
                 solution.inverse.compute(&solution.information, x.len(), ROUNDING)

@@ -25,19 +25,19 @@ pub struct Edge {
     /// A typical linear predictor's size.
     pub unit: f64,
     /// The rows whose likelihood stays finite at the edge.
-    pub reaching: Vec<usize>,
+    pub constraints: Vec<usize>,
 }
 
 impl Edge {
     /// None if every linear predictor is in range.
     pub fn new(family: Family, y: &[f64], mean: f64) -> Option<Self> {
         let unit = if family.link == Link::Log { 1.0 } else { family.link.start(mean) };
-        let reaching = (0..y.len()).filter(|&i| family.can_reach_edge(y[i])).collect();
-        Some(Self { inward: family.sign_in_range()?, unit, reaching })
+        let constraints = (0..y.len()).filter(|&i| family.is_finite_at_edge(y[i])).collect();
+        Some(Self { inward: family.sign_in_range()?, unit, constraints })
     }
 
-    pub fn can_be_reached(&self) -> bool {
-        !self.reaching.is_empty()
+    pub fn has_constraints(&self) -> bool {
+        !self.constraints.is_empty()
     }
 
     fn distance(&self, eta: f64) -> f64 {
@@ -45,7 +45,7 @@ impl Edge {
     }
 
     pub fn within(&self, distance: f64, eta: &[f64]) -> Vec<usize> {
-        self.reaching.iter().copied().filter(|&i| self.distance(eta[i]) <= distance).collect()
+        self.constraints.iter().copied().filter(|&i| self.distance(eta[i]) <= distance).collect()
     }
 
     pub fn is_near(&self, eta: &[f64]) -> bool {
@@ -58,7 +58,7 @@ impl Edge {
 
     /// Brings back the rows that rounding took past the margin.
     pub fn clamp(&self, eta: &mut [f64], n_rows: usize) {
-        for &i in &self.reaching {
+        for &i in &self.constraints {
             eta[i] = self.inward * (self.inward * eta[i]).max(MARGIN * self.unit);
         }
         let first = eta[0];
@@ -71,7 +71,7 @@ impl Edge {
         // The coordinates are the coefficients, the offset's multiple, and the margin.
         let (k, mut cone) = (x.len(), Cone::new(x.len() + 2));
         for (i, offset) in offset.iter().enumerate() {
-            let needs_margin = !touching || self.reaching.binary_search(&i).is_err();
+            let needs_margin = !touching || self.constraints.binary_search(&i).is_err();
             let entries = x.iter().map(|column| column[i]).chain([offset / self.unit]);
             cone.push(
                 &entries.map(|value| self.inward * value).chain([needs_margin.into()]).collect::<Vec<_>>(),
@@ -85,8 +85,8 @@ impl Edge {
     }
 
     /// How much of a step, which moves the linear predictors so far, keeps the inactive rows in range.
-    pub fn room(&self, eta: &[f64], moves: &[f64]) -> f64 {
-        let gaps = self.reaching.iter().map(|&i| (self.distance(eta[i]), -self.distance(moves[i])));
+    pub fn longest_step(&self, eta: &[f64], moves: &[f64]) -> f64 {
+        let gaps = self.constraints.iter().map(|&i| (self.distance(eta[i]), -self.distance(moves[i])));
         let closing = gaps.filter(|&(gap, fall)| gap > ACTIVE && fall > 0.0);
         closing.map(|(gap, fall)| (gap - MARGIN) / fall).fold(1.0, f64::min)
     }

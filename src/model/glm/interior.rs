@@ -18,10 +18,10 @@ struct Interior<'a, 'b> {
 /// Where a maximum can lie on the edge of the range, this finds only those that are well inside, and gives up
 /// at the first sign of another.
 pub fn maximise(likelihood: &mut Likelihood, x: &[&[f64]], solution: &mut Solution, stage: Stage) -> bool {
-    let (job, edge) = (likelihood.job, likelihood.reachable_edge());
+    let (job, edge) = (likelihood.job, likelihood.constraining_edge());
     solution.is_on_edge = false;
     newton::maximise(&mut Interior { likelihood, x }, solution, stage, job)
-        && edge.is_none_or(|edge| !edge.is_near(&likelihood.predictors(x, &solution.params)))
+        && edge.is_none_or(|edge| !edge.is_near(&likelihood.eta(x, &solution.params)))
 }
 
 impl Objective for Interior<'_, '_> {
@@ -33,7 +33,7 @@ impl Objective for Interior<'_, '_> {
             solution,
         );
         let sums = &mut likelihood.sums;
-        let (value, weight) = (sums.loglik, sums.precision);
+        let (value, weight) = (sums.loglik, sums.unitless_information);
         (value >= floor && (value + weight).is_finite()).then_some(())?;
         if !solution.inverse.compute(&sums.information, k, ROUNDING)
             || solution.rises_without_curvature(&sums.gradient, weight + likelihood.rows.least_weight)
@@ -55,11 +55,11 @@ impl Objective for Interior<'_, '_> {
     }
 
     fn halves_steps(&self) -> bool {
-        self.likelihood.reachable_edge().is_none()
+        self.likelihood.constraining_edge().is_none()
     }
 
     fn negligible_rise(&self, solution: &Solution) -> Option<f64> {
-        self.likelihood.rows.has_boundary.then(|| self.likelihood.negligible_rise(solution.weight))
+        self.likelihood.rows.can_separate.then(|| self.likelihood.negligible_rise(solution.weight))
     }
 
     fn is_at_supremum(&mut self, solution: &mut Solution) -> bool {

@@ -3,7 +3,7 @@
 use super::by_row::{ByRow, combination};
 use super::edge::Edge;
 use super::observations::Observations;
-use super::pass::{Pass, Sums};
+use super::pass::{Pass, PassSums};
 use crate::family::Family;
 use crate::linalg::Products;
 use crate::model::fit::Dispersion;
@@ -32,10 +32,10 @@ pub struct Likelihood<'a> {
     /// Those of `rows`, unless they were changed to leave a local maximum.
     pub weights: &'a [f64],
     is_unweighted: bool,
-    pub holds_alpha: bool,
+    pub is_alpha_fixed: bool,
     pub job: &'a Job,
     /// From the last pass.
-    pub sums: Sums,
+    pub sums: PassSums,
     products: Products,
 }
 
@@ -48,9 +48,9 @@ impl<'a> Likelihood<'a> {
             n,
             weights,
             is_unweighted,
-            holds_alpha: false,
+            is_alpha_fixed: false,
             job,
-            sums: Sums::default(),
+            sums: PassSums::default(),
             products,
         }
     }
@@ -58,7 +58,7 @@ impl<'a> Likelihood<'a> {
     /// For the coefficients alone, under other weights.
     pub fn reweighted<'b>(&'b self, weights: &'b [f64], widest: usize) -> Likelihood<'b> {
         let plain = Likelihood::new(self.family, self.rows, self.n, widest, self.job);
-        Likelihood { weights, is_unweighted: false, holds_alpha: true, ..plain }
+        Likelihood { weights, is_unweighted: false, is_alpha_fixed: true, ..plain }
     }
 
     /// A pass that gives everything, with the expected information.
@@ -84,22 +84,22 @@ impl<'a> Likelihood<'a> {
         pass.run(&solution.params, alpha(&solution.auxiliary), &mut self.sums, &mut self.products);
     }
 
-    pub fn predictors(&self, x: &[&[f64]], params: &[f64]) -> Vec<f64> {
+    pub fn eta(&self, x: &[&[f64]], params: &[f64]) -> Vec<f64> {
         combination(self.rows.offset.clone(), x, params)
     }
 
     /// The linear predictors and the rows' figures, at a point that is in range or on its edge.
     pub fn by_row(&self, x: &[&[f64]], solution: &Solution) -> (Vec<f64>, ByRow) {
-        let mut eta = self.predictors(x, &solution.params);
-        if let Some(edge) = self.reachable_edge() {
+        let mut eta = self.eta(x, &solution.params);
+        if let Some(edge) = self.constraining_edge() {
             edge.clamp(&mut eta, self.rows.count);
         }
         let by_row = ByRow::new(self.family, self.rows, self.weights, &eta, alpha(&solution.auxiliary));
         (eta, by_row)
     }
 
-    pub fn reachable_edge(&self) -> Option<&'a Edge> {
-        self.rows.edge.as_ref().filter(|edge| edge.can_be_reached())
+    pub fn constraining_edge(&self) -> Option<&'a Edge> {
+        self.rows.edge.as_ref().filter(|edge| edge.has_constraints())
     }
 
     /// From Pearson's statistic for a model of `k` columns, in the families that have one.
@@ -109,10 +109,10 @@ impl<'a> Likelihood<'a> {
     }
 
     /// The decrement at which a fit has converged.
-    pub fn tolerance(&self, kernel: f64, weight: f64) -> f64 {
+    pub fn tolerance(&self, loglik_kernel: f64, weight: f64) -> f64 {
         match TOLERANCE * weight {
             usual if self.family.has_dispersion() => {
-                usual.min(-DEVIANCE_TOLERANCE * kernel).max(LEAST_DECREMENT * weight)
+                usual.min(-DEVIANCE_TOLERANCE * loglik_kernel).max(LEAST_DECREMENT * weight)
             }
             usual => usual,
         }
@@ -122,7 +122,7 @@ impl<'a> Likelihood<'a> {
     /// derivatives. Returns its decrement.
     pub fn set_alpha_step(&self, solution: &mut Solution, [slope, curvature]: [f64; 2]) -> f64 {
         solution.auxiliary_step.clear();
-        if solution.auxiliary.is_empty() || self.holds_alpha {
+        if solution.auxiliary.is_empty() || self.is_alpha_fixed {
             return 0.0;
         }
         let alpha = alpha(&solution.auxiliary);

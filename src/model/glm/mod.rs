@@ -104,7 +104,7 @@ impl Model for Glm {
     fn separable(&self) -> Option<Separable<'_>> {
         let contrast = |(i, &y): (usize, &f64)| {
             self.family
-                .is_boundary(y)
+                .needs_infinite_eta(y)
                 .then_some(Contrast { high: (y > 0.0).then_some(i), low: (y == 0.0).then_some(i) })
         };
         let contrasts = self.rows.y[..self.rows.count].iter().enumerate().filter_map(contrast).collect();
@@ -115,7 +115,7 @@ impl Model for Glm {
         let (job, x) = (Job::default(), self.rows.x.all());
         let (mut likelihood, solution) =
             (self.likelihood(x.len(), &job), Solution::at(estimate.params.into(), vec![]));
-        if likelihood.reachable_edge().is_some() {
+        if likelihood.constraining_edge().is_some() {
             return Some(likelihood.by_row(&x, &solution).1.pearson());
         }
         let pass =
@@ -163,7 +163,7 @@ impl Solver for GlmSolver<'_> {
         match start {
             Start::Known(point) => {
                 *solution = point;
-                likelihood.climb(x, solution).then_some(()).ok_or(Skip::NotConverged)?;
+                likelihood.maximise_from(x, solution).then_some(()).ok_or(Skip::NotConverged)?;
             }
             Start::Submodel(point) => *solution = likelihood.highest_maximum(x, Some(point))?,
             _ if !likelihood.family.is_concave() => *solution = likelihood.highest_maximum(x, None)?,
@@ -188,9 +188,9 @@ fn solve_concave(
     };
     let may_have_stalled =
         outcome == Err(Skip::NotConverged) || outcome.is_ok() && !solution.inverse.null.is_empty();
-    if may_have_stalled && likelihood.rows.has_boundary {
+    if may_have_stalled && likelihood.rows.can_separate {
         let mut pushed = solution.clone();
-        if likelihood.push_to_limits(x, &mut pushed) && likelihood.climb(x, &mut pushed) {
+        if likelihood.push_to_limits(x, &mut pushed) && likelihood.maximise_from(x, &mut pushed) {
             (*solution, outcome) = (pushed, Ok(()));
         }
     }

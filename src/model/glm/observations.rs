@@ -1,7 +1,7 @@
 //! A GLM's data, laid out for passes over its rows.
 
 use super::edge::Edge;
-use crate::family::{Distribution, Family, Overdispersion};
+use crate::family::{CountTerms, Distribution, Family};
 use crate::linalg::{BLOCK, Columns};
 use crate::model::{Data, Design};
 
@@ -24,8 +24,8 @@ pub struct Observations {
     pub mean: f64,
     pub edge: Option<Edge>,
     /// Whether separation is possible.
-    pub has_boundary: bool,
-    pub overdispersion: Option<Overdispersion>,
+    pub can_separate: bool,
+    pub count_terms: Option<CountTerms>,
 }
 
 impl Observations {
@@ -42,8 +42,8 @@ impl Observations {
             (weights.iter().sum(), weights.iter().copied().fold(1.0, f64::min));
         let negative_binomial = family.distribution == Distribution::NegativeBinomial;
         let counts = negative_binomial || family.distribution == Distribution::Poisson;
-        let overdispersion =
-            negative_binomial.then(|| Overdispersion::new(y.iter().copied().zip(weights.iter().copied())));
+        let count_terms =
+            negative_binomial.then(|| CountTerms::new(y.iter().copied().zip(weights.iter().copied())));
         let is_unweighted = weights.iter().all(|&weight| weight == 1.0);
         let mean = y.iter().zip(&weights).map(|(y, weight)| y.abs() * weight).sum::<f64>() / total_weight;
         weights.resize(len, 0.0);
@@ -61,8 +61,8 @@ impl Observations {
             least_weight,
             mean,
             edge: Edge::new(family, &y[..n], mean),
-            has_boundary: y.iter().any(|&y| family.is_boundary(y)),
-            overdispersion,
+            can_separate: y.iter().any(|&y| family.needs_infinite_eta(y)),
+            count_terms,
             y,
         }
     }

@@ -28,11 +28,11 @@ pub struct Pass<'a> {
     pub with_pearson: bool,
 }
 
-/// Weighted sums of the fields of `RowFit`.
+/// Weighted sums of the fields of `RowTerms`.
 #[derive(Default)]
-pub struct Sums {
+pub struct PassSums {
     pub loglik: f64,
-    pub precision: f64,
+    pub unitless_information: f64,
     pub pearson: f64,
     pub by_alpha: [f64; 2],
     pub gradient: Vec<f64>,
@@ -41,7 +41,7 @@ pub struct Sums {
 }
 
 impl Pass<'_> {
-    pub fn run(&self, params: &[f64], alpha: f64, sums: &mut Sums, products: &mut Products) {
+    pub fn run(&self, params: &[f64], alpha: f64, sums: &mut PassSums, products: &mut Products) {
         // The commonest passes get copies of the kernel with their options as constants.
         let plain = self.start.is_none() && !self.with_pearson && !self.observed;
         let fixed = |family| Self { family, start: None, observed: false, with_pearson: false, ..*self };
@@ -54,7 +54,7 @@ impl Pass<'_> {
             }
             _ => with_simd!(simd => self.sum(simd, params, alpha, sums, products)),
         }
-        if let Some(counts) = &self.rows.overdispersion {
+        if let Some(counts) = &self.rows.count_terms {
             let [value, first, second] = counts.at(alpha);
             sums.loglik += value;
             sums.by_alpha = [sums.by_alpha[0] + first, sums.by_alpha[1] + second];
@@ -62,7 +62,14 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn sum<S: Simd>(&self, simd: S, params: &[f64], alpha: f64, sums: &mut Sums, products: &mut Products) {
+    fn sum<S: Simd>(
+        &self,
+        simd: S,
+        params: &[f64],
+        alpha: f64,
+        sums: &mut PassSums,
+        products: &mut Products,
+    ) {
         let (k, rows) = (params.len(), self.rows);
         products.clear::<S>(k, self.with_information);
         let mut totals = [Pack::<S, 1>::splat(simd, 0.0); 5];
@@ -82,7 +89,7 @@ impl Pass<'_> {
                 Strip::load(simd, &rows.y[at..]),
                 Strip::load(simd, &rows.log_y[if self.with_loglik { at } else { 0 }..]),
             ];
-            let mut fit = self.family.rows(eta, response, alpha, self.with_loglik);
+            let mut fit = self.family.row_terms(eta, response, alpha, self.with_loglik);
             let weight = Strip::load(
                 simd,
                 &self.weights[if self.is_unweighted && at + BLOCK <= rows.count { 0 } else { at }..],
@@ -98,7 +105,7 @@ impl Pass<'_> {
                 }
             }
             totals[0] += (weight * fit.loglik).narrowed();
-            totals[1] += (weight * fit.precision).narrowed();
+            totals[1] += (weight * fit.unitless_information).narrowed();
             if with_pearson {
                 totals[2] +=
                     (weight * fit.score * fit.score / fit.expected.max(LEAST_INFORMATION)).narrowed();
@@ -126,7 +133,8 @@ impl Pass<'_> {
         if self.with_information {
             products.matrix(simd, k, &mut sums.information);
         }
-        (sums.loglik, sums.precision, sums.pearson) = (totals[0].sum(), totals[1].sum(), totals[2].sum());
+        (sums.loglik, sums.unitless_information, sums.pearson) =
+            (totals[0].sum(), totals[1].sum(), totals[2].sum());
         sums.by_alpha = [totals[3].sum(), totals[4].sum()];
     }
 }

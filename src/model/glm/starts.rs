@@ -14,7 +14,7 @@ use crate::model::Skip;
 use crate::model::newton::{ROUNDING, Solution, Stage};
 
 /// A first probability stays this far from 0 and 1.
-const LEAST_CHANCE: f64 = 0.02;
+const LEAST_PROBABILITY: f64 = 0.02;
 /// The negative binomial's first alpha, and its first in a search for a second maximum.
 const FIRST_ALPHA: f64 = 0.5;
 const FAR_ALPHA: f64 = 2.0;
@@ -29,28 +29,28 @@ const OWN_SHARE: f64 = 0.8;
 const HEAVY_ROWS: usize = 12;
 const LIGHT_ROWS: usize = 4;
 /// A row is made heavy if fitting it would gain this share of what it would cost the others.
-const LEAST_PROMISE: f64 = 0.15;
+const LEAST_GAIN_RATIO: f64 = 0.15;
 /// A row is made light if its leverage is above this.
 const LEAST_LEVERAGE: f64 = 0.2;
 const LIGHT_WEIGHT: f64 = 1e-3;
 /// Two maxima that are this near, relative to their size, are one.
-const SAME_HEIGHT: f64 = 1e-9;
+const SAME_MAXIMUM: f64 = 1e-9;
 
 /// The outcome of the climbs so far.
-struct Climbs {
+struct Attempts {
     best: Option<Solution>,
     /// The highest likelihood at which a climb stopped without converging.
     unfinished: f64,
 }
 
-fn is_higher(kernel: f64, than: &Solution) -> bool {
-    kernel > than.value + SAME_HEIGHT * than.value.abs()
+fn is_higher(loglik_kernel: f64, than: &Solution) -> bool {
+    loglik_kernel > than.value + SAME_MAXIMUM * than.value.abs()
 }
 
 impl Likelihood<'_> {
     /// Maximises from a point in range, by the method that the family needs.
-    pub fn climb(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
-        match self.reachable_edge() {
+    pub fn maximise_from(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
+        match self.constraining_edge() {
             Some(edge) => constrained::maximise(self, edge, x, solution),
             None => interior::maximise(self, x, solution, Stage::Search),
         }
@@ -85,21 +85,22 @@ impl Likelihood<'_> {
             solution.auxiliary.first()? * solution.weight < NEAR_POISSON * self.rows.total_weight;
         let mut other =
             Solution::at(solution.params.clone(), vec![if near_poisson { FAR_ALPHA } else { 0.0 }]);
-        self.holds_alpha = true;
-        let held = self.climb(x, &mut other);
-        self.holds_alpha = false;
+        self.is_alpha_fixed = true;
+        let held = self.maximise_from(x, &mut other);
+        self.is_alpha_fixed = false;
         let may_be_higher = held && (near_poisson || is_higher(other.value, solution));
-        (may_be_higher && self.climb(x, &mut other) && is_higher(other.value, solution)).then_some(other)
+        (may_be_higher && self.maximise_from(x, &mut other) && is_higher(other.value, solution))
+            .then_some(other)
     }
 
     fn origin(&self, k: usize) -> Solution {
         Solution::at(vec![0.0; k], vec![FIRST_ALPHA; self.family.n_auxiliary()])
     }
 
-    fn predictor_near(&self, mean: f64) -> f64 {
+    fn eta_near(&self, mean: f64) -> f64 {
         let binomial = self.family.distribution == Distribution::Binomial;
         self.family.link.start(if binomial {
-            mean.clamp(LEAST_CHANCE, 1.0 - LEAST_CHANCE)
+            mean.clamp(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
         } else {
             mean.max(f64::MIN_POSITIVE)
         })
@@ -107,7 +108,7 @@ impl Likelihood<'_> {
 
     /// The first step of iteratively reweighted least squares, from means near the responses.
     fn start_near_responses(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
-        let near = |y: &f64| self.predictor_near(OWN_SHARE * y.max(0.0) + (1.0 - OWN_SHARE) * self.rows.mean);
+        let near = |y: &f64| self.eta_near(OWN_SHARE * y.max(0.0) + (1.0 - OWN_SHARE) * self.rows.mean);
         let start: Vec<f64> = self.rows.y.iter().map(near).collect();
         *solution = self.origin(x.len());
         let pass = Pass { start: Some(&start), with_loglik: false, ..self.pass(x) };
@@ -121,16 +122,14 @@ impl Likelihood<'_> {
 
     /// The least-squares fit to the overall mean's linear predictor or, if that is out of range, any point in it.
     fn start_at_mean(&self, x: &[&[f64]]) -> Result<Solution, Skip> {
-        let (rows, level) = (self.rows, self.predictor_near(self.rows.mean));
+        let (rows, level) = (self.rows, self.eta_near(self.rows.mean));
         let mut start = self.origin(x.len());
         let targets: Vec<f64> =
             self.weights.iter().zip(&rows.offset).map(|(w, offset)| w * (level - offset)).collect();
         if start.inverse.compute(&cross_product(x, self.weights), x.len(), ROUNDING) {
             start.inverse.solve_into(&products(x, &targets), &mut start.params);
         }
-        if let Some(edge) =
-            rows.edge.as_ref().filter(|edge| !edge.contains(&self.predictors(x, &start.params)))
-        {
+        if let Some(edge) = rows.edge.as_ref().filter(|edge| !edge.contains(&self.eta(x, &start.params))) {
             // A model whose means must be infinite is no model.
             let touching =
                 || edge.feasible_point(x, &rows.offset[..rows.count], self.family.link != Link::Inverse);
@@ -148,43 +147,43 @@ impl Likelihood<'_> {
             return Ok(());
         }
         *solution = self.start_at_mean(x)?;
-        self.climb(x, solution).then_some(()).ok_or(Skip::NotConverged)
+        self.maximise_from(x, solution).then_some(()).ok_or(Skip::NotConverged)
     }
 
     /// For any other. The result is at least as high as `submodel`, which is a point in range.
     pub fn highest_maximum(&mut self, x: &[&[f64]], submodel: Option<Solution>) -> Result<Solution, Skip> {
-        let mut climbs = Climbs { best: None, unfinished: f64::NEG_INFINITY };
+        let mut attempts = Attempts { best: None, unfinished: f64::NEG_INFINITY };
         let mut near = Solution::default();
         let in_range = self.start_near_responses(x, &mut near)
-            && self.rows.edge.as_ref().is_none_or(|edge| edge.contains(&self.predictors(x, &near.params)));
+            && self.rows.edge.as_ref().is_none_or(|edge| edge.contains(&self.eta(x, &near.params)));
         for start in [Some(self.start_at_mean(x)?), in_range.then_some(near), submodel] {
-            start.map(|start| self.enter(x, start, &mut climbs));
+            start.map(|start| self.try_start(x, start, &mut attempts));
         }
-        while let Some(best) = climbs.best.clone() {
+        while let Some(best) = attempts.best.clone() {
             let mut improved =
-                self.other_maximum(x, &best).is_some_and(|other| self.enter(x, other, &mut climbs));
+                self.other_maximum(x, &best).is_some_and(|other| self.try_start(x, other, &mut attempts));
             for (i, weight) in self.reweightings(x, &best) {
                 let (mut weights, mut start) = (self.weights.to_vec(), best.clone());
                 weights[i] = weight;
-                self.reweighted(&weights, x.len()).climb(x, &mut start);
-                improved |= self.enter(x, start, &mut climbs);
+                self.reweighted(&weights, x.len()).maximise_from(x, &mut start);
+                improved |= self.try_start(x, start, &mut attempts);
             }
             if !improved {
                 break;
             }
         }
-        climbs.best.filter(|best| !is_higher(climbs.unfinished, best)).ok_or(Skip::NotConverged)
+        attempts.best.filter(|best| !is_higher(attempts.unfinished, best)).ok_or(Skip::NotConverged)
     }
 
     /// Climbs from `start`, and returns whether that gave a new best.
-    fn enter(&mut self, x: &[&[f64]], mut start: Solution, climbs: &mut Climbs) -> bool {
-        if !self.climb(x, &mut start) {
-            climbs.unfinished = climbs.unfinished.max(self.by_row(x, &start).1.kernel);
+    fn try_start(&mut self, x: &[&[f64]], mut start: Solution, attempts: &mut Attempts) -> bool {
+        if !self.maximise_from(x, &mut start) {
+            attempts.unfinished = attempts.unfinished.max(self.by_row(x, &start).1.loglik_kernel);
             return false;
         }
-        let improves = climbs.best.as_ref().is_none_or(|best| is_higher(start.value, best));
+        let improves = attempts.best.as_ref().is_none_or(|best| is_higher(start.value, best));
         if improves {
-            climbs.best = Some(start);
+            attempts.best = Some(start);
         }
         improves
     }
@@ -192,14 +191,14 @@ impl Likelihood<'_> {
     /// Rows, each with a weight that might lead from this maximum to another.
     fn reweightings(&self, x: &[&[f64]], best: &Solution) -> Vec<(usize, f64)> {
         let (rows, (eta, at)) = (self.rows, self.by_row(x, best));
-        let own: Vec<f64> = rows.y.iter().map(|y| self.predictor_near(y.max(1e-6 * rows.mean))).collect();
+        let own: Vec<f64> = rows.y.iter().map(|y| self.eta_near(y.max(1e-6 * rows.mean))).collect();
         let saturated = ByRow::new(self.family, rows, self.weights, &own, alpha(&best.auxiliary));
         let (mut heavy, mut light) = (Vec::new(), Vec::new());
         for i in 0..rows.count {
             let variance = norm(&best.inverse.whiten(&row(x, i))).powi(2);
             let cost = 0.5 * (own[i] - eta[i]).powi(2) / variance;
-            let promise = (saturated.loglik[i] - at.loglik[i]) / cost;
-            heavy.extend((promise > LEAST_PROMISE).then_some((promise, i)));
+            let gain_ratio = (saturated.loglik[i] - at.loglik[i]) / cost;
+            heavy.extend((gain_ratio > LEAST_GAIN_RATIO).then_some((gain_ratio, i)));
             let leverage = variance * at.expected[i].max(at.observed[i]);
             light.extend((leverage > LEAST_LEVERAGE).then_some((leverage, i)));
         }

@@ -4,7 +4,7 @@ use super::by_row::row;
 use super::likelihood::Likelihood;
 use crate::linalg::{Cone, InverseFactor, add_scaled, cross_product, dot, norm, packed_column};
 use crate::model::newton::Solution;
-use crate::model::separation::along;
+use crate::model::separation::flat_product;
 
 /// A rise in the log-likelihood is negligible beside the lightest row's weight, or lost in the sum's rounding.
 const NEGLIGIBLE_RISE: f64 = 1e-10;
@@ -12,7 +12,7 @@ const ROUNDED_RISE: f64 = 1e-12;
 /// Without the rows at their limits, a pivot this small beside its terms is a flat direction.
 const FLAT_PIVOT: f64 = 1e-12;
 /// A row that is fitted this closely may be on its way to its limit.
-const SUSPECT_GAP: f64 = 1e-3;
+const SMALL_RESIDUAL: f64 = 1e-3;
 /// A linear predictor this large is at its limit under every link.
 const AT_LIMIT: f64 = 45.0;
 /// A direction whose cosine with a row is below this does not move it.
@@ -25,26 +25,26 @@ impl Likelihood<'_> {
     }
 
     /// How far each row is from a response that only an infinite predictor would fit; infinite for the rest.
-    fn gaps(&self, mut eta: Vec<f64>) -> Vec<f64> {
+    fn limit_residuals(&self, mut eta: Vec<f64>) -> Vec<f64> {
         self.family.link.invert_all(&mut eta, false);
-        let gap = |(mean, &y): (f64, &f64)| {
-            if self.family.is_boundary(y) { (y - mean).abs() } else { f64::INFINITY }
+        let residual = |(mean, &y): (f64, &f64)| {
+            if self.family.needs_infinite_eta(y) { (y - mean).abs() } else { f64::INFINITY }
         };
-        eta.into_iter().zip(&self.rows.y).map(gap).collect()
+        eta.into_iter().zip(&self.rows.y).map(residual).collect()
     }
 
-    fn is_at_limit(&self, i: usize, gaps: &[f64], solution: &Solution) -> bool {
-        self.weights[i] * gaps[i] <= 10.0 * self.negligible_rise(solution.weight)
+    fn is_at_limit(&self, i: usize, residuals: &[f64], solution: &Solution) -> bool {
+        self.weights[i] * residuals[i] <= 10.0 * self.negligible_rise(solution.weight)
     }
 
     /// Whether the rows that are not at their limits leave some direction undetermined. If so, the solution
     /// takes their information, of which `expected` has each row's.
     pub fn is_separated(&self, x: &[&[f64]], expected: &[f64], solution: &mut Solution) -> bool {
-        if !self.rows.has_boundary {
+        if !self.rows.can_separate {
             return false;
         }
-        let gaps = self.gaps(self.predictors(x, &solution.params));
-        let remaining = |i: usize| if self.is_at_limit(i, &gaps, solution) { 0.0 } else { expected[i] };
+        let residuals = self.limit_residuals(self.eta(x, &solution.params));
+        let remaining = |i: usize| if self.is_at_limit(i, &residuals, solution) { 0.0 } else { expected[i] };
         let found = flat_directions(x, &(0..self.rows.len).map(remaining).collect::<Vec<_>>());
         found.map(|inverse| solution.inverse = inverse).is_some()
     }
@@ -53,27 +53,29 @@ impl Likelihood<'_> {
     /// as its curvature is lost in rounding. This finds such rows from the design alone, and moves the
     /// coefficients until they arrive. False if there are none.
     pub fn push_to_limits(&self, x: &[&[f64]], solution: &mut Solution) -> bool {
-        let (eta, rows) = (self.predictors(x, &solution.params), self.rows);
-        let gaps = self.gaps(eta.clone());
-        let suspects: Vec<usize> = (0..rows.count).filter(|&i| gaps[i] < SUSPECT_GAP).collect();
-        if suspects.iter().all(|&i| self.is_at_limit(i, &gaps, solution)) {
+        let (eta, rows) = (self.eta(x, &solution.params), self.rows);
+        let residuals = self.limit_residuals(eta.clone());
+        let near_limit: Vec<usize> = (0..rows.count).filter(|&i| residuals[i] < SMALL_RESIDUAL).collect();
+        if near_limit.iter().all(|&i| self.is_at_limit(i, &residuals, solution)) {
             return false;
         }
         let others: Vec<f64> =
-            (0..rows.len).map(|i| f64::from(i < rows.count && gaps[i] >= SUSPECT_GAP)).collect();
+            (0..rows.len).map(|i| f64::from(i < rows.count && residuals[i] >= SMALL_RESIDUAL)).collect();
         let Some(inverse) = flat_directions(x, &others) else { return false };
         let flat: Vec<&[f64]> = inverse.null.iter().map(|&j| packed_column(&inverse.factor, j)).collect();
         let sign = |i: usize| if rows.y[i] == 0.0 { -1.0 } else { 1.0 };
         let signed = |&i: &usize| {
             let row = row(x, i);
-            let product = |direction: &&[f64]| along(direction.iter().zip(&row).map(|(a, b)| a * b));
+            let product = |direction: &&[f64]| flat_product(direction.iter().zip(&row).map(|(a, b)| a * b));
             flat.iter().map(|direction| sign(i) * product(direction)).collect()
         };
-        let (multiples, moved) = separating_direction(suspects.iter().map(signed).collect());
+        let (multiples, moved) = separating_direction(near_limit.iter().map(signed).collect());
         let mut direction = vec![0.0; x.len()];
         flat.iter().zip(multiples).for_each(|(flat, multiple)| add_scaled(&mut direction, multiple, flat));
-        let late =
-            moved.into_iter().map(|at| suspects[at]).filter(|&i| !self.is_at_limit(i, &gaps, solution));
+        let late = moved
+            .into_iter()
+            .map(|at| near_limit[at])
+            .filter(|&i| !self.is_at_limit(i, &residuals, solution));
         let needed = |i: usize| (sign(i) * AT_LIMIT - eta[i]) / dot(&row(x, i), &direction);
         let length = late.map(needed).fold(0.0, f64::max);
         add_scaled(&mut solution.params, length, &direction);

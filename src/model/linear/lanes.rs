@@ -12,10 +12,10 @@ pub const LOG_RANGE: f64 = 200.0;
 
 /// The last levels hold nearly all the nodes. They are walked a level at a time, in unrolled loops over
 /// independent nodes, where a recursion would wait on each division.
-const TAIL: usize = 6;
+const BOTTOM_LEVELS: usize = 6;
 /// In the tail, each leaf has a slot for a factor and one for moments. A node shares the slots of its
 /// first leaf, which includes every term, so including a column moves nothing.
-const FACTOR_SLOT: usize = factor_len(TAIL);
+const FACTOR_SLOT: usize = factor_len(BOTTOM_LEVELS);
 const MOMENTS_SLOT: usize = 4;
 /// Leaves whose likelihoods are worked out together.
 const GROUP: usize = 4;
@@ -87,7 +87,7 @@ impl Choices {
 }
 
 /// Can be run many times, on factors of one shape.
-pub struct LaneWalk<'a, S: Simd, const SPREAD: bool> {
+pub struct LaneWalk<'a, S: Simd, const COVARIANCE: bool> {
     simd: S,
     cursor: Cursor<'a>,
     job: &'a Job,
@@ -97,15 +97,15 @@ pub struct LaneWalk<'a, S: Simd, const SPREAD: bool> {
     by_term: Vec<Choices>,
     /// By a bit for each included term of the tail, the last term's lowest.
     by_subset: Vec<Choices>,
-    tail: Vec<Lanes<S>>,
+    bottom: Vec<Lanes<S>>,
     scratch: Vec<Lanes<S>>,
-    /// For each term, the weight of the models with it and, with `SPREAD`, without it.
+    /// For each term, the weight of the models with it and, with `COVARIANCE`, without it.
     pub masses: Vec<[Lanes<S>; 2]>,
     pub best_weight: Lanes<S>,
     pub best_id: Lanes<S>,
 }
 
-impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
+impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
     #[inline(always)]
     pub fn new(simd: S, space: &'a Space, job: &'a Job) -> Self {
         let zero = Lanes::splat(simd, 0.0);
@@ -115,13 +115,13 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
             by_term.push(Choices { columns: term.columns.len(), prior: term.log_odds.exp(), id });
         }
         let mut by_subset = vec![Choices::NONE];
-        for &term in by_term.iter().rev().take(TAIL) {
+        for &term in by_term.iter().rev().take(BOTTOM_LEVELS) {
             let without = by_subset.len();
             (0..without).for_each(|subset| by_subset.push(by_subset[subset].and(term)));
         }
         let (mut d, mut scratch_len) = (0, 0);
         for term in by_term.iter().rev() {
-            scratch_len += factor_len(d) + moments_len::<SPREAD>(d + term.columns);
+            scratch_len += factor_len(d) + moments_len::<COVARIANCE>(d + term.columns);
             d += term.columns;
         }
         Self {
@@ -130,7 +130,7 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
             job,
             likelihood: LikelihoodRatio::Exponential,
             by_size: Vec::with_capacity(d + 1),
-            tail: vec![zero; (FACTOR_SLOT + MOMENTS_SLOT) * by_subset.len()],
+            bottom: vec![zero; (FACTOR_SLOT + MOMENTS_SLOT) * by_subset.len()],
             scratch: vec![zero; scratch_len],
             masses: vec![[zero; 2]; by_term.len()],
             by_term,
@@ -149,7 +149,7 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         self.masses.fill([zero; 2]);
         let optional = &factor[factor_len(all) - factor_len(all - kept)..];
         self.descend(all - kept, Choices::NONE, optional, moments, &mut scratch);
-        include::<S, SPREAD>(all, kept, factor, moments);
+        include::<S, COVARIANCE>(all, kept, factor, moments);
         self.scratch = scratch;
     }
 
@@ -162,10 +162,10 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         scratch: &mut [Lanes<S>],
     ) {
         let simd = self.simd;
-        if (2..=TAIL).contains(&d) && self.cursor.n_open() == d && self.cursor.is_free() {
+        if (2..=BOTTOM_LEVELS).contains(&d) && self.cursor.n_open() == d && self.cursor.is_free() {
             simd.vectorize(
                 #[inline(always)]
-                || self.walk_tail(d, made, factor, moments),
+                || self.walk_bottom(d, made, factor, moments),
             );
         } else if self.cursor.is_leaf() {
             simd.vectorize(
@@ -193,7 +193,7 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         let term = self.by_term[depth];
         let rest = d - term.columns;
         let (folded, scratch) = scratch.split_at_mut(factor_len(rest));
-        let (other, scratch) = scratch.split_at_mut(moments_len::<SPREAD>(d));
+        let (other, scratch) = scratch.split_at_mut(moments_len::<COVARIANCE>(d));
         exclude(d, term.columns, factor, folded, other);
         let shorter = &factor[factor_len(d) - factor_len(rest)..];
         for (included, made, factor, moments) in
@@ -203,7 +203,7 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
                 self.descend(rest, made, factor, moments, scratch);
                 self.cursor.rewind(depth);
             } else {
-                moments[..moments_len::<SPREAD>(rest)].fill(Lanes::splat(self.simd, 0.0));
+                moments[..moments_len::<COVARIANCE>(rest)].fill(Lanes::splat(self.simd, 0.0));
             }
         }
         Self::join(d, term.columns, factor, [moments, other], &mut self.masses[depth]);
@@ -219,11 +219,11 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         masses: &mut [Lanes<S>; 2],
     ) {
         masses[0] += with[0];
-        if SPREAD {
+        if COVARIANCE {
             masses[1] += without[0];
         }
-        include::<S, SPREAD>(d, width, factor, with);
-        merge::<S, SPREAD>(d, d - width, with, without);
+        include::<S, COVARIANCE>(d, width, factor, with);
+        merge::<S, COVARIANCE>(d, d - width, with, without);
     }
 
     /// The model with none of the undecided columns.
@@ -234,32 +234,32 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
             let row = &factor[factor_len(d) - factor_len(left)..];
             rss = (row[0] * row[left]).mul_add(row[left], rss);
         }
-        moments[2..moments_len::<SPREAD>(d)].fill(rss.constant(0.0));
+        moments[2..moments_len::<COVARIANCE>(d)].fill(rss.constant(0.0));
         self.weigh(made, rss, self.likelihood.of([rss])[0], moments);
-        self.propose(made, moments[0]);
+        self.update_best(made, moments[0]);
     }
 
     #[inline(always)]
     fn weigh(&self, made: Choices, rss: Lanes<S>, likelihood: Lanes<S>, moments: &mut [Lanes<S>]) {
-        let [penalty, per_freedom] = &self.by_size[made.columns];
+        let [penalty, per_df] = &self.by_size[made.columns];
         moments[0] = likelihood * (*penalty * made.prior);
-        if SPREAD {
-            moments[1] = rss * *per_freedom;
+        if COVARIANCE {
+            moments[1] = rss * *per_df;
         }
     }
 
     #[inline(always)]
-    fn propose(&mut self, made: Choices, weight: Lanes<S>) {
+    fn update_best(&mut self, made: Choices, weight: Lanes<S>) {
         self.best_id = weight.lt(self.best_weight).select(self.best_id, made.id);
         self.best_weight = self.best_weight.max(weight);
     }
 
     /// All subsets of `d` terms of one column each.
     #[inline(always)]
-    fn walk_tail(&mut self, d: usize, made: Choices, factor: &[Lanes<S>], moments: &mut [Lanes<S>]) {
-        let (leaves, mut tail) = (1 << d, std::mem::take(&mut self.tail));
+    fn walk_bottom(&mut self, d: usize, made: Choices, factor: &[Lanes<S>], moments: &mut [Lanes<S>]) {
+        let (leaves, mut bottom) = (1 << d, std::mem::take(&mut self.bottom));
         let (factors, slots) =
-            tail[..leaves * (FACTOR_SLOT + MOMENTS_SLOT)].split_at_mut(leaves * FACTOR_SLOT);
+            bottom[..leaves * (FACTOR_SLOT + MOMENTS_SLOT)].split_at_mut(leaves * FACTOR_SLOT);
         factors[FACTOR_SLOT - factor_len(d)..FACTOR_SLOT].copy_from_slice(&factor[..factor_len(d)]);
         // A level above `d` has no whole node, and does nothing.
         Self::fold_level::<6>(factors, slots);
@@ -269,23 +269,23 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         Self::fold_level::<2>(factors, slots);
         Self::fold_level::<1>(factors, slots);
 
-        let mut heaviest = self.best_weight;
+        let mut best_weight = self.best_weight;
         let groups =
             factors.chunks_exact(GROUP * FACTOR_SLOT).zip(slots.chunks_exact_mut(GROUP * MOMENTS_SLOT));
         for ((factors, slots), subsets) in groups.zip(self.by_subset[..leaves].rchunks_exact(GROUP)) {
-            let mut rss = [heaviest; GROUP];
+            let mut rss = [best_weight; GROUP];
             for (leaf, rss) in rss.iter_mut().enumerate() {
                 *rss = factors[(leaf + 1) * FACTOR_SLOT - 1];
             }
             let likelihoods = self.likelihood.of(rss);
             for (leaf, slot) in slots.chunks_exact_mut(MOMENTS_SLOT).enumerate() {
                 self.weigh(made.and(subsets[GROUP - 1 - leaf]), rss[leaf], likelihoods[leaf], slot);
-                heaviest = heaviest.max(slot[0]);
+                best_weight = best_weight.max(slot[0]);
             }
         }
-        if (self.best_weight - heaviest).smallest() < 0.0 {
+        if (self.best_weight - best_weight).smallest() < 0.0 {
             for (leaf, slot) in slots.chunks_exact(MOMENTS_SLOT).enumerate() {
-                self.propose(made.and(self.by_subset[leaves - 1 - leaf]), slot[0]);
+                self.update_best(made.and(self.by_subset[leaves - 1 - leaf]), slot[0]);
             }
         }
 
@@ -295,8 +295,8 @@ impl<'a, S: Simd, const SPREAD: bool> LaneWalk<'a, S, SPREAD> {
         self.join_level::<4>(factors, slots);
         self.join_level::<5>(factors, slots);
         self.join_level::<6>(factors, slots);
-        moments[..moments_len::<SPREAD>(d)].copy_from_slice(&slots[..moments_len::<SPREAD>(d)]);
-        self.tail = tail;
+        moments[..moments_len::<COVARIANCE>(d)].copy_from_slice(&slots[..moments_len::<COVARIANCE>(d)]);
+        self.bottom = bottom;
     }
 
     #[inline(always)]

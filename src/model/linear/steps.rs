@@ -7,7 +7,7 @@
 //!
 //! No leaf solves for its coefficients. A subtree returns its total weight, its mean error variance,
 //! and the moments of its undecided coefficients, last column first. An included column's moments
-//! follow from those and its row. With `SPREAD` they are means and covariances; without, weighted sums.
+//! follow from those and its row. With `COVARIANCE` they are means and covariances; without, weighted sums.
 
 use crate::linalg::triangle;
 use crate::simd::{Mask, Pack, Simd};
@@ -23,8 +23,8 @@ pub const fn factor_len(d: usize) -> usize {
 
 /// The entries of the moments of `d` columns, and so where those of the next one start.
 #[inline(always)]
-pub const fn moments_len<const SPREAD: bool>(d: usize) -> usize {
-    if SPREAD { 2 + d + triangle(d) } else { 2 + d }
+pub const fn moments_len<const COVARIANCE: bool>(d: usize) -> usize {
+    if COVARIANCE { 2 + d + triangle(d) } else { 2 + d }
 }
 
 /// Turns a triangle R of `d` columns and the response, given row by row, into a factor.
@@ -78,7 +78,7 @@ pub fn exclude<S: Simd>(
 
 /// Adds to `moments` the first `width` of the factor's `d` columns, as included in every model.
 #[inline(always)]
-pub fn include<S: Simd, const SPREAD: bool>(
+pub fn include<S: Simd, const COVARIANCE: bool>(
     d: usize,
     width: usize,
     factor: &[Lanes<S>],
@@ -87,18 +87,18 @@ pub fn include<S: Simd, const SPREAD: bool>(
     for new in d - width..d {
         let row = &factor[factor_len(d) - factor_len(new + 1)..][..new + 2];
         let (known, added) =
-            moments[..moments_len::<SPREAD>(new + 1)].split_at_mut(moments_len::<SPREAD>(new));
-        let mut mean = if SPREAD { row[new + 1] } else { row[new + 1] * known[0] };
+            moments[..moments_len::<COVARIANCE>(new + 1)].split_at_mut(moments_len::<COVARIANCE>(new));
+        let mut mean = if COVARIANCE { row[new + 1] } else { row[new + 1] * known[0] };
         for r in 0..new {
-            mean = (-row[new - r]).mul_add(known[moments_len::<SPREAD>(r)], mean);
+            mean = (-row[new - r]).mul_add(known[moments_len::<COVARIANCE>(r)], mean);
         }
         added[0] = mean;
-        if SPREAD {
+        if COVARIANCE {
             let mut variance = known[1] / row[0];
             for r in 0..new {
-                let mut covariance = -(row[new] * known[moments_len::<SPREAD>(r) + 1]);
+                let mut covariance = -(row[new] * known[moments_len::<COVARIANCE>(r) + 1]);
                 for s in 1..new {
-                    let entry = known[moments_len::<SPREAD>(r.max(s)) + 1 + r.min(s)];
+                    let entry = known[moments_len::<COVARIANCE>(r.max(s)) + 1 + r.min(s)];
                     covariance = (-row[new - s]).mul_add(entry, covariance);
                 }
                 added[1 + r] = covariance;
@@ -111,27 +111,27 @@ pub fn include<S: Simd, const SPREAD: bool>(
 
 /// Merges into the `moments` of `d` columns those of a branch that has only the last `shared`.
 #[inline(always)]
-pub fn merge<S: Simd, const SPREAD: bool>(
+pub fn merge<S: Simd, const COVARIANCE: bool>(
     d: usize,
     shared: usize,
     moments: &mut [Lanes<S>],
     other: &mut [Lanes<S>],
 ) {
     let total = moments[0] + other[0];
-    if SPREAD {
+    if COVARIANCE {
         let reciprocal = total.recip();
         let (mine, theirs) = (moments[0] * reciprocal, other[0] * reciprocal);
         moments[1] = mine.mul_add(moments[1], theirs * other[1]);
         for r in 0..d {
-            let at = moments_len::<SPREAD>(r);
-            let (mut gap, mut mean) = (moments[at], mine * moments[at]);
+            let at = moments_len::<COVARIANCE>(r);
+            let (mut difference, mut mean) = (moments[at], mine * moments[at]);
             if r < shared {
-                (gap, mean) = (gap - other[at], theirs.mul_add(other[at], mean));
+                (difference, mean) = (difference - other[at], theirs.mul_add(other[at], mean));
             }
-            (other[at], moments[at]) = (gap, mean);
-            let scaled = theirs * gap;
+            (other[at], moments[at]) = (difference, mean);
+            let scaled = theirs * difference;
             for s in 0..=r {
-                let part = mine * scaled.mul_add(other[moments_len::<SPREAD>(s)], moments[at + 1 + s]);
+                let part = mine * scaled.mul_add(other[moments_len::<COVARIANCE>(s)], moments[at + 1 + s]);
                 moments[at + 1 + s] = if r < shared { theirs.mul_add(other[at + 1 + s], part) } else { part };
             }
         }
@@ -146,7 +146,7 @@ pub fn merge<S: Simd, const SPREAD: bool>(
 /// Decides a term one way in the lanes of `included`, and the other way in the rest. Afterwards the
 /// term's rows, given to `include`, add nothing in the lanes that excluded it.
 #[inline(always)]
-pub fn diverge<S: Simd>(
+pub fn decide_by_lane<S: Simd>(
     d: usize,
     width: usize,
     included: Mask<S, VECTORS>,

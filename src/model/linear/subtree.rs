@@ -38,7 +38,7 @@ struct OpenMoments {
 impl OpenMoments {
     /// With the largest model among the candidates this always holds: each term has weight far above the
     /// cutoffs, and its variance over the models that contain it does not cancel.
-    fn is_sound(&self) -> bool {
+    fn is_accurate(&self) -> bool {
         self.shares.iter().zip(&self.mean).enumerate().all(|(i, (&(with, without), mean))| {
             let between = without * mean * mean / with;
             (with * self.total).ln() > ABOVE_CUTOFF - LOG_RANGE
@@ -81,7 +81,7 @@ impl Subtree<'_> {
         };
         let penalties: Vec<f64> = (fixed..=k).map(|size| penalty(size).exp()).collect();
         let subtree = with_simd!(simd => self.walk(simd, &terms, fixed, &penalties));
-        if most < k && !subtree.is_sound() {
+        if most < k && !subtree.is_accurate() {
             return None;
         }
         let (mean, covariance) = self.complete(&subtree, fixed, k);
@@ -107,12 +107,12 @@ impl Subtree<'_> {
     #[inline(always)]
     fn descend<S: Simd>(&self, simd: S, largest: f64, logliks: &mut Vec<f64>) {
         let ((terms, columns), zero) = (self.open(), Lanes::splat(simd, 0.0));
-        let (across, along) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
-        let mut d: usize = along.iter().map(|term| term.columns.len()).sum();
-        let mut nodes = diverged_factor(simd, self.qr, columns.clone(), across);
+        let (lane_terms, walked_terms) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
+        let mut d: usize = walked_terms.iter().map(|term| term.columns.len()).sum();
+        let mut nodes = factor_by_lane(simd, self.qr, columns.clone(), lane_terms);
         nodes.drain(..nodes.len() - factor_len(d));
         let (mut next, mut row) = (Vec::new(), vec![zero; d + 1]);
-        for width in along.iter().map(|term| term.columns.len()) {
+        for width in walked_terms.iter().map(|term| term.columns.len()) {
             let (count, len) = (nodes.len() / factor_len(d), factor_len(d - width));
             next.resize(2 * count * len, zero);
             let (without, with) = next.split_at_mut(count * len);
@@ -137,13 +137,13 @@ impl Subtree<'_> {
     fn walk<S: Simd>(&self, simd: S, terms: &[&Term], fixed: usize, penalties: &[f64]) -> OpenMoments {
         let (d, zero) = (penalties.len() - 1, Lanes::splat(simd, 0.0));
         let (k, n) = (fixed + d, self.n);
-        let (across, along) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
-        let space = free_space(along);
-        let factor = diverged_factor(simd, self.qr, fixed..k, across);
+        let (lane_terms, walked_terms) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
+        let space = free_space(walked_terms);
+        let factor = factor_by_lane(simd, self.qr, fixed..k, lane_terms);
         let mut buffer = vec![zero; moments_len::<true>(d)];
         let (moments, mut left, mut columns, mut log_prior) = (&mut buffer[..], d, zero, zero);
         let has = |bit: usize| has_bit(simd, bit);
-        for (bit, term) in across.iter().enumerate() {
+        for (bit, term) in lane_terms.iter().enumerate() {
             let (width, has) = (term.columns.len(), has(bit));
             (left, columns, log_prior) =
                 (left - width, columns + has * width as f64, log_prior + has * term.log_odds);
@@ -174,7 +174,7 @@ impl Subtree<'_> {
         }
         let mut shares = Vec::with_capacity(d);
         for (i, term) in terms.iter().enumerate() {
-            let [with, without] = match i.checked_sub(across.len()) {
+            let [with, without] = match i.checked_sub(lane_terms.len()) {
                 Some(i) => walk.masses[i],
                 None => [moments[0] * has(i), moments[0] * (-has(i) + 1.0)],
             };
@@ -184,7 +184,7 @@ impl Subtree<'_> {
             if walk.best_weight.lane(lane) > walk.best_weight.lane(best) { lane } else { best }
         });
         let best =
-            (walk.best_weight.lane(lane), (walk.best_id.lane(lane) as u64) << across.len() | lane as u64);
+            (walk.best_weight.lane(lane), (walk.best_id.lane(lane) as u64) << lane_terms.len() | lane as u64);
         OpenMoments { total, error_variance: (share * moments[1]).sum(), mean, covariance, shares, best }
     }
 
@@ -229,14 +229,14 @@ fn has_bit<S: Simd>(simd: S, bit: usize) -> Lanes<S> {
 
 /// The factor of these columns, in which each lane has made its own choice of the first terms.
 #[inline(always)]
-fn diverged_factor<S: Simd>(simd: S, qr: &SubsetQr, columns: Range<usize>, first: &[&Term]) -> Vec<Lanes<S>> {
+fn factor_by_lane<S: Simd>(simd: S, qr: &SubsetQr, columns: Range<usize>, first: &[&Term]) -> Vec<Lanes<S>> {
     let (d, mut left) = (columns.len(), columns.len());
     let mut factor: Vec<_> = qr.triangle_rows(columns).map(|entry| Lanes::splat(simd, entry)).collect();
     let mut scratch = vec![Lanes::splat(simd, 0.0); factor_len(d)];
     steps::remove_roots(d, &mut factor);
     for (bit, term) in first.iter().enumerate() {
         let rest = &mut factor[factor_len(d) - factor_len(left)..];
-        steps::diverge(left, term.columns.len(), has_bit(simd, bit).gt(0.0), rest, &mut scratch);
+        steps::decide_by_lane(left, term.columns.len(), has_bit(simd, bit).gt(0.0), rest, &mut scratch);
         left -= term.columns.len();
     }
     factor
