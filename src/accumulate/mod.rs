@@ -9,11 +9,13 @@ mod sink;
 mod student;
 mod systematic;
 mod tails;
+mod tally;
 
-pub use average::{AverageSink, Skipped, Tally};
+pub use average::AverageSink;
 pub use batch::{Batch, BatchSink};
 pub use moments::Moments;
 pub use ranking::{Best, Ranked, RankingSink};
 pub use sink::{Needs, Scored, Scores, Sink};
 pub use systematic::{RootWeightTotals, SystematicSink, Weighted};
 pub use tails::{MOST_ERROR_RATIO, ModelEstimates, TailAreas};
+pub use tally::{Skipped, Tally};

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Beta, Binomial, Distribution as _, Gamma, InverseGaussian, Poisson, StandardNormal};
 
-use super::{Distribution, Response};
+use super::distribution::{Distribution, Response};
 
 /// A beta law with smaller parameters gives only 0 and 1.
 const LEAST_BETA_SIZE: f64 = 0.05;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::{Distribution, Response};
+use super::distribution::{Distribution, Response};
 
 /// The distinct values in ascending order, each with its total weight.
 pub fn weights_by_value(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {

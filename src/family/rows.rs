@@ -1,10 +1,9 @@
 //! Each row's share of the likelihood and its derivatives, from the linear predictor, so that extreme
 //! rows stay finite.
 
-use super::{Distribution, Family, Link};
+use super::distribution::{Distribution, Family};
+use super::link::{Link, NORMAL_DENSITY_AT_ZERO, cloglog, logistic};
 use crate::simd::{Pack, Simd};
-
-const NORMAL_DENSITY_AT_ZERO: f64 = 0.398_942_280_401_432_7;
 
 /// For unit weight and dispersion. Derivatives are by the linear predictor.
 #[derive(Clone, Copy)]
@@ -20,32 +19,6 @@ pub struct RowTerms<S: Simd, const K: usize> {
     pub unitless_information: Pack<S, K>,
     /// The negative binomial's first two derivatives by its overdispersion.
     pub by_alpha: [Pack<S, K>; 2],
-}
-
-/// The probabilities of success and failure, and e^-|eta|.
-#[inline(always)]
-pub fn logistic<S: Simd, const K: usize>(eta: Pack<S, K>) -> ([Pack<S, K>; 2], Pack<S, K>) {
-    let odds = (-eta.abs()).exp();
-    let likelier = (odds + 1.0).recip();
-    let (rarer, positive) = (odds * likelier, eta.gt(0.0));
-    ([positive.select(likelier, rarer), positive.select(rarer, likelier)], odds)
-}
-
-/// The smaller normal tail, and the density.
-#[inline(always)]
-pub fn normal_tail<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>) {
-    let gaussian = (eta * eta * -0.5).exp();
-    (eta.abs().min(1e150).scaled_normal_tail() * gaussian, gaussian * NORMAL_DENSITY_AT_ZERO)
-}
-
-/// e^eta, and the probabilities of success and failure under the complementary log-log link.
-#[inline(always)]
-pub fn cloglog<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>, Pack<S, K>) {
-    let hazard = eta.min(300.0).exp();
-    let failure = (-hazard).exp();
-    let series =
-        hazard * hazard.polynomial(&[1.0, -1.0 / 2.0, 1.0 / 6.0, -1.0 / 24.0, 1.0 / 120.0, -1.0 / 720.0]);
-    (hazard, hazard.lt(0.01).select(series, -failure + 1.0), failure)
 }
 
 /// ln(1 + x) / x and its first two derivatives, given ln(1 + x) and 1 / (1 + x), for x >= 0.

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::Skip;
+use super::fit::Skip;
 use super::newton::Solution;
 use crate::error::Result;
 use crate::space::Space;

@@ -9,6 +9,7 @@
 //! hands a `newton::Objective` to `newton::maximise`. Rank, warm starts, collinear columns and the signs of
 //! infinite estimates then come from the files here. `cox.rs` is a whole example. Add it to `Kind`.
 
+mod collinearity;
 mod cox;
 mod data;
 mod design;
@@ -24,13 +25,13 @@ mod warm;
 
 use std::sync::Arc;
 
+pub use collinearity::Collinearity;
 pub use data::{Data, Values};
 pub use design::Design;
 pub use fit::{Fit, Mixture, Skip};
 pub use layout::Layout;
 use rand_chacha::ChaCha8Rng;
 pub use separation::{Separable, Separation};
-pub use subset_qr::Collinearity;
 
 use crate::error::Result;
 use crate::family::Family;

@@ -3,18 +3,16 @@
 //! The method is modified Gram-Schmidt on the design's triangle. A new list reuses the work on whatever start it
 //! shares with the last one.
 
-use super::{Design, Skip};
+use super::design::Design;
+use super::fit::Skip;
 use crate::linalg::{
-    Columns, add_product, add_scaled, dot, extend_inverse, long_dot, normalise, packed_column, project_out,
-    triangle,
+    Columns, add_scaled, dot, extend_inverse, long_dot, normalise, packed_column, project_out, triangle,
 };
 use crate::simd::{Simd, with_simd};
 use crate::threads::Job;
 
 /// A column is dependent if less than this much of its length is outside the span of the earlier ones.
 const RANK_TOLERANCE: f64 = 1e-10;
-/// A column takes part in a dependency if it supplies this much of the dependent one's length.
-const INVOLVED: f64 = 1e-7;
 /// Residuals within so many units in the last place of the data are rounding.
 const PERFECT_ULPS: f64 = 16.0;
 
@@ -32,16 +30,6 @@ pub struct SubsetQr<'a> {
     /// Q'y.
     pub effects: Vec<f64>,
     params: Vec<f64>,
-}
-
-/// How the columns of the largest model stand to each other and to the response.
-pub struct Collinearity {
-    /// Variance inflation factors; infinite for the columns in a dependency.
-    pub vif: Vec<f64>,
-    /// The rise in the residual sum of squares without each column.
-    pub partial_ss: Vec<f64>,
-    /// For each column that earlier ones span, a combination that is zero in every row: its columns and their multiples.
-    pub dependencies: Vec<Vec<(usize, f64)>>,
 }
 
 impl<'a> SubsetQr<'a> {
@@ -86,7 +74,7 @@ impl<'a> SubsetQr<'a> {
     }
 
     #[inline(always)]
-    fn push<S: Simd>(&mut self, simd: S, column: usize) -> bool {
+    pub fn push<S: Simd>(&mut self, simd: S, column: usize) -> bool {
         let (k, stride) = (self.columns.len(), self.directions.stride);
         let (earlier, direction) = self.directions.split(k);
         direction.copy_from_slice(self.design.reduced.column(column));
@@ -142,36 +130,5 @@ impl<'a> SubsetQr<'a> {
     pub fn worst_vif(&self, k: usize) -> f64 {
         let vif = |i: usize| self.variance(i, k) * self.design.lengths[self.columns[i]].powi(2);
         (0..k).filter(|&i| Some(self.columns[i]) != self.design.intercept).map(vif).fold(1.0, f64::max)
-    }
-}
-
-impl Collinearity {
-    /// Of the model with these columns. Those that earlier ones span are left out of it.
-    pub fn new(design: &Design, columns: &[usize], job: &Job) -> Self {
-        let (p, mut qr) = (design.n_columns, SubsetQr::new(design, columns.len(), job));
-        let mut dependencies = Vec::new();
-        for &column in columns.iter().take_while(|_| job.check().is_ok()) {
-            if !with_simd!(simd => qr.push(simd, column)) {
-                let k = qr.columns.len();
-                let mut multiples = vec![0.0; k];
-                add_product(&mut multiples, &qr.inverse, &packed_column(&qr.r, k)[..k], 1.0);
-                let involved = |&(&other, multiple): &(&usize, f64)| {
-                    multiple.abs() * design.lengths[other] > INVOLVED * design.lengths[column]
-                };
-                let others = qr.columns.iter().zip(multiples).filter(involved);
-                let others = others.map(|(&other, multiple)| (other, -multiple));
-                dependencies.push(others.chain([(column, 1.0)]).collect::<Vec<_>>());
-            }
-        }
-        let (k, is_predictor) = (qr.columns.len(), |column: usize| Some(column) != design.intercept);
-        let (mut vif, mut partial_ss) = (vec![1.0; p], vec![0.0; p]);
-        for (i, &column) in qr.columns.iter().enumerate().filter(|(_, column)| is_predictor(**column)) {
-            vif[column] = qr.variance(i, k) * design.lengths[column].powi(2);
-            partial_ss[column] = qr.params(k)[i].powi(2) / qr.variance(i, k);
-        }
-        for &(column, _) in dependencies.iter().flatten().filter(|entry| is_predictor(entry.0)) {
-            vif[column] = f64::INFINITY;
-        }
-        Self { vif, partial_ss, dependencies }
     }
 }

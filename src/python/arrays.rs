@@ -5,8 +5,8 @@ use pyo3::prelude::*;
 
 use super::convert::{In, NamedCriterion, Out, ensure, fill, optional, run, shaped, sized, slice};
 use crate::arrays::combine::{EstimateMatrix, Options};
-use crate::arrays::scores;
 use crate::arrays::weights::{self, Output};
+use crate::arrays::{scaled, scores};
 
 #[pyfunction]
 pub fn score(criterion: NamedCriterion, loglik: In, k: In, n: In, least_n: f64, out: Out) -> PyResult<bool> {
@@ -37,7 +37,7 @@ pub fn scale_weights(weights: In, included: In<u8>, out: Out) -> PyResult<bool> 
     ensure(!included.is_empty() && out.len() * models == weights.len() * included.len(), "nothing to scale")?;
     fill(&out, |out| {
         let comparisons = weights.chunks(models).zip(out.chunks_mut(included.len()));
-        let scale = |_, (weights, out)| Ok(weights::scale(weights, included, out));
+        let scale = |_, (weights, out)| Ok(scaled::scale(weights, included, out));
         let cost = (comparisons.len() * included.len()) as f64;
         Ok(!run(py, cost, None, None, |job| job.map(comparisons, scale))?.contains(&false))
     })

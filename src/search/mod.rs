@@ -3,23 +3,26 @@
 //! A `Search` feeds any model's fits to any sink, a shard at a time. Shards depend on the problem alone and merge
 //! in a fixed order, so results are the same on any number of threads or processes.
 
+mod cost;
 mod enumerate;
+mod greedy;
 mod interface;
-mod listing;
 mod optimal;
 mod order;
 mod problem;
 mod prune;
+mod systematic;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod weighted_list;
 
 use std::sync::Arc;
 
+pub use cost::walk_cost;
 pub use enumerate::Enumeration;
 pub use interface::Search;
 pub use optimal::Optimal;
-pub use order::walk_cost;
 pub use problem::Problem;
 
 use crate::criterion::Criterion;

@@ -9,7 +9,7 @@
 
 use super::enumerate::Enumeration;
 use super::interface::Search;
-use super::listing::{Unscored, WeightedList};
+use super::weighted_list::{Unscored, WeightedList};
 use crate::accumulate::{Batch, Needs, Scored, Sink, Weighted};
 use crate::error::{Error, Result};
 use crate::linalg::{add_scaled, dot, least_norm_minimiser};

@@ -2,28 +2,13 @@
 
 use std::cmp::Reverse;
 
+use crate::model::Collinearity;
 use crate::model::linear::lanes::LOG_RANGE;
-use crate::model::linear::subtree::{LANE_TERMS, LANE_VIF};
-use crate::model::{Collinearity, Model};
+use crate::model::linear::subtree::LANE_VIF;
 use crate::space::{Space, Term};
 
 /// A term with more columns is too wide to be decided often.
 const WIDE_TERM: usize = 8;
-
-/// About how many nanoseconds a typical candidate takes on its own.
-pub fn model_cost(model: &dyn Model, space: &Space) -> f64 {
-    model.cost(0.6 * space.widest_model() as f64)
-}
-
-/// About how many nanoseconds averaging `count` models takes, without pruning, if the last `n_free` terms can be
-/// taken as a subtree.
-pub fn walk_cost(model: &dyn Model, space: &Space, count: f64, n_free: usize) -> f64 {
-    let alone = model_cost(model, space);
-    let on_lanes = model.takes_subtrees()
-        && n_free >= *LANE_TERMS.start()
-        && model.nobs() > space.n_columns as f64 + 2.0;
-    count * if on_lanes { 3.0 + 20.0 * alone / (n_free.min(*LANE_TERMS.end()) as f64).exp2() } else { alone }
-}
 
 /// How many of the last terms the lanes can take, when a column lowers a log weight by `per_column`.
 pub fn n_lane_terms(space: &Space, collinearity: &Collinearity, per_column: f64) -> usize {

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::order::{model_cost, order, walk_cost};
+use super::cost::{model_cost, walk_cost};
+use super::order::order;
 use crate::accumulate::{Batch, BatchSink, Scored, Sink, Tally};
 use crate::criterion::Criterion;
 use crate::error::{Error, Result};

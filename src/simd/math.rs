@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use fearless_simd::prelude::*;
 
-use super::{Pack, each};
+use super::pack::{Pack, each};
 
 /// ln 2 in two parts. The first is short, so that its multiples are exact.
 const LN_2_HIGH: f64 = f64::from_bits(0x3FE6_2E42_FEE0_0000);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{END, Space};
+use super::tree::{END, Space};
 
 pub struct Cursor<'a> {
     pub space: &'a Space,

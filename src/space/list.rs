@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::{Cursor, Space};
+use super::cursor::Cursor;
+use super::tree::Space;
 
 impl Space {
     /// Fills a cleared matrix that has a row for each model and a column for each term. Rows come in

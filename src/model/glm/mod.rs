@@ -8,6 +8,7 @@ mod constrained;
 mod edge;
 mod interior;
 mod likelihood;
+mod multistart;
 mod observations;
 mod pass;
 mod starts;

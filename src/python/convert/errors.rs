@@ -1,0 +1,41 @@
+//! The core's errors as Python exceptions.
+
+use pyo3::create_exception;
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyValueError};
+use pyo3::prelude::*;
+
+use crate::error::Error;
+
+create_exception!(akaike._core, BadScores, PyException);
+create_exception!(akaike._core, PerfectFit, PyException);
+create_exception!(
+    akaike,
+    AkaikeError,
+    PyValueError,
+    "Bad input. The message names the cause and the way out."
+);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::BadScores => BadScores::new_err(()),
+            Error::PerfectFit(terms) => PerfectFit::new_err((terms,)),
+            Error::Uncountable => AkaikeError::new_err(
+                "the constraints allow too many models even to count: put terms in `keep`, lower max_size, or list the candidates",
+            ),
+            Error::OutOfRange => AkaikeError::new_err(
+                "the data has values beyond 1e300, or weights that add up to more than 1e100 or less than 1e-100: change their units",
+            ),
+            Error::Refused(message) => AkaikeError::new_err(message),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+pub fn ensure(condition: bool, message: &'static str) -> PyResult<()> {
+    if condition { Ok(()) } else { Err(PyValueError::new_err(message)) }
+}
+
+pub fn known<T>(found: Option<T>, what: &str) -> PyResult<T> {
+    found.ok_or_else(|| PyValueError::new_err(format!("unknown {what}")))
+}

@@ -1,0 +1,52 @@
+//! Draws the systematic sample that `accumulate::SystematicSink` describes, in two walks over the candidates.
+
+use super::enumerate::{Enumeration, MOST_SHARDS};
+use super::interface::Search;
+use super::weighted_list::WeightedList;
+use crate::accumulate::{RootWeightTotals, SystematicSink};
+use crate::error::Result;
+use crate::threads::Job;
+
+/// The models in a sample that stand for each term, within a budget for all the terms.
+const SAMPLE_SIZES: [f64; 2] = [256.0, 4096.0];
+const SAMPLE_BUDGET: f64 = 131_072.0;
+/// Multiples of this, less their whole part, spread the shards' starts evenly.
+const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+
+impl Enumeration {
+    /// Models that stand for all the candidates under the square roots of their weights, at most 1. With
+    /// `by_term`, they also stand for those with each term. Up to a few thousand candidates are all taken.
+    pub fn systematic_sample(mut self, by_term: bool, job: &Job) -> Result<WeightedList> {
+        self.pruning.iter_mut().for_each(|pruning| pruning.is_for_sample = true);
+        self.shards =
+            self.split(self.problem.n_models / self.shards.len().max(1) as f64, MOST_SHARDS, false, job)?;
+        let n_terms = self.problem.space.terms.len();
+        let size = (SAMPLE_BUDGET / n_terms as f64).clamp(SAMPLE_SIZES[0], SAMPLE_SIZES[1]);
+        let size = if self.problem.n_models <= 2.0 * size { f64::INFINITY } else { size };
+        let total = |shard: usize| {
+            let mut totals = RootWeightTotals::new(n_terms);
+            self.visit(shard, &mut totals, job).map(|()| totals)
+        };
+        let totals = size
+            .is_finite()
+            .then(|| job.reduce(0..self.shards.len(), &total, &RootWeightTotals::merge))
+            .transpose()?;
+        let draw = |shard: usize, _| {
+            let start = ((shard + 1) as f64 * GOLDEN_RATIO).fract();
+            let mut sink = SystematicSink::new(
+                totals.as_ref().unwrap_or(&RootWeightTotals::new(n_terms)),
+                size,
+                by_term,
+                start,
+            );
+            self.visit(shard, &mut sink, job).map(|()| sink.drawn)
+        };
+        let mut models = job.map(0..self.shards.len(), draw)?.concat();
+        let heaviest = models.iter().map(|model| model.log_weight).fold(f64::NEG_INFINITY, f64::max);
+        match totals {
+            Some(totals) => totals.rake(&mut models),
+            None => models.iter_mut().for_each(|model| model.log_weight -= heaviest),
+        }
+        Ok(WeightedList::new(self.problem, models, size.is_infinite()))
+    }
+}

@@ -1,0 +1,33 @@
+//! Storage that is aligned for vector loads.
+
+use std::ops::{Deref, DerefMut};
+
+/// Numbers that start on a cache line, so that no vector load straddles two.
+pub struct Aligned {
+    buffer: Vec<f64>,
+    start: usize,
+}
+
+impl Aligned {
+    pub fn zeros(len: usize) -> Self {
+        let mut buffer = vec![0.0; len + 7];
+        let start = buffer.as_ptr().align_offset(64).min(7);
+        buffer.truncate(start + len);
+        Self { buffer, start }
+    }
+}
+
+impl Deref for Aligned {
+    type Target = [f64];
+    #[inline(always)]
+    fn deref(&self) -> &[f64] {
+        &self.buffer[self.start..]
+    }
+}
+
+impl DerefMut for Aligned {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [f64] {
+        &mut self.buffer[self.start..]
+    }
+}

@@ -1,0 +1,185 @@
+//! The candidates as a binary tree, which decides one optional term at each depth: in or out.
+//!
+//! A term thus has two numbers: its *id*, in the order that the user wrote, and its *depth*, in the order decided.
+//! At a node, the terms included so far are *chosen*, and the undecided ones that no rule blocks are *open*.
+
+use std::ops::Range;
+
+/// Ends each listed model, so that sorting puts a model after its extensions, as a walk meets them.
+pub const END: usize = usize::MAX;
+
+/// An optional term.
+#[derive(Clone)]
+pub struct Term {
+    /// Its place among the optional terms as the user wrote them.
+    pub id: usize,
+    pub columns: Range<usize>,
+    /// Of the prior probability of inclusion.
+    pub log_odds: f64,
+}
+
+/// Terms are named by `Term::id`.
+#[derive(Clone, Default)]
+pub struct Rules {
+    /// The first needs the second.
+    pub requires: Vec<(usize, usize)>,
+    /// A term paired with itself is in no model.
+    pub exclusive: Vec<(usize, usize)>,
+    pub min_size: usize,
+    pub max_size: usize,
+    /// Exactly these models. No other rule applies.
+    pub listed: Option<Vec<Vec<usize>>>,
+}
+
+impl Rules {
+    /// `model` with `term` and all that it needs, less what those exclude. It may still break a rule.
+    pub fn extended(&self, model: &[bool], term: usize) -> Vec<bool> {
+        let (mut model, mut pending) = (model.to_vec(), vec![term]);
+        let mut added = vec![false; model.len()];
+        while let Some(term) = pending.pop() {
+            if !std::mem::replace(&mut added[term], true) {
+                pending.extend(self.requires.iter().filter(|pair| pair.0 == term).map(|pair| pair.1));
+                for &(a, b) in self.exclusive.iter().filter(|pair| pair.0 == term || pair.1 == term) {
+                    (model[a], model[b]) = (false, false);
+                }
+                model[term] = true;
+            }
+        }
+        model
+    }
+}
+
+/// What deciding a term does to later terms.
+#[derive(Clone, Default)]
+pub(super) struct Effects {
+    pub including_forces: Vec<usize>,
+    pub including_blocks: Vec<usize>,
+    pub excluding_blocks: Vec<usize>,
+    /// From this depth on, no undecided term has a rule in common with this one.
+    pub settled_at: usize,
+}
+
+/// A binary tree that decides one term at each depth. Rules cut branches; they do not filter leaves.
+#[derive(Clone)]
+pub struct Space {
+    pub n_columns: usize,
+    /// The columns in every model.
+    pub kept: Vec<usize>,
+    /// In the order decided.
+    pub terms: Vec<Term>,
+    pub rules: Rules,
+    pub(super) effects: Vec<Effects>,
+    /// By depth: 1 for a term that is in no model.
+    pub(super) barred: Vec<i32>,
+    /// Sorted, by depth, each closed by `END`.
+    pub(super) listed: Option<Vec<Vec<usize>>>,
+    /// The depths from which no rule, and no exclusion, joins two undecided terms.
+    pub(super) unlinked_at: usize,
+    pub(super) compatible_at: usize,
+}
+
+impl Space {
+    pub fn new(n_columns: usize, terms: Vec<Term>, rules: Rules) -> Self {
+        let mut optional = vec![false; n_columns];
+        let mut depth_of = vec![0; terms.len()];
+        for (depth, term) in terms.iter().enumerate() {
+            optional[term.columns.clone()].fill(true);
+            depth_of[term.id] = depth;
+        }
+        let mut effects = vec![Effects::default(); terms.len()];
+        let (mut unlinked_at, mut compatible_at) = (0, 0);
+        let mut barred = vec![0; terms.len()];
+        rules.exclusive.iter().filter(|(a, b)| a == b).for_each(|&(a, _)| barred[depth_of[a]] = 1);
+        for (pairs, exclusive) in [(&rules.requires, false), (&rules.exclusive, true)] {
+            for &(a, b) in pairs.iter().filter(|(a, b)| a != b) {
+                let (a, b) = (depth_of[a], depth_of[b]);
+                let (first, second) = (a.min(b), a.max(b));
+                if exclusive {
+                    effects[first].including_blocks.push(second);
+                    compatible_at = compatible_at.max(first + 1);
+                } else if a < b {
+                    effects[a].including_forces.push(b);
+                } else {
+                    effects[b].excluding_blocks.push(a);
+                }
+                for term in [first, second] {
+                    effects[term].settled_at = effects[term].settled_at.max(first + 1);
+                }
+                unlinked_at = unlinked_at.max(first + 1);
+            }
+        }
+        let listed = rules.listed.as_ref().map(|models| {
+            let by_depth = |model: &Vec<usize>| {
+                let mut depths: Vec<_> = model.iter().map(|&id| depth_of[id]).chain([END]).collect();
+                depths.sort_unstable();
+                depths.dedup();
+                depths
+            };
+            let mut models: Vec<_> = models.iter().map(by_depth).collect();
+            models.sort_unstable();
+            models.dedup();
+            models
+        });
+        let kept = (0..n_columns).filter(|&column| !optional[column]).collect();
+        Self { n_columns, kept, terms, rules, effects, barred, listed, unlinked_at, compatible_at }
+    }
+
+    /// The same models, with terms decided in the order of `key`.
+    pub fn sorted_by<K: Ord>(&self, key: impl Fn(&Term) -> K) -> Self {
+        let mut terms = self.terms.clone();
+        terms.sort_by_cached_key(key);
+        Self::new(self.n_columns, terms, self.rules.clone())
+    }
+
+    /// The columns of the model with the terms at these depths.
+    pub fn columns_into(&self, depths: impl IntoIterator<Item = usize>, columns: &mut Vec<usize>) {
+        columns.clear();
+        columns.extend_from_slice(&self.kept);
+        for depth in depths {
+            columns.extend(self.terms[depth].columns.clone());
+        }
+    }
+
+    /// The ids of the terms at these depths, ascending.
+    pub fn ids(&self, depths: &[usize]) -> Vec<usize> {
+        let mut ids: Vec<_> = depths.iter().map(|&depth| self.terms[depth].id).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// The number of columns in the model whose terms have these ids, ascending.
+    pub fn width(&self, ids: &[usize]) -> usize {
+        let terms = self.terms.iter().filter(|term| ids.binary_search(&term.id).is_ok());
+        self.kept.len() + terms.map(|term| term.columns.len()).sum::<usize>()
+    }
+
+    /// The number of columns in the model with the terms at these depths.
+    pub fn width_at(&self, depths: &[usize]) -> usize {
+        self.kept.len() + depths.iter().map(|&depth| self.terms[depth].columns.len()).sum::<usize>()
+    }
+
+    /// The depths of the terms for which `included`, by id, is true.
+    pub fn depths(&self, included: &[bool]) -> Vec<usize> {
+        (0..self.terms.len()).filter(|&depth| included[self.terms[depth].id]).collect()
+    }
+
+    /// No model has more columns than this.
+    pub fn widest_model(&self) -> usize {
+        let width = |depth: &usize| self.terms.get(*depth).map_or(0, |term| term.columns.len());
+        let optional = match &self.listed {
+            Some(models) => models.iter().map(|model| model.iter().map(width).sum()).max().unwrap_or(0),
+            None => {
+                let mut widths: Vec<_> = self.terms.iter().map(|term| term.columns.len()).collect();
+                widths.sort_unstable();
+                widths.iter().rev().take(self.rules.max_size).sum()
+            }
+        };
+        self.kept.len() + optional
+    }
+
+    /// How many of the last terms may be chosen freely, whatever was decided before them.
+    pub fn n_free_terms(&self) -> usize {
+        let capped = self.listed.is_some() || self.rules.max_size < self.terms.len();
+        if capped { 0 } else { self.terms.len() - self.unlinked_at }
+    }
+}
