@@ -13,7 +13,9 @@
 //! gradient = X'(event - c)       information = X' diag(c) X - M' diag(event / s^2) M,   M = L diag(r) X
 //! ```
 //!
-//! Those differences cancel when one row dominates a risk set, as under a monotone likelihood. `Cox::sum_stably`
+//! That takes one pass forwards and one back, each a `Segment` at a time so that it works within the cache.
+//!
+//! The differences cancel when one row dominates a risk set, as under a monotone likelihood. `Cox::sum_stably`
 //! then merges the risk sets' moments instead, which is exact but slower.
 
 use std::ops::Range;
@@ -29,10 +31,14 @@ use super::separation::{Contrast, Separable};
 use super::warm::{Iterative, Solver, Start, WarmFitters};
 use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Skip, Truth};
 use crate::error::{Error, Result};
-use crate::linalg::{BLOCK, Columns, InverseFactor, Products, add_scaled, dot, log_add, multiply, triangle};
+use crate::linalg::{
+    BLOCK, Columns, InverseFactor, Products, add_combination, add_scaled, dot, log_add, multiply, triangle,
+};
 use crate::simd::{Aligned, Pack, Simd, with_simd};
 use crate::threads::Job;
 
+/// The rows of a segment, unless it must go on to the end of a tie.
+const SEGMENT: usize = 1024;
 /// A running sum is cut into so many stretches, which the lanes add up side by side.
 const STRETCHES: usize = 16;
 /// Risks whose logs are within this of zero can be summed and squared.
@@ -47,6 +53,8 @@ const NEGLIGIBLE_RISE: [f64; 2] = [1e-9, 1e-12];
 const VANISHING_GAP: f64 = 16.0;
 /// Without those rows, a pivot this small beside its terms is a flat direction.
 const FLAT_PIVOT: f64 = 1e-12;
+/// Late entry can need a contrast for every row and time. Past about so many, an infinite estimate may lose its sign.
+const MOST_CONTRASTS: usize = 1 << 22;
 
 /// One event, or a row that is censored. Event times are numbered by stratum, and from the last to the first.
 struct Subject {
@@ -76,131 +84,34 @@ pub struct Cox {
     centers: Vec<Vec<f64>>,
     /// By place, with zeros for padding. A weight is negative where a row leaves the risk set.
     x: Columns,
-    offset: Vec<f64>,
-    weights: Vec<f64>,
-    events: Vec<f64>,
+    offset: Aligned,
+    weights: Aligned,
+    events: Aligned,
+    segments: Vec<Segment>,
+}
+
+/// Consecutive rows, among which every tie is whole.
+struct Segment {
+    places: Range<usize>,
     /// Within groups of times, forwards and backwards.
     running: [RunningSum; 2],
     /// The same within ties, and 1 / d at the last of d tied events. None if there are no ties.
-    ties: Option<([RunningSum; 2], Vec<f64>)>,
+    ties: Option<([RunningSum; 2], Aligned)>,
 }
 
-/// Where the i-th of `len` values is stored, so that a vector holds one from each stretch.
-fn place(i: usize, len: usize) -> usize {
-    i % (len / STRETCHES) * STRETCHES + i / (len / STRETCHES)
-}
-
-/// Running sums that start again at given places.
-struct RunningSum {
-    is_backward: bool,
-    /// By place: 1 if the sum goes on from the value before, and 1 if it has done so all through its stretch.
-    continues: Vec<f64>,
-    unbroken: Vec<f64>,
-}
-
-impl RunningSum {
-    /// Forwards and backwards, where `joins(i)` says whether value i is summed with value i - 1.
-    fn pair(len: usize, joins: impl Fn(usize) -> bool) -> [Self; 2] {
-        [false, true].map(|is_backward| {
-            let (mut continues, mut unbroken, mut so_far) = (vec![0.0; len], vec![0.0; len], true);
-            for step in 0..len {
-                let i = if is_backward { len - 1 - step } else { step };
-                let goes_on = step > 0 && joins(i + usize::from(is_backward));
-                so_far = goes_on && (so_far || step % (len / STRETCHES) == 0);
-                (continues[place(i, len)], unbroken[place(i, len)]) = (goes_on.into(), so_far.into());
-            }
-            Self { is_backward, continues, unbroken }
-        })
-    }
-
-    #[inline(always)]
-    fn apply<S: Simd>(&self, simd: S, values: &mut [f64]) {
-        let (len, width) = (self.continues.len(), Pack::<S, 2>::LEN);
-        let turned = |at: usize, last: usize| if self.is_backward { last - at } else { at };
-        for lane in (0..STRETCHES).step_by(width) {
-            let mut sum = Pack::<S, 2>::splat(simd, 0.0);
-            for step in 0..len / STRETCHES {
-                let at = turned(step * STRETCHES, len - STRETCHES) + lane;
-                sum = sum.mul_add(Pack::load(simd, &self.continues[at..]), Pack::load(simd, &values[at..]));
-                sum.store(&mut values[at..at + width]);
-            }
-        }
-        // Each stretch still lacks what those before it carry over.
-        let (end, mut carried, mut carry) = (turned(len - STRETCHES, len - STRETCHES), [0.0; STRETCHES], 0.0);
-        for stretch in (0..STRETCHES).map(|step| turned(step, STRETCHES - 1)) {
-            carried[stretch] = carry;
-            carry = values[end + stretch] + self.unbroken[end + stretch] * carry;
-        }
-        for (values, unbroken) in
-            values.chunks_exact_mut(STRETCHES).zip(self.unbroken.chunks_exact(STRETCHES))
-        {
-            for lane in (0..STRETCHES).step_by(width) {
-                let carried = Pack::<S, 2>::load(simd, &carried[lane..]);
-                carried
-                    .mul_add(Pack::load(simd, &unbroken[lane..]), Pack::load(simd, &values[lane..]))
-                    .store(&mut values[lane..]);
-            }
-        }
-    }
-}
-
-/// What happens to the risk set at an event time, in the order in which it is laid out.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Change {
-    Leaves,
-    Censored,
-    Event,
-}
-
-impl Cox {
-    pub fn new(data: &Data, job: &Job) -> Result<Self> {
-        let (times, spans) = event_times(data)?;
-        let mut changes = Vec::new();
-        for (row, span) in spans.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
-            // Efron's rule needs each of the events that a row stands for.
-            match is_event(data, row) {
-                true => changes.extend(std::iter::repeat_n(
-                    (span.start, Change::Event, row),
-                    data.response(row).frequency as usize,
-                )),
-                false => changes.push((span.start, Change::Censored, row)),
-            }
-            if times.get(span.end).is_some_and(|next| next.group == times[span.start].group) {
-                changes.push((span.end, Change::Leaves, row));
-            }
-        }
-        changes.sort_unstable();
-
-        let entering = changes.iter().filter(|change| change.1 != Change::Leaves);
-        let mut rows: Vec<usize> = entering.map(|change| change.2).collect();
-        rows.dedup();
-        let (centered, centers) = center_in_groups(data, &rows, |row| times[spans[row].start].group);
-        let earliness: Vec<f64> =
-            rows.iter().map(|&row| if is_event(data, row) { spans[row].start as f64 } else { 0.0 }).collect();
-        let design = Design::new(&centered, &earliness, f64::INFINITY, job)?;
-
-        let (len, mut position) = (changes.len().next_multiple_of(BLOCK), vec![0; data.n_rows()]);
-        rows.iter().enumerate().for_each(|(i, &row)| position[row] = i);
-        let [mut offset, mut weights, mut events] = [(); 3].map(|()| vec![0.0; len]);
-        let (mut source, mut subjects) = (vec![0; len], Vec::with_capacity(rows.len()));
-        for (i, &(_, change, row)) in changes.iter().enumerate() {
-            let (place, is_event) = (place(i, len), change == Change::Event);
-            let weight = if is_event { 1.0 } else { data.response(row).frequency };
-            (source[place], offset[place], events[place]) =
-                (position[row], centered.offset(position[row]), is_event.into());
-            weights[place] = if change == Change::Leaves { -weight } else { weight };
-            subjects.extend((change != Change::Leaves).then(|| Subject {
-                place,
-                times: spans[row].clone(),
-                weight,
-                is_event,
-            }));
-        }
-
-        let pair = |i: usize| changes.get(i - 1..=i).map(|pair| (pair[0], pair[1]));
-        let is_tied = |i: usize| pair(i).is_some_and(|(a, b)| a.0 == b.0 && a.1 == Change::Event);
-        let ties = (1..len).any(is_tied).then(|| {
-            let (mut shares, mut tied) = (vec![0.0; len], 0.0);
+impl Segment {
+    /// For `changes[range]`, which are stored from place `first`.
+    fn new(changes: &[Change], range: Range<usize>, first: usize, times: &[EventTime]) -> Self {
+        let len = range.len().next_multiple_of(BLOCK);
+        // Padding belongs with the row after it, so that sums carry across.
+        let at = |i: usize| range.end.min(range.start + i);
+        let is_in_group = |i: usize| {
+            let group = |at: usize| changes.get(at).map(|change| times[change.time].group);
+            i > range.len() || at(i) == 0 || at(i) == changes.len() || group(at(i) - 1) == group(at(i))
+        };
+        let is_tied = |i: usize| is_tied(changes, at(i));
+        let ties = (0..len).any(is_tied).then(|| {
+            let (mut shares, mut tied) = (Aligned::zeros(len), 0.0);
             for i in 0..len {
                 tied += 1.0;
                 if !is_tied(i + 1) {
@@ -209,12 +120,159 @@ impl Cox {
             }
             (RunningSum::pair(len, is_tied), shares)
         });
+        Self { places: first..first + len, running: RunningSum::pair(len, is_in_group), ties }
+    }
+
+    #[inline(always)]
+    fn average_ties<S: Simd>(&self, simd: S, values: &mut [f64]) {
+        if let Some(([forward, backward], shares)) = &self.ties {
+            forward.apply(simd, values, None, &mut 0.0);
+            backward.apply(simd, values, Some(shares), &mut 0.0);
+        }
+    }
+}
+
+/// Where the i-th of a segment's `len` values is stored, so that a vector holds one from each stretch.
+fn place(i: usize, len: usize) -> usize {
+    i % (len / STRETCHES) * STRETCHES + i / (len / STRETCHES)
+}
+
+/// Running sums that start again at given places.
+struct RunningSum {
+    is_backward: bool,
+    /// By place: 1 if the sum goes on from the value before, and 1 if it has done so all through its stretch.
+    /// None if it always does.
+    continues: Option<[Aligned; 2]>,
+}
+
+impl RunningSum {
+    /// Forwards and backwards, where `joins(i)` says whether value i is summed with value i - 1.
+    fn pair(len: usize, joins: impl Fn(usize) -> bool) -> [Self; 2] {
+        let (joins, steps): (Vec<bool>, _) = ((0..=len).map(joins).collect(), len / STRETCHES);
+        [false, true].map(|is_backward| {
+            let continues = joins.contains(&false).then(|| {
+                let [mut continues, mut unbroken] = [(); 2].map(|()| Aligned::zeros(len));
+                for stretch in 0..STRETCHES {
+                    let mut so_far = true;
+                    for step in (0..steps).map(|step| if is_backward { steps - 1 - step } else { step }) {
+                        let goes_on = joins[stretch * steps + step + usize::from(is_backward)];
+                        so_far &= goes_on;
+                        let at = step * STRETCHES + stretch;
+                        (continues[at], unbroken[at]) = (goes_on.into(), so_far.into());
+                    }
+                }
+                [continues, unbroken]
+            });
+            Self { is_backward, continues }
+        })
+    }
+
+    /// Sums the `values`, times any `factors`. `carry` is the sum so far, before and after.
+    #[inline(always)]
+    fn apply<S: Simd>(&self, simd: S, values: &mut [f64], factors: Option<&[f64]>, carry: &mut f64) {
+        let (len, width) = (values.len(), Pack::<S, 2>::LEN);
+        let (continues, unbroken) = self.continues.as_ref().map(|[a, b]| (&a[..len], &b[..len])).unzip();
+        let turned = |at: usize, last: usize| if self.is_backward { last - at } else { at };
+        for lane in (0..STRETCHES).step_by(width) {
+            let mut sum = Pack::<S, 2>::splat(simd, 0.0);
+            for step in 0..len / STRETCHES {
+                let at = turned(step * STRETCHES, len - STRETCHES) + lane;
+                let values = &mut values[at..at + width];
+                let term = Pack::load(simd, values) * load_or_ones(simd, factors, at);
+                sum = sum.mul_add(load_or_ones(simd, continues, at), term);
+                sum.store(values);
+            }
+        }
+        // Each stretch still lacks what those before it carry over.
+        let (end, mut carried) = (turned(len - STRETCHES, len - STRETCHES), [0.0; STRETCHES]);
+        for stretch in (0..STRETCHES).map(|step| turned(step, STRETCHES - 1)) {
+            carried[stretch] = *carry;
+            *carry =
+                values[end + stretch] + unbroken.map_or(1.0, |unbroken| unbroken[end + stretch]) * *carry;
+        }
+        for (step, values) in values.chunks_exact_mut(STRETCHES).enumerate() {
+            for lane in (0..STRETCHES).step_by(width) {
+                Pack::<S, 2>::load(simd, &carried[lane..])
+                    .mul_add(
+                        load_or_ones(simd, unbroken, step * STRETCHES + lane),
+                        Pack::load(simd, &values[lane..]),
+                    )
+                    .store(&mut values[lane..]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn load_or_ones<S: Simd>(simd: S, values: Option<&[f64]>, at: usize) -> Pack<S, 2> {
+    match values {
+        Some(values) => Pack::load(simd, &values[at..at + Pack::<S, 2>::LEN]),
+        None => Pack::splat(simd, 1.0),
+    }
+}
+
+/// How a row changes the risk set as time runs backwards. At one time, the changes come in this order.
+#[derive(Clone, Copy, PartialEq)]
+enum Move {
+    Leaves,
+    Censored,
+    Event,
+}
+
+#[derive(Clone, Copy)]
+struct Change {
+    /// The first event time that it affects.
+    time: usize,
+    kind: Move,
+    row: usize,
+}
+
+/// Whether change i is an event at the same time as the one before.
+fn is_tied(changes: &[Change], i: usize) -> bool {
+    matches!(changes.get(i.wrapping_sub(1)..=i), Some([a, b]) if a.kind == Move::Event && a.time == b.time)
+}
+
+impl Cox {
+    pub fn new(data: &Data, job: &Job) -> Result<Self> {
+        let (times, spans, changes) = lay_out(data)?;
+        let entering = changes.iter().filter(|change| change.kind != Move::Leaves);
+        let mut entering: Vec<&Change> = entering.collect();
+        entering.dedup_by_key(|change| change.row);
+        let rows: Vec<usize> = entering.iter().map(|change| change.row).collect();
+        let (centered, centers) = center_in_groups(data.take(&rows), |i| times[entering[i].time].group);
+        let earliness = |change: &&Change| if change.kind == Move::Event { change.time as f64 } else { 0.0 };
+        let design =
+            Design::new(&centered, &entering.iter().map(earliness).collect::<Vec<_>>(), f64::INFINITY, job)?;
+
+        let (mut segments, mut places, mut len) = (Vec::new(), Vec::with_capacity(changes.len()), 0);
+        while places.len() < changes.len() {
+            let end = (places.len() + SEGMENT..changes.len()).find(|&i| !is_tied(&changes, i));
+            let range = places.len()..end.unwrap_or(changes.len());
+            let segment = Segment::new(&changes, range.clone(), len, &times);
+            places.extend((0..range.len()).map(|i| len + place(i, segment.places.len())));
+            len = segment.places.end;
+            segments.push(segment);
+        }
+
+        let mut position = vec![0; data.n_rows()];
+        rows.iter().enumerate().for_each(|(i, &row)| position[row] = i);
+        let [mut offset, mut weights, mut events] = [(); 3].map(|()| Aligned::zeros(len));
+        let (mut source, mut subjects) = (vec![0; len], Vec::with_capacity(rows.len()));
+        for (&Change { kind, row, .. }, place) in changes.iter().zip(places) {
+            let (i, is_event) = (position[row], kind == Move::Event);
+            let weight = if is_event { 1.0 } else { centered.response(i).frequency };
+            (source[place], offset[place], events[place]) = (i, centered.offset(i), is_event.into());
+            weights[place] = if kind == Move::Leaves { -weight } else { weight };
+            subjects.extend((kind != Move::Leaves).then(|| Subject {
+                place,
+                times: spans[row].clone(),
+                weight,
+                is_event,
+            }));
+        }
         Ok(Self {
             layout: Layout::new(&design, 0, false),
             x: design.working_columns(&centered, len, |place| source[place]),
-            running: RunningSum::pair(len, |i| {
-                pair(i).is_some_and(|(a, b)| times[a.0].group == times[b.0].group)
-            }),
             n_events: events.iter().sum(),
             design,
             times,
@@ -223,23 +281,16 @@ impl Cox {
             offset,
             weights,
             events,
-            ties,
+            segments,
         })
     }
 
-    #[inline(always)]
-    fn average_ties<S: Simd>(&self, simd: S, values: &mut [f64]) {
-        if let Some(([forward, backward], shares)) = &self.ties {
-            forward.apply(simd, values);
-            values.iter_mut().zip(shares).for_each(|(value, share)| *value *= share);
-            backward.apply(simd, values);
-        }
-    }
-
-    /// Sums the likelihood from `eta` by merging the moments of parts of each risk set. A part is left out where
-    /// its largest eta is more than `gap` below the other's.
-    fn sum_stably(&self, x: &[&[f64]], eta: &[f64], gap: f64) -> Sums {
-        let (k, log_hazards) = (x.len(), vec![f64::NEG_INFINITY; self.times.len()]);
+    /// Sums the likelihood by merging the moments of parts of each risk set. A part is left out where
+    /// its largest eta is more than `gap` below the other's. Derivatives are for the first `k` coefficients.
+    fn sum_stably(&self, x: &[&[f64]], params: &[f64], k: usize, gap: f64) -> Sums {
+        let mut eta = self.offset.to_vec();
+        add_combination(&mut eta, x, params);
+        let (x, eta, log_hazards) = (&x[..k], &eta[..], vec![f64::NEG_INFINITY; self.times.len()]);
         let mut sums =
             Sums { loglik: 0.0, gradient: vec![0.0; k], information: vec![0.0; triangle(k)], log_hazards };
         let subjects: Vec<&Subject> = self.subjects.iter().collect();
@@ -252,57 +303,83 @@ fn is_event(data: &Data, row: usize) -> bool {
     data.role("status").is_some_and(|status| status[row] != 0.0)
 }
 
-/// The event times, and for each row those at which it is at risk.
-fn event_times(data: &Data) -> Result<(Vec<EventTime>, Vec<Range<usize>>)> {
-    let (rows, strata, starts) = (0..data.n_rows(), data.role("strata"), data.role("start"));
-    let key = |row: usize, time: f64| (strata.map_or(0.0, |strata| strata[row]), -time);
-    let mut keys: Vec<_> =
-        rows.clone().filter(|&row| is_event(data, row)).map(|row| key(row, data.y[row])).collect();
-    keys.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    keys.dedup();
-    if keys.is_empty() {
+/// The event times; for each row those at which it is at risk; and the changes to the risk set, in order.
+fn lay_out(data: &Data) -> Result<(Vec<EventTime>, Vec<Range<usize>>, Vec<Change>)> {
+    let (n, strata, starts) = (data.n_rows(), data.role("strata"), data.role("start"));
+    let stratum = |row: usize| strata.map_or(0, |strata| strata[row] as u32);
+    let ends = |row: usize| if is_event(data, row) { Move::Event } else { Move::Censored };
+    let mut moves: Vec<_> = (0..n).map(|row| (stratum(row), data.y[row], ends(row), row)).collect();
+    let starts = starts.unwrap_or_default().iter().enumerate();
+    moves.extend(starts.map(|(row, &start)| (stratum(row), start, Move::Leaves, row)));
+    // No time is negative, so their bits are in the same order as they are.
+    moves.sort_unstable_by_key(|&(stratum, time, kind, _)| {
+        u128::from(stratum) << 66 | u128::from(!time.abs().to_bits()) << 2 | kind as u128
+    });
+
+    let (mut times, mut spans) = (Vec::<EventTime>::new(), vec![0..0; n]);
+    let mut changes = Vec::with_capacity(moves.len());
+    for moves in moves.chunk_by(|a, b| a.0 == b.0) {
+        let (first_time, first_change) = (times.len(), changes.len());
+        for &(stratum, time, kind, row) in moves {
+            if kind == Move::Event && times[first_time..].last().is_none_or(|last| last.time != time) {
+                times.push(EventTime { stratum: stratum.into(), time, group: 0 });
+            }
+            changes.push(Change { time: times.len() - usize::from(kind == Move::Event), kind, row });
+        }
+        for &Change { time, kind, row } in &changes[first_change..] {
+            match kind {
+                Move::Leaves => spans[row].end = time,
+                _ => spans[row] = time..times.len(),
+            }
+        }
+    }
+    if times.is_empty() {
         return Err(Error::Refused("there are no events, so no model has a fit".into()));
     }
-    let later = |row: usize, time: f64| keys.partition_point(|other| *other < key(row, time));
-    let span = |row: usize| {
-        later(row, data.y[row])..later(row, starts.map_or(f64::NEG_INFINITY, |starts| starts[row]))
-    };
-    let spans: Vec<_> = rows.map(span).collect();
+    number_groups(&mut times, &spans);
 
-    let mut ends = vec![0; keys.len()];
+    changes.retain(|change| {
+        let span = &spans[change.row];
+        let is_in_group = || times.get(span.end).is_some_and(|next| next.group == times[span.start].group);
+        !span.is_empty() && (change.kind != Move::Leaves || is_in_group())
+    });
+    if let Some(frequencies) = &data.freq_weights {
+        // Efron's rule needs each of the events that a row stands for.
+        let count =
+            |change: Change| if change.kind == Move::Event { frequencies[change.row] as usize } else { 1 };
+        changes = changes.into_iter().flat_map(|change| std::iter::repeat_n(change, count(change))).collect();
+    }
+    Ok((times, spans, changes))
+}
+
+fn number_groups(times: &mut [EventTime], spans: &[Range<usize>]) {
+    let mut ends = vec![0; times.len()];
     spans
         .iter()
         .filter(|span| !span.is_empty())
         .for_each(|span| ends[span.start] = ends[span.start].max(span.end));
     let (mut group, mut joined_until) = (0, 1);
-    let time = |(t, &(stratum, negated)): (usize, &(f64, f64))| {
+    for (t, time) in times.iter_mut().enumerate() {
         group += usize::from(t >= joined_until);
-        joined_until = joined_until.max(ends[t]);
-        EventTime { stratum, time: -negated, group }
-    };
-    Ok((keys.iter().enumerate().map(time).collect(), spans))
+        (joined_until, time.group) = (joined_until.max(ends[t]), group);
+    }
 }
 
-/// These rows, which come group by group, less a typical row of their group; and those typical rows. A column
+/// The rows, which come group by group, less a typical row of their group; and those typical rows. A column
 /// that is constant within groups becomes zero, so that the design has the model's own rank.
-fn center_in_groups(
-    data: &Data,
-    rows: &[usize],
-    group: impl Fn(usize) -> usize,
-) -> (Data<'static>, Vec<Vec<f64>>) {
-    let (p, mut centered, mut centers, mut done) = (data.n_columns, data.take(rows), Vec::new(), 0);
-    for members in rows.chunk_by(|&a, &b| group(a) == group(b)) {
-        let entry =
-            |i: usize, j: usize| if j < p { data.row(members[i])[j] } else { data.offset(members[i]) };
-        let center: Vec<f64> = (0..=p).map(|j| rough_median(members.len(), |i| entry(i, j))).collect();
-        for i in done..done + members.len() {
-            add_scaled(&mut centered.x.to_mut()[i * p..][..p], -1.0, &center);
-            centered.offset.iter_mut().for_each(|offset| offset.to_mut()[i] -= center[p]);
+fn center_in_groups(mut data: Data, group: impl Fn(usize) -> usize) -> (Data, Vec<Vec<f64>>) {
+    let (n, p, mut centers, mut first) = (data.n_rows(), data.n_columns, Vec::new(), 0);
+    for end in (1..=n).filter(|&end| end == n || group(end) != group(end - 1)) {
+        let entry = |i: usize, j: usize| if j < p { data.row(i)[j] } else { data.offset(i) };
+        let center: Vec<f64> = (0..=p).map(|j| rough_median(end - first, |i| entry(first + i, j))).collect();
+        for i in first..end {
+            add_scaled(&mut data.x.to_mut()[i * p..][..p], -1.0, &center);
+            data.offset.iter_mut().for_each(|offset| offset.to_mut()[i] -= center[p]);
         }
-        done += members.len();
+        first = end;
         centers.push(center);
     }
-    (centered, centers)
+    (data, centers)
 }
 
 #[derive(Default)]
@@ -413,98 +490,125 @@ struct CoxSolver<'a> {
     is_careful: bool,
     sums: Sums,
     products: Products,
-    /// By place: eta, r, event / s and c.
-    eta: Aligned,
+    /// By place: r and event / s.
     risks: Aligned,
     hazards: Aligned,
-    expected: Aligned,
-    /// M, and its part of the information.
+    /// For one segment: eta, event / s^2 or c; and M.
+    scratch: Aligned,
     means: Columns,
+    /// By column, the running sum of r x; and M's part of the information.
+    carried: Vec<f64>,
     between: Vec<f64>,
 }
 
 impl<'a> CoxSolver<'a> {
     fn new(model: &'a Cox, widest: usize, job: &'a Job) -> Self {
-        let len = model.events.len();
-        let [eta, risks, hazards, expected] = [(); 4].map(|()| Aligned::zeros(len));
-        let (sums, products, means) =
-            (Sums::default(), Products::new(widest), Columns::staggered(len, widest));
+        let longest = model.segments.iter().map(|segment| segment.places.len()).max().unwrap_or(0);
         Self {
             model,
             job,
             is_careful: false,
-            sums,
-            products,
-            eta,
-            risks,
-            hazards,
-            expected,
-            means,
+            sums: Sums::default(),
+            products: Products::new(widest),
+            risks: Aligned::zeros(model.events.len()),
+            hazards: Aligned::zeros(model.events.len()),
+            scratch: Aligned::zeros(longest),
+            means: Columns::staggered(longest, widest),
+            carried: vec![0.0; widest],
             between: Vec::new(),
         }
     }
 
-    /// Sets eta, r, event / s, c and the log-likelihood. False if they cannot be trusted.
+    /// Sets event / s, the log-likelihood, and its derivatives for the first `k` coefficients. False if they
+    /// cannot be trusted.
     #[inline(always)]
-    fn sum_risks<S: Simd>(&mut self, simd: S, x: &[&[f64]], params: &[f64]) -> bool {
-        let (model, width, zero) = (self.model, Pack::<S, 4>::LEN, Pack::<S, 4>::splat(simd, 0.0));
-        let (mut largest, mut loglik, mut gross) = (zero, zero, zero);
-        for at in (0..self.eta.len()).step_by(width) {
-            let mut eta = Pack::<S, 4>::load(simd, &model.offset[at..]);
-            for (column, &value) in x.iter().zip(params) {
-                eta = Pack::load(simd, &column[at..]).mul_add(value, eta);
-            }
-            largest = largest.max(eta.abs());
-            eta.store(&mut self.eta[at..]);
-            (eta.exp() * Pack::load(simd, &model.weights[at..])).store(&mut self.risks[at..]);
+    fn sum<S: Simd>(&mut self, simd: S, x: &[&[f64]], params: &[f64], k: usize) -> bool {
+        if !(self.sum_forwards(simd, x, params, k) && self.sum_backwards(simd, &x[..k])) {
+            return false;
         }
-        self.hazards.copy_from_slice(&self.risks);
-        model.average_ties(simd, &mut self.hazards);
-        model.running[0].apply(simd, &mut self.hazards);
-        for at in (0..self.eta.len()).step_by(width) {
-            let (event, sum) =
-                (Pack::<S, 4>::load(simd, &model.events[at..]), Pack::load(simd, &self.hazards[at..]));
-            let denominator = event.gt(0.0).select(sum.max(f64::MIN_POSITIVE), 1.0);
-            loglik += event * (Pack::load(simd, &self.eta[at..]) - denominator.ln());
-            (event / denominator).store(&mut self.hazards[at..]);
-        }
-        self.expected.copy_from_slice(&self.hazards);
-        model.running[1].apply(simd, &mut self.expected);
-        model.average_ties(simd, &mut self.expected);
-        for at in (0..self.eta.len()).step_by(width) {
-            let expected =
-                Pack::<S, 4>::load(simd, &self.expected[at..]) * Pack::load(simd, &self.risks[at..]);
-            gross += expected.abs();
-            expected.store(&mut self.expected[at..]);
-        }
-        self.sums.loglik = loglik.sum();
-        // The c add up to the number of events.
-        (-largest).smallest() > -LARGEST_ETA && CANCELLED * gross.sum() < model.n_events
-    }
-
-    /// Then sets the gradient and the information. False if they cannot be trusted.
-    #[inline(always)]
-    fn sum_derivatives<S: Simd>(&mut self, simd: S, x: &[&[f64]]) -> bool {
-        let (model, k, len) = (self.model, x.len(), self.eta.len());
-        for (j, column) in x.iter().enumerate() {
-            let sums = &mut self.means.column_mut(j)[..len];
-            multiply(simd, sums, &self.risks, column);
-            model.average_ties(simd, sums);
-            model.running[0].apply(simd, sums);
-        }
-        self.products.clear::<S>(k, true);
-        for at in (0..len).step_by(BLOCK) {
-            let residuals: [f64; BLOCK] =
-                std::array::from_fn(|i| model.events[at..][..BLOCK][i] - self.expected[at..][..BLOCK][i]);
-            self.products.add_vector(simd, x, at, &residuals);
-            self.products.add_matrix(simd, x, at, &self.expected[at..]);
-        }
-        self.products.vector(simd, k, &mut self.sums.gradient);
-        self.products.matrix(simd, k, &mut self.sums.information);
-        multiply(simd, &mut self.risks, &self.hazards, &self.hazards);
-        self.products.cross_product(&self.means.all()[..k], &self.risks, &mut self.between);
         add_scaled(&mut self.sums.information, -1.0, &self.between);
         (0..k).all(|j| self.sums.information[triangle(j) + j] > CANCELLED * self.between[triangle(j) + j])
+    }
+
+    /// Sets r, event / s, the log-likelihood and `between`. False if a risk is out of range.
+    #[inline(always)]
+    fn sum_forwards<S: Simd>(&mut self, simd: S, x: &[&[f64]], params: &[f64], k: usize) -> bool {
+        let (model, width, zero) = (self.model, Pack::<S, 4>::LEN, Pack::<S, 4>::splat(simd, 0.0));
+        let (mut largest, mut loglik, mut total_risk) = (zero, zero, 0.0);
+        self.products.clear::<S>(k, true);
+        self.carried.fill(0.0);
+        for segment in &model.segments {
+            let (places, first, len) = (&segment.places, segment.places.start, segment.places.len());
+            let (risks, hazards) = (&mut self.risks[places.clone()], &mut self.hazards[places.clone()]);
+            let (scratch, events) = (&mut self.scratch[..len], &model.events[places.clone()]);
+            for at in (0..len).step_by(width) {
+                let mut eta = Pack::<S, 4>::load(simd, &model.offset[first + at..]);
+                for (column, &value) in x.iter().zip(params) {
+                    eta = Pack::load(simd, &column[first + at..]).mul_add(value, eta);
+                }
+                largest = largest.max(eta.abs());
+                eta.store(&mut scratch[at..at + width]);
+                let risk = eta.exp() * Pack::load(simd, &model.weights[first + at..]);
+                risk.store(&mut risks[at..at + width]);
+                risk.store(&mut hazards[at..at + width]);
+            }
+            segment.average_ties(simd, hazards);
+            segment.running[0].apply(simd, hazards, None, &mut total_risk);
+            for at in (0..len).step_by(width) {
+                let (event, sum) =
+                    (Pack::<S, 4>::load(simd, &events[at..]), Pack::load(simd, &hazards[at..]));
+                let denominator = event.gt(0.0).select(sum.max(f64::MIN_POSITIVE), 1.0);
+                loglik += event * (Pack::load(simd, &scratch[at..]) - denominator.ln());
+                let hazard = event / denominator;
+                hazard.store(&mut hazards[at..at + width]);
+                (hazard * hazard).store(&mut scratch[at..at + width]);
+            }
+            for (j, column) in x[..k].iter().enumerate() {
+                let sums = &mut self.means.column_mut(j)[..len];
+                multiply(simd, sums, risks, &column[first..]);
+                segment.average_ties(simd, sums);
+                segment.running[0].apply(simd, sums, None, &mut self.carried[j]);
+            }
+            let means = self.means.all();
+            for at in (0..len).step_by(BLOCK) {
+                self.products.add_matrix(simd, &means[..k], at, &scratch[at..]);
+            }
+        }
+        self.products.matrix(simd, k, &mut self.between);
+        self.sums.loglik = loglik.sum();
+        (-largest).smallest() > -LARGEST_ETA
+    }
+
+    /// Then sets the gradient and X' diag(c) X. False if the rows that leave cancel too much.
+    #[inline(always)]
+    fn sum_backwards<S: Simd>(&mut self, simd: S, x: &[&[f64]]) -> bool {
+        let (model, width) = (self.model, Pack::<S, 4>::LEN);
+        let (mut gross, mut total_hazard, mut residuals) =
+            (Pack::<S, 4>::splat(simd, 0.0), 0.0, [0.0; BLOCK]);
+        self.products.clear::<S>(x.len(), true);
+        for segment in model.segments.iter().rev() {
+            let expected = &mut self.scratch[..segment.places.len()];
+            expected.copy_from_slice(&self.hazards[segment.places.clone()]);
+            segment.running[1].apply(simd, expected, None, &mut total_hazard);
+            segment.average_ties(simd, expected);
+            for (first, expected) in
+                segment.places.clone().step_by(BLOCK).zip(expected.chunks_exact_mut(BLOCK))
+            {
+                for at in (0..BLOCK).step_by(width) {
+                    let c = Pack::<S, 4>::load(simd, &expected[at..])
+                        * Pack::load(simd, &self.risks[first + at..]);
+                    gross += c.abs();
+                    c.store(&mut expected[at..]);
+                    (Pack::load(simd, &model.events[first + at..]) - c).store(&mut residuals[at..]);
+                }
+                self.products.add_vector(simd, x, first, &residuals);
+                self.products.add_matrix(simd, x, first, expected);
+            }
+        }
+        self.products.vector(simd, x.len(), &mut self.sums.gradient);
+        self.products.matrix(simd, x.len(), &mut self.sums.information);
+        // The c add up to the number of events.
+        CANCELLED * gross.sum() < model.n_events
     }
 }
 
@@ -516,9 +620,8 @@ struct PartialLikelihood<'a, 'b> {
 impl Objective for PartialLikelihood<'_, '_> {
     fn expand(&mut self, solution: &mut Solution, _: Stage, floor: f64) -> Option<Expansion> {
         let (solver, x) = (&mut *self.solver, self.x);
-        let is_accurate = with_simd!(simd => solver.sum_risks(simd, x, &solution.params) && solver.sum_derivatives(simd, x));
-        if solver.is_careful || !is_accurate {
-            solver.sums = solver.model.sum_stably(x, &solver.eta, f64::INFINITY);
+        if solver.is_careful || !with_simd!(simd => solver.sum(simd, x, &solution.params, x.len())) {
+            solver.sums = solver.model.sum_stably(x, &solution.params, x.len(), f64::INFINITY);
         }
         let (sums, weight) = (&mut solver.sums, solver.model.n_events);
         (sums.loglik >= floor && solution.inverse.compute(&sums.information, x.len(), ROUNDING))
@@ -539,7 +642,8 @@ impl Objective for PartialLikelihood<'_, '_> {
     }
 
     fn is_at_supremum(&mut self, solution: &mut Solution) -> bool {
-        let remaining = self.solver.model.sum_stably(self.x, &self.solver.eta, VANISHING_GAP).information;
+        let remaining =
+            self.solver.model.sum_stably(self.x, &solution.params, self.x.len(), VANISHING_GAP).information;
         let mut inverse = InverseFactor::default();
         let is_flat = inverse.compute(&remaining, self.x.len(), FLAT_PIVOT) && !inverse.null.is_empty();
         is_flat.then(|| solution.inverse = inverse).is_some()
@@ -595,18 +699,23 @@ impl Model for Cox {
         WarmFitters::prepare(self, plan, job)
     }
 
-    /// No event may fall below a row of its risk set. Without late entry, a few such pairs imply all the others.
+    /// No event may fall below a row of its risk set. An event that is at risk at the event time before its own
+    /// passes its bounds on to that time, so a row needs a contrast only at its first time and where that chain breaks.
     fn separable(&self) -> Option<Separable<'_>> {
-        let mut event_at = vec![0; self.times.len()];
-        self.subjects
-            .iter()
-            .filter(|subject| subject.is_event)
-            .for_each(|event| event_at[event.times.start] = event.place);
+        let (mut event_at, mut is_chained) = (vec![0; self.times.len()], vec![false; self.times.len()]);
+        for event in self.subjects.iter().filter(|subject| subject.is_event) {
+            event_at[event.times.start] = event.place;
+            is_chained[event.times.start] |= event.times.len() > 1;
+        }
+        let breaks: Vec<usize> = (1..self.times.len()).filter(|&time| !is_chained[time - 1]).collect();
         let mut contrasts = Vec::new();
         for subject in &self.subjects {
             let Range { start, end } = subject.times;
             let below = |time: usize| Contrast { high: Some(event_at[time]), low: Some(subject.place) };
-            contrasts.extend([start, (start + 1).min(end - 1), end - 1].map(below));
+            let link = (subject.is_event && start + 1 < end).then_some(start + 1);
+            let later = breaks[breaks.partition_point(|&time| time <= start)..].iter().copied();
+            let later = later.take_while(|&time| time < end).take(1 + MOST_CONTRASTS / self.subjects.len());
+            contrasts.extend([start].into_iter().chain(link).chain(later).map(below));
             contrasts.extend(
                 subject
                     .is_event
@@ -620,14 +729,14 @@ impl Model for Cox {
     fn derive(&self, estimate: &Estimate, at: &[f64]) -> Vec<f64> {
         let job = Job::default();
         let mut solver = CoxSolver::new(self, 0, &job);
-        let mut logs = if with_simd!(simd => solver.sum_risks(simd, &self.x.all(), estimate.params)) {
+        let mut logs = if with_simd!(simd => solver.sum(simd, &self.x.all(), estimate.params, 0)) {
             let mut hazards = vec![0.0; self.times.len()];
             self.subjects
                 .iter()
                 .for_each(|subject| hazards[subject.times.start] += solver.hazards[subject.place]);
             hazards.into_iter().map(f64::ln).collect()
         } else {
-            self.sum_stably(&[], &solver.eta, f64::INFINITY).log_hazards
+            self.sum_stably(&self.x.all(), estimate.params, 0, f64::INFINITY).log_hazards
         };
         let mut user = [estimate.params, &[1.0]].concat();
         self.layout.to_user(&mut user);

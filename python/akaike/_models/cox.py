@@ -12,8 +12,10 @@ from .._errors import AkaikeError
 from .family import Family
 from .model import Averager, Data, Model
 
-#: Times this close, for their size, differ by rounding alone and are tied.
+#: Times this close, for their size, differ by rounding alone and are tied. Most are differences of larger dates.
 _SAME_TIME = 1e-10
+#: The same for times from a distant origin, such as timestamps, whose small differences are real.
+_SAME_DATE = 1e-15
 #: Events times columns. Efron's rule needs a row for each event that a frequency weight stands for.
 _MAX_EVENT_CELLS = 10**8
 
@@ -32,6 +34,7 @@ class Cox(Model):
             raise AkaikeError(f"a Cox model takes no {unused[0]}: for repeated rows, use freq_weights")
         *times, status = observed.response
         roles |= _read_times(times, rows)
+        self._duration = roles["y"].max() - roles.get("start", roles["y"]).min()
         roles["status"], self._event = _read_status(status, rows)
         if design.strata:
             roles["strata"] = observed.groups[design.strata.name].astype(np.float64)
@@ -75,7 +78,8 @@ class Cox(Model):
         if self.design.strata and new is not None:
             strata = self.design.strata.codes_in(new).astype(np.float64)
         distinct, stratum_of = np.unique(strata, return_inverse=True)
-        at = np.stack(np.broadcast_arrays(distinct, times[:, None] * (1 + _SAME_TIME)), axis=-1)
+        latest = times + _rounding(times, self._duration)
+        at = np.stack(np.broadcast_arrays(distinct, latest[:, None]), axis=-1)
 
         def curves(params: Floats, log_hazards: Floats) -> Floats:
             eta = params @ x.T + (0.0 if offset is None else offset)
@@ -86,6 +90,11 @@ class Cox(Model):
         return np.where(strata < 0, np.nan, averager(at, curves, len(times) * len(x)).clip(0, 1))
 
 
+def _rounding(times: Floats, duration: float) -> Floats:
+    """How far rounding may have moved times in a study that lasts so long."""
+    return np.maximum(_SAME_TIME * np.minimum(times, duration), _SAME_DATE * times)
+
+
 def _read_times(columns: list[Column], rows: Integers | None) -> dict[str, Floats]:
     times = np.array([numbers_of(column) for column in columns])
     for values, column in zip(times, columns, strict=True):
@@ -94,8 +103,10 @@ def _read_times(columns: list[Column], rows: Integers | None) -> dict[str, Float
             values >= 0, values, column.name, "positive or zero", rows, "measure from an earlier origin"
         )
     distinct = np.unique(times)
-    if not (is_new := np.diff(distinct, prepend=-np.inf) > _SAME_TIME * distinct).all():
-        times = distinct[is_new][np.searchsorted(distinct[is_new], times, side="right") - 1]
+    is_new = np.diff(distinct, prepend=-np.inf) > _rounding(distinct, distinct[-1] - distinct[0])
+    if not is_new.all():
+        earliest = np.maximum.accumulate(distinct * is_new)
+        times = earliest[np.unique(times, return_inverse=True)[1]].reshape(times.shape)
     if len(times) == 1:
         return {"y": times[0]}
     rule = f"later than {columns[0].name}"
