@@ -1,8 +1,15 @@
-//! Information criteria.
+//! Information criteria: score = -2 log L / c_hat + penalty, for k parameters and n observations.
+//!
+//! ```text
+//! AIC   2 k        AICc   2 k + 2 k (k + 1) / (n - k - 1)
+//! BIC   k log n    HQIC   2 k log log n
+//! ```
+//!
+//! An overdispersion c_hat, if there is one, counts in k. That gives QAIC and its kin.
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Penalty {
-    /// So much for each parameter: 2 is AIC.
+    /// This much for each parameter: 2 gives AIC.
     Fixed(f64),
     Aicc,
     Bic,
@@ -16,7 +23,7 @@ pub struct Criterion {
 }
 
 impl Criterion {
-    /// The least that one more parameter costs.
+    /// The least that one more parameter adds to the score.
     pub fn per_parameter(&self, n: f64) -> f64 {
         match self.penalty {
             Penalty::Fixed(each) => each,
@@ -26,7 +33,7 @@ impl Criterion {
         }
     }
 
-    /// What `k` parameters cost, given `per_parameter(n)`. Infinite where AICc is undefined.
+    /// The penalty for `k` parameters, given `per_parameter(n)`. Infinite where AICc is undefined.
     #[inline(always)]
     pub fn penalty_term(&self, k: f64, n: f64, per_parameter: f64) -> f64 {
         let k = if self.c_hat.is_some() { k + 1.0 } else { k };
@@ -34,7 +41,7 @@ impl Criterion {
         per_parameter * k + if self.penalty == Penalty::Aicc { correction } else { 0.0 }
     }
 
-    /// The likelihood's part of a score.
+    /// -2 log L / c_hat.
     #[inline(always)]
     pub fn fit_term(&self, loglik: f64) -> f64 {
         loglik * (-2.0 / self.c_hat.unwrap_or(1.0))

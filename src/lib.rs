@@ -1,12 +1,31 @@
-//! The loops of `akaike`. Imports run down this list:
+//! The core of `akaike`: it fits, weighs and averages the submodels of a regression.
 //!
-//! - `python`: the bindings, and the only use of PyO3
-//! - `resample`: bootstrap replicates
-//! - `search`: which candidates are visited
-//! - `accumulate`: what is kept of them
-//! - `model`: how one is fitted
-//! - `scorer`, and then `space` (which candidates there are), `arrays`, `family` and `criterion`
-//! - `linalg`, `simd`, `threads`, `error`
+//! Each module imports only those below it.
+//!
+//! | module | job |
+//! |---|---|
+//! | `python` | the bindings, and the only use of PyO3 |
+//! | [`resample`] | bootstrap replicates |
+//! | [`search`] | which candidates are visited |
+//! | [`accumulate`] | what is kept of them |
+//! | [`model`] | how one is fitted |
+//! | [`scorer`] | the log weight of a fit |
+//! | [`space`] | which candidates there are |
+//! | [`arrays`] | weights and averages of the caller's own fits |
+//! | [`family`], [`criterion`] | GLM families and information criteria |
+//! | `linalg`, `simd`, [`threads`], [`error`] | arithmetic and plumbing |
+//!
+//! A few words recur:
+//!
+//! - A *term* is a group of columns that enter a model together, and a *candidate* is an allowed set of
+//!   terms.
+//! - A *walk* goes down the tree of candidates, and a *shard* is a subtree that can be walked apart.
+//! - A *sink* receives the fits of a walk, and keeps a summary of them.
+//! - *Working* coordinates are centred and scaled; the *user's* are those of the data.
+//! - A *full* average counts an absent coefficient as zero. A *scaled* one is over the models that contain
+//!   it.
+//! - A *packed* matrix is an upper triangle, stored column by column.
+//! - *Lanes* are the slots of a SIMD vector. They hold rows, or independent problems of one shape.
 
 pub mod accumulate;
 pub mod arrays;

@@ -1,4 +1,6 @@
-//! A criterion, made ready for one data set.
+//! Log weights for one data set: log w = -score / 2 + the log prior odds of each included term.
+//!
+//! They are not normalised. Penalties here are on the scale of log weights, and so half those of a score.
 
 use crate::criterion::Criterion;
 use crate::space::Space;
@@ -17,7 +19,7 @@ impl Scorer {
         Self { criterion, n, nuisance_parameters, per_column: 0.5 * criterion.per_parameter(n) }
     }
 
-    /// How far so many columns lower a log weight. Infinite where the criterion is undefined.
+    /// Half the penalty of a model with this many columns. Infinite where the criterion is undefined.
     #[inline]
     pub fn penalty(&self, columns: usize) -> f64 {
         0.5 * self.criterion.penalty_term(
@@ -33,7 +35,7 @@ impl Scorer {
         -0.5 * self.criterion.fit_term(loglik) - self.penalty(columns)
     }
 
-    /// The log weight of a likelihood with the penalty and prior of the terms at these depths.
+    /// The log weight of the model with the terms at these depths, if it had this log-likelihood.
     #[inline]
     pub fn log_weight(&self, loglik: f64, space: &Space, depths: &[usize]) -> f64 {
         let (mut columns, mut log_prior) = (space.kept.len(), 0.0);
@@ -44,8 +46,8 @@ impl Scorer {
         self.penalised_loglik(loglik, columns) + log_prior
     }
 
-    /// Sets `log_weights` for the subsets of the `open` terms, each added to the `chosen` ones. Bit j of a
-    /// position in `logliks` stands for the j-th open term. Sizes that the rules bar get -inf.
+    /// Sets `log_weights` for the subsets of the `open` terms, each added to the `chosen` ones. Bit j of an
+    /// index into `logliks` stands for the j-th open term. Models over the size limit get -inf.
     pub fn subset_log_weights(
         &self,
         space: &Space,
@@ -78,7 +80,8 @@ impl Scorer {
         }
     }
 
-    /// Whether so many columns leave a dispersion to be estimated from too few rows for AICc to be defined.
+    /// Whether a model with this many columns has nuisance parameters and n <= k + 1, so that AICc is
+    /// undefined.
     pub fn is_saturated(&self, columns: usize) -> bool {
         self.nuisance_parameters > 0 && self.n <= (columns + self.nuisance_parameters + 1) as f64
     }

@@ -15,8 +15,10 @@ const WORTH_THREADS: f64 = 2e5;
 /// Below this many nanoseconds, nobody needs to interrupt a job.
 const WORTH_WATCHING: f64 = 5e6;
 
-/// Walks recurse once for each term.
+/// A thread's stack, in bytes. Walks recurse once for each term.
 const STACK: usize = 64 << 20;
+/// How often the calling thread reports progress and looks for Ctrl-C.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Call this only while holding the GIL, so that no `fork` can copy the lock while it is held.
 fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
@@ -47,7 +49,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// `threads` is asked only if a job of about `nanoseconds` might use them.
+    /// For work of about `nanoseconds`. `threads` is called only if that is long enough to use them.
     pub fn new(nanoseconds: f64, threads: impl FnOnce() -> usize) -> Self {
         let threads = (nanoseconds > WORTH_THREADS).then(threads);
         let pooled = threads.filter(|&threads| threads > 1 || nanoseconds > WORTH_WATCHING);
@@ -61,7 +63,7 @@ impl Job {
         let result = pool.in_place_scope(|scope| {
             scope.spawn(move |_| drop(sender.send(work())));
             loop {
-                match receiver.recv_timeout(Duration::from_millis(100)) {
+                match receiver.recv_timeout(WATCH_INTERVAL) {
                     Err(mpsc::RecvTimeoutError::Timeout) => {
                         if self.check().is_ok() && !watch(self.done.load(Relaxed)) {
                             self.stop.store(true, Relaxed);
@@ -74,11 +76,13 @@ impl Job {
         result.expect("the scope resumes a worker's panic")
     }
 
+    /// Fails if the job has been told to stop.
     #[inline]
     pub fn check(&self) -> Result<()> {
         if self.stop.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
+    /// Reports progress.
     pub fn advance(&self, units: u64) {
         self.done.fetch_add(units, Relaxed);
     }

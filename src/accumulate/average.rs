@@ -1,4 +1,4 @@
-//! The model average: moments, with counts of what went wrong.
+//! The sink for a model average. It adds each fit to a `Tally`.
 
 use super::sink::{Needs, Scored, Sink};
 use super::tally::{DOWN, Tally, UP};
@@ -20,6 +20,7 @@ impl<'a> AverageSink<'a> {
         Self { model, c_hat, covariance: Vec::new(), tally, unconverged: Vec::new() }
     }
 
+    /// Records which estimates of a separated model are infinite, and with which signs.
     fn add_divergence(&mut self, scored: &Scored, layout: &Layout) {
         let separation =
             || Some(Separation::new(&self.model.separable()?, scored.columns, scored.fit.flat()));

@@ -1,4 +1,4 @@
-//! The models themselves, as rows of matrices.
+//! The sink that keeps each model's own figures, as the rows of matrices.
 
 use super::sink::{Needs, Scored, Sink};
 use crate::linalg::{dot, packed_column};
@@ -12,7 +12,8 @@ pub struct Batch {
     /// Zero if the models come without estimates.
     pub n_columns: usize,
     pub n_auxiliary: usize,
-    /// Zero if they come without factors.
+    /// The rows in each model's factor F, where F'F is its covariance. Zero if the models come without
+    /// factors.
     pub n_directions: usize,
     pub included: Vec<bool>,
     pub loglik: Vec<f64>,
@@ -24,6 +25,7 @@ pub struct Batch {
     pub auxiliary: Vec<f64>,
     pub se: Vec<f64>,
     pub factors: Vec<f64>,
+    /// By model and row of its factor: whether the likelihood is flat in that direction.
     pub unbounded: Vec<bool>,
 }
 
@@ -63,7 +65,7 @@ pub struct BatchSink<'a> {
 }
 
 impl<'a> BatchSink<'a> {
-    /// With room for so many `models`.
+    /// Reserves memory for this many `models`.
     pub fn new(
         layout: &'a Layout,
         scorer: &'a Scorer,
@@ -110,7 +112,8 @@ impl Sink for BatchSink<'_> {
 
     fn add(&mut self, model: &Scored) {
         let (fit, columns, scorer) = (&model.fit, model.columns, self.scorer);
-        // A saturated table has no degrees of freedom of its own, and takes the widest t law for a given c_hat.
+        // With c_hat, intervals use t on the residual degrees of freedom. A saturated model has none, and
+        // gets 1.
         let with_c_hat = scorer.criterion.c_hat.map(|_| (scorer.n - columns.len() as f64).max(1.0));
         let df = fit.dispersion.map(|dispersion| dispersion.df).or(with_c_hat).unwrap_or(f64::INFINITY);
         let (ids, scale) =

@@ -1,4 +1,4 @@
-//! Sums of weights that no double could hold.
+//! A sum of weights with an extended exponent, since weights can differ by far more than a double's range.
 
 /// The natural log of the ratio between one level and the next.
 const STEP: f64 = 256.0;
@@ -29,7 +29,7 @@ impl Mass {
         }
     }
 
-    /// Adds `other`, and returns the shares of the sum that were here and that came.
+    /// Adds `other`, and returns the shares of the new sum that are due to the old sum and to `other`.
     #[inline]
     pub fn absorb(&mut self, other: Self) -> (f64, f64) {
         let (mut old, mut new) = (self.value, other.value);

@@ -1,4 +1,5 @@
-//! What is kept of the fitted models. Two accumulators of a kind merge, so threads and processes share one path.
+//! What is kept of the fitted models. Two accumulators of a kind merge, so threads and processes share one
+//! path.
 
 mod average;
 mod batch;

@@ -1,13 +1,24 @@
-//! Weighted means and covariances of the models' parameters.
+//! The mean and covariance of a mixture of models, accumulated in one pass.
+//!
+//! With normalised weights w_m, and estimates b_m and covariances V_m that are zero where a model omits a
+//! column,
+//!
+//! ```text
+//! mean = sum w_m b_m        covariance = sum w_m (V_m + (b_m - mean) (b_m - mean)')
+//! ```
+//!
+//! The sums are taken about an origin: the estimates of a model of nearly the best weight. Nothing then
+//! cancels, however strong or weak a term is, and adding a model touches only its own columns and the
+//! origin's. Scaled averages use the weighted form of Welford's update, column by column.
 
 use super::mass::Mass;
 use crate::linalg::{symmetric, triangle};
 
-/// The origin moves to any model whose log weight is this much above its own.
+/// The origin moves to any model whose log weight is this much above its own. A margin keeps such moves rare.
 const MOVE_ORIGIN: f64 = 3.0;
 
-/// One parameter over the models that contain it. It has a scale of its own, so it stays right when
-/// all those models underflow beside the best one.
+/// One parameter's moments over the models that contain it. They have their own total weight, and so stay
+/// right when all those models underflow beside the best one.
 #[derive(Clone, Copy)]
 struct Conditional {
     mass: Mass,
@@ -25,20 +36,21 @@ impl Conditional {
     }
 }
 
-/// Moments about a model of nearly the best weight. About that origin nothing cancels, however strong
-/// or unimportant a term is, and adding a model touches only its own columns and the origin's.
+/// The running sums.
 #[derive(Clone)]
 pub struct Moments {
-    /// The origin's log weight, and the unit of `total`, `sums` and `cross_products`.
+    /// The origin's log weight. `total`, `sums` and `cross_products` are in units of that weight.
     log_unit: f64,
     total: f64,
     origin: Vec<f64>,
+    /// Of weight times the deviation from `origin`.
     sums: Vec<f64>,
-    /// Packed. Empty until a model comes.
+    /// Of weight times (V_m + the deviations' outer product), packed. Empty until a model is added.
     cross_products: Vec<f64>,
     conditional: Vec<Conditional>,
     /// Where `origin` is not zero.
     origin_columns: Vec<usize>,
+    /// Scratch space, like `seen`.
     deviations: Vec<(usize, f64)>,
     seen: Vec<bool>,
 }
@@ -162,7 +174,7 @@ impl Moments {
         self.log_unit + self.total.ln()
     }
 
-    /// Of the share of the weight that is on models with this column.
+    /// The log of the share of the weight that is on models with this column.
     pub fn log_importance(&self, column: usize) -> f64 {
         (self.conditional[column].mass.log() - self.log_total()).min(0.0)
     }
@@ -177,7 +189,7 @@ impl Moments {
         self.origin.iter().zip(&self.sums).map(|(origin, sums)| origin + sums / self.total).collect()
     }
 
-    /// Within and between models, row by row.
+    /// The covariance within and between models, as a square matrix.
     pub fn covariance(&self) -> Vec<f64> {
         let deviations: Vec<f64> = self.sums.iter().map(|sums| sums / self.total).collect();
         let cross_products =
@@ -188,7 +200,7 @@ impl Moments {
             .collect()
     }
 
-    /// Everything, for another process.
+    /// The whole state, to send to another process.
     pub fn to_numbers(&self) -> Vec<f64> {
         let mut numbers = vec![self.origin.len() as f64, self.log_unit, self.total];
         for (i, part) in self.conditional.iter().enumerate() {

@@ -1,4 +1,5 @@
-//! The models of most weight.
+//! The sink that keeps the models of most weight, in a heap whose worst member is the threshold for branch
+//! and bound.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -6,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::sink::{Needs, Scores, Sink};
 
-/// Covers the relative rounding between a bound on a log weight and a fit.
+/// A bound and a fit round differently, so the shared threshold is lowered by this much of its size.
 const MARGIN: f64 = 1e-9;
 
 /// Sorts best first. Ties go to fewer terms and then to earlier ones, so that the order is unique.
@@ -71,7 +72,8 @@ impl Best {
 
 pub struct RankingSink<'a> {
     pub best: Best,
-    /// The bits of the highest floor in any shard. Sharing it changes the work done, not the result.
+    /// The highest threshold in any shard, as the bits of an f64. Sharing it changes the work done, not the
+    /// result.
     pub threshold: &'a AtomicU64,
 }
 

@@ -3,13 +3,14 @@
 use crate::model::{Fit, Layout, Mixture, Skip};
 use crate::space::Space;
 
-/// A working direction moves a user's parameter if it does so by this much, in that parameter's working units.
+/// A flat direction makes a parameter infinite if it moves it by more than this, in working units. Less is
+/// rounding.
 const LEAST_MOVE: f64 = 1e-7;
 
 /// A fitted candidate.
 pub struct Scored<'a> {
     pub space: &'a Space,
-    /// Of its terms, in `space`.
+    /// The depths of its terms in `space`.
     pub depths: &'a [usize],
     pub columns: &'a [usize],
     pub fit: Fit<'a>,
@@ -45,14 +46,15 @@ pub struct Scores<'a> {
 }
 
 impl Scores<'_> {
-    /// Of the terms in the model at this position.
+    /// The depths of the terms in the model at this position.
     pub fn depths(&self, subset: usize) -> Vec<usize> {
         let added = self.open.iter().enumerate().filter(|(bit, _)| subset >> bit & 1 == 1);
         self.chosen.iter().chain(added.map(|(_, depth)| depth)).copied().collect()
     }
 }
 
-/// The least that a sink must be told. A linear model gives the last two for whole subtrees at once.
+/// What a sink needs of the models: each one's fit, only their pooled moments, or only their scores. A linear
+/// model gives the last two for whole subtrees at once.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Needs {
     Fits,

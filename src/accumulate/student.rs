@@ -1,4 +1,7 @@
-//! Student's t law, in the lanes.
+//! Student's t distribution, for a vector of deviates.
+//!
+//! With many degrees of freedom, the tail is the normal one at Hill's (1970) equivalent deviate. With few, a
+//! recurrence first raises them two at a time, with z^2 / df held fixed.
 
 use std::f64::consts::PI;
 
@@ -6,13 +9,16 @@ use crate::simd::{Pack, Simd};
 
 /// From here on, Hill's (1970) expansion of the equivalent normal deviate gives the tail to 1e-12.
 const MANY_DF: f64 = 40.0;
-/// Stands for the normal law.
+/// Stands for infinite degrees of freedom, and so for the normal distribution.
 pub const MOST_DF: f64 = 1e15;
+/// Past this, the difference of two log gammas would cancel, and its asymptotic series is used.
+const SERIES_DF: f64 = 1e4;
+/// Deviates are clamped to this size, so that their powers stay finite.
+const LARGEST_DEVIATE: f64 = 1e30;
 
 /// The density at zero.
 pub fn density_at_zero(df: f64) -> f64 {
-    // The difference of two large log gammas would cancel.
-    let log_ratio = if df > 1e4 {
+    let log_ratio = if df > SERIES_DF {
         0.5 * (0.5 * df).ln() - 0.25 / df
     } else {
         libm::lgamma(0.5 * df + 0.5) - libm::lgamma(0.5 * df)
@@ -20,10 +26,10 @@ pub fn density_at_zero(df: f64) -> f64 {
     log_ratio.exp() / (PI * df).sqrt()
 }
 
-/// The upper tail, the density, and the rate at which the density decays.
+/// P(T > z), the density f(z), and -f'(z) / f(z). `at_zero` is `density_at_zero(df)`.
 #[inline(always)]
 pub fn student<S: Simd, const K: usize>(z: Pack<S, K>, df: f64, at_zero: f64) -> [Pack<S, K>; 3] {
-    let z = z.max(-1e30).min(1e30);
+    let z = z.max(-LARGEST_DEVIATE).min(LARGEST_DEVIATE);
     let ratio = z * z * df.recip();
     let (log, reciprocal_1p) = (ratio.ln_1p(), (ratio + 1.0).recip());
     let density = (log * (-0.5 * (df + 1.0))).exp() * at_zero;

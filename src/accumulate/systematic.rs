@@ -1,15 +1,17 @@
-//! A systematic sample of the models, by the square roots of their weights.
+//! A systematic sample of the models, with probabilities proportional to r_m, the square roots of their
+//! weights.
 //!
-//! One pass totals those roots, over all the models and over those with each term. In a second, a model's
-//! chance of being drawn is the sample size times its share of the lightest such total that it counts in. So the
-//! sample stands for the models with any term, however light they are. Chances are added up in the order of the
-//! walk, and a model is drawn whenever their sum passes a whole number. Its weight is divided by its chance.
+//! A first walk totals r_m over all the models, and over those with each term. In a second, a model's
+//! inclusion probability is p_m = min(1, size r_m / T), where T is the least of the totals that it counts in.
+//! So the sample represents the models with any term, however light they are. A model is drawn whenever the
+//! running sum of p_m passes a whole number, and gets the Horvitz-Thompson weight r_m / p_m. Raking
+//! (iterative proportional fitting) then gives each term its exact share.
 
 use super::mass::Mass;
 use super::sink::{Needs, Scores, Sink};
 use crate::simd::{Pack, Simd, with_simd};
 
-/// Raking matches the sample's share of the weight to the exact one, for the terms whose share is in this range.
+/// Terms with a share outside this range are not raked, since few sampled models would bear the adjustment.
 const RAKED_SHARES: std::ops::Range<f64> = 0.01..0.998;
 const RAKING_SWEEPS: usize = 4;
 
@@ -29,6 +31,7 @@ fn exponentiate<S: Simd>(simd: S, values: &mut [f64], scale: f64, shift: f64) {
     }
 }
 
+/// The first walk's sink: the totals of r_m.
 pub struct RootWeightTotals {
     total: Mass,
     by_depth: Vec<Mass>,
@@ -80,7 +83,7 @@ impl Sink for RootWeightTotals {
         let scale = 0.5 * models.log_weights.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         models.log_weights.clone_into(&mut self.roots);
         with_simd!(simd => exponentiate(simd, &mut self.roots, 0.5, -scale));
-        // The upper half has the last term. Folding it on to the lower half leaves the same for the one before.
+        // The upper half of the subsets have the last term. Adding it to the lower half sums that term out.
         for (bit, &depth) in models.open.iter().enumerate().rev() {
             let (without, with) = self.roots[..2 << bit].split_at_mut(1 << bit);
             self.by_depth[depth].add(Mass::from_log(scale + with.iter().sum::<f64>().ln()));
@@ -92,11 +95,12 @@ impl Sink for RootWeightTotals {
     }
 }
 
+/// The second walk's sink, which draws the models.
 pub struct SystematicSink {
-    /// The log of the root weight from which a model is sure to be drawn: any model, and one with each term.
+    /// The log of the r_m from which p_m is 1: for any model, and for one with each term.
     certain: f64,
     certain_by_depth: Vec<f64>,
-    /// The fraction of the sum of the chances so far.
+    /// The fractional part of the running sum of p_m.
     position: f64,
     log_probabilities: Vec<f64>,
     probabilities: Vec<f64>,
@@ -104,8 +108,8 @@ pub struct SystematicSink {
 }
 
 impl SystematicSink {
-    /// About `size` models stand for the whole and, with `by_term`, as many for each term. An infinite size
-    /// takes every model. `start` is from 0 to 1.
+    /// Draws about `size` models in all and, with `by_term`, as many for each term. An infinite size takes
+    /// every model. `start` is from 0 to 1.
     pub fn new(totals: &RootWeightTotals, size: f64, by_term: bool, start: f64) -> Self {
         let certain = |mass: &Mass| (if by_term { mass.log() } else { totals.total.log() }) - size.ln();
         Self {

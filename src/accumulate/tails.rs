@@ -1,25 +1,39 @@
-//! Model-averaged tail areas (Turek and Fletcher 2012).
+//! Model-averaged tail area intervals (Turek and Fletcher 2012).
 //!
-//! A limit is the point beyond which the weighted mean of the models' Student tails is alpha / 2. Models in which
-//! the quantity is constant have no tails, and are left out. The models are streamed: one pass surveys them, and
-//! each later one makes a step of Halley's method within a bracket. The lanes hold entries of the quantity.
+//! For a quantity with estimates b_m and standard errors s_m, the lower confidence limit x solves
 //!
-//! The `mixture` interval differs in two ways, since models that are sure of a quantity tend to be those that
-//! omit a weak effect. A limit also satisfies the same equation with each weight multiplied by the model's
-//! variance. And if constant models hold over alpha / 2 of the weight, the interval reaches their constant.
+//! ```text
+//! sum w_m P(T_m > (b_m - x) / s_m) = alpha / 2
+//! ```
+//!
+//! where T_m has Student's distribution on the model's degrees of freedom, and the upper limit is alike.
+//! Models in which the quantity is constant (s_m = 0) are left out. The models are streamed: a first pass
+//! finds a start and a bracket, and each later one makes a step of Halley's method. Each *entry* of a vector
+//! quantity has its own lane.
+//!
+//! The `mixture` interval differs in two ways, since the models with small s_m tend to be those that omit a
+//! weak effect. It also solves the equation with weights w_m s_m^2, and takes the outer limit. And if the
+//! constant models hold over alpha / 2 of the weight, the interval is extended to their constant.
 
 use super::student::{MOST_DF, density_at_zero, student};
 use crate::simd::{Pack, Simd, with_simd};
 
 /// Halley's method cubes its error, so a step this small, in standard errors, leaves about 1e-12.
 const LAST_STEP: f64 = 1e-4;
+/// Enough for bisection alone to converge.
 const MAX_PASSES: usize = 200;
-/// A standard error counts as at most this many times the typical one, so that no light model takes over.
+/// In the weights w_m s_m^2, a standard error counts as at most this many times their geometric mean, so that
+/// no light model takes over.
 pub const MOST_ERROR_RATIO: f64 = 3.0;
-/// Models lighter than this, in logs and beside the heaviest for their entry, cannot move a tail area.
+/// A model whose log weight is this far from the highest for its entry cannot move a tail area.
 const NEGLIGIBLE: f64 = -45.0;
 /// So many models' rows stay in the cache while each vector of entries is read.
 const MODELS_AT_ONCE: usize = 128;
+/// Halley's step is Newton's over a correction, which is kept in this range so that it helps far from the
+/// root too.
+const HALLEY_CORRECTION: [f64; 2] = [0.5, 2.0];
+/// A bracket this many units in the last place wide cannot be narrowed.
+const BRACKET_ULPS: f64 = 4.0;
 
 /// Some models, with a row of values and of standard errors each.
 #[derive(Clone, Copy)]
@@ -36,10 +50,10 @@ struct EntrySums {
     /// The highest log weight of those models, and the unit of the sums.
     scale: f64,
     mass: f64,
-    /// Of the value less the entry's origin, and of its square plus the variance.
+    /// The sums of b_m - origin, and of (b_m - origin)^2 + s_m^2.
     deviation: f64,
     square: f64,
-    /// Of se^-3, 1 / df and log(se).
+    /// The sums of s_m^-3, 1 / df and log s_m.
     per_se_cubed: f64,
     per_df: f64,
     log_se: f64,
@@ -62,13 +76,13 @@ struct ConfidenceLimit {
 
 pub struct TailAreas {
     alpha: f64,
-    /// The normal law's two-sided quantile.
+    /// The normal distribution's two-sided quantile.
     z: f64,
     is_mixture: bool,
     origins: Vec<f64>,
     entry_sums: Vec<EntrySums>,
     total: f64,
-    /// Empty during the survey.
+    /// Empty during the first pass.
     limits: Vec<[ConfidenceLimit; 2]>,
     /// By entry: the total of the weights times the variance.
     variance_masses: Vec<f64>,
@@ -76,7 +90,7 @@ pub struct TailAreas {
 }
 
 impl TailAreas {
-    /// `origins` are finite, and near the averages. A mixture's weights are at most 1.
+    /// `origins` are finite values near the averages. With `is_mixture`, no weight may exceed 1.
     pub fn new(origins: Vec<f64>, alpha: f64, z: f64, is_mixture: bool) -> Self {
         let (scale, none) = (f64::NEG_INFINITY, [f64::INFINITY, f64::NEG_INFINITY]);
         let [mass, deviation, square, per_se_cubed, per_df, log_se, constant_mass] = [0.0; 7];
@@ -142,7 +156,7 @@ impl TailAreas {
         let plain_weights: Vec<f64> =
             models.log_weights.iter().map(|log| if self.is_mixture { log.exp() } else { 0.0 }).collect();
         self.total += plain_weights.iter().sum::<f64>();
-        // No quantile of Student's law is further out.
+        // No quantile of Student's distribution is further out.
         let furthest = self.alpha.powf(-1.0 / models.df.iter().copied().fold(1.0, f64::min));
         for (at, entry_sums) in
             (0..).step_by(Pack::<S, 1>::LEN).zip(self.entry_sums.chunks_mut(Pack::<S, 1>::LEN))
@@ -273,7 +287,7 @@ impl TailAreas {
                 self.limits.iter_mut().zip(&self.entry_sums).zip(&mut self.variance_masses)
             {
                 let masses = [entry.mass, std::mem::take(variance_mass)];
-                // Where the models' laws are narrow, only a short step is sure to be the last.
+                // Where the models' distributions are narrow, only a short step is sure to be the last.
                 let last_step = LAST_STEP / (entry.per_se_cubed / entry.mass).cbrt();
                 for limit in limits.iter_mut().filter(|limit| !limit.is_settled) {
                     limit.step(&masses[..1 + usize::from(self.is_mixture)], 0.5 * self.alpha, last_step);
@@ -283,7 +297,8 @@ impl TailAreas {
         self.passes < MAX_PASSES && self.limits.iter().flatten().any(|limit| !limit.is_settled)
     }
 
-    /// From a Student law with the mixture's mean and variance.
+    /// The limits of one Student distribution with the mixture's mean and variance, by the Cornish-Fisher
+    /// expansion.
     fn starts(&self, entry: &EntrySums, origin: f64) -> [ConfidenceLimit; 2] {
         let (deviation, [low, high]) = (entry.deviation / entry.mass, entry.bracket);
         let quantile = self.z * (1.0 + 0.25 * (self.z * self.z + 1.0) * entry.per_df / entry.mass);
@@ -314,18 +329,20 @@ impl TailAreas {
 
 impl ConfidenceLimit {
     /// Steps towards the outermost of the points at which each weighting's tail is `target`.
-    #[expect(clippy::manual_clamp, reason = "`clamp` would keep the NaN that a vanished density gives")]
     fn step(&mut self, masses: &[f64], target: f64, last_step: f64) {
         let (mut step, mut is_inside) = (f64::NEG_INFINITY, false);
         for (sums, mass) in std::mem::take(&mut self.sums).into_iter().zip(masses) {
             let [tail, density, slope] = sums.map(|sum| sum / mass);
             let newton = (tail - target) / density;
-            step = step.max(newton / (1.0 - newton * slope / (2.0 * density)).max(0.5).min(2.0));
+            // Unlike `clamp`, `max` drops the NaN that a vanished density gives.
+            let [least, most] = HALLEY_CORRECTION;
+            step = step.max(newton / (1.0 - newton * slope / (2.0 * density)).max(least).min(most));
             is_inside |= tail >= target;
         }
         self.bracket[usize::from(is_inside)] = self.at;
         let [low, high] = self.bracket;
-        self.is_settled = step.abs() <= last_step || high - low <= 4.0 * f64::EPSILON * self.at.abs();
+        self.is_settled =
+            step.abs() <= last_step || high - low <= BRACKET_ULPS * f64::EPSILON * self.at.abs();
         if (low..=high).contains(&(self.at - step)) {
             self.at -= step;
         } else if !self.is_settled {

@@ -25,7 +25,7 @@ impl Skipped {
         other.0.iter().enumerate().for_each(|(reason, (count, example))| self.add(reason, *count, example));
     }
 
-    /// How many candidates are no models on these data, as against those that did not converge.
+    /// How many candidates cannot be fitted to these data at all, as against those that did not converge.
     pub fn n_impossible(&self) -> f64 {
         self.0[..Skip::NotConverged as usize].iter().map(|skipped| skipped.0).sum()
     }
@@ -42,7 +42,7 @@ pub struct Tally {
     pub n_on_edge: f64,
     /// By column: whether it can diverge `UP`, `DOWN` or both, in some model.
     pub divergence: Vec<u8>,
-    /// A log weight and term ids.
+    /// The best model's log weight and term ids.
     pub best: (f64, Vec<usize>),
 }
 

@@ -1,4 +1,11 @@
-//! Averages a matrix of estimates, with a row for each model, by the models' scores.
+//! Averages a matrix of estimates b_m, with a row for each model, by the weights w_m from the models' scores.
+//!
+//! The average is b = sum w_m b_m. With standard errors s_m, its own is one of
+//!
+//! ```text
+//! revised (Burnham and Anderson 2004)    sqrt(sum w_m (s_m^2 + (b_m - b)^2))
+//! Buckland et al. (1997)                 sum w_m sqrt(s_m^2 + (b_m - b)^2)
+//! ```
 
 use super::weights::{LEAST_TOTAL_WEIGHT, Output, finite, first_pass, least};
 use crate::error::Result;
@@ -11,6 +18,10 @@ const TASK: usize = 1 << 13;
 const BLOCK: usize = 128;
 /// Rows summed in registers. Few, so that memory is read nearly in order.
 const ROWS: usize = 4;
+/// A model whose score is this near the best is as good an origin, which ends most searches at once.
+const NEAR_BEST: f64 = 10.0;
+/// A model must improve on some origin by this much score to be worth reading.
+const LEAST_GAIN: f64 = 2.0;
 
 #[derive(Clone, Copy)]
 pub struct EstimateMatrix<'a> {
@@ -30,21 +41,22 @@ pub struct Options {
 /// What a pass sums for each quantity, with `deviation` an estimate's distance from a given origin.
 #[derive(Clone, Copy, PartialEq)]
 enum Summands {
-    /// Weight and gap.
+    /// Weight and deviation.
     Mean,
-    /// Weight, gap and gap^2 + se^2.
+    /// Weight, deviation and deviation^2 + se^2.
     Revised,
-    /// sqrt(gap^2 + se^2) alone.
+    /// sqrt(deviation^2 + se^2) alone.
     Buckland,
 }
 
-/// Sums over the models that include each quantity.
+/// Weighted sums for each quantity.
 struct WeightedSums {
     total: f64,
-    /// The weight of the models that do not.
+    /// The weights of the models that omit it, and of those that include it.
     without: Vec<f64>,
     with: Vec<f64>,
     deviation: Vec<f64>,
+    /// Of deviation^2 + se^2 or, for `Buckland`, of its root.
     squares: Vec<f64>,
 }
 
@@ -107,12 +119,11 @@ impl EstimateMatrix<'_> {
         let mut best = vec![(f64::INFINITY, 0.0); self.quantities];
         let mut worst_best = f64::INFINITY;
         for (block, scores) in self.scores.chunks(BLOCK).enumerate() {
-            // A model a few units from the best serves as well, which ends most searches at once.
-            if worst_best < least + 10.0 {
+            if worst_best < least + NEAR_BEST {
                 break;
             }
             for (model, &score) in (block * BLOCK..).zip(scores) {
-                if score < worst_best - 2.0 {
+                if score < worst_best - LEAST_GAIN {
                     for (j, best) in best.iter_mut().enumerate() {
                         if score < best.0 && self.includes(model, j) {
                             *best = (score, self.estimates[model * self.quantities + j]);

@@ -3,8 +3,8 @@
 use super::weights::LEAST_TOTAL_WEIGHT;
 use crate::simd::{Pack, Simd, with_simd};
 
-/// Each model's weight over the total for each parameter, where it includes that parameter, and else zero.
-/// False if some total is too small for that to be accurate.
+/// By model and parameter, the scaled weight, or zero where the model omits the parameter. False if some
+/// total is too small for that to be accurate.
 pub fn scale(weights: &[f64], included: &[u8], out: &mut [f64]) -> bool {
     with_simd!(simd => scale_with(simd, weights, included, out))
 }

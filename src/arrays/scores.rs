@@ -3,7 +3,8 @@
 use crate::criterion::Criterion;
 use crate::simd::with_simd;
 
-/// `n` has one entry for all, or one for each. False if a log-likelihood or a `k` is not valid.
+/// Writes the scores to `out`. `n` has one entry for all the models, or one for each. False if a
+/// log-likelihood or a `k` is not valid.
 pub fn score(criterion: Criterion, loglik: &[f64], k: &[f64], n: &[f64], out: &mut [f64]) -> bool {
     let run = if n.len() == 1 { k.len().max(1) } else { 1 };
     let mut invalid = 0;

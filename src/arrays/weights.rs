@@ -1,4 +1,7 @@
-//! Log-sum-exp weighting along any axis.
+//! Weights from scores, along any axis of an array.
+//!
+//! With delta_m = score_m - min score, the relative likelihood is exp(-delta_m / 2), and the weight is that
+//! over its sum. A *comparison* is one set of models that are weighed against each other.
 
 use crate::error::{Error, Result};
 use crate::simd::{LIFT, Pack, Simd, with_simd};
@@ -9,8 +12,11 @@ const TASK: usize = 1 << 14;
 /// Comparisons with fewer models than this go side by side in the lanes.
 const SHORT: usize = 32;
 
-/// Models that weigh less than this in all, beside the best one, need a scale of their own.
+/// Models with less total weight than this, beside the best one's, may have underflowed, and are weighed
+/// again on their own.
 pub const LEAST_TOTAL_WEIGHT: f64 = 1e-200;
+/// A smaller factor is so near underflow that it would lose digits, so its piece is weighed again.
+const LEAST_RESCALE: f64 = 1e-250;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Output {
@@ -151,8 +157,7 @@ fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Res
         |_, ((scores, out), (least, _))| {
             let mut rescale = rescale(least);
             with_simd!(simd => {
-                if rescale < 1e-250 {
-                    // The factor itself would lose digits.
+                if rescale < LEAST_RESCALE {
                     first_pass(simd, output, scores, overall, out);
                     rescale = 1.0;
                 }

@@ -13,7 +13,8 @@ const DIRECT: usize = 64;
 pub struct CountTerms {
     /// The weight of the rows whose count exceeds each j.
     above: Vec<f64>,
-    /// The upper ends of the longer sums with their weights, and their common lower end with minus the total.
+    /// The ends of the Euler-Maclaurin sums, and their weights: each count above `DIRECT`, and then `DIRECT`
+    /// itself with minus their total.
     ends: (Vec<f64>, Vec<f64>),
 }
 

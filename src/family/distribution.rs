@@ -24,7 +24,7 @@ pub struct Response {
     /// For a binomial, the successes.
     pub y: f64,
     pub trials: f64,
-    /// Divides the variance.
+    /// The variance weight, which divides the variance.
     pub weight: f64,
     /// The number of such rows.
     pub frequency: f64,
@@ -78,7 +78,8 @@ impl Family {
         matches!(self.distribution, Gaussian | Gamma | InverseGaussian)
     }
 
-    /// The parameters that are estimated along with the coefficients: the negative binomial's alpha = 1 / theta.
+    /// The parameters that are estimated along with the coefficients: the negative binomial's alpha = 1 /
+    /// theta.
     pub fn n_auxiliary(self) -> usize {
         usize::from(self.distribution == Distribution::NegativeBinomial)
     }
@@ -103,7 +104,8 @@ impl Family {
         }
     }
 
-    /// Whether this response's likelihood stays finite at that edge.
+    /// Whether this response's likelihood stays finite as its linear predictor goes to zero, where the range
+    /// ends.
     pub fn is_finite_at_edge(self, y: f64) -> bool {
         use {Distribution::*, Link::*};
         match (self.distribution, self.link) {

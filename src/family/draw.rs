@@ -1,4 +1,6 @@
-//! Random responses.
+//! Random responses, for the parametric bootstrap.
+//!
+//! Overdispersed counts are gamma mixtures of Poissons, and overdispersed binomials are beta-binomial.
 
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -6,12 +8,13 @@ use rand_distr::{Beta, Binomial, Distribution as _, Gamma, InverseGaussian, Pois
 
 use super::distribution::{Distribution, Response};
 
-/// A beta law with smaller parameters gives only 0 and 1.
+/// A beta distribution whose parameters add up to less gives almost only 0 and 1.
 const LEAST_BETA_SIZE: f64 = 0.05;
 
 impl Distribution {
-    /// A response with this mean, and the trials and weight of `row`. For the negative binomial `dispersion` is
-    /// alpha, and for the binomial and Poisson it is the factor on the variance. None if the mean is out of range.
+    /// A response with this mean, and the trials and weight of `row`. For the negative binomial `dispersion`
+    /// is alpha, and for the binomial and Poisson it is the factor on the variance. None if the mean is out
+    /// of range.
     pub fn draw(self, row: Response, mean: f64, dispersion: f64, rng: &mut ChaCha8Rng) -> Option<f64> {
         let Response { trials, weight, .. } = row;
         let gamma =

@@ -1,15 +1,25 @@
-//! Completes a log-likelihood with its constants, and with any dispersion at its maximum.
+//! Turns a log-likelihood's kernel, the part that depends on the means, into the whole.
+//!
+//! Where there is a dispersion, the kernel is minus half the deviance D, and the dispersion is profiled out.
+//! For the Gaussian and inverse Gaussian that gives -n (log(2 pi D / n) + 1) / 2. The Gamma's shape needs
+//! Newton's method.
 
 use std::f64::consts::TAU;
 
 use super::distribution::{Distribution, Response};
 
+/// Most data have few distinct values. The first so many are merged as they come, which spares sorting them.
+const FEW_VALUES: usize = 16;
+/// From here on, five terms of Stirling's series are exact to rounding.
+const STIRLING_FROM: f64 = 15.0;
+/// After a relative step in the shape this small, the quadratic approximation's maximum is exact to rounding.
+const SHAPE_TOLERANCE: f64 = 1e-6;
+
 /// The distinct values in ascending order, each with its total weight.
 pub fn weights_by_value(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {
     let mut merged: Vec<(f64, f64)> = Vec::new();
     for (value, weight) in pairs {
-        // Most data has few distinct values, which then need no sorting.
-        match merged.iter_mut().take(16).find(|pair| pair.0 == value) {
+        match merged.iter_mut().take(FEW_VALUES).find(|pair| pair.0 == value) {
             Some(pair) => pair.1 += weight,
             None => merged.push((value, weight)),
         }
@@ -20,7 +30,7 @@ pub fn weights_by_value(pairs: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f6
 
 /// a ln a - a - ln gamma(a), and its first two derivatives, by Stirling's series.
 fn stirling(a: f64) -> [f64; 3] {
-    if a < 15.0 {
+    if a < STIRLING_FROM {
         let ([value, slope, curvature], step) = (stirling(a + 1.0), a.recip().ln_1p());
         return [
             value + 1.0 - (a + 1.0) * step,
@@ -102,7 +112,7 @@ impl Constants {
                 curvature += rows * weight * weight * terms[2];
             }
             let step = -slope / curvature;
-            if step > 1e-6 * shape {
+            if step > SHAPE_TOLERANCE * shape {
                 shape += step;
             } else {
                 return value + 0.5 * slope * step;

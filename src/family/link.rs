@@ -3,6 +3,15 @@
 use crate::simd::{Pack, Simd, with_simd};
 
 pub const NORMAL_DENSITY_AT_ZERO: f64 = 0.398_942_280_401_432_7;
+/// Past this, e^eta overflows.
+const OVERFLOW_ETA: f64 = 709.0;
+/// A probit is about this multiple of a logit.
+const PROBIT_PER_LOGIT: f64 = 0.6;
+/// Clamps that keep the arithmetic finite, far past where the probabilities round to 0 and 1.
+const LARGEST_PROBIT: f64 = 1e150;
+const LARGEST_CLOGLOG: f64 = 300.0;
+/// Below this hazard h, 1 - e^-h would cancel, and comes from its Taylor series.
+const SMALL_HAZARD: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Link {
@@ -32,14 +41,14 @@ impl Link {
         LINKS[self as usize].0
     }
 
-    /// A linear predictor near that of `mean`, to start from.
+    /// g(`mean`), to start an iteration from. For the probit it is only approximate.
     pub fn start(self, mean: f64) -> f64 {
         match self {
             Self::Identity => mean,
             Self::Log => mean.ln(),
             Self::Inverse => mean.recip(),
             Self::Logit => (mean / (1.0 - mean)).ln(),
-            Self::Probit => 0.6 * Self::Logit.start(mean),
+            Self::Probit => PROBIT_PER_LOGIT * Self::Logit.start(mean),
             Self::Cloglog => (-(-mean).ln_1p()).ln(),
         }
     }
@@ -49,7 +58,7 @@ impl Link {
     fn invert<S: Simd, const K: usize>(self, eta: Pack<S, K>) -> [Pack<S, K>; 2] {
         match self {
             Self::Identity => [eta, eta.constant(1.0)],
-            Self::Log => [eta.lt(709.0).select(eta.exp(), f64::INFINITY); 2],
+            Self::Log => [eta.lt(OVERFLOW_ETA).select(eta.exp(), f64::INFINITY); 2],
             Self::Inverse => [eta.recip(), -(eta * eta).recip()],
             Self::Logit => {
                 let ([success, failure], _) = logistic(eta);
@@ -93,15 +102,15 @@ pub fn logistic<S: Simd, const K: usize>(eta: Pack<S, K>) -> ([Pack<S, K>; 2], P
 #[inline(always)]
 fn normal_tail<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>) {
     let gaussian = (eta * eta * -0.5).exp();
-    (eta.abs().min(1e150).scaled_normal_tail() * gaussian, gaussian * NORMAL_DENSITY_AT_ZERO)
+    (eta.abs().min(LARGEST_PROBIT).scaled_normal_tail() * gaussian, gaussian * NORMAL_DENSITY_AT_ZERO)
 }
 
 /// e^eta, and the probabilities of success and failure under the complementary log-log link.
 #[inline(always)]
 pub fn cloglog<S: Simd, const K: usize>(eta: Pack<S, K>) -> (Pack<S, K>, Pack<S, K>, Pack<S, K>) {
-    let hazard = eta.min(300.0).exp();
+    let hazard = eta.min(LARGEST_CLOGLOG).exp();
     let failure = (-hazard).exp();
     let series =
         hazard * hazard.polynomial(&[1.0, -1.0 / 2.0, 1.0 / 6.0, -1.0 / 24.0, 1.0 / 120.0, -1.0 / 720.0]);
-    (hazard, hazard.lt(0.01).select(series, -failure + 1.0), failure)
+    (hazard, hazard.lt(SMALL_HAZARD).select(series, -failure + 1.0), failure)
 }

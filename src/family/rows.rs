@@ -1,23 +1,35 @@
-//! Each row's share of the likelihood and its derivatives, from the linear predictor, so that extreme
-//! rows stay finite.
+//! Each row's log-likelihood l, and its derivatives by the linear predictor eta.
+//!
+//! With mean mu and variance function V, the score is dl / d eta = (y - mu) mu' / V(mu), the observed
+//! information is -d^2 l / d eta^2, and the expected information is mu'^2 / V(mu). They are computed from eta
+//! rather than from mu, so that they stay finite where mu rounds to the end of its range.
 
 use super::distribution::{Distribution, Family};
 use super::link::{Link, NORMAL_DENSITY_AT_ZERO, cloglog, logistic};
 use crate::simd::{Pack, Simd};
+
+/// Within this of zero, e^eta neither overflows nor underflows.
+const LARGEST_ETA: f64 = 700.0;
+/// Below this x, the derivatives of ln(1 + x) / x would cancel, and come from their Taylor series.
+const SERIES_BELOW: f64 = 1e-3;
+/// Below this x, ln(1 + x) / x is 1, and the division could be 0 / 0.
+const ZERO_BELOW: f64 = 1e-100;
 
 /// For unit weight and dispersion. Derivatives are by the linear predictor.
 #[derive(Clone, Copy)]
 pub struct RowTerms<S: Simd, const K: usize> {
     /// Up to a term that no model changes; -inf where the mean is out of range.
     pub loglik: Pack<S, K>,
-    /// If there is one, from 0 to 1, ln(1 + `excess`) is still to be taken from `loglik`.
+    /// For the logit link, e^-|eta|. The caller must subtract ln(1 + `excess`) from `loglik`, and can save
+    /// logarithms by multiplying several rows first.
     pub excess: Option<Pack<S, K>>,
     pub score: Pack<S, K>,
     pub observed: Pack<S, K>,
     pub expected: Pack<S, K>,
-    /// The expected information by the log of the mean, which does not depend on the link's units.
+    /// The expected information about log mu, or about eta under a link for probabilities. It is free of the
+    /// link's units, and so sets the scale of tolerances.
     pub unitless_information: Pack<S, K>,
-    /// The negative binomial's first two derivatives by its overdispersion.
+    /// The log-likelihood's first two derivatives by the negative binomial's alpha.
     pub by_alpha: [Pack<S, K>; 2],
 }
 
@@ -28,8 +40,8 @@ pub fn log_ratio<S: Simd, const K: usize>(
     log: Pack<S, K>,
     reciprocal_1p: Pack<S, K>,
 ) -> [Pack<S, K>; 3] {
-    let (small, reciprocal) = (x.lt(1e-3), x.recip());
-    let value = x.lt(1e-100).select(x.constant(1.0), log * reciprocal);
+    let (small, reciprocal) = (x.lt(SERIES_BELOW), x.recip());
+    let value = x.lt(ZERO_BELOW).select(x.constant(1.0), log * reciprocal);
     let series = x.polynomial(&[-1.0 / 2.0, 2.0 / 3.0, -3.0 / 4.0, 4.0 / 5.0, -5.0 / 6.0]);
     let slope = small.select(series, (reciprocal_1p - value) * reciprocal);
     let series = x.polynomial(&[2.0 / 3.0, -3.0 / 2.0, 12.0 / 5.0]);
@@ -37,7 +49,7 @@ pub fn log_ratio<S: Simd, const K: usize>(
 }
 
 impl Family {
-    /// `y` is a proportion for the binomial, and `log_y` is for counts, and zero where they are.
+    /// `y` is a proportion for the binomial. `log_y` is ln(max(y, 1)) for counts, and otherwise unused.
     /// Without `with_loglik`, the result's `loglik` may be anything finite.
     #[inline(always)]
     pub fn row_terms<S: Simd, const K: usize>(
@@ -79,7 +91,7 @@ impl Family {
                 let (slope, failure_hazard) = (ratio * failure, (-y + 1.0) * hazard);
                 let mut loglik = -failure_hazard;
                 if with_loglik {
-                    loglik += y * eta.lt(-700.0).select(eta, success.ln());
+                    loglik += y * eta.lt(-LARGEST_ETA).select(eta, success.ln());
                 }
                 RowTerms::new(
                     loglik,
@@ -90,7 +102,7 @@ impl Family {
             }
             Link::Log | Link::Identity | Link::Inverse => {
                 let (mean, log_mean, valid) = match self.link {
-                    Link::Log => (eta.exp(), eta, eta.lt(700.0)),
+                    Link::Log => (eta.exp(), eta, eta.lt(LARGEST_ETA)),
                     Link::Identity => (eta, eta.ln(), eta.gt(0.0)),
                     _ => (eta.recip(), -eta.ln(), eta.gt(0.0)),
                 };
@@ -109,7 +121,8 @@ impl Family {
 }
 
 impl Distribution {
-    /// Derivatives by the log of the mean. Where there is a dispersion, `loglik` is half the deviance, negated.
+    /// Derivatives by the log of the mean. Where there is a dispersion, `loglik` is half the deviance,
+    /// negated.
     #[inline(always)]
     fn by_log_mean<S: Simd, const K: usize>(
         self,

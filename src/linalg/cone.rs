@@ -1,7 +1,7 @@
 //! Projection on the cone of non-negative combinations of some vectors.
 //!
 //! This is non-negative least squares by the active-set method of Lawson and Hanson. It suits very many
-//! generators in few dimensions, since those that served before are tried first.
+//! generators in few dimensions, since those used in earlier projections are tried first.
 
 use super::{add_product, add_scaled, dot, extend_inverse, norm, triangle};
 

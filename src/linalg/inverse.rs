@@ -1,11 +1,14 @@
-//! The inverse of a positive semidefinite matrix, as a triangular factor.
+//! The inverse of a positive semidefinite matrix A, as a triangular factor.
+//!
+//! With the Cholesky factorisation A = R'R, the factor is F = R^-1, built a column at a time. A column whose
+//! pivot vanishes is kept as a null vector of A, and F F' without those columns is a generalised inverse.
 
 use super::{add_product, add_scaled, dot, extend_inverse, packed_column, triangle};
 
-/// A pivot this far below zero, beside its terms, is no rounding error.
+/// A pivot this far below zero, relative to the terms that it is summed from, is more than rounding.
 const INDEFINITE: f64 = 1e-8;
 
-/// A factor F of a symmetric matrix's inverse, F F', by Cholesky's method.
+/// F, with its null vectors.
 #[derive(Default, Clone)]
 pub struct InverseFactor {
     /// Packed upper triangle.

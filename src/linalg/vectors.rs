@@ -49,7 +49,7 @@ pub fn project_out<S: Simd>(simd: S, column: &mut [f64], direction: &[f64]) -> f
     along
 }
 
-/// A shorter vector's squares have underflowed.
+/// A shorter vector counts as zero, since the squares of its entries are near underflow.
 const LEAST_LENGTH: f64 = 1e-140;
 
 /// Scales `column` to unit length, unless it is zero, and returns the length it had.

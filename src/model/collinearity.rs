@@ -1,7 +1,7 @@
 //! How a model's columns stand to each other and to the response, from one least-squares fit.
 //!
-//! With v_j the j-th diagonal entry of (X'X)^-1, column j has the variance inflation factor v_j |x_j - mean|^2,
-//! and the partial sum of squares beta_j^2 / v_j.
+//! With v_j the j-th diagonal entry of (X'X)^-1, column j has the variance inflation factor v_j |x_j -
+//! mean|^2, and the partial sum of squares beta_j^2 / v_j.
 
 use super::design::Design;
 use super::subset_qr::SubsetQr;
@@ -17,12 +17,13 @@ pub struct Collinearity {
     pub vif: Vec<f64>,
     /// The rise in the residual sum of squares without each column.
     pub partial_ss: Vec<f64>,
-    /// For each column that earlier ones span, a combination that is zero in every row: its columns and their multiples.
+    /// For each column that earlier ones span, a combination that is zero in every row, as pairs of a column
+    /// and its multiple.
     pub dependencies: Vec<Vec<(usize, f64)>>,
 }
 
 impl Collinearity {
-    /// Of the model with these columns. Those that earlier ones span are left out of it.
+    /// For the model with these columns, less those that earlier ones span.
     pub fn new(design: &Design, columns: &[usize], job: &Job) -> Self {
         let (p, mut qr) = (design.n_columns, SubsetQr::new(design, columns.len(), job));
         let mut dependencies = Vec::new();

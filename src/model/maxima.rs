@@ -23,17 +23,19 @@ pub struct Maxima {
     by_columns: HashMap<Vec<usize>, Result<Point, Skip>>,
     /// The fitted models, highest first: a log-likelihood and the columns.
     ranked: Vec<(f64, Vec<usize>)>,
-    /// Of each in `ranked`.
+    /// The signature of each model in `ranked`.
     signatures: Vec<u64>,
 }
 
-/// A submodel's signature has no bit that the model's lacks.
+/// A bit for each column, modulo 64. A submodel's signature has no bit that the model's lacks, which makes a
+/// quick test.
 fn signature(columns: &[usize]) -> u64 {
     columns.iter().fold(0, |bits, column| bits | 1 << (column % 64))
 }
 
 impl Maxima {
-    /// `fit` gives the log-likelihoods and maxima of some models of one size, given those of the smaller ones.
+    /// `fit` gives the log-likelihoods and maxima of some models of one size, given those of the smaller
+    /// ones.
     pub fn new(
         space: &Space,
         fit: impl Fn(&Self, &[Vec<usize>]) -> Vec<Result<(f64, Point), Skip>> + Sync,

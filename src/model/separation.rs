@@ -1,8 +1,10 @@
-//! The limits of linear combinations of a separated model's coefficients.
+//! The signs of infinite estimates under separation.
 //!
-//! The likelihood nears its supremum along any flat direction that lowers none of some contrasts: in a GLM the
-//! separated rows, each signed by the way that it goes. By Farkas' lemma, a combination rises along all those
-//! directions exactly if, on the flat directions, it is a non-negative combination of the contrasts.
+//! The likelihood nears its supremum along any flat direction d with c'd >= 0 for each of some *contrasts* c.
+//! In a GLM those are the rows of X, positive for a success and negative for a zero. A combination a'beta
+//! tends to +inf along all such directions if a'd >= 0 for each. By Farkas' lemma that holds exactly if,
+//! within the flat directions, a is a non-negative combination of the contrasts, which a projection on their
+//! cone decides.
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
@@ -39,7 +41,7 @@ pub struct Separable<'a> {
     pub contrasts: Vec<Contrast>,
 }
 
-/// The product with a flat direction that has these terms.
+/// The sum of the `terms` of a product with a flat direction, or zero if they cancel to within rounding.
 pub fn flat_product(terms: impl Iterator<Item = f64>) -> f64 {
     let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
     if sum.abs() > CANCELLED * size { sum } else { 0.0 }
@@ -60,7 +62,7 @@ impl Separation {
             let entry = |row: Option<usize>, j| row.map_or(0.0, |i| separable.x.column(j)[i]);
             sparse_product(direction, |j| entry(contrast.high, j) - entry(contrast.low, j))
         };
-        // In units of the median contrast, an extreme one does not squash the others together.
+        // Scaled by its median contrast, a direction is not dominated by one extreme row.
         for direction in &mut flat {
             let sizes = separable.contrasts.iter().map(|contrast| product(direction, contrast).abs());
             let mut sizes: Vec<f64> = sizes.filter(|&size| size > 0.0).collect();
@@ -104,8 +106,8 @@ impl Separation {
 }
 
 impl Separable<'_> {
-    /// By model and combination, the sign of each `wanted` limit, and otherwise NaN. Each model is given by its
-    /// flat directions. They and the combinations have an entry for every column.
+    /// By model and combination, the sign of each `wanted` limit, and otherwise NaN. Each model is given by
+    /// its flat directions. They and the combinations have an entry for every column.
     pub fn limit_signs(
         &self,
         models: &[Vec<&[f64]>],

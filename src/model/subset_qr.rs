@@ -1,7 +1,7 @@
 //! Least squares on any list of columns, by a QR factorisation that grows a column at a time.
 //!
-//! The method is modified Gram-Schmidt on the design's triangle. A new list reuses the work on whatever start it
-//! shares with the last one.
+//! With X = QR, beta = R^-1 Q'y and (X'X)^-1 = R^-1 R^-T. The method is modified Gram-Schmidt on the design's
+//! reduced rows. A new list of columns reuses the work on the prefix that it shares with the last one.
 
 use super::design::Design;
 use super::fit::Skip;
@@ -21,10 +21,12 @@ pub struct SubsetQr<'a> {
     pub design: &'a Design,
     job: &'a Job,
     pub columns: Vec<usize>,
+    /// Q.
     directions: Columns,
-    /// One more than `columns`: the first is the response itself.
+    /// Each prefix's residuals, starting with the response itself.
     residuals: Columns,
     pub rss: Vec<f64>,
+    /// R and its inverse, packed.
     pub r: Vec<f64>,
     pub inverse: Vec<f64>,
     /// Q'y.
@@ -73,6 +75,7 @@ impl<'a> SubsetQr<'a> {
         })
     }
 
+    /// Appends a column, unless the earlier ones span it.
     #[inline(always)]
     pub fn push<S: Simd>(&mut self, simd: S, column: usize) -> bool {
         let (k, stride) = (self.columns.len(), self.directions.stride);

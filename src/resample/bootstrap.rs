@@ -1,4 +1,7 @@
-//! Averages every candidate on each replicate: linear ones side by side in the lanes, the rest in turn.
+//! The bootstrap of a model average: each replicate refits and reweighs every candidate.
+//!
+//! Small linear problems run side by side, with a replicate in each lane. The others each get a search of
+//! their own.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use crate::simd::{Simd, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
 
-/// Every term's log weight must be this far above the lanes' cutoff.
+/// A replicate's result from the lanes is accurate if every term's log weight is this far above their cutoff.
 const LEAST_LOG_MARGIN: f64 = 50.0;
 /// Replicates in one task on the lanes: a whole number of packs at any width.
 const LANE_TASK: usize = 32;
@@ -50,9 +53,11 @@ pub struct Bootstrap<'a> {
     pub resampler: &'a Resampler,
     pub space: &'a Space,
     pub settings: Settings,
-    /// On the original data. A replicate that must skip more, as after losing a level, fails.
+    /// How many candidates cannot be fitted to the original data. A replicate with more, as after losing a
+    /// level of a factor, fails.
     pub n_impossible: f64,
-    /// A replicate also fails if its unconverged models could have this much weight beside the others', in logs.
+    /// A replicate also fails if its unconverged models could outweigh the others by more than this log
+    /// ratio.
     pub log_tolerated: f64,
 }
 

@@ -1,4 +1,4 @@
-//! The exact search: every candidate, but for subtrees that are too light to matter.
+//! The exact search: every candidate, except for the subtrees that `prune` shows to be negligible.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -17,10 +17,17 @@ use crate::threads::Job;
 
 /// The nanoseconds of work in a shard, unless that would make too many.
 const SHARD_COST: f64 = 1e6;
+/// Limits on the shards of an average, and of a search for the best models.
 pub const MOST_SHARDS: usize = 256;
 const MOST_RANKING_SHARDS: usize = 64;
-/// A GLM's shard starts far from any fit, which costs as much as a few models. So it should have this many.
+/// A shard's first iterative fit has no warm start, and costs as much as a few others. This many models repay
+/// it.
 const LEAST_SHARD_SIZE: f64 = 128.0;
+/// A small search still has this many shards, for threads to share.
+const FEW_SHARDS: f64 = 8.0;
+/// Merging two shards' moments takes time for each pair of columns. A shard works at least this many
+/// nanoseconds for each.
+const COST_PER_PAIR: f64 = 100.0;
 
 #[derive(Clone)]
 pub struct Enumeration {
@@ -45,14 +52,15 @@ impl Enumeration {
         if prune && problem.is_ordered && model.bounds_submodels() && space.n_free_terms() > 0 {
             search.pruning = plan_pruning(&problem, &search.bounds, job)?;
         }
-        // Merging two shards takes time for each pair of columns.
-        let merging = 100.0 * (space.n_columns as f64).powi(2);
-        let size = (n_models * SHARD_COST.max(merging) / cost).max((n_models / 8.0).min(LEAST_SHARD_SIZE));
-        // Where a bound costs an iterative fit, it is better left to the shard.
+        let merging = COST_PER_PAIR * (space.n_columns as f64).powi(2);
+        let size =
+            (n_models * SHARD_COST.max(merging) / cost).max((n_models / FEW_SHARDS).min(LEAST_SHARD_SIZE));
+        // Bounds that need an iterative fit are left to the shards, which run in parallel.
         search.shards = search.split(size, MOST_SHARDS, model.takes_subtrees(), job)?;
         Ok(search)
     }
 
+    /// Shards of at most `size` models, up to `most` of them. With `prune`, negligible ones are left out.
     pub(super) fn split(&self, size: f64, most: usize, prune: bool, job: &Job) -> Result<Vec<Shard>> {
         let mut walk = (prune && self.pruning.is_some()).then(|| self.walk(self.pruning.as_ref(), job));
         let wanted =

@@ -12,7 +12,8 @@ use crate::error::Result;
 use crate::space::{Cursor, Term};
 use crate::threads::Job;
 
-/// If the largest model's log-likelihood is less far above the smallest's, nothing can be pruned.
+/// If the largest and smallest models' log-likelihoods differ by less, no subtree is as light as the rounding
+/// unit, e^-37.
 const LEAST_PRUNABLE_GAP: f64 = 40.0;
 
 /// Keeps the log weight of the last model.
@@ -28,7 +29,7 @@ impl Sink for LastWeight {
     }
 }
 
-/// Finds a good model with each term, by a greedy search. None if no subtree could be pruned.
+/// None if no subtree could be pruned.
 pub fn plan_pruning(problem: &Problem, bounds: &Bounds, job: &Job) -> Result<Option<Pruning>> {
     let (Problem { space, scorer, collinearity, worst_vif, .. }, mut walk) =
         (problem, Walk::new(problem, bounds, None, job));

@@ -19,12 +19,12 @@ pub trait Search: Send + Sync {
 
     fn n_shards(&self) -> usize;
 
-    /// At most so many are visited.
+    /// An upper bound on the models that a shard visits.
     fn n_models(&self, shard: usize) -> f64;
 
     fn visit(&self, shard: usize, sink: &mut dyn Sink, job: &Job) -> Result<()>;
 
-    /// The same search in shards of at most `size` models, unless that takes `most` shards.
+    /// The same search in shards of at most `size` models, unless that would take more than `most` shards.
     fn divided(&self, size: f64, most: usize, job: &Job) -> Result<Arc<dyn Search>>;
 
     /// The `count` models of most weight, without estimates.

@@ -1,7 +1,7 @@
 //! Which candidates are visited.
 //!
-//! A `Search` feeds any model's fits to any sink, a shard at a time. Shards depend on the problem alone and merge
-//! in a fixed order, so results are the same on any number of threads or processes.
+//! A `Search` feeds any model's fits to any sink, a shard at a time. Shards depend on the problem alone and
+//! merge in a fixed order, so results are the same on any number of threads or processes.
 
 mod cost;
 mod enumerate;
@@ -42,7 +42,7 @@ pub struct Settings {
     pub prune: bool,
 }
 
-/// The search that these settings call for. Only optimal weights need the `data` that `model` is of.
+/// The search that these settings call for. `data` is the model's own, and only optimal weights need it.
 pub fn plan(
     model: Arc<dyn Model>,
     data: Option<&Data>,

@@ -6,6 +6,8 @@
 //! Mallows (Hansen 2007)                 |sum w_m e_m|^2 + 2 s^2 sum w_m p_m
 //! jackknife (Hansen and Racine 2012)    |sum w_m e_m / (1 - h_m)|^2
 //! ```
+//!
+//! Both have the form |sum w_m v_m|^2 + c . w, which `least_norm_minimiser` minimises over w >= 0 with sum 1.
 
 use super::enumerate::Enumeration;
 use super::interface::Search;
@@ -24,7 +26,7 @@ pub enum Optimal {
     Jackknife,
 }
 
-/// Gathers each model's vector in the criterion.
+/// Collects each model's vector v_m: its residuals, or its leave-one-out residuals.
 struct ResidualSink<'a> {
     design: &'a Design,
     data: &'a Data<'a>,

@@ -17,24 +17,24 @@ const WORTH_PLANNING: f64 = 5e4;
 
 pub struct Problem {
     pub model: Arc<dyn Model>,
-    /// In the order walked.
+    /// With its terms in the order of the walk.
     pub space: Space,
     pub n_models: f64,
-    /// Whether that order was chosen, as it is for all but short walks.
+    /// Whether the terms were sorted for speed, as they are for all but short walks.
     pub is_ordered: bool,
     pub scorer: Scorer,
     /// Of the model with every column.
     pub collinearity: Arc<Collinearity>,
-    /// As in `Plan`.
+    /// No candidate has a larger variance inflation factor. Infinite if some may be rank-deficient.
     pub worst_vif: f64,
     pub fitters: Arc<dyn Fitters>,
     largest: OnceLock<Result<Union, Skip>>,
 }
 
-/// The fit of some terms, less the columns that earlier ones span.
+/// The fit of a set of terms, without its aliased columns: those that earlier ones span.
 #[derive(Clone)]
 pub struct Union {
-    /// One row, with factors.
+    /// A batch of one model, with the factor of its covariance.
     pub fit: Batch,
     /// For each column left out, a direction in working coordinates that changes no fitted value.
     pub aliases: Vec<Vec<(usize, f64)>>,
@@ -77,7 +77,8 @@ impl Problem {
         }
     }
 
-    /// Less scatter than the family's own is taken for chance, as Burnham and Anderson advise.
+    /// The same problem, with the largest model's Pearson dispersion as c_hat. A value below 1 counts as 1,
+    /// as Burnham and Anderson advise.
     pub fn with_estimated_c_hat(&self, job: &Job) -> Result<Self> {
         let Some((pearson, _)) = self.pearson_dispersion(job) else {
             job.check()?;
@@ -90,7 +91,8 @@ impl Problem {
         Ok(self.rescored(Criterion { c_hat: Some(pearson.max(1.0)), ..self.scorer.criterion }, true))
     }
 
-    /// The largest model's, with its degrees of freedom, if it has a fit and residuals.
+    /// The largest model's Pearson dispersion and residual degrees of freedom, if it has a fit and any are
+    /// left.
     pub fn pearson_dispersion(&self, job: &Job) -> Option<(f64, f64)> {
         let fit = self.largest(job).ok()?.fit;
         let df = Some(self.scorer.n - fit.k[0]).filter(|&df| df > 0.0)?;
@@ -110,7 +112,8 @@ impl Problem {
         BatchSink::new(self.model.layout(), &self.scorer, self.space.terms.len(), n_directions, models)
     }
 
-    /// Fits the candidate with the terms at these depths, and hands it to `sink`, with any weight that is given.
+    /// Fits the candidate with the terms at these depths, and hands it to `sink`. A given log weight replaces
+    /// the criterion's. `columns` is scratch space.
     pub fn fit_into(
         &self,
         fitter: &mut dyn Fitter,
@@ -166,8 +169,8 @@ impl Problem {
         if job.check().is_ok() { self.largest.get_or_init(|| found).clone() } else { found }
     }
 
-    /// Adds the most weight that each of these models could have. Its likelihood is at most that of any
-    /// model with one more term or, if none of those has a fit, that of the largest model.
+    /// Adds to `tally` the most weight that each of these unconverged models could have. Its likelihood is at
+    /// most that of any model with one more term or, if none of those has a fit, that of the largest model.
     pub fn bound_unconverged(&self, models: &[Vec<usize>], tally: &mut Tally, job: &Job) {
         let (space, mut columns) = (&self.space, Vec::new());
         // A local maximum may be too low to be a bound, so the highest is then the safest.

@@ -1,27 +1,47 @@
-//! Bounds on the weights below a node of the tree, and which subtrees they make negligible.
+//! Pruning: which subtrees of the candidates are too light to change the average.
 //!
-//! At a node, let C be the chosen terms and O the open ones. Every model below is C plus a subset S of O, and its
-//! log-likelihood is at most l, that of C + O. Each column raises the penalty by at least a, and term t multiplies
-//! the prior by its odds o_t. So with g_t = o_t exp(-a columns_t), and B the weight that C would have at l,
+//! # A bound on the weights
+//!
+//! At a node, let C be the chosen terms and O the open ones. Every model below is C + S for a subset S of O.
+//!
+//! 1. C + S is nested in C + O, so its log-likelihood is at most l, that of C + O.
+//! 2. Each column lowers a log weight by at least a (1 for AIC), and term t multiplies the prior by its odds
+//!    o_t. So adding t multiplies the penalty and prior factors by at most g_t = o_t exp(-a columns_t).
+//! 3. Let B be the weight that C would have with log-likelihood l. Then
 //!
 //! ```text
-//! weight(C + S) <= B prod_{t in S} g_t <= B prod_t max(1, g_t)       for each model
-//! sum over S    <= B prod_t (1 + g_t)                                for all of them.
+//! weight(C + S) <= B prod_{t in S} g_t <= B prod_{t in O} max(1, g_t)
+//! sum_S weight(C + S) <= B sum_S prod_{t in S} g_t = B prod_{t in O} (1 + g_t)
 //! ```
 //!
-//! Let F be a weight that some model reaches with each term, so that every average, full or scaled, is divided
-//! by at least F. A subtree of total weight F e^-D then changes it by e^-D times the size of its models' second
-//! moments. A model that is D log units worse has estimates within sqrt(2 D) standard errors of the best, and
-//! variances up to VIF e^(2 D / n) times as large. That gives a relative change of at most
-//! VIF min(2 D, n) e^(2 D / n - D). Of q terms, at most (q choose x) disjoint subtrees exclude x on their path, for
-//! x from 0 to q. A subtree is skipped if its change, times (q + 1) (q choose x), is under half a unit in the last place.
+//! The first line serves branch and bound for the best models, and the second serves averages.
+//!
+//! # When a subtree is negligible
+//!
+//! Let F be a weight such that each term is in some model at least that heavy. Every average, full or scaled,
+//! is then divided by at least F. Take a subtree whose total is at most F e^-D.
+//!
+//! 1. Take D also as the deficit in log-likelihood. In a linear model that means e^(2 D / n) times the
+//!    residual sum of squares, so the estimates are off by at most n (e^(2 D / n) - 1) <= min(2 D, n) e^(2
+//!    D / n) squared standard errors of the largest model. Those are at most VIF times any submodel's, where
+//!    VIF is the largest variance inflation factor. Other models behave alike as far as their log-likelihood
+//!    is quadratic.
+//! 2. So dropping the subtree changes a variance by a fraction of about VIF min(2 D, n) e^(2 D / n - D) at
+//!    most.
+//! 3. With q terms, at most (q choose x) disjoint subtrees have x exclusions on their path, since including
+//!    all the later terms leads to a different model for each. The rounding unit u is shared equally among
+//!    the q + 1 values of x, and then among those subtrees.
+//!
+//! A subtree is thus skipped if its change is below u / ((q + 1) (q choose x)), so that by this estimate all
+//! the skipped ones together change less than u.
 
 use crate::scorer::Scorer;
 use crate::space::{Cursor, Space};
 
-/// The log of the relative change that a sample of the models can be allowed.
+/// The log of the share of the weights' square roots that a systematic sample may ignore. Its own error is
+/// far larger.
 const SAMPLE_TOLERANCE: f64 = -12.0;
-/// Past this, rank is in doubt anyway.
+/// Larger variance inflation factors count as this, since rounding then decides the rank.
 const MOST_VIF: f64 = 1e20;
 
 /// Logs of upper bounds on the weights below a node.
@@ -36,7 +56,7 @@ pub struct Bound {
     open: usize,
 }
 
-/// By depth: the logs of the two products over the later terms.
+/// By depth: the logs of prod max(1, g_t) and of prod (1 + g_t), over the terms from that depth on.
 #[derive(Clone)]
 pub struct Bounds(Vec<[f64; 2]>);
 
@@ -44,14 +64,14 @@ impl Bounds {
     pub fn new(space: &Space, scorer: &Scorer) -> Self {
         let mut bounds = vec![[0.0; 2]; space.terms.len() + 1];
         for (depth, term) in space.terms.iter().enumerate().rev() {
-            let gain = term.log_odds - scorer.per_column * term.columns.len() as f64;
+            let log_g = term.log_odds - scorer.per_column * term.columns.len() as f64;
             let [each, total] = bounds[depth + 1];
-            bounds[depth] = [each + gain.max(0.0), total + gain.max(0.0) + (-gain.abs()).exp().ln_1p()];
+            bounds[depth] = [each + log_g.max(0.0), total + log_g.max(0.0) + (-log_g.abs()).exp().ln_1p()];
         }
         Self(bounds)
     }
 
-    /// `base` is log B.
+    /// The bound below `cursor`, where `base` is log B.
     pub fn bound(&self, base: f64, cursor: &Cursor) -> Bound {
         let [each, total] = self.0[cursor.depth()];
         let excluded = cursor.depth() - cursor.chosen.len();
@@ -59,6 +79,7 @@ impl Bounds {
     }
 }
 
+/// The test for a negligible subtree.
 #[derive(Clone)]
 pub struct Pruning {
     /// log F.
@@ -86,12 +107,12 @@ impl Pruning {
     pub fn is_negligible(&self, bound: Bound) -> bool {
         let (deficit, log_subtrees) = (self.log_reference - bound.total, self.log_subtrees[bound.excluded]);
         if self.is_for_sample {
-            // By Cauchy and Schwarz, m roots add up to at most the root of m times the total.
+            // By Cauchy-Schwarz, the sum of sqrt(w) over m models is at most sqrt(m sum w).
             return 0.5 * (bound.open as f64 * std::f64::consts::LN_2 - deficit) + log_subtrees
                 < SAMPLE_TOLERANCE;
         }
         let log_moments = || self.log_vif + (2.0 * deficit).min(self.n).ln() + 2.0 * deficit / self.n;
-        let digits = -(0.5 * f64::EPSILON).ln();
-        deficit > digits && deficit - log_moments() > digits + log_subtrees
+        let minus_log_u = -(0.5 * f64::EPSILON).ln();
+        deficit > minus_log_u && deficit - log_moments() > minus_log_u + log_subtrees
     }
 }

@@ -7,15 +7,16 @@ use crate::accumulate::{RootWeightTotals, SystematicSink};
 use crate::error::Result;
 use crate::threads::Job;
 
-/// The models in a sample that stand for each term, within a budget for all the terms.
+/// The least and most models drawn for each term, and the budget for all the terms together.
 const SAMPLE_SIZES: [f64; 2] = [256.0, 4096.0];
 const SAMPLE_BUDGET: f64 = 131_072.0;
-/// Multiples of this, less their whole part, spread the shards' starts evenly.
+/// The fractional parts of its multiples spread the shards' starting points evenly over (0, 1).
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 
 impl Enumeration {
-    /// Models that stand for all the candidates under the square roots of their weights, at most 1. With
-    /// `by_term`, they also stand for those with each term. Up to a few thousand candidates are all taken.
+    /// A weighted sample that represents all the candidates under the square roots of their weights. With
+    /// `by_term`, it also represents those with each term. A few thousand candidates or fewer are all taken.
+    /// No weight exceeds 1.
     pub fn systematic_sample(mut self, by_term: bool, job: &Job) -> Result<WeightedList> {
         self.pruning.iter_mut().for_each(|pruning| pruning.is_for_sample = true);
         self.shards =

@@ -1,4 +1,8 @@
-//! The walk down the tree of candidates: fitting, pruning, and reporting to a sink.
+//! The depth-first walk down the tree of candidates.
+//!
+//! At a node, it fits the largest model below. That fit bounds the weights of the subtree, and is the start
+//! for the fits within it. The subtree is then skipped if it is negligible, taken at once if the fitter can
+//! do that, or else split by including and excluding the next term.
 
 use super::problem::Problem;
 use super::prune::{Bound, Bounds, Pruning};
@@ -68,6 +72,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    /// Fits the one model with the terms at these depths.
     pub fn leaf(&mut self, depths: &[usize], sink: &mut dyn Sink) -> Result<()> {
         self.problem.fit_into(&mut *self.fitter, depths, None, &mut self.columns, sink)
     }
@@ -78,8 +83,8 @@ impl<'a> Walk<'a> {
         self.bound(cursor).is_some_and(|bound| pruning.is_negligible(bound))
     }
 
-    /// From the likelihood of the largest model below. None unless that model, and so every one below, has the
-    /// rank and degrees of freedom to be scored.
+    /// The bound from the largest model below. None unless that model, and so every one below, has the rank
+    /// and degrees of freedom to be scored.
     fn bound(&mut self, cursor: &Cursor) -> Option<Bound> {
         let (space, scorer) = (cursor.space, &self.problem.scorer);
         self.problem.model.bounds_submodels().then_some(())?;
@@ -98,7 +103,7 @@ impl<'a> Walk<'a> {
             }
     }
 
-    /// Deals with a whole subtree at once, if it can.
+    /// Skips the subtree, or hands it to `sink` whole. False if it must be walked instead.
     fn take_subtree(&mut self, cursor: &mut Cursor, sink: &mut dyn Sink) -> Result<bool> {
         let (space, scorer) = (cursor.space, &self.problem.scorer);
         let Some(bound) = self.bound(cursor) else {

@@ -12,6 +12,7 @@ const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding this rounds to an integer, and leaves that integer in the low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 
+/// 2^64. Relative likelihoods are held times this, which keeps even the smallest a normal number.
 pub const LIFT: f64 = (1u128 << 64) as f64;
 
 /// (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2.

@@ -1,8 +1,8 @@
 //! Vector (SIMD) arithmetic, so that each loop is written once for every processor.
 //!
 //! A `Pack` holds several numbers, its *lanes*, and each operation acts on all of them at once. Anything that
-//! touches a `Pack` must be inlined into `with_simd!`, or it loses the processor's features and runs many times
-//! slower.
+//! touches a `Pack` must be inlined into `with_simd!`, or it loses the processor's features and runs many
+//! times slower.
 
 mod aligned;
 mod dispatch;

@@ -1,4 +1,7 @@
-//! Counts models without listing them, and splits them into shards.
+//! Counts models without listing them, by dynamic programming over the tree.
+//!
+//! Two nodes at one depth have equal counts if their sizes and the rules still in force agree. Where no rule
+//! joins the undecided terms, the count is a sum of binomial coefficients.
 
 use std::collections::HashMap;
 
@@ -10,8 +13,12 @@ use crate::error::{Error, Result};
 const LARGEST_COUNT: f64 = 1e18;
 /// About a second of counting.
 const BUDGET: usize = 300_000_000;
+/// What a node takes from that budget, besides one for each undecided term.
+const NODE_COST: usize = 100;
+/// The most counts that are remembered, which bounds the memory.
+const MOST_KNOWN: usize = 100_000;
 
-/// The subsets of `n` things with `least` to `most` members.
+/// The number of subsets of `n` things that have `least` to `most` members.
 pub fn subsets(n: usize, least: usize, most: usize) -> f64 {
     if least == 0 && most >= n {
         return (n as f64).exp2();
@@ -47,11 +54,11 @@ impl Counter {
         } else if cursor.is_leaf() {
             return Ok(1.0);
         }
-        self.spent += 100 + space.terms.len() - depth;
+        self.spent += NODE_COST + space.terms.len() - depth;
         if self.spent > BUDGET {
             return Err(Error::Uncountable);
         }
-        // Terms with no rule left to share differ only in being open or owed, so their numbers suffice.
+        // Terms with no rule left to share differ only in being open or forced, so their numbers suffice.
         let capped = space.rules.min_size > 0 || space.rules.max_size < space.terms.len();
         let mut key =
             [depth, if capped { size } else { 0 }, cursor.open, cursor.n_forced].map(|n| n as u16).to_vec();
@@ -79,7 +86,7 @@ impl Counter {
                 cursor.rewind(depth);
             }
         }
-        if self.known.len() < 100_000 {
+        if self.known.len() < MOST_KNOWN {
             self.known.insert(key, count);
         }
         Ok(count)

@@ -13,9 +13,10 @@ pub struct Cursor<'a> {
     /// By depth: how many earlier decisions rule the term out, and how many call for it.
     pub(super) blocked: Vec<i32>,
     pub(super) forced: Vec<i32>,
-    /// Undecided terms that are not blocked, and that are forced.
+    /// How many undecided terms are not blocked, and how many are forced.
     pub(super) open: usize,
     pub(super) n_forced: usize,
+    /// In a space of listed models, those that agree with the decisions so far.
     pub(super) listed: Range<usize>,
 }
 

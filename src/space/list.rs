@@ -5,6 +5,9 @@ use std::cmp::Reverse;
 use super::cursor::Cursor;
 use super::tree::Space;
 
+/// A block with a row for each subset of this many terms fits the cache.
+const CACHED_TERMS: usize = 9;
+
 impl Space {
     /// Fills a cleared matrix that has a row for each model and a column for each term. Rows come in
     /// binary counting order, with the first term as the lowest bit.
@@ -82,7 +85,7 @@ fn fill_subsets(cursor: &Cursor, matrix: &mut [bool]) -> usize {
     }
     let open: Vec<_> = cursor.open_terms().map(|depth| terms[depth].id).collect();
     // Each further term doubles the rows. Past a block that fits the cache, that block is copied instead.
-    let (doubling, blockwise) = open.split_at(open.len().saturating_sub(9));
+    let (doubling, blockwise) = open.split_at(open.len().saturating_sub(CACHED_TERMS));
     for &id in blockwise.iter().rev() {
         matrix.copy_within(..used, used);
         matrix[used..2 * used].chunks_exact_mut(terms.len()).for_each(|row| row[id] = true);

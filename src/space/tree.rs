@@ -1,7 +1,8 @@
 //! The candidates as a binary tree, which decides one optional term at each depth: in or out.
 //!
-//! A term thus has two numbers: its *id*, in the order that the user wrote, and its *depth*, in the order decided.
-//! At a node, the terms included so far are *chosen*, and the undecided ones that no rule blocks are *open*.
+//! A term thus has two numbers: its *id*, in the order that the user wrote, and its *depth*, in the order
+//! decided. At a node, the terms included so far are *chosen*, and the undecided ones that no rule blocks are
+//! *open*.
 
 use std::ops::Range;
 
@@ -14,16 +15,16 @@ pub struct Term {
     /// Its place among the optional terms as the user wrote them.
     pub id: usize,
     pub columns: Range<usize>,
-    /// Of the prior probability of inclusion.
+    /// The log prior odds of its inclusion.
     pub log_odds: f64,
 }
 
-/// Terms are named by `Term::id`.
+/// Which sets of terms are candidates. Terms are named by `Term::id`.
 #[derive(Clone, Default)]
 pub struct Rules {
-    /// The first needs the second.
+    /// A model with the first must have the second.
     pub requires: Vec<(usize, usize)>,
-    /// A term paired with itself is in no model.
+    /// No model has both. A term paired with itself is in no model.
     pub exclusive: Vec<(usize, usize)>,
     pub min_size: usize,
     pub max_size: usize,
@@ -59,7 +60,7 @@ pub(super) struct Effects {
     pub settled_at: usize,
 }
 
-/// A binary tree that decides one term at each depth. Rules cut branches; they do not filter leaves.
+/// The tree. Rules cut its branches, so that barred models cost nothing.
 #[derive(Clone)]
 pub struct Space {
     pub n_columns: usize,
@@ -71,10 +72,11 @@ pub struct Space {
     pub(super) effects: Vec<Effects>,
     /// By depth: 1 for a term that is in no model.
     pub(super) barred: Vec<i32>,
-    /// Sorted, by depth, each closed by `END`.
+    /// `Rules::listed` as depths, each model closed by `END`, in the order of a walk.
     pub(super) listed: Option<Vec<Vec<usize>>>,
-    /// The depths from which no rule, and no exclusion, joins two undecided terms.
+    /// From this depth on, no rule joins two undecided terms.
     pub(super) unlinked_at: usize,
+    /// From this depth on, no two undecided terms exclude each other.
     pub(super) compatible_at: usize,
 }
 

@@ -6,9 +6,11 @@ pub const ROUNDING: f64 = 1e-14;
 pub const NEGLIGIBLE: f64 = 1e-13;
 /// Slopes this close, for their size, differ only by the rounding of the models' fits.
 pub const TIE: f64 = 1e-10;
-/// The same for a model's distance from the span of others, in which their rounding errors add up.
+/// A model this near the span of others, for its length, is in it. Their rounding errors add up, so this
+/// exceeds `TIE`.
 pub const DEPENDENT: f64 = 1e-9;
-/// A model with residuals this many times the best one's holds too little weight to be worth sharing out.
+/// A model with residuals this many times the best one's can hold so little weight that it is left out of
+/// ties.
 pub const LARGEST_NORM_RATIO: f64 = 1e5;
 /// Keeps the dual's Hessian, whose eigenvalues lie between 0 and 1, positive definite despite rounding.
 pub const RIDGE: f64 = 1e-13;

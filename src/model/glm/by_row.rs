@@ -11,7 +11,7 @@ pub struct ByRow {
     pub score: Vec<f64>,
     pub observed: Vec<f64>,
     pub expected: Vec<f64>,
-    /// The log-likelihood of all the rows, like `PassSums::loglik`.
+    /// The log-likelihood of all the rows, less its constants, like `PassSums::loglik`.
     pub loglik_kernel: f64,
     /// Its first two derivatives by the negative binomial's overdispersion.
     pub by_alpha: [f64; 2],
@@ -66,6 +66,7 @@ pub fn combination(mut base: Vec<f64>, x: &[&[f64]], multiples: &[f64]) -> Vec<f
     base
 }
 
+/// Row `i` of the matrix with the columns `x`.
 pub fn row(x: &[&[f64]], i: usize) -> Vec<f64> {
     x.iter().map(|column| column[i]).collect()
 }

@@ -1,7 +1,8 @@
-//! Newton's method for a GLM whose maximum may lie on the edge of the mean's range.
+//! Newton's method with active constraints, for a GLM whose maximum may lie on the edge of the mean's range.
 //!
-//! Each step is projected on the directions that the active constraints allow, and cut short at the first other
-//! constraint that it meets.
+//! With gradient g and curvature H, the step d maximises g'd - d'H d / 2 among the directions that move no
+//! active row outwards. Where H is the identity, that is g less its projection on the cone of the outward
+//! normals. The step is then cut short at the first other constraint that it meets.
 
 use super::by_row::{ByRow, combination, row};
 use super::edge::{ACTIVE, Edge, ON_EDGE};
@@ -10,7 +11,7 @@ use crate::family::Link;
 use crate::linalg::{Cone, InverseFactor, cross_product, norm, products};
 use crate::model::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage};
 
-/// The likelihood of a row that can reach the edge may be linear. This much curvature keeps steps finite.
+/// A constraining row's log-likelihood may be linear in eta. This much added curvature keeps steps finite.
 const RIDGE: f64 = 1e-6;
 
 struct Constrained<'a> {
@@ -45,7 +46,7 @@ impl Objective for Constrained<'_> {
         let allowed = outward.residual(&curvature.whiten(&products(x, &at.score)));
         solution.step = curvature.unwhiten(&allowed);
         solution.inverse.null.clear();
-        // The rows' own information can be infinite, so a typical one stands for each.
+        // A row's own information can be infinite here, so each counts as that of a typical row.
         solution.weight =
             likelihood.rows.total_weight * edge.unit / (1.0 + alpha(&solution.auxiliary) * edge.unit);
         let is_settled = likelihood.alpha_is_settled(likelihood.set_alpha_step(solution, at.by_alpha));
@@ -71,7 +72,8 @@ impl Constrained<'_> {
         [f64::NEG_INFINITY, 0.0].into_iter().find_map(|least| {
             let mut curvature: Vec<f64> = at.observed.iter().map(|observed| observed.max(least)).collect();
             edge.constraints.iter().for_each(|&i| curvature[i] += RIDGE * likelihood.weights[i] / edge.unit);
-            // An active row's curvature leaves the step alone, so it may as well be amply positive.
+            // Steps do not move an active row, so any curvature will do for it. A large one keeps H
+            // definite.
             let ample = likelihood.rows.total_weight / active.len() as f64 / edge.unit;
             active.iter().for_each(|&i| curvature[i] = ample);
             let mut inverse = InverseFactor::default();
@@ -79,8 +81,8 @@ impl Constrained<'_> {
         })
     }
 
-    /// Rows on the edge have infinite expected information, which would claim that their means are known
-    /// exactly. They take it half an observation inside, as in the usual correction for an empty cell.
+    /// Sets the covariance. Rows on the edge have infinite expected information, as if their means were known
+    /// exactly. Theirs is taken half an observation inside, as in the usual correction for an empty cell.
     fn finish(&self, solution: &mut Solution) -> bool {
         let Self { likelihood, edge, x } = *self;
         let ((eta, mut at), weights) = (likelihood.by_row(x, solution), likelihood.weights);

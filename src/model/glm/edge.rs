@@ -7,15 +7,15 @@
 use crate::family::{Family, Link};
 use crate::linalg::{Cone, norm};
 
-/// Distances from the edge, in `Edge::unit`s. Rows stop this far inside, so that rounding leaves them in range.
+/// Rows stop this far inside the edge, so that rounding leaves them in range. Distances are in `Edge::unit`s.
 const MARGIN: f64 = 1e-13;
 /// A row this near is an active constraint.
 pub const ACTIVE: f64 = 1e-11;
-/// A row this near has an expected information that is as good as infinite.
+/// A row this near has, in effect, infinite expected information.
 pub const ON_EDGE: f64 = 1e-7;
 /// With a row this near, that information can make unconstrained steps look converged.
 const NEAR: f64 = 1e-4;
-/// A smaller margin between the rows and the edge, for coefficients of unit length, is no margin.
+/// A smaller margin between the rows and the edge, for coefficients of unit length, is rounding.
 const FEASIBLE: f64 = 1e-9;
 
 /// The edge of the mean's range, for one data set.
@@ -44,6 +44,7 @@ impl Edge {
         self.inward * eta / self.unit
     }
 
+    /// The constraining rows that are at most this far from the edge.
     pub fn within(&self, distance: f64, eta: &[f64]) -> Vec<usize> {
         self.constraints.iter().copied().filter(|&i| self.distance(eta[i]) <= distance).collect()
     }
@@ -65,8 +66,8 @@ impl Edge {
         eta[n_rows..].fill(first);
     }
 
-    /// Coefficients that keep every row in range, if there are any. With `touching`, the rows that can
-    /// reach the edge may lie on it. This is Lawson and Hanson's least-distance programming.
+    /// Coefficients that keep every row in range, if there are any. With `touching`, the constraining rows
+    /// may lie on the edge. This is Lawson and Hanson's least-distance programming.
     pub fn feasible_point(&self, x: &[&[f64]], offset: &[f64], touching: bool) -> Option<Vec<f64>> {
         // The coordinates are the coefficients, the offset's multiple, and the margin.
         let (k, mut cone) = (x.len(), Cone::new(x.len() + 2));
@@ -84,7 +85,7 @@ impl Edge {
         (norm(&residual) > FEASIBLE).then(|| params.collect())
     }
 
-    /// How much of a step, which moves the linear predictors so far, keeps the inactive rows in range.
+    /// The largest fraction of a step that keeps the inactive rows in range. `moves` is its change in `eta`.
     pub fn longest_step(&self, eta: &[f64], moves: &[f64]) -> f64 {
         let gaps = self.constraints.iter().map(|&i| (self.distance(eta[i]), -self.distance(moves[i])));
         let closing = gaps.filter(|&(gap, fall)| gap > ACTIVE && fall > 0.0);

@@ -7,7 +7,7 @@ use super::likelihood::Likelihood;
 use super::pass::Pass;
 use crate::model::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage};
 
-/// Alpha is nearly settled when its decrement is within this factor of that.
+/// Once alpha's decrement is within this factor of its tolerance, the next step may be the last.
 const NEARLY_SETTLED: f64 = 1e3;
 
 struct Interior<'a, 'b> {

@@ -1,4 +1,5 @@
-//! A GLM's likelihood under given weights, with what the methods that climb it share.
+//! A GLM's likelihood under given weights, with the tolerances and the step for alpha that its maximisers
+//! share.
 
 use super::by_row::{ByRow, combination};
 use super::edge::Edge;
@@ -10,7 +11,8 @@ use crate::model::fit::Dispersion;
 use crate::model::newton::{LEAST_DECREMENT, Solution, TOLERANCE};
 use crate::threads::Job;
 
-/// With a dispersion the likelihood depends on the log of the deviance, which must converge to this much.
+/// With a dispersion the log-likelihood depends on the log of the deviance, so the deviance needs this
+/// relative accuracy.
 const DEVIANCE_TOLERANCE: f64 = 1e-11;
 /// Where the likelihood is convex in alpha, a step is as long as alpha itself, or else this long.
 const LEAST_ALPHA_STEP: f64 = 1e-3;
@@ -55,7 +57,7 @@ impl<'a> Likelihood<'a> {
         }
     }
 
-    /// For the coefficients alone, under other weights.
+    /// The same likelihood under other weights, with alpha fixed.
     pub fn reweighted<'b>(&'b self, weights: &'b [f64], widest: usize) -> Likelihood<'b> {
         let plain = Likelihood::new(self.family, self.rows, self.n, widest, self.job);
         Likelihood { weights, is_unweighted: false, is_alpha_fixed: true, ..plain }
@@ -84,6 +86,7 @@ impl<'a> Likelihood<'a> {
         pass.run(&solution.params, alpha(&solution.auxiliary), &mut self.sums, &mut self.products);
     }
 
+    /// The linear predictors, offset + X `params`.
     pub fn eta(&self, x: &[&[f64]], params: &[f64]) -> Vec<f64> {
         combination(self.rows.offset.clone(), x, params)
     }
@@ -98,11 +101,12 @@ impl<'a> Likelihood<'a> {
         (eta, by_row)
     }
 
+    /// The edge of the mean's range, if a maximum can lie on it.
     pub fn constraining_edge(&self) -> Option<&'a Edge> {
         self.rows.edge.as_ref().filter(|edge| edge.has_constraints())
     }
 
-    /// From Pearson's statistic for a model of `k` columns, in the families that have one.
+    /// Pearson's statistic over n - k, in the families that have a dispersion.
     pub fn dispersion(&self, pearson: f64, k: usize) -> Option<Dispersion> {
         let df = self.n - k as f64;
         self.family.has_dispersion().then(|| Dispersion { value: pearson / df, df })
@@ -118,8 +122,8 @@ impl<'a> Likelihood<'a> {
         }
     }
 
-    /// Sets Newton's step for alpha, which is orthogonal to the coefficients in expectation, from the first two
-    /// derivatives. Returns its decrement.
+    /// Sets Newton's step for alpha, which is orthogonal to the coefficients in expectation, from the first
+    /// two derivatives. Returns its decrement.
     pub fn set_alpha_step(&self, solution: &mut Solution, [slope, curvature]: [f64; 2]) -> f64 {
         solution.auxiliary_step.clear();
         if solution.auxiliary.is_empty() || self.is_alpha_fixed {

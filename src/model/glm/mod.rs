@@ -2,6 +2,9 @@
 //!
 //! The log-likelihood is a weighted sum over rows of a function of eta = X beta + offset. The coefficients'
 //! covariance is the inverse expected information, times Pearson's dispersion in the families that have one.
+//!
+//! `starts` gives a first point, from which `interior` maximises, or `constrained` if the maximum may lie on
+//! the `edge` of the mean's range. `multistart` deals with several maxima, and `supremum` with none.
 
 mod by_row;
 mod constrained;
@@ -30,7 +33,7 @@ use crate::family::{Constants, Distribution, Family};
 use crate::linalg::Columns;
 use crate::threads::Job;
 
-/// A fit from several starts takes about as long as so many warm ones.
+/// A fit from several starts takes about as long as this many warm-started ones.
 const SEVERAL_STARTS: f64 = 30.0;
 /// A deviance this small, beside the rows' information, is rounding.
 const PERFECT_FIT: f64 = 1e-26;
@@ -177,6 +180,8 @@ impl Solver for GlmSolver<'_> {
     }
 }
 
+/// Tries a warm start, then a cold one, and then a move towards the supremum if separation has stalled the
+/// fit.
 fn solve_concave(
     likelihood: &mut Likelihood,
     x: &[&[f64]],

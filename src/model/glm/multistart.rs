@@ -1,9 +1,9 @@
 //! The search for the highest of a GLM's local maxima.
 //!
-//! The maxima of a likelihood that is not concave differ in which rows they fit closely. After the usual starts,
-//! the search perturbs the best maximum so far: it raises the weight of one badly fitted row, or lowers that of one
-//! influential row, maximises, restores the weight, and maximises again. It ends when no such trial improves.
-//! This is a heuristic, and can miss the global maximum.
+//! The maxima of a likelihood that is not concave differ in which rows they fit closely. After the usual
+//! starts, the search perturbs the best maximum so far: it raises the weight of one badly fitted row, or
+//! lowers that of one influential row, maximises, restores the weight, and maximises again. It ends when no
+//! such trial improves. This is a heuristic, and can miss the global maximum.
 
 use super::by_row::{ByRow, row};
 use super::likelihood::{Likelihood, alpha};
@@ -15,22 +15,25 @@ use crate::model::newton::Solution;
 const FAR_ALPHA: f64 = 2.0;
 /// A maximum where alpha adds less than this share to the variance is the one near the Poisson limit.
 const NEAR_POISSON: f64 = 0.1;
-/// How many rows are made heavy, and how many light, about each maximum. One more is made light for each
-/// column, since so many can lie on the edge of the range.
+/// How many rows are tried with a raised weight, and with a lowered one, at each maximum. One more is lowered
+/// for each column, since that many can lie on the edge of the range.
 const HEAVY_ROWS: usize = 12;
 const LIGHT_ROWS: usize = 4;
-/// A row is made heavy if fitting it would gain this share of what it would cost the others.
+/// A row's weight is raised if fitting it exactly would gain this share of the log-likelihood that the others
+/// would lose.
 const LEAST_GAIN_RATIO: f64 = 0.15;
-/// A row is made light if its leverage is above this.
+/// A row's weight is lowered if its leverage is above this, to `LIGHT_WEIGHT` times its own.
 const LEAST_LEVERAGE: f64 = 0.2;
 const LIGHT_WEIGHT: f64 = 1e-3;
-/// Two maxima that are this near, relative to their size, are one.
+/// Two log-likelihoods with a smaller relative difference are the same maximum.
 const SAME_MAXIMUM: f64 = 1e-9;
+/// A response counts as at least this share of the mean, so that the linear predictor that fits it is finite.
+const LEAST_RESPONSE: f64 = 1e-6;
 
-/// The outcome of the climbs so far.
+/// The outcome of the starts so far.
 struct Attempts {
     best: Option<Solution>,
-    /// The highest likelihood at which a climb stopped without converging.
+    /// The highest log-likelihood at which an attempt stopped without converging.
     unfinished: f64,
 }
 
@@ -54,7 +57,7 @@ impl Likelihood<'_> {
             .then_some(other)
     }
 
-    /// For any other. The result is at least as high as `submodel`, which is a point in range.
+    /// The highest maximum found. It is at least as high as `submodel`, which is a point in range.
     pub fn highest_maximum(&mut self, x: &[&[f64]], submodel: Option<Solution>) -> Result<Solution, Skip> {
         let mut attempts = Attempts { best: None, unfinished: f64::NEG_INFINITY };
         let mut near = Solution::default();
@@ -79,7 +82,7 @@ impl Likelihood<'_> {
         attempts.best.filter(|best| !is_higher(attempts.unfinished, best)).ok_or(Skip::NotConverged)
     }
 
-    /// Climbs from `start`, and returns whether that gave a new best.
+    /// Maximises from `start`, and returns whether that gave a new best.
     fn try_start(&mut self, x: &[&[f64]], mut start: Solution, attempts: &mut Attempts) -> bool {
         if !self.maximise_from(x, &mut start) {
             attempts.unfinished = attempts.unfinished.max(self.by_row(x, &start).1.loglik_kernel);
@@ -95,7 +98,7 @@ impl Likelihood<'_> {
     /// Rows, each with a weight that might lead from this maximum to another.
     fn reweightings(&self, x: &[&[f64]], best: &Solution) -> Vec<(usize, f64)> {
         let (rows, (eta, at)) = (self.rows, self.by_row(x, best));
-        let own: Vec<f64> = rows.y.iter().map(|y| self.eta_near(y.max(1e-6 * rows.mean))).collect();
+        let own: Vec<f64> = rows.y.iter().map(|y| self.eta_near(y.max(LEAST_RESPONSE * rows.mean))).collect();
         let saturated = ByRow::new(self.family, rows, self.weights, &own, alpha(&best.auxiliary));
         let (mut heavy, mut light) = (Vec::new(), Vec::new());
         for i in 0..rows.count {

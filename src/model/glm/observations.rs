@@ -12,6 +12,7 @@ pub struct Observations {
     pub x: Columns,
     /// A proportion, for the binomial.
     pub y: Vec<f64>,
+    /// ln(max(y, 1)) for counts, and otherwise zero.
     pub log_y: Vec<f64>,
     pub offset: Vec<f64>,
     pub has_offset: bool,
@@ -20,7 +21,7 @@ pub struct Observations {
     pub is_unweighted: bool,
     pub total_weight: f64,
     pub least_weight: f64,
-    /// The responses' mean size.
+    /// The weighted mean of |y|.
     pub mean: f64,
     pub edge: Option<Edge>,
     /// Whether separation is possible.

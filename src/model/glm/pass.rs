@@ -1,4 +1,10 @@
-//! One fused pass over a GLM's rows: linear predictor, likelihood, gradient and information.
+//! One pass over a GLM's rows, which gives all that a Newton step needs.
+//!
+//! With eta = offset + X beta, weights w, and each row's log-likelihood l, score u and information v,
+//!
+//! ```text
+//! log-likelihood = sum w l        gradient = X'(w u)        information = X' diag(w v) X
+//! ```
 
 use super::observations::Observations;
 use crate::family::{Distribution, Family};
@@ -18,10 +24,12 @@ pub struct Pass<'a> {
     pub rows: &'a Observations,
     pub x: &'a [&'a [f64]],
     pub weights: &'a [f64],
-    /// Whether every weight is 1, but for the padding's.
+    /// Whether every weight is 1, apart from the zeros that pad the rows.
     pub is_unweighted: bool,
-    /// Linear predictors to expand about, in place of the parameters'. The step is then a first estimate.
+    /// If given, the expansion is about these linear predictors, as in the first step of iteratively
+    /// reweighted least squares.
     pub start: Option<&'a [f64]>,
+    /// Whether the information is the observed one, rather than the expected.
     pub observed: bool,
     pub with_information: bool,
     pub with_loglik: bool,
@@ -74,7 +82,8 @@ impl Pass<'_> {
         products.clear::<S>(k, self.with_information);
         let mut totals = [Pack::<S, 1>::splat(simd, 0.0); 5];
         let with_pearson = self.with_pearson && !self.observed;
-        // Multiplying many normalisers, each from 1 to 2, saves all but one logarithm.
+        // For the logit link, sum ln(1 + excess) is taken as the logarithm of a product, which is much
+        // cheaper.
         let mut product = Pack::<S, 1>::splat(simd, 1.0);
 
         let (mut scores, mut curvatures) = ([0.0; BLOCK], [0.0; BLOCK]);

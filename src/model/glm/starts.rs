@@ -1,8 +1,8 @@
-//! Where Newton's method starts for a GLM.
+//! Starting values for a GLM.
 //!
-//! A concave likelihood needs one start that works. Any other gets several. Its maxima differ in which
-//! rows they fit closely and which they give up on, so the search goes on from the best so far by making a
-//! badly fitted row heavy, or an influential one light, and climbing again once the weight is restored.
+//! A *warm* start is the maximum of a larger model's quadratic approximation, with the dropped coefficients
+//! at zero. A *cold* start is one step of iteratively reweighted least squares from means near the responses
+//! or, if that fails, the fit to a constant mean.
 
 use super::likelihood::Likelihood;
 use super::pass::Pass;
@@ -12,13 +12,14 @@ use crate::linalg::{cross_product, products};
 use crate::model::Skip;
 use crate::model::newton::{ROUNDING, Solution, Stage};
 
-/// A first probability stays this far from 0 and 1.
+/// A starting probability stays this far from 0 and 1.
 const LEAST_PROBABILITY: f64 = 0.02;
-/// The negative binomial's first alpha, and its first in a search for a second maximum.
+/// The negative binomial's starting alpha.
 const FIRST_ALPHA: f64 = 0.5;
-/// The chord method's error is below the tolerance if the cube of the change in eta is this small, by row.
+/// The chord method's error grows as the cube of the mean squared change in eta, times columns / rows. Below
+/// this it is within the tolerance.
 const NEAR_PARENT: f64 = 1e-12;
-/// A row's own response has this share in its first mean, and the overall mean has the rest.
+/// A row's own response has this share in its starting mean, and the overall mean has the rest.
 const OWN_SHARE: f64 = 0.8;
 impl Likelihood<'_> {
     /// Maximises from a point in range, by the method that the family needs.
@@ -29,7 +30,7 @@ impl Likelihood<'_> {
         }
     }
 
-    /// From the fit of a model that has these columns at `places`.
+    /// Maximises from the fit of a model that has these columns at `places`.
     pub fn maximise_warm(
         &mut self,
         x: &[&[f64]],
@@ -42,7 +43,8 @@ impl Likelihood<'_> {
         {
             return interior::maximise(self, x, solution, Stage::Trusted);
         }
-        // So near the parent, a first step by its information (the chord method) does, at half the cost.
+        // This near the parent, a first step with its information (the chord method) is enough, at half the
+        // cost.
         self.run(
             Pass { with_information: false, with_loglik: false, with_pearson: false, ..self.pass(x) },
             solution,
@@ -55,6 +57,7 @@ impl Likelihood<'_> {
         Solution::at(vec![0.0; k], vec![FIRST_ALPHA; self.family.n_auxiliary()])
     }
 
+    /// A finite linear predictor whose mean is near this one.
     pub fn eta_near(&self, mean: f64) -> f64 {
         let binomial = self.family.distribution == Distribution::Binomial;
         self.family.link.start(if binomial {
@@ -78,7 +81,8 @@ impl Likelihood<'_> {
         regular
     }
 
-    /// The least-squares fit to the overall mean's linear predictor or, if that is out of range, any point in it.
+    /// The least-squares fit to the overall mean's linear predictor or, if that is out of range, any point in
+    /// it.
     pub fn start_at_mean(&self, x: &[&[f64]]) -> Result<Solution, Skip> {
         let (rows, level) = (self.rows, self.eta_near(self.rows.mean));
         let mut start = self.origin(x.len());
@@ -99,7 +103,7 @@ impl Likelihood<'_> {
         Ok(start)
     }
 
-    /// For a concave likelihood.
+    /// Maximises a concave likelihood from a cold start.
     pub fn maximise_cold(&mut self, x: &[&[f64]], solution: &mut Solution) -> Result<(), Skip> {
         if self.start_near_responses(x, solution) && interior::maximise(self, x, solution, Stage::Search) {
             return Ok(());

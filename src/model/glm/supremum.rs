@@ -1,4 +1,8 @@
-//! Recognises a likelihood that has only a supremum, because the data are separated.
+//! Separation: a likelihood that has only a supremum.
+//!
+//! The fitted means of some rows then tend to their responses, 0 or 1, as the coefficients go to infinity.
+//! Those rows are *at their limits*, and give no information. The *flat* directions are the null vectors of
+//! the other rows' information, and a coefficient is finite if none of them moves it.
 
 use super::by_row::row;
 use super::likelihood::Likelihood;
@@ -6,8 +10,9 @@ use crate::linalg::{Cone, InverseFactor, add_scaled, cross_product, dot, norm, p
 use crate::model::newton::Solution;
 use crate::model::separation::flat_product;
 
-/// A rise in the log-likelihood is negligible beside the lightest row's weight, or lost in the sum's rounding.
+/// A rise in the log-likelihood is negligible below this share of the lightest row's weight.
 const NEGLIGIBLE_RISE: f64 = 1e-10;
+/// It is lost in rounding below this share of the rows' total information.
 const ROUNDED_RISE: f64 = 1e-12;
 /// Without the rows at their limits, a pivot this small beside its terms is a flat direction.
 const FLAT_PIVOT: f64 = 1e-12;
@@ -17,6 +22,9 @@ const SMALL_RESIDUAL: f64 = 1e-3;
 const AT_LIMIT: f64 = 45.0;
 /// A direction whose cosine with a row is below this does not move it.
 const LEAST_COSINE: f64 = 1e-7;
+/// A row is at its limit once its weighted residual, which is about the rise left in it, is within this many
+/// negligible rises.
+const LIMIT_SLACK: f64 = 10.0;
 
 impl Likelihood<'_> {
     /// A rise in the log-likelihood that is too small to wait for.
@@ -24,7 +32,8 @@ impl Likelihood<'_> {
         (NEGLIGIBLE_RISE * self.rows.least_weight).max(ROUNDED_RISE * weight)
     }
 
-    /// How far each row is from a response that only an infinite predictor would fit; infinite for the rest.
+    /// |y - mu| for the responses that only an infinite linear predictor would fit, and infinity for the
+    /// rest.
     fn limit_residuals(&self, mut eta: Vec<f64>) -> Vec<f64> {
         self.family.link.invert_all(&mut eta, false);
         let residual = |(mean, &y): (f64, &f64)| {
@@ -34,11 +43,11 @@ impl Likelihood<'_> {
     }
 
     fn is_at_limit(&self, i: usize, residuals: &[f64], solution: &Solution) -> bool {
-        self.weights[i] * residuals[i] <= 10.0 * self.negligible_rise(solution.weight)
+        self.weights[i] * residuals[i] <= LIMIT_SLACK * self.negligible_rise(solution.weight)
     }
 
-    /// Whether the rows that are not at their limits leave some direction undetermined. If so, the solution
-    /// takes their information, of which `expected` has each row's.
+    /// Whether the rows that are not at their limits leave a flat direction. If so, their information becomes
+    /// the solution's. `expected` is each row's information.
     pub fn is_separated(&self, x: &[&[f64]], expected: &[f64], solution: &mut Solution) -> bool {
         if !self.rows.can_separate {
             return false;
@@ -90,7 +99,8 @@ fn flat_directions(x: &[&[f64]], weights: &[f64]) -> Option<InverseFactor> {
         .then_some(inverse)
 }
 
-/// A direction that lowers none of these vectors and raises as many as any can, and the places of those.
+/// A direction that lowers none of these vectors and raises as many as possible, with the indices of those
+/// raised.
 fn separating_direction(vectors: Vec<Vec<f64>>) -> (Vec<f64>, Vec<usize>) {
     let dimension = vectors[0].len();
     let (mut cone, mut direction, mut raised) = (Cone::new(dimension), vec![0.0; dimension], Vec::new());

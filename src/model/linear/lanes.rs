@@ -1,29 +1,37 @@
-//! The linear walk: every model in constant time. Half of all nodes have one undecided column, a quarter
-//! have two, and so on, so the work for each model does not grow with their number.
+//! The average over all subsets of a linear model's terms, in constant time for each model.
+//!
+//! A node has the triangular factor of its d undecided columns. Going down, it includes or excludes the first
+//! term, and coming up it merges the moments of the two branches (see `steps`). Both take O(d^2) operations
+//! for each column. Half of all nodes have d = 1, a quarter have d = 2, and so on, so the work for each model
+//! is bounded. Each SIMD lane walks its own problem: a subtree, a bootstrap replicate or a draw of the limit
+//! law.
 
 use super::steps::{Lanes, exclude, factor_len, include, merge, moments_len};
 use crate::simd::Simd;
 use crate::space::{Cursor, Space};
 use crate::threads::Job;
 
-/// Penalties and priors may spread the log weights this far. LikelihoodRatio ratios are cut off at twice it,
-/// where they cannot matter, so that no arithmetic is ever subnormal.
+/// Penalties and priors may spread the log weights this far. Log-likelihood ratios are cut off at twice this,
+/// where they cannot matter, so that no arithmetic is subnormal.
 pub const LOG_RANGE: f64 = 200.0;
 
 /// The last levels hold nearly all the nodes. They are walked a level at a time, in unrolled loops over
 /// independent nodes, where a recursion would wait on each division.
 const BOTTOM_LEVELS: usize = 6;
-/// In the tail, each leaf has a slot for a factor and one for moments. A node shares the slots of its
+/// In those levels, each leaf has a slot for a factor and one for moments. A node shares the slots of its
 /// first leaf, which includes every term, so including a column moves nothing.
 const FACTOR_SLOT: usize = factor_len(BOTTOM_LEVELS);
 const MOMENTS_SLOT: usize = 4;
 /// Leaves whose likelihoods are worked out together.
 const GROUP: usize = 4;
+/// A set of terms is held as the bits of an f64, which has this many.
+const ID_BITS: usize = f64::MANTISSA_DIGITS as usize;
 
 /// How a residual sum of squares becomes a likelihood, relative to the largest model's.
 #[derive(Clone, Copy)]
 pub enum LikelihoodRatio<S: Simd> {
-    /// (`least` / RSS)^(n / 2), for an estimated variance. Squaring is much cheaper than log and exp.
+    /// (`least` / RSS)^(n / 2), for an estimated variance. Repeated squaring is much cheaper than log and
+    /// exp.
     Power { least: Lanes<S>, n: u64, cutoff: f64 },
     /// e^(-RSS / 2), for a known one.
     Exponential,
@@ -46,7 +54,7 @@ impl<S: Simd> LikelihoodRatio<S> {
         for rss in &mut values {
             *rss = (least / *rss).max(cutoff);
         }
-        // The bits of n from the top down; the last one stands for a square root.
+        // Binary exponentiation, from the top bit of n down. The last bit stands for a square root.
         let ratios = values;
         for bit in (0..n.max(2).ilog2()).rev() {
             if bit > 0 {
@@ -64,12 +72,12 @@ impl<S: Simd> LikelihoodRatio<S> {
     }
 }
 
-/// What some decisions give every model below them.
+/// What a set of included terms adds to every model that has them.
 #[derive(Clone, Copy)]
 struct Choices {
     columns: usize,
     prior: f64,
-    /// A bit for each included term; exact for the first 53.
+    /// A bit for each included term; only the first `ID_BITS` terms have one.
     id: f64,
 }
 
@@ -86,7 +94,7 @@ impl Choices {
     }
 }
 
-/// Can be run many times, on factors of one shape.
+/// A walk that can be run on many factors of one shape. Without `COVARIANCE`, it finds only means.
 pub struct LaneWalk<'a, S: Simd, const COVARIANCE: bool> {
     simd: S,
     cursor: Cursor<'a>,
@@ -95,7 +103,7 @@ pub struct LaneWalk<'a, S: Simd, const COVARIANCE: bool> {
     /// By the number of optional columns: the penalty's factor, and the reciprocal of the degrees of freedom.
     pub by_size: Vec<[Lanes<S>; 2]>,
     by_term: Vec<Choices>,
-    /// By a bit for each included term of the tail, the last term's lowest.
+    /// For each subset of the terms in the bottom levels. The last term is the lowest bit of the index.
     by_subset: Vec<Choices>,
     bottom: Vec<Lanes<S>>,
     scratch: Vec<Lanes<S>>,
@@ -111,7 +119,7 @@ impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
         let zero = Lanes::splat(simd, 0.0);
         let mut by_term = Vec::with_capacity(space.terms.len());
         for (depth, term) in space.terms.iter().enumerate() {
-            let id = if depth < 53 { (1u64 << depth) as f64 } else { 0.0 };
+            let id = if depth < ID_BITS { (1u64 << depth) as f64 } else { 0.0 };
             by_term.push(Choices { columns: term.columns.len(), prior: term.log_odds.exp(), id });
         }
         let mut by_subset = vec![Choices::NONE];
@@ -209,7 +217,7 @@ impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
         Self::join(d, term.columns, factor, [moments, other], &mut self.masses[depth]);
     }
 
-    /// Leaves in the first branch's moments those of both: the one that includes a term, and the other.
+    /// Merges the moments of the branch `without` a term into those of the branch `with` it.
     #[inline(always)]
     fn join(
         d: usize,

@@ -1,4 +1,9 @@
-//! The limit law of an averaged estimator: the linear walk with a known variance, and a draw in each lane.
+//! Draws from the limit law of an averaged estimator (Hjort and Claeskens 2003).
+//!
+//! In the limit the log-likelihood is quadratic, with information R'R. A draw z is then the response of a
+//! linear model with design R and unit variance. Model m has residual sum of squares Q_m, and weight
+//! proportional to exp(-Q_m / 2 - per_column * columns). The all-subsets walk averages those models, with a
+//! draw in each lane.
 
 use super::lanes::{LaneWalk, LikelihoodRatio};
 use super::steps::{Lanes, factor_len, remove_roots};

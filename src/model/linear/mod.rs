@@ -22,6 +22,12 @@ use crate::scorer::Scorer;
 use crate::space::{Cursor, Term, subsets};
 use crate::threads::Job;
 
+/// Under a limit on size the lanes still walk every subset, and give the larger ones next to no weight. That
+/// pays if the candidates are more than this share of the subsets, plus the single fits that setting up is
+/// worth.
+const LEAST_CANDIDATE_SHARE: f64 = 0.01;
+const SET_UP_FITS: f64 = 40.0;
+
 pub struct Linear {
     design: Design,
     layout: Layout,
@@ -92,7 +98,7 @@ struct LinearFitter<'a> {
     qr: SubsetQr<'a>,
     /// Turns a log-likelihood of the working response into the user's.
     jacobian: f64,
-    /// Of the last fit.
+    /// The last fit's.
     loglik: f64,
 }
 
@@ -113,12 +119,11 @@ impl Fitter for LinearFitter<'_> {
         self.qr.factor(columns)
     }
 
-    /// Under a limit on size the lanes walk every subset, and give the larger ones next to no weight.
-    /// That pays while a hundredth of them are candidates.
     fn wants_subtree(&self, cursor: &Cursor) -> bool {
         let (open, room) = (cursor.n_open(), cursor.room());
-        let pays = || subsets(open, 0, room) > 40.0 + 0.01 * (1 << open) as f64;
-        // The size must follow from the columns, and no prior may lift a barred model.
+        let pays = || subsets(open, 0, room) > SET_UP_FITS + LEAST_CANDIDATE_SHARE * (1 << open) as f64;
+        // The lanes tell a model's size by its columns, and a favourable prior could give a barred model
+        // weight.
         let plain = |term: &Term| term.columns.len() == 1 && term.log_odds <= 0.0;
         let all_plain = || cursor.open_terms().all(|depth| plain(&cursor.space.terms[depth]));
         LANE_TERMS.contains(&open) && cursor.is_unlinked() && (open <= room || pays() && all_plain())

@@ -1,4 +1,4 @@
-//! A linear model's residuals and leverages, row by row.
+//! A linear model's residuals e_i = y_i - x_i'beta and leverages h_i = x_i'(X'WX)^-1 x_i w_i, row by row.
 
 use crate::linalg::{Columns, add_combination};
 use crate::model::{Data, Design, Fit};
@@ -10,7 +10,7 @@ pub struct Residuals {
     /// The working X and y, each row times the root of its variance weight.
     x: Columns,
     y: Vec<f64>,
-    /// Of the working response.
+    /// The working response's unit, in the user's.
     unit: f64,
 }
 
@@ -25,8 +25,8 @@ impl Residuals {
         Self { x, y, unit: scale.recip() }
     }
 
-    /// For each row, its residual at unit variance weight, and one less the leverage of one observation there.
-    /// That is None where the leverage is 1.
+    /// For each row, its residual at unit variance weight, and 1 - h for one observation there, or None if h
+    /// is 1.
     pub fn of(&self, columns: &[usize], fit: &Fit) -> impl Iterator<Item = (f64, Option<f64>)> {
         let x: Vec<&[f64]> = columns.iter().map(|&j| self.x.column(j)).collect();
         let [mut fitted, mut leverages, mut loadings] = [(); 3].map(|()| vec![0.0; self.y.len()]);

@@ -1,13 +1,22 @@
-//! The steps of the linear walk, on independent problems of one shape, one to a lane.
+//! The steps of the all-subsets walk, on independent problems of one shape, one in each lane.
 //!
-//! A node holds the triangular factor of its `d` undecided columns and the response, free of square
-//! roots: row by row, a squared pivot and then the row's entries over its pivot. The last row is just
-//! the residual sum of squares of the largest model below. Including the first column drops its row.
-//! Excluding it folds that row into the others, by Gentleman's rotations.
+//! A node holds the *factor* of its d undecided columns and the response: the R of their QR factorisation,
+//! free of square roots. Row i has R_ii^2 and then u_ij = R_ij / R_ii. The last row is just the residual sum
+//! of squares of the largest model below. Including the first column drops its row. Excluding it folds that
+//! row into the others, by Gentleman's square-root-free Givens rotations.
 //!
-//! No leaf solves for its coefficients. A subtree returns its total weight, its mean error variance,
-//! and the moments of its undecided coefficients, last column first. An included column's moments
-//! follow from those and its row. With `COVARIANCE` they are means and covariances; without, weighted sums.
+//! No leaf solves for its coefficients. Back-substitution, beta_i = u_iy - sum_j u_ij beta_j, is linear and
+//! the same for every model that includes column i at this node. So it applies to the whole subtree's
+//! moments:
+//!
+//! ```text
+//! E beta_i = u_iy - sum_j u_ij E beta_j
+//! cov(beta_i, beta_r) = -sum_j u_ij cov(beta_j, beta_r)
+//! var beta_i = E s^2 / R_ii^2 - sum_j u_ij cov(beta_i, beta_j)
+//! ```
+//!
+//! A subtree's *moments* are its total weight, its mean error variance E s^2, and then each column's entries,
+//! last column first. With `COVARIANCE` those are a mean and covariances; without, just the weighted sum.
 
 use crate::linalg::triangle;
 use crate::simd::{Mask, Pack, Simd};

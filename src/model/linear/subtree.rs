@@ -1,4 +1,9 @@
-//! All the linear models below a node of the tree at once, on the lanes.
+//! The moments or log-likelihoods of all the linear models below a node of the tree, at once.
+//!
+//! The *fixed* columns are in every such model, and the *open* ones in only some. With the fixed columns
+//! projected out, each lane takes one choice of the first few open terms, and `lanes` walks the rest. The
+//! fixed coefficients are linear in the open ones, beta_f = R_ff^-1 (Q_f'y - R_fo beta_o), which gives their
+//! moments.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -12,32 +17,35 @@ use crate::simd::{Simd, with_simd};
 use crate::space::{Cursor, Rules, Space, Term};
 use crate::threads::Job;
 
-/// The numbers of open terms for which a subtree goes to the lanes. They do not prune.
+/// The numbers of open terms for which a subtree goes to the lanes. Fewer do not repay the set-up, and more
+/// could be pruned.
 pub const LANE_TERMS: RangeInclusive<usize> = 5..=17;
+/// The most open columns in such a subtree.
 const LANE_COLUMNS: usize = 100;
 /// The lanes pass covariances up the tree, which loses as many digits as this variance inflation factor has.
 pub const LANE_VIF: f64 = 1e5;
-/// A term's weight is sound if its log is this far above the lanes' cutoff, and its variance if subtracting
-/// the part between models leaves this share.
+/// A term's weight is accurate if its log is this far above the lanes' cutoff.
 const ABOVE_CUTOFF: f64 = 60.0;
+/// Its variance is accurate if subtracting the part between models leaves this share.
 const UNCANCELLED: f64 = 1e-4;
 
 /// The models of a subtree, in its open columns.
 struct OpenMoments {
-    /// Relative to the likelihood of the largest model and the penalty of the smallest, like `best`.
+    /// The total weight. Like `best`, it is relative to the likelihood of the largest model and the penalty
+    /// of the smallest.
     total: f64,
     error_variance: f64,
     mean: Vec<f64>,
     covariance: Vec<f64>,
     /// For each column, the shares of the weight with and without it.
     shares: Vec<(f64, f64)>,
-    /// A weight, and a bit for each open term.
+    /// The best model's weight, and a bit for each of its open terms.
     best: (f64, u64),
 }
 
 impl OpenMoments {
-    /// With the largest model among the candidates this always holds: each term has weight far above the
-    /// cutoffs, and its variance over the models that contain it does not cancel.
+    /// Whether each term's weight is far above the cutoff, and its variance over the models that contain it
+    /// does not cancel. This can fail only if a size limit bars the largest model.
     fn is_accurate(&self) -> bool {
         self.shares.iter().zip(&self.mean).enumerate().all(|(i, (&(with, without), mean))| {
             let between = without * mean * mean / with;
@@ -253,7 +261,7 @@ fn free_space(terms: &[&Term]) -> Space {
     Space::new(end, terms, Rules { max_size: usize::MAX, ..Rules::default() })
 }
 
-/// Whether the weights of the models from `fixed` to `k` columns fit one scale.
+/// Whether the penalties and priors of the models with `fixed` to `k` columns stay within `LOG_RANGE`.
 pub fn within_range<'a>(
     scorer: &Scorer,
     terms: impl Iterator<Item = &'a Term>,

@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 
 use super::errors::ensure;
 
-/// An array to read. One that is not aligned and in C order, as Dask's unpickled arrays may not be, is copied.
+/// An array to read. One that is not aligned and in C order, as Dask's unpickled arrays may not be, is
+/// copied.
 pub struct In<'py, T: Element = f64>(PyReadonlyArrayDyn<'py, T>);
 
 impl<'py, T: Element> FromPyObject<'_, 'py> for In<'py, T> {
