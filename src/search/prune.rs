@@ -21,13 +21,11 @@
 //! Let F be a weight such that each term is in some model at least that heavy. Every average, full or scaled,
 //! is then divided by at least F. Take a subtree whose total is at most F e^-D.
 //!
-//! 1. Take D also as the deficit in log-likelihood. In a linear model that means e^(2 D / n) times the
-//!    residual sum of squares, so the estimates are off by at most n (e^(2 D / n) - 1) <= min(2 D, n) e^(2
-//!    D / n) squared standard errors of the largest model. Those are at most VIF times any submodel's, where
-//!    VIF is the largest variance inflation factor. Other models behave alike as far as their log-likelihood
-//!    is quadratic.
-//! 2. So dropping the subtree changes a variance by a fraction of about VIF min(2 D, n) e^(2 D / n - D) at
-//!    most.
+//! 1. Take D also as the deficit in log-likelihood. In a linear model that multiplies the residual sum of
+//!    squares by r = e^(2 D / n). The estimates are then off by at most n (r - 1) <= min(2 D, n) r squared
+//!    standard errors of the largest model. Those are at most VIF times any submodel's, where VIF is the
+//!    largest variance inflation factor. Other models are alike as far as their log-likelihood is quadratic.
+//! 2. So dropping the subtree changes a variance by a fraction of at most about VIF min(2 D, n) r e^-D.
 //! 3. With q terms, at most (q choose x) disjoint subtrees have x exclusions on their path, since including
 //!    all the later terms leads to a different model for each. The rounding unit u is shared equally among
 //!    the q + 1 values of x, and then among those subtrees.
