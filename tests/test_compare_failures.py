@@ -158,6 +158,13 @@ def test_a_sign_needs_every_separating_direction_to_agree():
     assert params.to_dict() == pytest.approx({"Intercept": np.nan, "x": np.inf, "z": np.nan}, nan_ok=True)
 
 
+def test_a_distant_origin_does_not_hide_the_signs():
+    # Both outcomes occur at x = 0, so the only separating direction turns about that point.
+    x, y = np.array([-2.0, -1, 0, 0, 1, 2]), np.array([0, 0, 0, 1, 1, 1])
+    result = sm.GLM(y, sm.add_constant(x + 1e6), family=sm.families.Binomial()).fit()
+    assert separated_params(result).tolist() == [-np.inf, np.inf]
+
+
 def test_no_excess_zeros_is_an_infinite_inflation_coefficient(data):
     result = sm.ZeroInflatedPoisson.from_formula("trials ~ x", data).fit(disp=0, maxiter=200)
     params = separated_params(result)

@@ -307,3 +307,17 @@ def test_the_summary_names_the_success_and_opposite_outcomes_are_refused(data):
     formulas = ("dead + alive ~ dose", "alive + dead ~ 1")
     with pytest.raises(AkaikeError, match="opposite outcomes"):
         compare([smf.glm(formula, doses, family=sm.families.Binomial()).fit() for formula in formulas])
+
+
+def test_a_negative_binomial_glm_may_have_fractional_counts(data):
+    fractions = data.assign(count=data["count"] * 17.3)
+    result = smf.glm("count ~ x", fractions, family=sm.families.NegativeBinomial(alpha=0.4)).fit()
+    assert k_and_loglik(result) == pytest.approx((2, result.llf), rel=1e-10)
+
+
+def test_a_negative_count_has_no_likelihood(data):
+    negative = data.assign(count=data["count"].mask(data.index == 0, -1))
+    with np.errstate(all="ignore"):
+        result = smf.poisson("count ~ x", negative).fit(disp=0)
+    with pytest.raises(AkaikeError):
+        compare([result])

@@ -17,6 +17,7 @@ _Batch = dict[str, NDArray[Any]]
 #: The classes of these names in the Python layer, which are read by their fields' names.
 _Criterion = tuple[Any, ...]
 _Data = tuple[Any, ...]
+_FittedMeans = tuple[Any, ...]
 _Settings = tuple[Any, ...]
 _Values = tuple[Any, ...]
 
@@ -57,6 +58,14 @@ def invert_link(link: str, values: _Floats, derivative: bool) -> None:
 
 def links_by_family() -> list[tuple[str, list[str]]]: ...
 def mean_range(family: str, link: str) -> tuple[float, float]: ...
+def loglik(family: str, fitted: _FittedMeans, alpha: float) -> float:
+    """With any dispersion at its ML value. `alpha` is the negative binomial's."""
+
+def independent_columns(x: _Floats, intercept: int | None) -> _Bools:
+    """Which columns add to the rank of those before them. `intercept` is a constant one, taken first."""
+
+def separation(contrasts: _Floats, rising: _Bools, to_params: _Floats) -> tuple[_Floats, _Floats]:
+    """The limits of `to_params @ coefficients` (0 if finite), and a separating direction."""
 
 class TailAreas:
     """Add every model, and do so again for as long as `next_pass` says."""

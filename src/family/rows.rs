@@ -124,7 +124,7 @@ impl Distribution {
     /// Derivatives by the log of the mean. Where there is a dispersion, `loglik` is half the deviance,
     /// negated.
     #[inline(always)]
-    fn by_log_mean<S: Simd, const K: usize>(
+    pub fn by_log_mean<S: Simd, const K: usize>(
         self,
         mean: Pack<S, K>,
         log_mean: Pack<S, K>,

@@ -29,9 +29,10 @@ pub use collinearity::Collinearity;
 pub use data::{Data, Values};
 pub use design::Design;
 pub use fit::{Fit, Mixture, Skip};
+pub use glm::separating_direction;
 pub use layout::Layout;
 use rand_chacha::ChaCha8Rng;
-pub use separation::{Separable, Separation};
+pub use separation::{Contrast, Separable, Separation, flat_product};
 
 use crate::error::Result;
 use crate::family::Family;

@@ -80,11 +80,17 @@ impl Separation {
         Self { flat, cone, known_directions: Vec::new() }
     }
 
-    /// The sign of the limit of the combination with this `entry` for each column; NaN if it has none.
-    pub fn sign(&mut self, entry: impl Fn(usize) -> f64) -> f64 {
+    /// Whether no separating direction lowers the combination with this `entry` for each column, and whether
+    /// none raises it.
+    pub fn monotonicity(&mut self, entry: impl Fn(usize) -> f64) -> (bool, bool) {
         let up: Vec<f64> = self.flat.iter().map(|direction| sparse_product(direction, &entry)).collect();
         let down: Vec<f64> = up.iter().map(|value| -value).collect();
-        match (self.always_rises(&up), self.always_rises(&down)) {
+        (self.always_rises(&up), self.always_rises(&down))
+    }
+
+    /// The sign of the limit of the combination with this `entry` for each column; NaN if it has none.
+    pub fn sign(&mut self, entry: impl Fn(usize) -> f64) -> f64 {
+        match self.monotonicity(entry) {
             (true, false) => 1.0,
             (false, true) => -1.0,
             _ => f64::NAN,

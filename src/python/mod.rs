@@ -4,10 +4,13 @@ mod arrays;
 mod convert;
 mod family;
 mod layout;
+mod loglik;
 mod model;
 mod moments;
+mod rank;
 mod resample;
 mod search;
+mod separation;
 mod space;
 mod tails;
 mod threads;
@@ -25,13 +28,19 @@ mod _core {
     #[pymodule_export]
     use super::layout::Layout;
     #[pymodule_export]
+    use super::loglik::loglik;
+    #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]
     use super::moments::Moments;
     #[pymodule_export]
+    use super::rank::independent_columns;
+    #[pymodule_export]
     use super::resample::Resampler;
     #[pymodule_export]
     use super::search::Search;
+    #[pymodule_export]
+    use super::separation::separation;
     #[pymodule_export]
     use super::space::Space;
     #[pymodule_export]

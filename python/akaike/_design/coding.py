@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .. import _core
 from .._checks import Floats, Integers
 from .._errors import warn
 from .._terms import Terms
-from .aliasing import independent_columns
 from .columns import require_finite
 from .factors import Factor, ModelFrame
 from .hierarchy import place_terms
@@ -51,10 +51,11 @@ class _Product:
         n_numeric = math.prod(values[factor.name].shape[1] + 1 for factor in factors if factor.levels is None)
 
         def independent(rows: slice | Integers) -> Integers:
-            x = np.concatenate([product.columns(values, rows) for product in products], axis=1, dtype=float)
+            blocks = [product.columns(values, rows) for product in products]
+            x = np.hstack([np.ones((len(blocks[0]), int(intercept))), *blocks], dtype=float)
             if not np.isfinite(x).all():
                 return np.arange(self.width)  # Filling the matrix reports the overflow, with its row.
-            return np.flatnonzero(independent_columns(x, intercept)[-self.width :])
+            return np.flatnonzero(_core.independent_columns(x, 0 if intercept else None)[-self.width :])
 
         # For factors alone one row of each cell decides. With numbers, a few rows usually show full rank.
         rows = _first_in_each(cells, 1 if n_numeric == 1 else 4 * n_numeric)

@@ -23,6 +23,7 @@ use likelihood::{Likelihood, alpha};
 use observations::Observations;
 use pass::Pass;
 use rand_chacha::ChaCha8Rng;
+pub use supremum::separating_direction;
 
 use super::newton::Solution;
 use super::separation::{Contrast, Separable};

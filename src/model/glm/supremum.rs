@@ -101,7 +101,7 @@ fn flat_directions(x: &[&[f64]], weights: &[f64]) -> Option<InverseFactor> {
 
 /// A direction that lowers none of these vectors and raises as many as possible, with the indices of those
 /// raised.
-fn separating_direction(vectors: Vec<Vec<f64>>) -> (Vec<f64>, Vec<usize>) {
+pub fn separating_direction(vectors: Vec<Vec<f64>>) -> (Vec<f64>, Vec<usize>) {
     let dimension = vectors[0].len();
     let (mut cone, mut direction, mut raised) = (Cone::new(dimension), vec![0.0; dimension], Vec::new());
     vectors.iter().for_each(|vector| cone.push(vector));

@@ -51,7 +51,7 @@ def read_multinomial(result: Any) -> Reading:
         cov=covariance(result),
         predictors=predictors,
         aliased=count_aliased(exog) * len(predictors),
-        limits=separation.limits(contrasts.reshape(len(rows), -1), rising),
+        limits=separation.divergence(contrasts.reshape(len(rows), -1), rising),
         outcome=f"reference: {labels[0]}",
     )
 
@@ -89,7 +89,7 @@ def read_ordinal(result: Any) -> Reading:
         cov=None if cov is None else jacobian @ cov @ jacobian.T,
         predictors=[Predictor(names[:width], exog), *thresholds],
         aliased=count_aliased(np.hstack([ones, exog])),
-        limits=separation.limits(contrasts, np.concatenate(tails) < separation.NEAR_LIMIT),
+        limits=separation.divergence(contrasts, np.concatenate(tails) < separation.NEAR_LIMIT),
         offset=total_offset(model),
         outcome=" < ".join(labels),
         facts={"Thresholds": f"{', '.join(names[width:])}, on the scale of the linear predictor"},

@@ -42,14 +42,14 @@ def read_count(result: Any) -> Reading:
     mean = np.asarray(model.predict(result.params))
     if reading.converged and _is_at_edge(result):
         # This is a Poisson fit, whose likelihood and information statsmodels loses to rounding here.
-        loglik = families.loglik("Poisson", families.Rows(y, mean, *np.ones((3, len(y)))), 0.0)
+        loglik = families.loglik("Poisson", families.FittedMeans(y, mean, *np.ones((3, len(y)))), 0.0)
         weighted = exog * np.sqrt(mean)[:, None]
         unit = np.linalg.norm(weighted, axis=0).clip(np.finfo(float).tiny)
         root = np.linalg.pinv(weighted / unit) / unit[:, None]
         reading = reading._replace(loglik=loglik, cov=reading.cov if is_robust(result) else root @ root.T)
     rising = (y == 0) & (mean < separation.NEAR_LIMIT)
     return reading._replace(
-        limits=_padded(separation.limits(-exog, rising), result),
+        limits=_padded(separation.divergence(-exog, rising), result),
         best_alpha=float(result.params[-1]) if len(result.params) > width else None,
     )
 
@@ -81,7 +81,7 @@ def read_hurdle(result: Any) -> Reading:
     # The zero part gives the probability of 0 under a count law, which falls as its predictor rises.
     zero_share = np.exp(zero.model.model_main.loglikeobs(np.asarray(zero.params)))
     rising = np.abs((y == 0) - zero_share) < separation.NEAR_LIMIT
-    crossing = separation.limits(np.where(y == 0, -1.0, 1.0)[:, None] * exog, rising)
+    crossing = separation.divergence(np.where(y == 0, -1.0, 1.0)[:, None] * exog, rising)
     return reading._replace(
         aliased=count_aliased(exog) + count_aliased(exog[y > 0]),
         limits=np.concatenate([_padded(crossing, zero), _truncated_limits(count)]),
@@ -157,7 +157,7 @@ def _truncated_limits(result: Any) -> Floats:
     mean = np.exp(exog @ result.params[: exog.shape[1]] + total_offset(model))
     least = model.truncation + 1
     rising = (model.endog == least) & (mean / (least + 1) < separation.NEAR_LIMIT)
-    return _padded(separation.limits(-exog, rising), result)
+    return _padded(separation.divergence(-exog, rising), result)
 
 
 def _inflated_limits(result: Any, inflation: Floats, exog: Floats) -> Floats | None:
@@ -176,7 +176,7 @@ def _inflated_limits(result: Any, inflation: Floats, exog: Floats) -> Floats | N
         signed = np.where(certain, 1.0, -1.0)[:, None] * inflation
         contrasts = linalg.block_diag(signed * ~empty[:, None], -exog * ~certain[:, None])
         rising = np.concatenate([certain | (excess < near), empty])
-        limits, direction = separation.separating_cone(contrasts, rising)
+        limits, direction = separation.separate(contrasts, rising)
         if not limits.any():
             break
         if direction.any():

@@ -39,7 +39,7 @@ def read_cox(result: Any) -> Reading:
         cov=covariance(result),
         predictors=[Predictor(model.exog_names, exog)],
         aliased=count_aliased(contrasts),
-        limits=separation.limits(contrasts, linear[event] - linear[at_risk] > _LEAST_LOG_RATIO),
+        limits=separation.divergence(contrasts, linear[event] - linear[at_risk] > _LEAST_LOG_RATIO),
         offset=total_offset(model),
         nobs=int(events.sum()),
         likelihood="a partial likelihood" + (f" with {model.ties.title()}'s rule for ties" if tied else ""),

@@ -70,7 +70,7 @@ def read_poisson(result: Any) -> Reading:
     reading = read_generic(result)
     exog, offset = design(result.model), total_offset(result.model)
     mean = np.exp(exog @ reading.params[: exog.shape[1]] + offset)
-    limits = separation.limits(-exog, (reading.y == 0) & (mean < separation.NEAR_LIMIT))
+    limits = separation.divergence(-exog, (reading.y == 0) & (mean < separation.NEAR_LIMIT))
     return reading._replace(
         measure="count",
         limits=np.pad(limits, (0, len(reading.others))),

@@ -12,6 +12,7 @@ from ...._models.overdispersion import is_clear_excess
 from ..origin import LOOSE_GAIN, Measure, Pearson, fingerprint
 from . import families, separation
 from .convergence import STRICT_GAIN, reports_success
+from .families import FittedMeans
 from .reading import (
     Predictor,
     Reading,
@@ -30,7 +31,6 @@ from .reading import (
 )
 
 _WITH_DISPERSION = ("Gaussian", "Gamma", "InverseGaussian")
-_WITHOUT_DISPERSION = ("Binomial", "Poisson", "NegativeBinomial")
 #: How far past the edge of its range an optimiser may leave a mean whose maximum is on that edge.
 _EDGE = 1e-6
 _EPSILON = np.finfo(np.float64).eps
@@ -45,7 +45,7 @@ def read_linear(result: Any) -> Reading:
     if "OLS" in lineage(model) and np.any(weights != 1):
         raise AkaikeError("OLS takes weights, but its fit ignores them: use WLS")
     ones = np.ones(len(y))
-    rows = families.Rows(y, design(model) @ result.params, ones, weights, ones)
+    rows = FittedMeans(y, design(model) @ result.params, ones, weights, ones)
     return _read(result, "Gaussian", None, rows, True)._replace(student=bool(result.use_t))
 
 
@@ -79,7 +79,7 @@ def read_gls(result: Any) -> Reading:
 
 def read_glm(result: Any) -> Reading:
     model = result.model
-    known = set(lineage(model.family)) & {*_WITH_DISPERSION, *_WITHOUT_DISPERSION}
+    known = set(lineage(model.family)) & families.CORE_NAMES.keys()
     if not known:
         raise AkaikeError(
             f"statsmodels has no exact likelihood for the {type(model.family).__name__} family: "
@@ -90,7 +90,7 @@ def read_glm(result: Any) -> Reading:
     if np.any(model.freq_weights % 1):
         raise AkaikeError("its freq_weights are not whole numbers, so they count no rows: use var_weights")
     weights = (model.n_trials * ones, model.var_weights * ones, model.freq_weights * ones)
-    rows = families.Rows(y, np.asarray(model.predict(result.params)), *weights)
+    rows = FittedMeans(y, np.asarray(model.predict(result.params), np.float64), *weights)
     return _read(result, known.pop(), model.family.link, rows, reports_success(result))
 
 
@@ -98,7 +98,7 @@ def read_discrete(result: Any) -> Reading:
     """Logit, Probit and Poisson."""
     model = result.model
     y = response(model)
-    rows = families.Rows(y, np.asarray(model.predict(result.params)), *np.ones((3, len(y))))
+    rows = FittedMeans(y, np.asarray(model.predict(result.params), np.float64), *np.ones((3, len(y))))
     if "Poisson" in lineage(model):
         return _read(result, "Poisson", model.family.link, rows, reports_success(result))
     reading = _read(result, "Binomial", model.link, rows, reports_success(result))
@@ -106,17 +106,19 @@ def read_discrete(result: Any) -> Reading:
     return reading._replace(loglik=model.loglike(result.params)) if reading.measure == "category" else reading
 
 
-def _read(result: Any, family: str, link: Any, rows: families.Rows, reported: bool) -> Reading:
+def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool) -> Reading:
     """`rows` are as the model holds them. `link` is None for a linear model."""
     model = result.model
-    used = rows.precision * rows.repeats * rows.trials > 0
-    rows = families.Rows._make(column[used] for column in rows)
-    exog, nobs = design(model)[used], int(rows.repeats.sum())
-    frequencies, dispersed = rows.repeats, family in _WITH_DISPERSION
+    used = rows.var_weights * rows.freq_weights * rows.trials > 0
+    rows = FittedMeans._make(column[used] for column in rows)
+    exog, nobs = design(model)[used], int(rows.freq_weights.sum())
+    frequencies, dispersed = rows.freq_weights, family in _WITH_DISPERSION
     if family == "Binomial":
         rows = _binomial_rows(rows)
     elif not dispersed:
-        rows = rows._replace(precision=np.ones(len(exog)), repeats=rows.repeats * rows.precision)
+        rows = rows._replace(
+            var_weights=np.ones(len(exog)), freq_weights=rows.freq_weights * rows.var_weights
+        )
 
     # Under constraints these are the columns that were left free.
     free = design(optimised(result).model)[used]
@@ -148,33 +150,33 @@ def _read(result: Any, family: str, link: Any, rows: families.Rows, reported: bo
         limits=_limits(family, name, rows, exog, constraints(result))
         if converged and not dispersed
         else None,
-        variant=alpha or fingerprint(rows.y, rows.precision * rows.trials),
+        variant=alpha or fingerprint(rows.y, rows.var_weights * rows.trials),
         offset=(total_offset(model) + np.zeros(len(used)))[used],
         used=used,
-        repeats=rows.repeats,
+        repeats=rows.freq_weights,
         trials=rows.trials if family == "Binomial" else None,
         nobs=nobs,
         student=dispersed,
         pearson=_pearson(family, rows, frequencies, pearson, df_resid)
         if family in ("Binomial", "Poisson")
         else None,
-        best_alpha=alpha if alpha and families.is_best_alpha(rows, alpha) else None,
+        best_alpha=alpha if alpha and families.is_ml_alpha(rows, alpha) else None,
         given_alpha=alpha,
         outcome=_success(model, measure) if family == "Binomial" else None,
     )
 
 
-def _binomial_rows(rows: families.Rows) -> families.Rows:
+def _binomial_rows(rows: FittedMeans) -> FittedMeans:
     """Successes out of trials. As in R, the variance weights of proportions are their trials."""
-    trials, weights = rows.trials, rows.precision
+    trials, weights = rows.trials, rows.var_weights
     if np.all(trials == 1) and np.any(rows.y % 1):
         trials, weights = weights, trials
     successes = rows.y * trials
     successes = np.where(np.isclose(successes, successes.round(), rtol=1e-12), successes.round(), successes)
-    return families.Rows(successes, rows.mean, trials, np.ones(len(trials)), rows.repeats * weights)
+    return FittedMeans(successes, rows.mean, trials, np.ones(len(trials)), rows.freq_weights * weights)
 
 
-def _measure(family: str, rows: families.Rows) -> Measure:
+def _measure(family: str, rows: FittedMeans) -> Measure:
     if family in _WITH_DISPERSION:
         return "density"
     if family == "Binomial" and np.all(rows.trials == 1):
@@ -191,22 +193,22 @@ def _success(model: Any, measure: Measure) -> str | None:
     return f"success: {True if model.endog.dtype == bool else 1}" if measure == "category" else None
 
 
-def _working(family: str, link: Any, rows: families.Rows, alpha: float) -> tuple[Floats, Floats]:
+def _working(family: str, link: Any, rows: FittedMeans, alpha: float) -> tuple[Floats, Floats]:
     """Pearson residuals, and the square roots of the weights of Fisher scoring."""
     mean = rows.mean
-    if family in _WITHOUT_DISPERSION:
+    if family not in _WITH_DISPERSION:
         mean = mean.clip(_EPSILON, 1 - _EPSILON if family == "Binomial" else None)
-    root = np.sqrt(rows.repeats * rows.precision * rows.trials / families.variance(family, mean, alpha))
+    root = np.sqrt(
+        rows.freq_weights * rows.var_weights * rows.trials / families.variance(family, mean, alpha)
+    )
     return root * (rows.y / rows.trials - mean), root if link is None else root / link.deriv(mean)
 
 
-def _pearson(
-    family: str, rows: families.Rows, frequencies: Floats, statistic: float, df_resid: int
-) -> Pearson:
+def _pearson(family: str, rows: FittedMeans, frequencies: Floats, statistic: float, df_resid: int) -> Pearson:
     if df_resid <= 0:
         return Pearson(math.nan, False)
     # A row of variance weight w is the mean of w counts.
-    weights, dispersion = rows.repeats / frequencies, statistic / df_resid
+    weights, dispersion = rows.freq_weights / frequencies, statistic / df_resid
     residuals = weights * (rows.y - rows.trials * rows.mean)
     variances = weights * rows.trials * families.variance(family, rows.mean, 0.0)
     share = df_resid / frequencies.sum()
@@ -232,7 +234,7 @@ def _covariance(result: Any, dispersion: float) -> Floats | None:
     return result.normalized_cov_params * dispersion
 
 
-def _limits(family: str, link: str, rows: families.Rows, exog: Floats, fixed: Floats) -> Floats | None:
+def _limits(family: str, link: str, rows: FittedMeans, exog: Floats, fixed: Floats) -> Floats | None:
     """A row is separated where its response is a mean that the link reaches only at infinity."""
     if link in ("identity", "sqrt") or (link.startswith("power") and "-" not in link):
         return None
@@ -240,6 +242,6 @@ def _limits(family: str, link: str, rows: families.Rows, exog: Floats, fixed: Fl
     low: Bools = (share == 0) & (link != "logc")
     falling = link.startswith(("inverse", "power", "logc"))
     high = (share == 1) & (family == "Binomial" and (link == "logc" or (link != "log" and not falling)))
-    rising = (low | high) & (rows.repeats * np.abs(share - rows.mean) < separation.NEAR_LIMIT)
+    rising = (low | high) & (rows.freq_weights * np.abs(share - rows.mean) < separation.NEAR_LIMIT)
     signs = np.where(high == falling, -1.0, 1.0)
-    return separation.limits(np.vstack([signs[:, None] * exog, fixed]), np.pad(rising, (0, len(fixed))))
+    return separation.divergence(np.vstack([signs[:, None] * exog, fixed]), np.pad(rising, (0, len(fixed))))

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .... import _core
 from ...._checks import Bools, Floats
-from ...._design.aliasing import independent_columns
 from ...._errors import AkaikeError
 from ..origin import FULL_LIKELIHOOD, Measure, Pearson
 
@@ -45,7 +45,7 @@ class Reading(NamedTuple):
     aliased: int
     #: Estimated parameters that are not in `params`, less those in it that were fixed.
     extra_k: int = 0
-    #: By parameter, as `separation.limits` gives them. None if the kind has no test for separation.
+    #: By parameter, as `separation.divergence` gives them. None if the kind has no test for separation.
     limits: Floats | None = None
     #: Parameters to average that have no column, with their positions.
     others: Mapping[str, int] = {}
@@ -116,9 +116,7 @@ def refuse_ignored_offset(model: Any) -> None:
 def independent(exog: Floats) -> Bools:
     """The columns of a basis, whatever their units and origins."""
     constant = np.flatnonzero((exog == exog[:1]).all(axis=0) & exog.any(axis=0))
-    basis = independent_columns(exog.copy(), intercept=len(constant) > 0)
-    basis[constant[:1]] = True
-    return basis
+    return _core.independent_columns(exog, constant[0] if len(constant) else None)
 
 
 def count_aliased(exog: Floats) -> int:
