@@ -304,7 +304,9 @@ fn is_event(data: &Data, row: usize) -> bool {
 }
 
 /// The event times; for each row those at which it is at risk; and the changes to the risk set, in order.
-fn lay_out(data: &Data) -> Result<(Vec<EventTime>, Vec<Range<usize>>, Vec<Change>)> {
+type RiskSets = (Vec<EventTime>, Vec<Range<usize>>, Vec<Change>);
+
+fn lay_out(data: &Data) -> Result<RiskSets> {
     let (n, strata, starts) = (data.n_rows(), data.role("strata"), data.role("start"));
     let stratum = |row: usize| strata.map_or(0, |strata| strata[row] as u32);
     let ends = |row: usize| if is_event(data, row) { Move::Event } else { Move::Censored };
