@@ -128,6 +128,7 @@ def scaled_weights(scores: ArrayLike, included: ArrayLike) -> Floats:
     result = np.empty((*overall.shape, included.shape[1]))
     if not result.size or _core.scale_weights(overall, included.view(np.uint8), result):
         return result
+    # Some parameter's weights underflowed, so each parameter's models are weighed apart.
     deltas = delta(scores)
     masked = np.where(included, deltas[..., None], np.inf)
     absent = ~(np.isfinite(deltas) @ included)
@@ -210,7 +211,7 @@ def combine(
 
 
 def _check_labels(scores: Any, estimates: Any, se: Any, included: Any, prior: Any) -> None:
-    """Of `combine`'s arguments. Axis -1 holds the models, and axis 0 the quantities."""
+    """Checks `combine`'s arguments. Axis -1 holds the models, and axis 0 the quantities."""
     if not (axis_labels(estimates) or any(map(axis_labels, (se, included, prior)))):
         return
     axes = range(-floats(scores, "scores").ndim, 1)

@@ -67,7 +67,7 @@ class Candidates(Sendable):
     max_size: int = MAX_TERMS
     #: Exactly these sets of terms, in place of the rules above.
     models: tuple[frozenset[int], ...] | None = None
-    #: Of each term's prior probability; empty for no prior.
+    #: Each term's prior log odds of inclusion; empty for no prior.
     log_odds: tuple[float, ...] = ()
 
     @classmethod
@@ -166,16 +166,18 @@ class Candidates(Sendable):
         return replace(self, models=models)
 
     def _with_prior(self, prior: Any) -> "Candidates":
-        chances = dict.fromkeys(self.optional, 0.5 if hasattr(prior, "items") else prior)
+        probabilities = dict.fromkeys(self.optional, 0.5 if hasattr(prior, "items") else prior)
         if hasattr(prior, "items"):
-            chances |= {self.terms.find(name, "prior"): chance for name, chance in prior.items()}
+            probabilities |= {
+                self.terms.find(name, "prior"): probability for name, probability in prior.items()
+            }
         log_odds = [0.0] * len(self.terms.names)
         for term in self.optional:
             name = (
                 f"the prior of {self.terms.names[term]!r} (`keep` a certain term, and drop an impossible one)"
             )
-            chance = between(chances[term], name, 0, 1)
-            log_odds[term] = math.log(chance) - math.log1p(-chance)
+            probability = between(probabilities[term], name, 0, 1)
+            log_odds[term] = math.log(probability) - math.log1p(-probability)
         return replace(self, log_odds=tuple(log_odds))
 
     def _check(self) -> None:

@@ -12,9 +12,11 @@ from ._errors import AkaikeError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-#: Of one core's work, as estimated before a job starts.
+#: A job is refused if it is estimated to take longer than this on one core.
 MAX_HOURS = 12
 _SECONDS_BEFORE_BAR = 1.5
+#: In nanoseconds, a task's least work: in all, and for each byte of data that is sent with it.
+_LEAST_TASK, _LEAST_PER_BYTE = 5e8, 200.0
 
 
 def thread_count(threads: Any) -> int | None:
@@ -68,7 +70,7 @@ class Progress:
 
 def split(units: int, nanoseconds: float, data_bytes: int) -> list[tuple[int, int]]:
     """Spans of a power of two units, for an executor. Each is long enough to dwarf sending the data."""
-    tasks = min(max(nanoseconds / max(5e8, 200.0 * data_bytes), 4), 256)
+    tasks = min(max(nanoseconds / max(_LEAST_TASK, _LEAST_PER_BYTE * data_bytes), 4), 256)
     size = 2 ** max(math.ceil(math.log2(units / tasks)), 0)
     return [(start, min(start + size, units)) for start in range(0, units, size)]
 

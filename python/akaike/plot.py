@@ -22,20 +22,7 @@ _LABEL_WIDTH = 60
 
 
 def weights(fit: Average | Comparison, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
-    """Draw the best models' weights as bars.
-
-    Parameters
-    ----------
-    fit : Average or Comparison
-    top : int, default 20
-        How many models to show.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, a new figure of a fitting size.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
+    """Draw the weights of the `top` models as bars, on `ax` or a new figure."""
     if not isinstance(fit, Average | Comparison):
         raise AkaikeError(f"fit must be an Average or a Comparison, not {type(fit).__name__}")
     table = fit.table(whole(top, "top", 1))
@@ -48,18 +35,7 @@ def weights(fit: Average | Comparison, *, top: int = 20, ax: "Axes | None" = Non
 
 
 def importance(fit: Average, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw each term's importance, beside the share of candidates that contain it.
-
-    Parameters
-    ----------
-    fit : Average
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, a new figure of a fitting size.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
+    """Draw each term's importance and the share of candidates that contain it, on `ax` or a new figure."""
     ranked = _ranked_terms(fit)
     candidates = fit._source.candidates
     shares = dict(zip(candidates.terms.names, candidates.shares(), strict=True))
@@ -98,10 +74,6 @@ def coefficients(
         Where to draw. By default, a new figure of a fitting size.
     **interval_options
         Passed to `Average.conf_int`.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     frame = _average(fit).summary_frame(alpha, method=method, **interval_options)
     used = frame.attrs["method"]
@@ -127,21 +99,9 @@ def coefficients(
 
 
 def models(fit: Average, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
-    """Draw a map of the terms in the best models.
+    """Draw a map of the terms in the `top` models, on `ax` or a new figure.
 
     Each model is a column, as wide as its weight, and each term a row. The most important term is on top.
-
-    Parameters
-    ----------
-    fit : Average
-    top : int, default 20
-        How many models to show.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, a new figure of a fitting size.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     ranked = _ranked_terms(fit)
     table = fit.table(whole(top, "top", 1))

@@ -14,7 +14,7 @@ from .design import Design, Observed
 from .matrix import require_parameters, require_room, row_blocks
 from .offsets import OffsetOption
 from .rows import missing_masks, read_option, read_options, refuse_successes_without_trials, select_rows
-from .table import RowOrder, Table, is_table
+from .table import RowOrder, Table, has_named_columns
 from .text import numbers_of
 
 
@@ -25,7 +25,7 @@ def design_from_arrays(
     if not isinstance(intercept, bool | np.bool_):
         raise AkaikeError(f"intercept must be True or False, not {intercept!r}")
     intercept, parts = bool(intercept) or has_baseline, _survival_parts(y) if has_baseline else [y]
-    table = Table(X, "X") if is_table(X) else None
+    table = Table(X, "X") if has_named_columns(X) else None
     if table is None:
         array = _read_array(X, "X")
         order = RowOrder(len(array), X)
@@ -47,10 +47,14 @@ def design_from_arrays(
     )
     response = [read_option(part, label, order, table) for part, label in zip(parts, labels, strict=True)]
     finite = np.count_nonzero(np.isfinite(x)) == x.size
-    gaps = missing_masks(response) if finite else missing_masks(response) | _gaps(x, terms.parameters)
+    masks = (
+        missing_masks(response)
+        if finite
+        else missing_masks(response) | _missing_by_column(x, terms.parameters)
+    )
     options = read_options(given, order, table)
     refuse_successes_without_trials(response[0], options)
-    rows = select_rows(order.count, gaps, options, missing)
+    rows = select_rows(order.count, masks, options, missing)
     if rows.used is not None:
         x = _compact(x, rows.used)
     if not finite:
@@ -80,7 +84,7 @@ class ArrayEncoder(NamedTuple):
 
     def __call__(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
         names = self.terms.names
-        table = Table(new, "new") if is_table(new) else None
+        table = Table(new, "new") if has_named_columns(new) else None
         if table is None:
             array = _read_array(new, "new")
             order = RowOrder(len(array), new)
@@ -160,9 +164,9 @@ def _from_table(table: Table, names: Sequence[str], intercept: bool) -> Floats:
     return x
 
 
-def _gaps(x: Floats, names: Sequence[str]) -> dict[str, Bools]:
-    gaps = np.isnan(x)
-    return {f"column {names[i]!r}": gaps[:, i] for i in np.flatnonzero(gaps.any(axis=0)).tolist()}
+def _missing_by_column(x: Floats, names: Sequence[str]) -> dict[str, Bools]:
+    masks = np.isnan(x)
+    return {f"column {names[i]!r}": masks[:, i] for i in np.flatnonzero(masks.any(axis=0)).tolist()}
 
 
 def _compact(x: Floats, rows: Integers) -> Floats:

@@ -76,7 +76,7 @@ class Binder(ast.NodeTransformer):
             self._local.update(name.id for name in ast.walk(loop.target) if isinstance(name, ast.Name))
         if isinstance(node, ast.Attribute) and (dotted := shown(ast.unparse(node))) in self._table:
             bound: ast.AST = self.column(self._table.name_of(dotted))
-        elif self._is_callers_own(node):
+        elif self._is_from_caller(node):
             bound = self._outside(self.text(node), self._evaluated(node))
         else:
             self._depth += isinstance(node, NESTED_SCOPES)
@@ -177,7 +177,7 @@ class Binder(ast.NodeTransformer):
             else None
         )
 
-    def _is_callers_own(self, node: ast.AST) -> bool:
+    def _is_from_caller(self, node: ast.AST) -> bool:
         """Whether it picks from an object of the caller's, as `other.x.mean()` does, without any column."""
         root = node
         while isinstance(root, ast.Attribute | ast.Subscript | ast.Call):

@@ -12,12 +12,12 @@ from .._errors import warn
 from .._terms import Terms
 from .columns import require_finite
 from .factors import Factor, ModelFrame
-from .hierarchy import place_terms
+from .hierarchy import term_hierarchy
 from .matrix import require_parameters, require_room, row_blocks
 from .syntax import Term, TermFinder
 
 #: Each factor's values, by its name.
-Values = Mapping[str, np.ndarray]
+FactorValues = Mapping[str, np.ndarray]
 
 
 class _Product:
@@ -35,13 +35,13 @@ class _Product:
         names = [":".join(reversed(parts)) for parts in itertools.product(*reversed(self._names))]
         return names if self._kept is None else [names[position] for position in self._kept]
 
-    def columns(self, values: Values, rows: slice | Integers) -> np.ndarray:
+    def columns(self, values: FactorValues, rows: slice | Integers) -> np.ndarray:
         block, *others = (factor.columns(values[factor.name][rows], coded) for factor, coded in self.factors)
         for other in others:
             block = (other[:, :, None] * block[:, None, :]).reshape(len(block), -1)
         return block if self._kept is None else block[:, self._kept]
 
-    def drop_aliased(self, earlier: Sequence["_Product"], values: Values, intercept: bool) -> None:
+    def drop_aliased(self, earlier: Sequence["_Product"], values: FactorValues, intercept: bool) -> None:
         """Drop the columns that its margins and its own earlier columns span, as for an empty cell."""
         if self.width == 1 or (len(self.factors) == 1 and self.factors[0][0].is_plain_factor):
             return
@@ -68,7 +68,7 @@ class _Product:
             self.width = len(self._kept)
             self._filled_cells = np.unique(_cells([factor for factor, _ in self.factors], values))
 
-    def warn_of_empty_cells(self, values: Values, frame: ModelFrame) -> None:
+    def warn_of_empty_cells(self, values: FactorValues, frame: ModelFrame) -> None:
         if self._filled_cells is not None:
             empty = ~np.isin(_cells([factor for factor, _ in self.factors], values), self._filled_cells)
             if empty.any():
@@ -85,23 +85,25 @@ class Coding:
         self,
         terms: Sequence[Term],
         factors: Mapping[str, Factor],
-        values: Values,
+        values: FactorValues,
         count: int,
         intercept: bool,
     ) -> None:
         categorical = {code for code, factor in factors.items() if factor.levels is not None}
-        places = place_terms(terms, categorical, intercept)
+        hierarchy = term_hierarchy(terms, categorical, intercept)
         self._intercept = intercept
         self._products = products = [
-            _Product([(factors[code], code in places[position].contrasts) for code in term])
+            _Product([(factors[code], code in hierarchy[position].contrasts) for code in term])
             for position, term in enumerate(terms)
         ]
         widths = {product.name: product.width for product in products}
         require_room(count, intercept + sum(product.width for product in products), widths)
         with np.errstate(over="ignore", invalid="ignore"):
-            for position, place in places.items():
-                support = [other for own in (position, *place.margins) for other in places[own].coded_against]
-                earlier = [products[other] for other in sorted({*place.margins, *support})]
+            for position, relations in hierarchy.items():
+                support = [
+                    other for own in (position, *relations.margins) for other in hierarchy[own].coded_against
+                ]
+                earlier = [products[other] for other in sorted({*relations.margins, *support})]
                 products[position].drop_aliased(earlier, values, intercept)
 
         parameters = ["Intercept"] * intercept + [name for product in products for name in product.names()]
@@ -111,14 +113,16 @@ class Coding:
             parameters=tuple(parameters),
             names=tuple(product.name for product in products),
             spans=tuple(itertools.pairwise(edges)),
-            margins={term: place.margins for term, place in places.items() if place.margins},
+            margins={term: relations.margins for term, relations in hierarchy.items() if relations.margins},
             coded_against={
-                term: place.coded_against for term, place in places.items() if place.coded_against
+                term: relations.coded_against
+                for term, relations in hierarchy.items()
+                if relations.coded_against
             },
             respell=TermFinder(terms),
         )
 
-    def matrix(self, values: Values, frame: ModelFrame) -> Floats:
+    def matrix(self, values: FactorValues, frame: ModelFrame) -> Floats:
         x = np.empty((frame.count, len(self.terms.parameters)))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in row_blocks(*x.shape):
@@ -129,12 +133,12 @@ class Coding:
                         require_finite(x[: rows.stop, start:stop], repr(product.name), frame.rows)
         return x
 
-    def warn_of_empty_cells(self, values: Values, frame: ModelFrame) -> None:
+    def warn_of_empty_cells(self, values: FactorValues, frame: ModelFrame) -> None:
         for product in self._products:
             product.warn_of_empty_cells(values, frame)
 
 
-def _cells(factors: Sequence[Factor], values: Values) -> Integers:
+def _cells(factors: Sequence[Factor], values: FactorValues) -> Integers:
     """A number for each row's combination of levels."""
     cells = np.zeros(len(values[factors[0].name]), np.int64)
     for factor in factors:

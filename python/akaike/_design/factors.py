@@ -16,9 +16,12 @@ from .operands import parts_of, unwrapped
 from .scope import Categorical
 from .text import numbers_of, refuse_unlikely_factor
 
+#: Values that agree to this share of the largest differ by rounding alone.
+_ROUNDING = 1e-9
+
 
 class ModelFrame:
-    """The columns that a formula reads, in some of the user's rows."""
+    """As in R: the columns that a formula reads, in the rows that are used."""
 
     def __init__(self, columns: Mapping[str, Column], rows: Integers | None, n_input: int) -> None:
         self.columns = {name: column.take(rows) for name, column in columns.items()}
@@ -29,8 +32,10 @@ class ModelFrame:
     def of_complete(
         cls, columns: Mapping[str, Column], needs: Iterable[Expression], count: int
     ) -> "ModelFrame":
-        gaps = [columns[name].missing() for expression in needs for name in expression.required]
-        return cls(columns, np.flatnonzero(~np.any(gaps, axis=0)) if np.any(gaps) else None, count)
+        is_missing = [columns[name].missing() for expression in needs for name in expression.required]
+        return cls(
+            columns, np.flatnonzero(~np.any(is_missing, axis=0)) if np.any(is_missing) else None, count
+        )
 
     def row(self, position: Any) -> int:
         return int(position if self.rows is None else self.rows[position])
@@ -45,8 +50,10 @@ class ModelFrame:
         require_length(column.values, self.count, repr(name))
         if column.is_numeric:
             require_finite(column.values, column.name, self.rows)
-        elif (gaps := column.missing()).any():
-            raise AkaikeError(f"{name!r} gives no value at row {self.row(np.argmax(gaps))}: cover every row")
+        elif (is_missing := column.missing()).any():
+            raise AkaikeError(
+                f"{name!r} gives no value at row {self.row(np.argmax(is_missing))}: cover every row"
+            )
         return column
 
 
@@ -59,6 +66,7 @@ class Factor:
         self.levels: list[Any] | None = None
         self._fields: list[Any] | None = None
         self._contrasts: Any = TreatmentContrasts()
+        #: The rows with the least and the greatest value, and those values. See `_is_row_by_row`.
         self._probes: list[tuple[ModelFrame, np.ndarray]] = []
 
     def learn(self, frame: ModelFrame, freq_weights: Floats | None) -> np.ndarray:
@@ -135,7 +143,7 @@ class Factor:
         scale = max((np.abs(expected).max() for _, expected in self._probes), default=0)
         try:
             return all(
-                np.abs(self._values(rows) - known).max() <= 1e-9 * scale for rows, known in self._probes
+                np.abs(self._values(rows) - known).max() <= _ROUNDING * scale for rows, known in self._probes
             )
         except AkaikeError:
             return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .syntax import Term
 
 
-class Place(NamedTuple):
+class Relations(NamedTuple):
     """One term's relation to the others, which it names by position."""
 
     margins: tuple[int, ...]
@@ -17,7 +17,7 @@ class Place(NamedTuple):
     contrasts: frozenset[str]
 
 
-def place_terms(terms: Sequence[Term], categorical: set[str], intercept: bool) -> dict[int, Place]:
+def term_hierarchy(terms: Sequence[Term], categorical: set[str], intercept: bool) -> dict[int, Relations]:
     """By position, in order of degree: as in R, the order written does not decide the coding.
 
     A factor is coded by contrasts if earlier terms span the rest of its term.
@@ -26,7 +26,7 @@ def place_terms(terms: Sequence[Term], categorical: set[str], intercept: bool) -
     written = {*sets, frozenset()} if intercept else set(sets)
     order = sorted(range(len(terms)), key=lambda position: len(sets[position]))
     degrees = sorted(map(len, sets))
-    places: dict[int, Place] = {}
+    hierarchy: dict[int, Relations] = {}
     for position in order:
         term = sets[position]
         lower = order[: bisect_left(degrees, len(term))]
@@ -36,7 +36,7 @@ def place_terms(terms: Sequence[Term], categorical: set[str], intercept: bool) -
         against = []
         if contrasts != factors:
             spanned = [sets[other] for other in margins] + [frozenset()] * intercept
-            for other in places:
+            for other in hierarchy:
                 # Terms overlap only if they have the same numeric part.
                 if term ^ sets[other] <= categorical:
                     shared = term & sets[other]
@@ -44,5 +44,5 @@ def place_terms(terms: Sequence[Term], categorical: set[str], intercept: bool) -
                     if not any(shared <= part for part in spanned):
                         against.append(other)
                         spanned.append(shared)
-        places[position] = Place(margins, tuple(against), frozenset(contrasts))
-    return places
+        hierarchy[position] = Relations(margins, tuple(against), frozenset(contrasts))
+    return hierarchy

@@ -21,13 +21,13 @@ from .expressions import Expression
 from .operands import parts_of, real, unwrapped
 from .table import RowOrder
 
-#: These move each value to another row, and so move its being missing too.
+#: These move values between rows, missing values included.
 _SHIFTS = ("lag", "shift", "diff")
-#: These need no trial, which the fills could pass by chance where few values are missing.
+#: These depend on the order without a trial. With few missing values, a fill could pass one by chance.
 _ORDERED = (*_SHIFTS, "ffill", "bfill", "interpolate")
 #: These make missing values on purpose.
 _MASKS = ("where", "mask", "replace")
-#: Of the largest value. Far above what summing in another order changes.
+#: Relative to the largest value, and far above the rounding error of summing in another order.
 _ROUNDING = 1e-9
 
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare)
@@ -52,7 +52,7 @@ class Lags:
         return self._visit(tree, None, binder)
 
     def relearn(self, rows: Integers | None, freq_weights: Floats | None) -> None:
-        """Once the rows are settled, so that the `center` of `lag(center(z))` learns from the used ones."""
+        """Once the rows are selected, so that the `center` of `lag(center(z))` learns from the used ones."""
         if any(operand.state for lag in self._lags for operand in lag.operands.values()):
             for lag in self._lags:
                 self._columns |= lag.compute(self._columns, rows, freq_weights)
@@ -85,7 +85,10 @@ class Lags:
         value = _attempt(expression, columns, None)
         ordered = True if _callee(node) in _ORDERED and _as_columns(value, count) else None
         ordered = ordered or _depends_on_order(expression, columns, np.arange(count), value)
-        if not ordered and len(rows := np.flatnonzero(~_gaps(columns, expression.variables, count))) < count:
+        if (
+            not ordered
+            and len(rows := np.flatnonzero(~_any_missing(columns, expression.variables, count))) < count
+        ):
             # A missing value can hide the order, by making a function fail or all of its values missing.
             ordered = (
                 _depends_on_order(expression, columns, rows, _attempt(expression, columns, rows)) or ordered
@@ -165,29 +168,33 @@ class _Lag:
         named = {name: unwrapped(value)} if parts is None else {f"{name}[{key}]": parts[key] for key in parts}
         found = {repr(name): self._read(part, repr(name)) for name, part in named.items()}
         for column in found.values():
-            gaps = column.missing()
-            if invalid and gaps.any():
-                # The function took the log of a negative number, or the like. Lags explain the first gaps.
-                gaps[np.argmax(gaps & np.logical_or.accumulate(~gaps)) or np.flatnonzero(gaps)[-1]] = False
-            _require_valid(column, gaps)
+            is_missing = column.missing()
+            if invalid and is_missing.any():
+                # The function made a NaN, as by the log of a negative number. Report the first one after any
+                # leading rows that a lag leaves empty.
+                is_missing[
+                    np.argmax(is_missing & np.logical_or.accumulate(~is_missing))
+                    or np.flatnonzero(is_missing)[-1]
+                ] = False
+            _require_valid(column, is_missing)
         return found
 
     def _operand(
         self, name: str, columns: Mapping[str, Column], used: Integers | None, freq_weights: Floats | None
     ) -> Any:
         operand, count = self.operands[name], self._order.count
-        gaps = _gaps(columns, operand.required, count)
+        is_missing = _any_missing(columns, operand.required, count)
         if operand.state:
             rows = np.arange(count) if used is None else used
-            known = ~gaps[rows]
+            known = ~is_missing[rows]
             operand.learn(columns, rows[known], None if freq_weights is None else freq_weights[known])
         value = operand.evaluate(columns)
         for column in _as_columns(value, count) or ():
             column = column._replace(name=repr(operand.name))
-            _require_valid(column, column.missing() if name in self._masked else gaps)
-            if self._is_shift and np.ndim(value) == 1 and (gaps & ~column.missing()).any():
+            _require_valid(column, column.missing() if name in self._masked else is_missing)
+            if self._is_shift and np.ndim(value) == 1 and (is_missing & ~column.missing()).any():
                 # A condition on a missing value is missing, though pandas calls it false.
-                masked = pd.Series(real(value)).mask(gaps)
+                masked = pd.Series(real(value)).mask(is_missing)
                 return masked if isinstance(value, pd.Series) else masked.to_numpy()
         return value
 
@@ -220,7 +227,7 @@ def _has_unknown_call(tree: ast.expr, binder: Binder) -> bool:
     return any(isinstance(node, _COMPUTATIONS) and not _is_row_wise(node, binder) for node in ast.walk(tree))
 
 
-def _gaps(columns: Mapping[str, Column], names: list[str], count: int) -> Bools:
+def _any_missing(columns: Mapping[str, Column], names: list[str], count: int) -> Bools:
     return np.any([np.zeros(count, bool), *(columns[name].missing() for name in names)], axis=0)
 
 

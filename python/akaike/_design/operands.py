@@ -21,8 +21,10 @@ def as_series(column: Column) -> Any:
         series = pd.Series(column.values, copy=True)
         if not column.boolean:
             return series
-        gaps = column.missing()
-        return series.astype(bool).astype(object).mask(gaps) if gaps.any() else series.astype(bool)
+        is_missing = column.missing()
+        return (
+            series.astype(bool).astype(object).mask(is_missing) if is_missing.any() else series.astype(bool)
+        )
     if column.declared:
         return pd.Series(pd.Categorical.from_codes(column.values, pd.Index(column.levels), ordered=True))
     return pd.Series(np.array([*column.levels, None], object)[column.values], dtype=object)
@@ -43,10 +45,10 @@ def condition(value: Any) -> Any:
     """For `&`, `|` and `~`: zeros and ones as booleans, which may be missing."""
     if not isinstance(value, pd.Series) or value.dtype.kind not in "fO":
         return value
-    gaps = value.isna()
-    if not (value.isin([0, 1]) | gaps).all():
+    is_missing = value.isna()
+    if not (value.isin([0, 1]) | is_missing).all():
         return value
-    return value.astype(np.float64).astype("boolean") if gaps.any() else value.astype(bool)
+    return value.astype(np.float64).astype("boolean") if is_missing.any() else value.astype(bool)
 
 
 def unwrapped(value: Any) -> Any:

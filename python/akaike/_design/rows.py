@@ -1,4 +1,4 @@
-"""Settling the one set of rows that every candidate is fitted to."""
+"""Selects the one set of rows that every candidate is fitted to."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -11,8 +11,11 @@ from .columns import Column, require_finite, require_rows
 from .table import RowOrder, Table
 from .text import numbers_of
 
+#: A proportion times its total is this near a whole number, relatively.
+_WHOLE = 1e-12
 
-class Rows(NamedTuple):
+
+class UsedRows(NamedTuple):
     """The rows to fit, and the options' values in them."""
 
     #: Positions in the user's data; None if all are used.
@@ -41,16 +44,16 @@ def read_options(given: Mapping[str, Any], order: RowOrder, table: Table | None)
 
 def missing_masks(columns: Iterable[Column]) -> dict[str, Bools]:
     """Where values are missing, for each column that lacks any."""
-    return {column.name: gaps for column in columns if np.count_nonzero(gaps := column.missing())}
+    return {column.name: masks for column in columns if np.count_nonzero(masks := column.missing())}
 
 
-def select_rows(count: int, gaps: dict[str, Bools], options: Mapping[str, Column], missing: Any) -> Rows:
+def select_rows(count: int, masks: dict[str, Bools], options: Mapping[str, Column], missing: Any) -> UsedRows:
     """Leave out rows of zero weight or zero trials, then rows with a missing value."""
     missing = choice(missing, ("drop", "raise"), "missing")
     if count == 0:
         raise AkaikeError("the data has no rows")
-    if not gaps and not options:
-        return Rows(None, 0, {})
+    if not masks and not options:
+        return UsedRows(None, 0, {})
 
     values = {option: numbers_of(column) for option, column in options.items()}
     wanted = np.ones(count, bool)
@@ -58,15 +61,15 @@ def select_rows(count: int, gaps: dict[str, Bools], options: Mapping[str, Column
         wanted &= values[option] != 0
     if not wanted.any():
         raise AkaikeError("every row has zero weight or zero trials, so there is nothing to fit")
-    gaps = {
+    masks = {
         name: mask
-        for name, gap in (gaps | missing_masks(options.values())).items()
-        if (mask := gap & wanted).any()
+        for name, lacking in (masks | missing_masks(options.values())).items()
+        if (mask := lacking & wanted).any()
     }
-    n_dropped = _drop_incomplete(wanted, gaps, missing) if gaps else 0
+    n_dropped = _drop_incomplete(wanted, masks, missing) if masks else 0
     used = None if wanted.all() else np.flatnonzero(wanted)
     checked = {name: _checked(name, column.take(used), used) for name, column in options.items()}
-    return Rows(used, n_dropped, checked)
+    return UsedRows(used, n_dropped, checked)
 
 
 def refuse_successes_without_trials(column: Column, options: Mapping[str, Column]) -> None:
@@ -81,21 +84,21 @@ def refuse_successes_without_trials(column: Column, options: Mapping[str, Column
 def whole_numbers(values: Floats, name: str, rows: Integers | None, fix: str) -> Floats:
     """Counts, forgiving the rounding error of a proportion times its total."""
     rounded = np.rint(values)
-    good = (np.abs(values - rounded) <= 1e-12 * rounded) & (rounded >= 0)
+    good = (np.abs(values - rounded) <= _WHOLE * rounded) & (rounded >= 0)
     require_rows(good, values, name, "a whole number and not negative", rows, fix)
     return rounded
 
 
-def _drop_incomplete(wanted: Bools, gaps: Mapping[str, Bools], missing: str) -> int:
+def _drop_incomplete(wanted: Bools, masks: Mapping[str, Bools], missing: str) -> int:
     if missing == "raise":
-        name, mask = next(iter(gaps.items()))
+        name, mask = next(iter(masks.items()))
         raise AkaikeError(
             f"{name} has a missing value at row {np.argmax(mask)}: fill it in, or pass missing='drop'"
         )
     before = int(wanted.sum())
-    for mask in gaps.values():
+    for mask in masks.values():
         wanted &= ~mask
-    counts = sorted(((int(mask.sum()), name) for name, mask in gaps.items()), key=lambda pair: -pair[0])
+    counts = sorted(((int(mask.sum()), name) for name, mask in masks.items()), key=lambda pair: -pair[0])
     where = ", ".join(f"{count:,} in {name}" for count, name in counts[:5]) + (", ..." * (len(counts) > 5))
     dropped = before - int(wanted.sum())
     if dropped == before:

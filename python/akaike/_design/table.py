@@ -123,14 +123,14 @@ class _UsedColumns(Table):
         return self._source[self.name_of(name)]
 
 
-def is_table(data: Any) -> bool:
+def has_named_columns(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
     return isinstance(data, Mapping) or hasattr(type(data), "columns") or hasattr(type(data), "read_all")
 
 
 def _snapshot(data: Any, argument: str) -> Any:
-    if not is_table(data):
+    if not has_named_columns(data):
         raise AkaikeError(
             f"{argument} must be a pandas or polars DataFrame, an Arrow table, a DuckDB relation or a dict "
             f"of columns, not {type(data).__name__}: build one, as with pandas.DataFrame or pandas.read_csv"

@@ -11,7 +11,10 @@ _NUMBER = re.compile(r"[-+\u2212(<>$€£¥'\s]*[.,]?\d[\d.,'\u2019_\s]*([eE][-+
 _RANGE_END = re.compile(r"[<>].*")
 _CODE = re.compile(r"-?\d+(\.\d+)?")
 _NO_VALUE = re.compile(r"(?i)n[./]?[ad]\.?|nan|null|none|missing|unknown|-?inf|#.*|[-\u2013\u2014.?*]+")
+#: Text with more distinct numerals than this is taken for misread numbers.
 _MOST_CODES = 20
+#: Text with more distinct values than this, and than this share of the rows, is taken for identifiers.
+_MANY_LEVELS, _MOSTLY_DISTINCT = 10, 0.8
 
 
 def numbers_of(column: Column) -> Floats:
@@ -50,7 +53,7 @@ def refuse_unlikely_factor(column: Column, code: str) -> None:
     column = column.as_labels()
     refuse_misread(column, otherwise)
     levels = column.levels or ()
-    if len(levels) > max(10, 0.8 * len(column.values)):
+    if len(levels) > max(_MANY_LEVELS, _MOSTLY_DISTINCT * len(column.values)):
         raise AkaikeError(
             f"{column.name} is text, such as {levels[0]!r}, with {len(levels):,} different values in "
             f"{len(column.values):,} rows: convert it to numbers or leave it out{otherwise}"

@@ -36,10 +36,6 @@ def compare(
         contains it bounds. If such results could hold over 1% of the weight, or have no bound, the call
         raises. Otherwise, and always under "skip", they get weight 0 and a warning.
 
-    Returns
-    -------
-    Comparison
-
     Raises
     ------
     AkaikeError

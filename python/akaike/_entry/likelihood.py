@@ -15,9 +15,14 @@ from .._errors import AkaikeError
 from .._parallel import thread_count
 from .._results.average import Average
 from .._sources.failures import Failures, parse_failures
-from .._sources.likelihood.fits import Likelihood, likelihood_source
-from .._sources.likelihood.surface import Surface
+from .._sources.likelihood.fits import UserModel, likelihood_source
+from .._sources.likelihood.objective import Objective
 from .._terms import Terms
+
+#: In the check of a gradient: the step, in standard errors, and the relative error allowed.
+_STEP = _GRADIENT_TOLERANCE = 1e-3
+#: A bound on a difference quotient's rounding error, relative to the log-likelihood.
+_ROUNDING = 1e-9
 
 
 def average_likelihood(
@@ -81,10 +86,6 @@ def average_likelihood(
     progress : bool, optional
         Whether to show a progress bar. By default, long jobs do.
 
-    Returns
-    -------
-    Average
-
     Notes
     -----
     Each model's covariance is its inverse observed information, also where an estimate lies on a bound,
@@ -114,16 +115,16 @@ def average_likelihood(
     terms = Terms.one_each(tuple(values))
     space = Candidates.build(terms, keep=keep, candidates=candidates, prior=prior)
     theta = np.array(list(values.values()))
-    surface = Surface(loglik, gradient, *_bounds(bounds, terms, theta))
-    likelihood = Likelihood(surface, theta, _null(null, terms), whole(n, "n", 1))
+    objective = Objective(loglik, gradient, *_bounds(bounds, terms, theta))
+    model = UserModel(objective, theta, _null(null, terms), whole(n, "n", 1))
     workers = thread_count(threads) or 1
     with np.errstate(all="ignore"):
         _check_loglik(loglik, theta)
         if gradient is not None:
-            _check_gradient(surface, theta, terms.names)
+            _check_gradient(objective, theta, terms.names)
     with ThreadPoolExecutor(workers) if executor is None and workers > 1 else nullcontext(executor) as pool:
         return Average(
-            likelihood_source(likelihood, space, parsed, failures=failures, executor=pool, progress=progress)
+            likelihood_source(model, space, parsed, failures=failures, executor=pool, progress=progress)
         )
 
 
@@ -166,26 +167,30 @@ def _check_loglik(loglik: Any, start: Floats) -> None:
         raise AkaikeError(f"loglik is {value} at start: choose a start at which it is finite")
 
 
-def _check_gradient(surface: Surface, start: Floats, names: tuple[str, ...]) -> None:
-    if not callable(surface.gradient):
-        raise AkaikeError(f"gradient must be a function, not {type(surface.gradient).__name__}")
-    shape = floats(surface.gradient(start.copy()), "gradient's value").shape
+def _check_gradient(objective: Objective, start: Floats, names: tuple[str, ...]) -> None:
+    if not callable(objective.loglik_gradient):
+        raise AkaikeError(f"gradient must be a function, not {type(objective.loglik_gradient).__name__}")
+    shape = floats(objective.loglik_gradient(start.copy()), "gradient's value").shape
     if shape != start.shape:
         raise AkaikeError(
             f"gradient must return {len(start)} numbers, one for each parameter, not shape {shape}"
         )
-    cost = surface.cost(start)
-    basis = surface.axes(start, cost, np.ones(len(start), bool))
+    nll = objective.nll(start)
+    basis = objective.axes(start, nll, np.ones(len(start), bool))
     # Away from the start too, where zeros can hide a mistake.
     for theta in (start, start + 0.1 * basis.sum(axis=1), start - 0.1 * basis.sum(axis=1)):
         for name, axis in zip(names, basis.T, strict=True):
-            points = theta + np.outer([-1e-3, 0, 1e-3], axis)
-            if (surface.clip(points) != points).any():
+            points = theta + np.outer([-_STEP, 0, _STEP], axis)
+            if (objective.clip(points) != points).any():
                 continue
-            behind, middle, ahead = surface.costs(points)
-            measured, given = (ahead - behind) / 2e-3, surface.exact_slope(theta, axis[:, None])[0]
-            slack = 1e-3 * abs(measured) + 1e3 * abs(ahead - 2 * middle + behind) + 1e-9 * (abs(middle) + 1)
-            if math.isfinite(slack) and not abs(given - measured) <= slack:
+            behind, middle, ahead = objective.nlls(points)
+            measured, given = (
+                (ahead - behind) / (2 * _STEP),
+                objective.exact_gradient(theta, axis[:, None])[0],
+            )
+            error = abs(ahead - 2 * middle + behind) / _STEP + _ROUNDING * (abs(middle) + 1)
+            tolerance = _GRADIENT_TOLERANCE * abs(measured) + error
+            if math.isfinite(tolerance) and not abs(given - measured) <= tolerance:
                 raise AkaikeError(
                     f"gradient gives {-given / axis.sum():.6g} for {name!r} near start, but loglik "
                     f"has the slope {-measured / axis.sum():.6g}: correct the gradient, or leave it out"

@@ -1,4 +1,9 @@
-"""Intervals from the limit law of the averaged estimator, with the parameters fixed."""
+"""Simulated intervals from the averaged estimator's limiting distribution (Zhang and Liu 2019).
+
+With the parameters fixed, models that omit a true term lose all their weight as n grows. So the error of the
+average is drawn from `LimitLaw` over the models that contain the true one, and the interval is the estimate
+less that error's 1 - alpha / 2 and alpha / 2 quantiles.
+"""
 
 import numpy as np
 
@@ -95,11 +100,11 @@ def _nested_mallows(law: LimitLaw, nested: Candidates, z: Floats) -> tuple[Float
     in_step = step_of[by_step, None] == np.arange(1, len(masks))
     parts = z @ basis
     gains, widths = (parts * parts) @ in_step, in_step.sum(axis=0)
-    tails = np.ones((len(z), len(masks) + 1))
-    for tail, gain in zip(tails, gains if len(widths) else (), strict=False):
-        tail[1:-1] = isotonic_regression(1 - widths / gain, weights=gain, increasing=False).x
-    tails[:, -1] = 0.0
-    tails = tails.clip(0, 1)
-    errors = law.solve((parts * tails[:, step_of[by_step]]) @ basis.T)
-    shares = tails[:, (~masks).sum(axis=0)]
-    return np.where(shares > 0, errors, 0.0), tails[:, (~included).sum(axis=0)]
+    cumulative = np.ones((len(z), len(masks) + 1))
+    for row, gain in zip(cumulative, gains if len(widths) else (), strict=False):
+        row[1:-1] = isotonic_regression(1 - widths / gain, weights=gain, increasing=False).x
+    cumulative[:, -1] = 0.0
+    cumulative = cumulative.clip(0, 1)
+    errors = law.solve((parts * cumulative[:, step_of[by_step]]) @ basis.T)
+    shares = cumulative[:, (~masks).sum(axis=0)]
+    return np.where(shares > 0, errors, 0.0), cumulative[:, (~included).sum(axis=0)]

@@ -1,4 +1,9 @@
-"""The large-sample law of the candidates' estimates and weights, given the largest model's information."""
+"""The limiting distribution of the averaged estimator (Hjort and Claeskens 2003; Zhang and Liu 2019).
+
+Let the largest model's information be R'R, and its score at the truth R'z with z standard normal. A candidate
+that contains the true model, and has the columns S, then has the error (R_S'R_S)^-1 R_S'z and the log weight
+|P_S z|^2 / 2 - penalty |S| / 2, where P_S projects on R_S. The core averages these for each draw of z.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -14,21 +19,23 @@ from .._sources.source import Source
 from .quantities import CELLS
 from .request import largest_model
 
-#: The weights of a draw share one scale, which holds log weights that spread about twice this far.
+#: The most that penalties may lower a log weight. A draw's weights share one scale, and would underflow.
 _MAX_PENALTY = 300
+#: For one model in one draw.
+NANOSECONDS_PER_DRAW = 3.0
 
 
 class Draws(NamedTuple):
-    #: Of the weighted average of the models' errors, in working parameters.
+    #: The weighted average of the models' errors, in working parameters.
     errors: Floats
-    #: Of the weight, by optional term.
+    #: Each optional term's share of the weight.
     shares: Floats
-    #: The best model's -(Q_largest - Q) / 2 - penalty * optional parameters / 2 + log prior.
+    #: The highest log weight: -|z - P_S z|^2 / 2 - penalty * optional parameters / 2 + log prior.
     best: Floats
 
 
 class LimitLaw:
-    """A standard normal z stands for the score `root.T @ z`, where `root.T @ root` is the information."""
+    """`root` is R, with its columns in `order`."""
 
     def __init__(self, source: Source, candidates: Candidates, penalty: float) -> None:
         # Kept parameters come first, then each term's.
@@ -51,7 +58,7 @@ class LimitLaw:
 
     def check_cost(self, n_draws: float) -> None:
         refuse_if_endless(
-            3.0 * n_draws * self._space.count,
+            NANOSECONDS_PER_DRAW * n_draws * self._space.count,
             lambda: f"simulating the limit law of {self._candidates.describe_count()} models",
             f"lower n_draws, use the default method, or {FEWER_MODELS}",
         )

@@ -1,4 +1,8 @@
-"""Model-averaged tail areas (Turek and Fletcher 2012)."""
+"""Model-averaged tail areas (Turek and Fletcher 2012).
+
+The lower limit solves sum_m w_m F_m((limit - estimate_m) / se_m) = alpha / 2, where F_m is model m's t or
+normal distribution function. The upper limit is its mirror image.
+"""
 
 from collections.abc import Callable, Iterable
 

@@ -29,9 +29,11 @@ METHODS: dict[str, Callable[[Quantity, Request], Interval]] = {
 }
 #: Draws times parameters.
 _MAX_DRAWN = 10**8
+#: With columns of unit length, a singular value below this is rounding error.
+_SINGULAR = 1e-13
 
 
-def obstacle(method: str, source: Source) -> str | None:
+def why_undefined(method: str, source: Source) -> str | None:
     """Why a method is not defined for a fit, if it is not."""
     if not source.has_covariances:
         return "some fits have no covariance"
@@ -45,10 +47,7 @@ def obstacle(method: str, source: Source) -> str | None:
         return None
     if source.irregularity:
         return source.irregularity
-    if (
-        not (source.largest.se > 0).all()
-        or np.linalg.matrix_rank(_unit_columns(source.largest.factors[0]), 1e-13) < source.largest.se.size
-    ):
+    if not (source.largest.se > 0).all() or _is_singular(source.largest.factors[0]):
         return "the largest model's covariance is singular"
     criterion = source.criterion
     if method == "post-aic" and (criterion.name not in ("aic", "aicc", "penalty") or criterion.penalty != 2):
@@ -60,16 +59,16 @@ def obstacle(method: str, source: Source) -> str | None:
     return None
 
 
-def _unit_columns(matrix: np.ndarray) -> np.ndarray:
-    return matrix / np.linalg.norm(matrix, axis=0)
+def _is_singular(factors: np.ndarray) -> bool:
+    return np.linalg.matrix_rank(factors / np.linalg.norm(factors, axis=0), _SINGULAR) < factors.shape[1]
 
 
 def defined_methods(source: Source) -> list[str]:
-    return [method for method in METHODS if not obstacle(method, source)]
+    return [method for method in METHODS if not why_undefined(method, source)]
 
 
 def require_defined(method: str, source: Source) -> None:
-    if reason := obstacle(method, source):
+    if reason := why_undefined(method, source):
         others = ", ".join(map(repr, defined_methods(source))) or "none"
         raise AkaikeError(
             f"{method!r} intervals are not defined for this fit, as {reason}. Defined methods: {others}"

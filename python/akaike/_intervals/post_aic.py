@@ -1,4 +1,9 @@
-"""Intervals for the best model, given that AIC chose it (Charkhi and Claeskens 2018)."""
+"""Intervals for the best model, given that AIC chose it (Charkhi and Claeskens 2018).
+
+In the limit the model's error is a linear function of a standard normal z (see `limit_law`), and AIC chooses
+the model when z lies in a region bounded by quadrics. Draws of z in that region give the interval's half
+width, as the 1 - alpha quantile of the absolute error.
+"""
 
 from collections.abc import Callable
 
@@ -18,6 +23,8 @@ _FINAL_MOVES_BY_TERM = 6
 _MAX_LEVELS = 400
 #: A shortfall below this is rounding: the model is the best.
 _CHOSEN = 1e-9
+#: A random walk's first step size, which then adapts until this share of the moves is accepted.
+_FIRST_STEP, _ACCEPTANCE = 0.6, 0.35
 
 
 def post_aic(quantity: Quantity, request: Request) -> Interval:
@@ -30,16 +37,18 @@ def post_aic(quantity: Quantity, request: Request) -> Interval:
     size = estimated.sum()
     #: Maps z to the best model's errors.
     estimator = np.linalg.solve(triangle[:size], basis[:, :size].T)
-    bonus = candidates.log_prior(best.included[0]) - optional.sum()
+    penalised_prior = candidates.log_prior(best.included[0]) - optional.sum()
 
     def shortfall(z: Floats) -> Floats:
         """How far the chosen model's log weight is below the best one's."""
         left_out = z @ basis[:, size:]
-        return law.simulate(z).best + np.einsum("ij,ij->i", left_out, left_out) / 2 - bonus
+        return law.simulate(z).best + np.einsum("ij,ij->i", left_out, left_out) / 2 - penalised_prior
 
-    mirrors = estimator[optional] / np.linalg.norm(estimator[optional], axis=1, keepdims=True)
+    hyperplanes = estimator[optional] / np.linalg.norm(estimator[optional], axis=1, keepdims=True)
     rng = generator(request.rng)
-    z = _split(shortfall, rng.standard_normal((request.n_draws, len(law.order))), mirrors, rng)
+    z = _multilevel_splitting(
+        shortfall, rng.standard_normal((request.n_draws, len(law.order))), hyperplanes, rng
+    )
     errors = np.zeros_like(z)
     errors[:, law.order[estimated]] = z @ estimator.T
     gradient = quantity.gradient(largest_model(source))
@@ -51,34 +60,38 @@ def post_aic(quantity: Quantity, request: Request) -> Interval:
     return Interval(center - margin, center + margin, note=note)
 
 
-def _split(
-    shortfall: Callable[[Floats], Floats], z: Floats, mirrors: Floats, rng: "np.random.Generator"
+def _multilevel_splitting(
+    shortfall: Callable[[Floats], Floats], z: Floats, hyperplanes: Floats, rng: "np.random.Generator"
 ) -> Floats:
-    """Moves standard normal draws into the rare event that `shortfall` is zero, by multilevel splitting.
+    """Moves standard normal draws into the rare event that `shortfall` is zero.
 
-    Each level copies the nearest draws, then mixes them with moves that keep the normal law: random walks,
-    and reflections that change one estimate's sign, and so cross between the event's separate parts.
+    Each level copies the nearest draws, then mixes them by moves that preserve the normal distribution:
+    autoregressive steps, and reflections in `hyperplanes`, given by their unit normals. A reflection changes
+    one estimate's sign, and so crosses between the event's separate parts.
     """
-    gaps, stride = shortfall(z), 0.6
+    shortfalls, step = shortfall(z), _FIRST_STEP
     for _ in range(_MAX_LEVELS):
         rank = int(_SURVIVORS * len(z))
-        level = max(np.partition(gaps, rank)[rank], _CHOSEN)
-        copies = np.resize(np.flatnonzero(gaps <= level), len(z))
-        z, gaps = z[copies], gaps[copies]
+        level = max(np.partition(shortfalls, rank)[rank], _CHOSEN)
+        copies = np.resize(np.flatnonzero(shortfalls <= level), len(z))
+        z, shortfalls = z[copies], shortfalls[copies]
         for move in range(
-            _MOVES_BY_LEVEL + (level == _CHOSEN) * _FINAL_MOVES_BY_TERM * min(len(mirrors), 20)
+            _MOVES_BY_LEVEL + (level == _CHOSEN) * _FINAL_MOVES_BY_TERM * min(len(hyperplanes), 20)
         ):
-            reflect = move % 3 == 2 and len(mirrors) > 0
+            reflect = move % 3 == 2 and len(hyperplanes) > 0
             if reflect:
-                normals = mirrors[rng.integers(len(mirrors), size=len(z))]
+                normals = hyperplanes[rng.integers(len(hyperplanes), size=len(z))]
                 proposed = z - 2 * np.einsum("ij,ij->i", z, normals)[:, None] * normals
             else:
-                proposed = np.sqrt(1 - stride**2) * z + stride * rng.standard_normal(z.shape)
-            new_gaps = shortfall(proposed)
-            accepted = new_gaps <= level
-            z, gaps = np.where(accepted[:, None], proposed, z), np.where(accepted, new_gaps, gaps)
+                proposed = np.sqrt(1 - step**2) * z + step * rng.standard_normal(z.shape)
+            at_proposed = shortfall(proposed)
+            accepted = at_proposed <= level
+            z, shortfalls = (
+                np.where(accepted[:, None], proposed, z),
+                np.where(accepted, at_proposed, shortfalls),
+            )
             if not reflect:
-                stride = min(stride * np.exp(accepted.mean() - 0.35), 1.0)
+                step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
         if level == _CHOSEN:
             return z
     raise AkaikeError("the choice of the best model is too rare an event to simulate: use the default method")

@@ -1,4 +1,9 @@
-"""The laws of a nonlinear focus in many models, as tables of limits, and the quantiles of their mixture."""
+"""The `mixture` interval of a nonlinear focus.
+
+In each model, the focus's limits over Wald regions of growing radius form a table of z_m(x), the normal score
+at which the model's interval reaches x. A limit solves sum_m w_m Phi(z_m(x)) = alpha / 2, with z_m
+interpolated. The tables are then refined near that solution.
+"""
 
 from bisect import bisect_left
 
@@ -6,6 +11,9 @@ import numpy as np
 
 from .._checks import Floats
 from .wald_region import WaldRegions
+
+#: A root is found to this share of its bracket, which is near the rounding error of the interpolation.
+_ROOT_TOLERANCE = 1e-13
 
 
 class QuantileTable:
@@ -53,7 +61,7 @@ class QuantileTable:
         if above in (0, len(knots)):
             return side * knots[min(above, len(knots) - 1)]
         low, high = knots[above - 1 : above + 1]
-        return side * optimize.brentq(excess, low, high, xtol=max(1e-13 * (high - low), 1e-300))
+        return side * optimize.brentq(excess, low, high, xtol=max(_ROOT_TOLERANCE * (high - low), 1e-300))
 
     def refine(self, limits: Floats) -> None:
         """Adds entries near these two limits, by false position and by bisection."""

@@ -1,4 +1,4 @@
-"""A function of the parameters that a user wrote."""
+"""A user's function g of the parameters. By the delta method its variance is grad(g)' V grad(g)."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -14,6 +14,12 @@ from .wald_region import WaldRegions
 
 #: Stands for an infinite standard error, so that a Wald region reaches the ends of the function's range.
 _VAST = 1e150
+#: A value beyond this comes from `_VAST`, and so is infinite.
+_INFINITE = 1e130
+#: A central difference's relative step, near the cube root of the machine's precision.
+_STEP = 1e-5
+#: For the step, an estimate counts as at least this many standard errors from 0.
+_LEAST_Z = 1e-3
 
 
 class Parameters(Mapping[str, Floats]):
@@ -99,7 +105,7 @@ class Smooth(Quantity):
 
         def function(params: Floats) -> Floats:
             values = self._evaluate(names, params)[0]
-            return np.where(np.abs(values) > 1e-20 * _VAST, np.copysign(np.inf, values), values)
+            return np.where(np.abs(values) > _INFINITE, np.copysign(np.inf, values), values)
 
         return WaldRegions(function, center, root * (models.se[:, None, read] != 0))
 
@@ -111,15 +117,15 @@ class Smooth(Quantity):
         params = user_params(self.source, model)
         gradient = np.zeros_like(params)
         for column in self._call(params, model)[1]:
-            centre, se = params[:, column].copy(), model.se[:, column]
+            estimate, se = params[:, column].copy(), model.se[:, column]
             free = (se > 0) & np.isfinite(se)
-            # Between the scales of the estimate and of its error, since either may be the function's.
-            step = np.where(free, 1e-5 * np.sqrt(se * np.maximum(np.abs(centre), 1e-3 * se)), 0.0)
+            # The function may vary on the scale of the estimate or of its error: take their geometric mean.
+            step = np.where(free, _STEP * np.sqrt(se * np.maximum(np.abs(estimate), _LEAST_Z * se)), 0.0)
             sides = []
             for side in (step, -step):
-                params[:, column] = centre + side
+                params[:, column] = estimate + side
                 sides.append(self._call(params, model)[0])
-            params[:, column] = centre
+            params[:, column] = estimate
             gradient[free, column] = (sides[0] - sides[1])[free] / (2 * step[free])
             gradient[np.isnan(se), column] = np.nan
         return self.source.layout.to_working(gradient)

@@ -12,14 +12,17 @@ import numpy as np
 
 from .._checks import Floats
 
-#: Of a central difference, in standard errors.
+#: The step of a central difference, in standard errors.
 _DIFFERENCE = 1e-5
 #: An ascent ends when a step changes the function by this little, beside its rise from the centre.
 _CONVERGED = 1e-12
-#: Step lengths at which the height is noted. An ascent that passes them all is closing in on a singularity.
+#: The function is recorded as the step shrinks past each of these lengths. An ascent that needs steps so
+#: short is closing in on a singularity, and the records tell whether the function is bounded there.
 _MILESTONES = (1e-5, 1e-9, 1e-13)
 #: A logarithm rises equally from each milestone to the next, a pole by more, and a bounded function by less.
 _STILL_RISING = 0.6
+#: Between milestones, a rise below this share of the whole is that of an ordinary maximum.
+_LEAST_RISE = 1e-3
 _MAX_STEPS = 300
 #: The most numbers in a working array.
 _CELLS = 2**20
@@ -75,9 +78,9 @@ class WaldRegions(NamedTuple):
             center, root, step = self.center[active], self.root[active], length[active]
             params = center + np.einsum("nk,nkp->np", point[active], root)
             widths = se[active] * np.minimum(_DIFFERENCE, step / 100)[:, None]
-            slope = sign * np.einsum("nkp,np->nk", root, self._gradient(params, widths))
-            slope /= np.abs(slope).max(axis=1, initial=0)[:, None]
-            trial = point[active] + slope * (step / np.linalg.norm(slope, axis=1))[:, None]
+            direction = sign * np.einsum("nkp,np->nk", root, self._gradient(params, widths))
+            direction /= np.abs(direction).max(axis=1, initial=0)[:, None]
+            trial = point[active] + direction * (step / np.linalg.norm(direction, axis=1))[:, None]
             trial *= np.minimum(radius[active] / np.linalg.norm(trial, axis=1), 1)[:, None]
             is_flat = np.isnan(trial).any(axis=1)
             value = sign * self.function(center + np.einsum("nk,nkp->np", np.nan_to_num(trial), root))
@@ -96,7 +99,7 @@ class WaldRegions(NamedTuple):
 
         # An ascent may also end early, when rounding leaves no point nearer to the singularity.
         first, second = milestones[1] - milestones[0], height - milestones[1]
-        unbounded = (second > _STILL_RISING * first) & (first > 1e-3 * (milestones[0] - at_center))
+        unbounded = (second > _STILL_RISING * first) & (first > _LEAST_RISE * (milestones[0] - at_center))
         # Steps that overshot a pole saw whether the function comes back from minus infinity.
         changes_sign = unbounded & (at_center - lowest > milestones[0] - at_center)
         return np.where(unbounded, np.inf, height), np.where(changes_sign, -np.inf, lowest)

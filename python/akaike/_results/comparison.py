@@ -8,16 +8,16 @@ import numpy as np
 from .. import _arrays
 from .._checks import near_match
 from .._errors import AkaikeError
+from .._sources.outside.average import outside_source
 from .._sources.outside.facts import data_facts
 from .._sources.outside.model_set import OutsideSet
 from .._sources.source import Ranking
 from . import tables
+from .average import Average
 from .report import WEIGHTS_NOTE, Summary, criterion_fact, model_table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from .average import Average
 
 _ROWS_PRINTED = 20
 
@@ -47,36 +47,16 @@ class Comparison:
         return list(self._positions)[self._order[0]]
 
     def table(self, top: int | None = None) -> "pd.DataFrame":
-        """The models, best first.
+        """The `top` models, best first, or by default all of them.
 
-        Parameters
-        ----------
-        top : int, optional
-            How many rows to give. All, by default.
-
-        Returns
-        -------
-        pandas.DataFrame
-            By name: `k`, `loglik`, `score`, `delta`, `relative_likelihood`, `weight` and
-            `cumulative_weight`. `k` and `loglik` are NaN for a model that came as a score. A prior acts on
-            `weight` and on the order alone.
+        The columns are `k`, `loglik`, `score`, `delta`, `relative_likelihood`, `weight` and
+        `cumulative_weight`. `k` and `loglik` are NaN for a model that came as a score. A prior acts on
+        `weight` and on the order alone.
         """
         return tables.table_frame(self._ranking(tables.checked_top(top, len(self))))
 
     def evidence_ratio(self, a: Hashable, b: Hashable) -> float:
-        """How many times more support one model has than another.
-
-        Parameters
-        ----------
-        a, b : name
-            Two of the models.
-
-        Returns
-        -------
-        float
-            The weight of `a` over that of `b`, prior included. It is right even where both weights
-            underflow.
-        """
+        """The weight of model `a` over that of `b`, prior included; right even where both underflow."""
         log_a, log_b = (self._log_weights[self._position(name)] for name in (a, b))
         if log_a == log_b == -np.inf:
             raise AkaikeError(f"models {a!r} and {b!r} both have no support at all, so they have no ratio")
@@ -84,18 +64,7 @@ class Comparison:
             return float(np.exp(log_a - log_b))
 
     def confidence_set(self, level: float = 0.95) -> "pd.DataFrame":
-        """The fewest models that together reach a given weight.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-            The weight to reach.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The first rows of `table`.
-        """
+        """The fewest rows of `table` that together reach the weight `level`."""
         return tables.confidence_set(self._ranking, len(self), level)
 
     def interpret(self) -> str:
@@ -112,14 +81,10 @@ class Comparison:
         prior : mapping or sequence, optional
             The new models' prior weights, on the scale of the earlier ones. Needed if, and only if, those
             had a prior.
-
-        Returns
-        -------
-        Comparison
         """
         return Comparison(self._models.extended(models, prior))
 
-    def average(self) -> "Average":
+    def average(self) -> Average:
         """Average the models' coefficients, matched by name.
 
         A coefficient that a model lacks is 0 in it. Among statsmodels results, one column or factor under
@@ -127,19 +92,12 @@ class Comparison:
         model's thresholds, but not dispersions, precisions or variance components. A coefficient that
         separation makes infinite is +-inf, or NaN if the data leave its sign open.
 
-        Returns
-        -------
-        Average
-
         Raises
         ------
         AkaikeError
             If a model has no parameters, the links or offsets differ, one name stands for two columns, or
             one factor has two codings or reference levels.
         """
-        from .._sources.outside.average import outside_source
-        from .average import Average
-
         return Average(outside_source(self._models, self._scored))
 
     def __repr__(self) -> str:
@@ -150,7 +108,7 @@ class Comparison:
 
     def _report(self) -> Summary:
         criterion, nobs = self._scored.criterion, self._scored.nobs
-        facts = data_facts(self._models.fits(), self._models.origins)
+        facts = data_facts(self._models.fits(), self._models.metadata)
         facts |= {"Criterion": criterion_fact(criterion), "Models": f"{len(self):,}"}
         if nobs is not None:
             facts.setdefault("Rows", f"{nobs:,}")

@@ -8,13 +8,14 @@ import numpy as np
 from .._candidates import FEWER_MODELS
 from .._checks import Floats, between, choice, find_parameter, floats, generator, require, whole
 from .._errors import AkaikeError
+from .._intervals.limit_law import NANOSECONDS_PER_DRAW
 from .._intervals.methods import (
     METHODS,
     checked_draws,
     defined_methods,
     limits,
-    obstacle,
     require_defined,
+    why_undefined,
 )
 from .._intervals.quantities import Coefficients
 from .._intervals.request import Request
@@ -25,8 +26,10 @@ from .bootstrap import percentile_limits
 if TYPE_CHECKING:
     import pandas as pd
 
-#: The most tasks. Their bounds depend on the number of simulations alone, and so do the sums' bits.
+#: The most tasks. It is fixed, so that the results do not depend on the executor.
 _TASKS = 32
+#: For the estimate of the time: Python's nanoseconds in a simulation, and the moves of a post-AIC draw.
+_OVERHEAD, _POST_AIC_MOVES = 1e6, 50
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class _Study:
             figures = figures[~np.isnan(figures[:, 0, 0]), int(self.scaled)]
             return percentile_limits(figures, self.request.alpha) if len(figures) > 1 else undefined
         named = None if method == "default" else method
-        if named and obstacle(named, source):
+        if named and why_undefined(named, source):
             return undefined
         return np.array(limits(quantity, named, self.request._replace(rng=seed))[:2])
 
@@ -88,9 +91,9 @@ def coverage(
     methods = defined_methods(source) if methods is None else _checked_methods(methods, source)
     truth = _truth(source, params)
     resampling = source.resample("parametric", generator(rng), params=truth)
-    draws = request.n_draws * (("asymptotic" in methods) + 50 * ("post-aic" in methods))
+    draws = request.n_draws * (("asymptotic" in methods) + _POST_AIC_MOVES * ("post-aic" in methods))
     fits = len(methods) + request.n_draws * ("bootstrap" in methods)
-    cost = count * (1e6 + resampling.cost(fits) + 3.0 * draws * source.n_models)
+    cost = count * (_OVERHEAD + resampling.cost(fits) + NANOSECONDS_PER_DRAW * draws * source.n_models)
     refuse_if_endless(
         cost,
         lambda: f"{count:,} simulations of {source.n_models:,} models",

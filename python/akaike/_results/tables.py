@@ -7,11 +7,10 @@ import numpy as np
 
 from .._checks import is_number, whole
 from .._errors import AkaikeError
+from .._sources.source import Ranking
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from .._sources.source import Ranking
 
 MAX_ROWS = 2**20 + 1
 #: A sum of weights that is this close to a level has reached it.
@@ -30,7 +29,7 @@ def checked_top(top: Any, n_scored: int) -> int:
     return count
 
 
-def table_frame(ranking: "Ranking") -> "pd.DataFrame":
+def table_frame(ranking: Ranking) -> "pd.DataFrame":
     import pandas as pd
 
     columns: dict[str, Any] = {
@@ -47,7 +46,7 @@ def table_frame(ranking: "Ranking") -> "pd.DataFrame":
     return pd.DataFrame(columns, index=pd.Index(ranking.names, name="model", tupleize_cols=False))
 
 
-def confidence_set(ranking_of: "Callable[[int], Ranking]", n_scored: int, level: Any) -> "pd.DataFrame":
+def confidence_set(ranking_of: Callable[[int], Ranking], n_scored: int, level: Any) -> "pd.DataFrame":
     """The table's first rows that together reach the weight `level`."""
     if not is_number(level) or not 0 < float(level) <= 1:
         raise AkaikeError(f"level must be a number above 0 and at most 1, such as 0.95, not {level!r}")
@@ -71,7 +70,7 @@ def confidence_set(ranking_of: "Callable[[int], Ranking]", n_scored: int, level:
         count = min(max(8 * count, int(2 * at_least)), n_scored, MAX_ROWS)
 
 
-def interpret(ranking: "Ranking", n_scored: int, criterion_label: str) -> str:
+def interpret(ranking: Ranking, n_scored: int, criterion_label: str) -> str:
     """The best model, its rivals' relative support, and the candidate set."""
     best = f"'{ranking.names[0]}'"
     if n_scored == 1:
@@ -90,7 +89,7 @@ def interpret(ranking: "Ranking", n_scored: int, criterion_label: str) -> str:
     )
 
 
-def _rival(ranking: "Ranking", row: int) -> str:
+def _rival(ranking: Ranking, row: int) -> str:
     weight, best = ranking.weight[row], ranking.weight[0]
     support = f"weight {_weight(weight)}"
     # Mallows and jackknife weights are not ratios of likelihoods.

@@ -25,13 +25,13 @@ def tolerated_log_odds(failures: Failures) -> float:
 def require_negligible(log_odds: float, failures: Failures, unconverged: str, way_out: str) -> None:
     """`log_odds` bounds the weight of the candidates described by `unconverged`, against the others'."""
     if log_odds > tolerated_log_odds(failures):
-        reach = (
+        bound = (
             "No fitted model contains them all, so they could hold any share"
             if log_odds == math.inf
             else f"By the fits that contain them, they could hold {1 / (1 + math.exp(-log_odds)):.1%}"
         )
         raise AkaikeError(
-            f'{unconverged} {reach} of the weight. {way_out}, or pass failures="skip" to average the others'
+            f'{unconverged} {bound} of the weight. {way_out}, or pass failures="skip" to average the others'
         )
 
 

@@ -14,8 +14,8 @@ from .._criteria import Criterion
 from .._errors import AkaikeError
 from .source import Batch, Source, Union
 
-#: A batch holds finite numbers. This one gives its sign to any sum that it enters.
-_FAR = 1e30
+#: Stands for an infinite estimate, as a batch holds finite numbers. It dominates any sum that it enters.
+_HUGE = 1e30
 
 
 class StoredFits(NamedTuple):
@@ -75,14 +75,14 @@ class StoredSource(Source):
         se = np.sqrt(np.einsum("mkp,mkp->mp", factors, factors))
         params = fits.params - self._null
         figures = (fits.loglik, fits.k, score, log_prior - score / 2, fits.df_resid.astype(float))
-        unbounded, drifting = np.zeros(factors.shape[:2], bool), ~np.isfinite(params)
-        if drifting.any():
-            # A model's first, second, ... drifting parameter gets the first, second, ... new direction.
-            turns = drifting.cumsum(axis=1) * drifting
-            axes = turns[:, None, :] == np.arange(1, turns.max() + 1)[:, None]
-            factors, se = np.concatenate([factors, axes], axis=1), np.where(drifting, np.inf, se)
+        unbounded, diverging = np.zeros(factors.shape[:2], bool), ~np.isfinite(params)
+        if diverging.any():
+            # Each diverging parameter of a model gets a new flat direction of its own.
+            ordinals = diverging.cumsum(axis=1) * diverging
+            axes = ordinals[:, None, :] == np.arange(1, ordinals.max() + 1)[:, None]
+            factors, se = np.concatenate([factors, axes], axis=1), np.where(diverging, np.inf, se)
             unbounded = np.concatenate([unbounded, axes.any(axis=2)], axis=1)
-            params = np.nan_to_num(params, nan=0.0, posinf=_FAR, neginf=-_FAR)
+            params = np.nan_to_num(params, nan=0.0, posinf=_HUGE, neginf=-_HUGE)
         return Batch(fits.included, *figures, params, params[:, :0], se, factors, unbounded)
 
     @property
@@ -125,8 +125,8 @@ class StoredSource(Source):
 
     @cached_property
     def divergence(self) -> bytes:
-        drifting, params = np.isinf(self.held.se), self.held.params
-        up, down = (drifting & (params >= 0)).any(axis=0), (drifting & (params <= 0)).any(axis=0)
+        diverging, params = np.isinf(self.held.se), self.held.params
+        up, down = (diverging & (params >= 0)).any(axis=0), (diverging & (params <= 0)).any(axis=0)
         return bytes((up + 2 * down).tolist())
 
     @property
@@ -156,11 +156,11 @@ class StoredSource(Source):
         return self._labels is None and super().has_largest_candidate
 
     def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
-        """Only where every infinite parameter pulls the combination the same way."""
-        drifting = np.isinf(models.se)
-        pull = (np.sign(models.params) * drifting) @ np.sign(rows).T
-        agree = (np.abs(pull) == drifting @ np.abs(np.sign(rows)).T) & (pull != 0)
-        return np.where(agree, np.copysign(np.inf, pull), np.nan)
+        """Infinite only where all the infinite terms of the combination have one sign."""
+        diverging = np.isinf(models.se)
+        net_sign = (np.sign(models.params) * diverging) @ np.sign(rows).T
+        agree = (np.abs(net_sign) == diverging @ np.abs(np.sign(rows)).T) & (net_sign != 0)
+        return np.where(agree, np.copysign(np.inf, net_sign), np.nan)
 
     def model_names(self, terms: list[tuple[str, ...]]) -> list[str]:
         return super().model_names(terms) if self._labels is None else self._labels[: len(terms)]

@@ -13,8 +13,8 @@ from ..._criteria import Criterion
 from ..._errors import AkaikeError, warn
 from ..failures import Failures, require_negligible, saturation_error, unscored_terms
 from .maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum
-from .nesting import Nesting
-from .surface import Surface
+from .nesting import Submodels
+from .objective import Objective
 
 NO_ROWS_LEFT = "too many parameters for the observations"
 IMPOSSIBLE = "a likelihood of zero, with the omitted parameters at their null values"
@@ -27,12 +27,12 @@ _WAYS_OUT = {
 }
 #: These leave a model whose score is unknown. The other causes leave no model.
 _UNKNOWN = (NOT_FINITE, NOT_CONVERGED)
-#: A change of slope or of relative curvature, over a standard error, that differences can be trusted to show.
+#: The least change of the gradient, or relative change of the Hessian, that finite differences can show.
 _DISCERNIBLE = 0.01
 
 
 def check_fits(
-    surface: Surface,
+    objective: Objective,
     n: int,
     candidates: Candidates,
     criterion: Criterion,
@@ -46,10 +46,10 @@ def check_fits(
     if not scored.any():
         raise AkaikeError(f"no candidate could be fitted: {_causes(candidates, included, fits, _WAYS_OUT)}")
     masks = candidates.parameter_mask(included)
-    logliks = np.array([-fit.cost if isinstance(fit, Maximum) else np.inf for fit in (*fits, largest)])
+    logliks = np.array([-fit.nll if isinstance(fit, Maximum) else np.inf for fit in (*fits, largest)])
     unknown = np.array([isinstance(fit, str) and fit in _UNKNOWN for fit in fits])
-    nesting, bounds = Nesting(np.vstack([masks, np.ones(masks.shape[1], bool)])), logliks[:-1].copy()
-    bounds[unknown] = [nesting.ceiling(int(row), logliks) for row in np.flatnonzero(unknown)]
+    submodels, bounds = Submodels(np.vstack([masks, np.ones(masks.shape[1], bool)])), logliks[:-1].copy()
+    bounds[unknown] = [submodels.upper_bound(int(row), logliks) for row in np.flatnonzero(unknown)]
 
     k = masks.sum(axis=1).astype(float)
     log_weights = _log_weights(criterion, bounds, k, n) + candidates.log_prior(included)
@@ -61,7 +61,7 @@ def check_fits(
             f"Some models could not be fitted: {_causes(candidates, included, fits, _UNKNOWN)}.",
             "Do that",
         )
-    if len(fits) > 1 and k[best] >= n - 1 and _has_dispersion(surface, fits[best], masks[best]):
+    if len(fits) > 1 and k[best] >= n - 1 and _has_dispersion(objective, fits[best], masks[best]):
         raise saturation_error(candidates.label(included[best]), n)
 
     if not scored.all():
@@ -73,7 +73,7 @@ def check_fits(
                 [candidates.terms.names[term] for term in np.array(candidates.optional, int)[lost]]
             )
         )
-    _warn_of_drift(candidates, [fit for fit in fits if isinstance(fit, Maximum)])
+    _warn_of_divergence(candidates, [fit for fit in fits if isinstance(fit, Maximum)])
 
 
 def _log_weights(criterion: Criterion, logliks: Floats, k: Floats, n: int) -> Floats:
@@ -97,28 +97,28 @@ def _causes(
 
 
 @np.errstate(all="ignore")
-def _has_dispersion(surface: Surface, fit: Maximum | str, free: Bools) -> bool:
+def _has_dispersion(objective: Objective, fit: Maximum | str, free: Bools) -> bool:
     """Whether some parameter changes the precision of all the others, and the estimate of none."""
     assert isinstance(fit, Maximum)
-    surface = surface.restricted(free)
-    axes = surface.axes(fit.theta, fit.cost, free)
+    objective = objective.restricted(free)
+    axes = objective.axes(fit.theta, fit.nll, free)
     for j in range(axes.shape[1] if axes.shape[1] > 1 else 0):
         others = np.delete(axes, j, axis=1)
-        sides = surface.clip(fit.theta + np.outer([-0.25, 0.25], axes[:, j]))
-        (_, before), (slope, after) = (
-            surface.quadratic(theta, surface.cost(theta), others, fit.noise) for theta in sides
+        sides = objective.clip(fit.theta + np.outer([-0.25, 0.25], axes[:, j]))
+        (_, before), (gradient, after) = (
+            objective.derivatives(theta, objective.nll(theta), others, fit.noise) for theta in sides
         )
         rescaled = np.abs(after.diagonal() / before.diagonal() - 1) > _DISCERNIBLE
-        if rescaled.all() and (np.abs(slope) < _DISCERNIBLE).all():
+        if rescaled.all() and (np.abs(gradient) < _DISCERNIBLE).all():
             return True
     return False
 
 
-def _warn_of_drift(candidates: Candidates, maxima: list[Maximum]) -> None:
-    drifting = np.array([fit.drift for fit in maxima]) != 0
-    if drifting.any():
-        names = ", ".join(repr(candidates.terms.parameters[j]) for j in np.flatnonzero(drifting.any(axis=0)))
+def _warn_of_divergence(candidates: Candidates, maxima: list[Maximum]) -> None:
+    diverging = np.array([fit.divergence for fit in maxima]) != 0
+    if diverging.any():
+        names = ", ".join(repr(candidates.terms.parameters[j]) for j in np.flatnonzero(diverging.any(axis=0)))
         warn(
-            f"the likelihood has no finite maximum in {names} in {drifting.any(axis=1).sum():,} of the "
+            f"the likelihood has no finite maximum in {names} in {diverging.any(axis=1).sum():,} of the "
             "models, as under separation: they are scored at its supremum, and those estimates are not finite"
         )

@@ -1,23 +1,23 @@
-"""Which of a set of models lie inside, or around, another."""
+"""Which of a set of models are submodels of which."""
 
 import numpy as np
 
 from ..._checks import Bools, Floats
 
 
-class Nesting:
+class Submodels:
     def __init__(self, masks: Bools) -> None:
         #: A row for each eight parameters, and a column for each model.
         self._bits = np.ascontiguousarray(np.packbits(masks, axis=1).T)
 
-    def inside(self, model: int) -> Bools:
+    def within(self, model: int) -> Bools:
         """By model: whether it has no parameter that `model` lacks."""
         return (self._bits & ~self._bits[:, [model]]).max(axis=0) == 0
 
-    def around(self, model: int) -> Bools:
+    def containing(self, model: int) -> Bools:
         """By model: whether it has every parameter of `model`."""
         return (~self._bits & self._bits[:, [model]]).max(axis=0) == 0
 
-    def ceiling(self, model: int, logliks: Floats) -> float:
-        """The lowest log-likelihood of a model around this one. Those without a fit have +inf."""
-        return float(logliks[self.around(model)].min())
+    def upper_bound(self, model: int, logliks: Floats) -> float:
+        """The lowest log-likelihood of a model that contains this one. Those without a fit have +inf."""
+        return float(logliks[self.containing(model)].min())

@@ -11,19 +11,19 @@ from ..._errors import AkaikeError, warn
 from ..._terms import Terms
 from ..stored import StoredFits, StoredSource
 from .facts import data_facts, model_facts
-from .fit import Fit
+from .fit import Fit, Fits
 from .matching import INTERCEPT, check_averageable, meaning, spellings
+from .metadata import Metadata, MetadataByName
 from .model_set import OutsideSet
 from .nesting import Nesting
-from .origin import Origin
 from .scored import Scored
 
 
 def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
     fits = {name: _with_params(name, model) for name, model in models.models.items()}
-    origins = models.origins
-    check_averageable(fits, origins)
-    spelling = spellings(fits, origins)
+    metadata = models.metadata
+    check_averageable(fits, metadata)
+    spelling = spellings(fits, metadata)
     if not spelling:
         raise AkaikeError("no model has a parameter to average: give each akaike.Fit its params")
     distinct = list(dict.fromkeys(spelling.values()))
@@ -40,12 +40,12 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         present[row, columns] = True
         params[row, columns] = list(estimates.values())
         cov[row, columns[:, None], columns] = np.nan if fit.cov is None else fit.cov
-        if name in origins:
-            for parameter, limit in origins[name].limits.items():
+        if name in metadata:
+            for parameter, limit in metadata[name].divergence.items():
                 column = position[spelling[parameter]]
                 params[row, column] = limit
                 cov[row, column] = cov[row, :, column] = 0.0
-            if origins[name].robust:
+            if metadata[name].robust:
                 # A sandwich already allows for overdispersion, and every covariance is multiplied by c_hat.
                 cov[row] /= scored.criterion.c_hat or 1.0
     if (infinite := ~np.isfinite(params).all(axis=0)).any():
@@ -56,8 +56,8 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
 
     term_of = {
         column.name: column.term
-        for origin in origins.values()
-        for column in origin.columns
+        for meta in metadata.values()
+        for column in meta.columns
         if column.name in position
     }
     terms = _terms(distinct, term_of, present)
@@ -68,7 +68,7 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         contains[:, ~in_all],
         scored.loglik,
         scored.k,
-        np.array([_df_resid(fit, origins.get(name), scored) for name, fit in fits.items()]),
+        np.array([_df_resid(fit, metadata.get(name), scored) for name, fit in fits.items()]),
         params[:, order],
         _factors(cov)[:, :, order],
     )
@@ -80,8 +80,8 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         scored.criterion,
         stored,
         nobs=scored.nobs,
-        facts=data_facts(fits, origins) | model_facts(origins, spelling),
-        largest=_largest(fits, origins, scored, stored),
+        facts=data_facts(fits, metadata) | model_facts(metadata, spelling),
+        largest=_largest(fits, metadata, scored, stored),
         labels=[str(name) for name in fits],
         log_prior=log_prior,
     )
@@ -129,23 +129,21 @@ def _terms(names: list[str], term_of: Mapping[str, str], present: Bools) -> Term
     return Terms(tuple(parameters), tuple(members), tuple(spans), margins)
 
 
-def _df_resid(fit: Fit, origin: Origin | None, scored: Scored) -> float:
+def _df_resid(fit: Fit, meta: Metadata | None, scored: Scored) -> float:
     if fit.df_resid is not None:
         return fit.df_resid
-    inflated = scored.criterion.c_hat is not None and not (origin and origin.robust)
-    if inflated and scored.nobs is not None and scored.nobs > fit.k:
+    is_quasi = scored.criterion.c_hat is not None and not (meta and meta.robust)
+    if is_quasi and scored.nobs is not None and scored.nobs > fit.k:
         return scored.nobs - fit.k
     return math.inf
 
 
-def _largest(
-    fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin], scored: Scored, stored: StoredFits
-) -> StoredFits | str:
-    """The fit of which every other is a restriction, or the end of "the largest model ..."."""
+def _largest(fits: Fits, metadata: MetadataByName, scored: Scored, stored: StoredFits) -> StoredFits | str:
+    """The fit of which every other is a restriction, or else why there is none."""
     row = int(scored.k.argmax())
     if not np.isfinite(scored.score[row]):
         return "has no score"
-    nesting, outer = Nesting(fits, origins), scored.names[row]
+    nesting, outer = Nesting(fits, metadata), scored.names[row]
     for name, k in zip(scored.names, scored.k, strict=True):
         if name != outer and not (k < scored.k[row] and nesting.contains(outer, name)):
             return f"is not among the fits, as {name!r} is no restriction of {outer!r}"

@@ -1,34 +1,34 @@
 """What summaries say of outside fits."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 from .dispersion import largest_pearson
-from .fit import Fit
-from .origin import Origin
+from .fit import Fits
+from .metadata import MetadataByName
 
 
-def data_facts(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) -> dict[str, str]:
+def data_facts(fits: Fits, metadata: MetadataByName) -> dict[str, str]:
     """Of the response and the rows, which comparable fits share."""
-    if not origins:
+    if not metadata:
         return {}
-    first = next(iter(origins.values()))
+    first = next(iter(metadata.values()))
     outcome = "" if first.outcome is None else f" ({first.outcome})"
-    facts = {"Response": first.sample.response + outcome}
-    if first.sample.measure == "ranks":
+    facts = {"Response": first.data_hashes.response + outcome}
+    if first.data_hashes.measure == "ranks":
         facts["Rows"] = (
-            f"{first.sample.rows:,} used, with {next(fits[name].nobs for name in origins):,} events"
+            f"{first.data_hashes.rows:,} used, with {next(fits[name].nobs for name in metadata):,} events"
         )
-    if pearson := largest_pearson(fits, origins):
+    if pearson := largest_pearson(fits, metadata):
         facts["Dispersion"] = f"{pearson.dispersion:.3g} (Pearson, in the largest model)"
     return facts
 
 
-def model_facts(origins: Mapping[Hashable, Origin], spelling: Mapping[str, str]) -> dict[str, str]:
+def model_facts(metadata: MetadataByName, spelling: Mapping[str, str]) -> dict[str, str]:
     """Of fits that share a link, and whose coefficients are averaged."""
-    if not origins:
+    if not metadata:
         return {"Family": "fitted elsewhere"}
-    first = next(iter(origins.values()))
-    families = " and ".join(dict.fromkeys(origin.family for origin in origins.values()))
+    first = next(iter(metadata.values()))
+    families = " and ".join(dict.fromkeys(meta.family for meta in metadata.values()))
     facts = {"Family": f"{families}, {first.link} link, from statsmodels", **first.facts}
     if renamed := [f"{name} as {chosen}" for name, chosen in spelling.items() if name != chosen]:
         facts["Shown"] = ", ".join(renamed)

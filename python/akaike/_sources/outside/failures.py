@@ -1,15 +1,13 @@
 """What becomes of outside fits whose scores are unknown, or mean nothing."""
 
-from collections.abc import Hashable, Mapping
-
 import numpy as np
 
 from ... import _arrays
 from ..._errors import AkaikeError, warn
 from ..failures import Failures, require_negligible
-from .fit import Fit
+from .fit import Fits
+from .metadata import UNCONVERGED, MetadataByName
 from .nesting import Nesting
-from .origin import UNCONVERGED, Origin
 from .scored import Scored
 
 #: Stands for a log-likelihood without a bound, as scores cannot be -inf.
@@ -17,17 +15,15 @@ _UNBOUNDED = 1e300
 _NAMES_SHOWN = 5
 
 
-def refuse_unknown_weights(
-    fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin], scored: Scored, failures: Failures
-) -> None:
+def refuse_unknown_weights(fits: Fits, metadata: MetadataByName, scored: Scored, failures: Failures) -> None:
     """An unconverged fit's likelihood is at most that of any converged fit that contains it."""
-    unknown = [name for name, origin in origins.items() if origin.failure == UNCONVERGED]
+    unknown = [name for name, meta in metadata.items() if meta.failure == UNCONVERGED]
     if not unknown:
         return
-    nesting, position = Nesting(fits, origins), {name: row for row, name in enumerate(scored.names)}
+    nesting, position = Nesting(fits, metadata), {name: row for row, name in enumerate(scored.names)}
     rows = [position[name] for name in unknown]
     bounds = [
-        min((fits[outer].loglik for outer in origins if nesting.contains(outer, name)), default=_UNBOUNDED)
+        min((fits[outer].loglik for outer in metadata if nesting.contains(outer, name)), default=_UNBOUNDED)
         for name in unknown
     ]
     score = scored.score.copy()
@@ -46,16 +42,14 @@ def refuse_unknown_weights(
     )
 
 
-def refuse_saturated_best(
-    fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin], scored: Scored
-) -> None:
+def refuse_saturated_best(fits: Fits, metadata: MetadataByName, scored: Scored) -> None:
     """A dispersion from one or two residuals can be tiny by chance, and so win all the weight."""
     support = -scored.score if scored.prior is None else _arrays.log_weights(scored.score, prior=scored.prior)
     name = scored.names[support.argmax()]
     fit = fits.get(name)
     if fit is None or fit.nobs is None or fit.nobs > fit.k + 1:
         return
-    if origins[name].estimates_dispersion if name in origins else fit.df_resid not in (None, np.inf):
+    if metadata[name].estimates_dispersion if name in metadata else fit.df_resid not in (None, np.inf):
         raise AkaikeError(
             f"the best model, {name!r}, estimates {fit.k:g} parameters, one a dispersion, from {fit.nobs} "
             "rows, so its AICc is undefined and the weights are noise: pass criterion='aicc', or leave out "
@@ -63,8 +57,8 @@ def refuse_saturated_best(
         )
 
 
-def warn_of_skipped(origins: Mapping[Hashable, Origin]) -> None:
-    if failed := [f"{name!r} {origin.failure}" for name, origin in origins.items() if origin.failure]:
+def warn_of_skipped(metadata: MetadataByName) -> None:
+    if failed := [f"{name!r} {meta.failure}" for name, meta in metadata.items() if meta.failure]:
         warn(
             f"{len(failed):,} of the models cannot be scored, and get weight 0: "
             f"{'; '.join(failed[:_NAMES_SHOWN])}. Refit them, or pass akaike.Fit(loglik, k, nobs) to score "

@@ -1,7 +1,7 @@
 """A model that was fitted elsewhere."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -10,6 +10,9 @@ import numpy as np
 
 from ..._checks import Floats, between, floats, is_number, named_numbers, require, whole
 from ..._errors import AkaikeError
+
+#: The error allowed in a correlation, as a covariance may have been copied from print.
+_PRINT_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,19 @@ class Fit:
         return Fit, (self.loglik, self.k, self.nobs, params, self.cov, self.df_resid)
 
 
+Fits = Mapping[Hashable, Fit]
+
+
+def is_covariance(matrix: Floats) -> bool:
+    """Whether it is symmetric, with no negative variance and no correlation beyond 1. NaN entries pass."""
+    if (matrix.diagonal() < 0).any():
+        return False
+    errors = np.sqrt(matrix.diagonal())
+    bound = np.outer(errors, errors)
+    excess = np.fmax(np.abs(matrix - matrix.T), np.abs(matrix) - bound)
+    return not (excess > _PRINT_ROUNDING * bound).any()
+
+
 def _covariance(cov: Any, names: list[str]) -> Floats:
     """A read-only copy in the order of `names`. NaN stands for unknown."""
     matrix = floats(cov, "cov").copy()
@@ -87,10 +103,7 @@ def _covariance(cov: Any, names: list[str]) -> Floats:
     require(~np.isinf(matrix), matrix, "cov", "finite, or NaN if unknown")
     variances = matrix.diagonal()
     require(~(variances < 0), variances, "the diagonal of cov", "at least 0")
-    errors = np.sqrt(variances)
-    bound = np.outer(errors, errors)
-    # The slack allows for matrices that were copied from print.
-    if (np.abs(matrix - matrix.T) > 1e-3 * bound).any() or (np.abs(matrix) > 1.001 * bound).any():
+    if not is_covariance(matrix):
         raise AkaikeError("cov must be a covariance matrix: symmetric, with no correlation beyond 1")
     matrix = (matrix + matrix.T) / 2
     matrix.flags.writeable = False

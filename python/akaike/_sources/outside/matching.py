@@ -1,10 +1,10 @@
 """Which parameters of different fits are the same one, and which only look it."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 
 from ..._errors import AkaikeError
-from .fit import Fit
-from .origin import Column, Origin, row_naming
+from .fit import Fits
+from .metadata import DesignColumn, MetadataByName, row_identifier
 
 INTERCEPT = ("Intercept",)
 
@@ -14,7 +14,7 @@ def meaning(name: str) -> tuple[str, ...]:
     return INTERCEPT if name == "const" else tuple(sorted(name.split(":")))
 
 
-def spellings(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) -> dict[str, str]:
+def spellings(fits: Fits, metadata: MetadataByName) -> dict[str, str]:
     """Each name's spelling in the longest fit that has its parameter. That fit also sets the order.
 
     Two names are one parameter if they mean the same, or name one column of terms with the same columns,
@@ -22,7 +22,7 @@ def spellings(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) 
     """
     longest_first = sorted((fit.params or {} for fit in fits.values()), key=len, reverse=True)
     names = dict.fromkeys(name for params in longest_first for name in params)
-    naming = row_naming(origins)
+    row_id = row_identifier(metadata)
     merged: dict[Hashable, Hashable] = {}
 
     def root(key: Hashable) -> Hashable:
@@ -30,20 +30,20 @@ def spellings(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) 
             key = merged[key]
         return key
 
-    for origin in origins.values():
-        for column in origin.columns:
+    for meta in metadata.values():
+        for column in meta.columns:
             for coding in (column.term_coding, column.group_coding) if column.name in names else ():
                 named = root(meaning(column.name))
-                seen = root((column.role, coding[naming], column.values[naming]))
+                seen = root((column.role, coding[row_id], column.values[row_id]))
                 if named != seen:
                     merged[seen] = named
     chosen: dict[Hashable, str] = {}
     return {name: chosen.setdefault(root(meaning(name)), name) for name in names}
 
 
-def check_averageable(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) -> None:
+def check_averageable(fits: Fits, metadata: MetadataByName) -> None:
     """Refuse fits whose coefficients measure different things."""
-    links = {origin.link: name for name, origin in origins.items()}
+    links = {meta.link: name for name, meta in metadata.items()}
     if len(links) > 1:
         (link_a, a), (link_b, b) = list(links.items())[:2]
         raise AkaikeError(
@@ -51,25 +51,25 @@ def check_averageable(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, O
             f"while {b!r} has the {link_b} link: average each link's models apart, or average their "
             "predictions with akaike.combine"
         )
-    naming = row_naming(origins)
-    offsets = list({origin.offset[naming]: name for name, origin in origins.items()}.values())
+    row_id = row_identifier(metadata)
+    offsets = list({meta.offset[row_id]: name for name, meta in metadata.items()}.values())
     if len(offsets) > 1:
         raise AkaikeError(
             f"models {offsets[0]!r} and {offsets[1]!r} have different offsets or exposures, so their "
             "coefficients measure different things: give every model the same one"
         )
-    first_column: dict[Hashable, tuple[Hashable, Column]] = {}
+    first_column: dict[Hashable, tuple[Hashable, DesignColumn]] = {}
     first_coding: dict[Hashable, tuple[Hashable, str, int]] = {}
-    for name, origin in origins.items():
-        if not origin.identified and not origin.failure:
+    for name, meta in metadata.items():
+        if not meta.identified and not meta.failure:
             raise AkaikeError(
                 f"model {name!r} is rank-deficient or repeats a name, so its coefficients are not "
                 "identified: drop the redundant columns, or leave the model out"
             )
-        for column in origin.columns:
+        for column in meta.columns:
             if column.name not in (fits[name].params or {}):
                 continue
-            for factor, coding in _codings(column, naming):
+            for factor, coding in _codings(column, row_id):
                 other_name, term, other_coding = first_coding.setdefault(factor, (name, column.term, coding))
                 if other_name != name and coding != other_coding:
                     raise AkaikeError(
@@ -78,7 +78,7 @@ def check_averageable(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, O
                         "reference level and coding in every model, with the intercept and main effects"
                     )
             other_name, other = first_column.setdefault(meaning(column.name), (name, column))
-            if (column.role, column.values[naming]) != (other.role, other.values[naming]):
+            if (column.role, column.values[row_id]) != (other.role, other.values[row_id]):
                 raise AkaikeError(
                     f"parameters are matched by name, but {column.name!r} is one column in model "
                     f"{other_name!r} and another in {name!r}: fit from formulas or DataFrames, with one "
@@ -86,9 +86,9 @@ def check_averageable(fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, O
                 )
 
 
-def _codings(column: Column, naming: int) -> Iterator[tuple[Hashable, int]]:
+def _codings(column: DesignColumn, row_id: int) -> Iterator[tuple[Hashable, int]]:
     """A column's factor and how it is coded. A factor is known by how it divides the rows, and by name."""
     if column.partition is not None:
-        yield (column.role, column.partition[naming]), column.group_coding[naming]
+        yield (column.role, column.partition[row_id]), column.group_coding[row_id]
     if column.factors is not None:
-        yield (column.role, column.factors), column.term_coding[naming]
+        yield (column.role, column.factors), column.term_coding[row_id]

@@ -16,7 +16,7 @@ from ..failures import Failures
 from . import dispersion
 from .failures import refuse_saturated_best, refuse_unknown_weights, warn_of_skipped
 from .fit import Fit
-from .origin import Origin, check_comparable
+from .metadata import Metadata, check_comparable
 from .scored import Scored
 
 
@@ -27,12 +27,12 @@ class OutsideSet:
     pearson: bool
     failures: Failures
     models: dict[Hashable, float | Fit] = field(default_factory=dict)
-    origins: dict[Hashable, Origin] = field(default_factory=dict)
+    metadata: dict[Hashable, Metadata] = field(default_factory=dict)
     prior: Floats | None = None
 
     def extended(self, models: Any, prior: Any) -> "OutsideSet":
         added: dict[Hashable, float | Fit] = {}
-        origins: dict[Hashable, Origin] = {}
+        metadata: dict[Hashable, Metadata] = {}
         for name, model in self._named(models):
             if name in added or name in self.models:
                 raise AkaikeError(f"two models are named {name!r}: give each its own name")
@@ -46,13 +46,13 @@ class OutsideSet:
                 from .from_statsmodels.result import read_result
 
                 try:
-                    added[name], origins[name] = read_result(model)
+                    added[name], metadata[name] = read_result(model)
                 except AkaikeError as error:
                     raise AkaikeError(f"model {name!r} cannot be compared: {error}") from None
         if not added:
             raise AkaikeError("models is empty: pass at least one score or fit")
         prior = self._extended_prior(list(added), prior)
-        return replace(self, models=self.models | added, origins=self.origins | origins, prior=prior)
+        return replace(self, models=self.models | added, metadata=self.metadata | metadata, prior=prior)
 
     def fits(self) -> dict[Hashable, Fit]:
         return {name: model for name, model in self.models.items() if isinstance(model, Fit)}
@@ -60,29 +60,29 @@ class OutsideSet:
     def scored(self) -> Scored:
         """Raises if the weights would be unknown or meaningless, and warns if they are in doubt."""
         fits = self.fits()
-        check_comparable(self.origins)
+        check_comparable(self.metadata)
         scored = self._scores(fits)
-        refuse_unknown_weights(fits, self.origins, scored, self.failures)
+        refuse_unknown_weights(fits, self.metadata, scored, self.failures)
         if np.isinf(scored.score).all():
             why = (
                 " (AICc needs more than k + 1 observations)" if fits and self.criterion.name == "aicc" else ""
             )
-            if any(origin.failure for origin in self.origins.values()):
+            if any(meta.failure for meta in self.metadata.values()):
                 why = " (as for any fit that did not converge, or has no residual degrees of freedom)"
             raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
-        refuse_saturated_best(fits, self.origins, scored)
-        warn_of_skipped(self.origins)
+        refuse_saturated_best(fits, self.metadata, scored)
+        warn_of_skipped(self.metadata)
         # A score or a `Fit` may be of a model that allows for overdispersion.
-        if scored.criterion.c_hat is None and len(self.origins) == len(self.models):
-            dispersion.warn_if_overdispersed(fits, self.origins)
+        if scored.criterion.c_hat is None and len(self.metadata) == len(self.models):
+            dispersion.warn_if_overdispersed(fits, self.metadata)
         return scored
 
     def _scores(self, fits: dict[Hashable, Fit]) -> Scored:
         nobs = self._common_nobs(fits)
         criterion = self._with_c_hat(fits)
         # A GLM takes its alpha as given. It was estimated all the same if it is some fit's ML value.
-        estimated = {origin.best_alpha for origin in self.origins.values()} - {None}
-        uncounted = {name for name, origin in self.origins.items() if origin.given_alpha in estimated}
+        estimated = {meta.ml_alpha for meta in self.metadata.values()} - {None}
+        uncounted = {name for name, meta in self.metadata.items() if meta.given_alpha in estimated}
 
         is_fit = np.array([name in fits for name in self.models])
         k, loglik, score = np.full((3, len(is_fit)), np.nan)
@@ -151,12 +151,12 @@ class OutsideSet:
             return self.criterion
         if not fits:
             raise AkaikeError("c_hat cannot act on scores alone: pass akaike.Fit(loglik, k, nobs) for each")
-        for name, origin in self.origins.items():
-            if origin.pearson is None:
+        for name, meta in self.metadata.items():
+            if meta.pearson is None:
                 raise AkaikeError(
-                    f"c_hat applies to binomial and Poisson fits, but model {name!r} is {origin.family}: "
+                    f"c_hat applies to binomial and Poisson fits, but model {name!r} is {meta.family}: "
                     "leave c_hat out"
                 )
         if not self.pearson:
             return self.criterion
-        return self.criterion._replace(c_hat=dispersion.estimate_c_hat(fits, self.origins))
+        return self.criterion._replace(c_hat=dispersion.estimate_c_hat(fits, self.metadata))

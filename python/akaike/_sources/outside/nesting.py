@@ -1,31 +1,31 @@
 """Which fits are restrictions of which."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
-from .fit import Fit
+from .fit import Fits
 from .matching import meaning
-from .origin import LOOSE_GAIN, Origin, row_naming
+from .metadata import LOOSE_GAIN, MetadataByName, row_identifier
 
 
 class Nesting:
     """Columns are matched one by one, so a restriction under another coding goes unseen."""
 
-    def __init__(self, fits: Mapping[Hashable, Fit], origins: Mapping[Hashable, Origin]) -> None:
-        self._fits, self._origins = fits, origins
-        naming = row_naming(origins)
-        self._kinds = {name: (o.family, o.link, o.variant, o.offset[naming]) for name, o in origins.items()}
+    def __init__(self, fits: Fits, metadata: MetadataByName) -> None:
+        self._fits, self._origins = fits, metadata
+        row_id = row_identifier(metadata)
+        self._kinds = {name: (o.family, o.link, o.variant, o.offset[row_id]) for name, o in metadata.items()}
         self._columns = {
-            name: {(column.role, column.values[naming]) for column in origin.columns}
-            for name, origin in origins.items()
+            name: {(column.role, column.values[row_id]) for column in meta.columns}
+            for name, meta in metadata.items()
         }
 
     def contains(self, outer: Hashable, inner: Hashable) -> bool:
         """Whether `outer` was scored, and `inner` is the same model or a restriction of it."""
         large, small = self._fits[outer], self._fits[inner]
-        reached = self._origins[inner].reached if inner in self._origins else small.loglik
+        last_loglik = self._origins[inner].last_loglik if inner in self._origins else small.loglik
         # A likelihood that is higher under the restriction disproves it, or shows a local maximum.
-        if reached > large.loglik + LOOSE_GAIN or large.loglik == -math.inf:
+        if last_loglik > large.loglik + LOOSE_GAIN or large.loglik == -math.inf:
             return False
         if outer in self._origins and inner in self._origins:
             return (

@@ -13,10 +13,9 @@ from .reading import (
     Predictor,
     Reading,
     count_aliased,
-    covariance,
     design,
+    plain_reading,
     refuse_ignored_offset,
-    response,
     total_offset,
 )
 
@@ -29,31 +28,21 @@ def read_multinomial(result: Any) -> Reading:
     codes, exog = _codes(model, labels), design(model)
     if np.any(model.wendog != np.eye(len(labels))[codes]):
         raise AkaikeError("its response has counts or shares of the categories: give each row one category")
-    width, params = exog.shape[1], np.ravel(result.params, order="F")
+    width = exog.shape[1]
     predictors = [
         Predictor(model.exog_names, exog, index * width, f"category {index}", f"{{}}[{label}]")
         for index, label in enumerate(labels[1:])
     ]
 
     # A row's likelihood rises with the log odds of its own category against each other one.
-    rows, rivals = np.nonzero(model.wendog == 0)
+    rows, others = np.nonzero(model.wendog == 0)
     equations = np.eye(len(labels))[:, 1:]
-    contrasts = (equations[codes[rows]] - equations[rivals])[:, :, None] * exog[rows, None, :]
-    rising = np.asarray(model.predict(result.params))[rows, rivals] < separation.NEAR_LIMIT
-    return Reading(
-        family="MNLogit",
-        link="multinomial logit",
-        y=response(model),
-        measure="category",
-        loglik=model.loglike(params),
-        converged=is_at_maximum(result),
-        params=params,
-        cov=covariance(result),
-        predictors=predictors,
-        aliased=count_aliased(exog) * len(predictors),
-        limits=separation.divergence(contrasts.reshape(len(rows), -1), rising),
-        outcome=f"reference: {labels[0]}",
-    )
+    contrasts = (equations[codes[rows]] - equations[others])[:, :, None] * exog[rows, None, :]
+    rising = np.asarray(model.predict(result.params))[rows, others] < separation.NEAR_LIMIT
+    divergence = separation.divergence(contrasts.reshape(len(rows), -1), rising)
+    converged = is_at_maximum(result)
+    reading = plain_reading(result, "MNLogit", "multinomial logit", "category", predictors, converged)
+    return reading._replace(divergence=divergence, outcome=f"reference: {labels[0]}")
 
 
 def read_ordinal(result: Any) -> Reading:
@@ -66,7 +55,6 @@ def read_ordinal(result: Any) -> Reading:
     params = np.concatenate([result.params[:width], cuts[1:-1]])
     jacobian = np.eye(len(params))
     jacobian[width:, width:] = np.tri(len(labels) - 1) * np.append(1.0, np.exp(result.params[width + 1 :]))
-    cov = covariance(result)
     names = model.exog_names
     thresholds = [
         Predictor([names[at]], ones, at, f"threshold {at - width}") for at in range(width, len(params))
@@ -78,18 +66,13 @@ def read_ordinal(result: Any) -> Reading:
     picks = np.eye(len(labels) - 1)
     contrasts = np.block([[-exog[above], picks[codes[above]]], [exog[below], -picks[codes[below] - 1]]])
     tails = model.distr.sf(cuts[codes + 1] - linear)[above], model.distr.cdf(cuts[codes] - linear)[below]
-    return Reading(
-        family="OrderedModel",
-        link=f"ordered {model.distr.name}",
-        y=response(model),
-        measure="category",
-        loglik=model.loglike(result.params),
-        converged=is_at_maximum(result),
+    link, predictors = f"ordered {model.distr.name}", [Predictor(names[:width], exog), *thresholds]
+    reading = plain_reading(result, "OrderedModel", link, "category", predictors, is_at_maximum(result))
+    return reading._replace(
         params=params,
-        cov=None if cov is None else jacobian @ cov @ jacobian.T,
-        predictors=[Predictor(names[:width], exog), *thresholds],
+        cov=None if reading.cov is None else jacobian @ reading.cov @ jacobian.T,
         aliased=count_aliased(np.hstack([ones, exog])),
-        limits=separation.divergence(contrasts, np.concatenate(tails) < separation.NEAR_LIMIT),
+        divergence=separation.divergence(contrasts, np.concatenate(tails) < separation.NEAR_LIMIT),
         offset=total_offset(model),
         outcome=" < ".join(labels),
         facts={"Thresholds": f"{', '.join(names[width:])}, on the scale of the linear predictor"},

@@ -1,4 +1,8 @@
-"""Fingerprints of a fit's columns and terms, by which those of different fits are told apart."""
+"""Hashes of a fit's columns and terms, by which those of different fits are matched.
+
+A column's hash is the sum over rows of key_i * hash(x_i), modulo 2^64, where the key identifies the row. So
+it does not depend on the order of the rows, and a term's hash is the sum of its columns'.
+"""
 
 import math
 import re
@@ -7,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...._checks import Floats
-from ..origin import Column, Prints, hash_rows
+from ..metadata import DesignColumn, Hashes, hash_rows
 from .reading import Predictor
 
 #: A column is compared to this many bits of its spread, as a centred one depends on the order of the rows.
@@ -19,7 +23,7 @@ _CATEGORICAL = re.compile(r"\bC\((\w+)(?:,.*?)?\)(?=\[\])")
 def rounded(column: Floats) -> Floats:
     deviations = np.abs(column - np.median(column))
     spread = np.median(deviations[deviations > 0]) if deviations.any() else abs(column[0])
-    # Spreads are often powers of 2, and pi keeps their last digits from deciding the exponent.
+    # Spreads are often exact powers of 2, where rounding could change the exponent. Times pi they are not.
     exponent = math.frexp(math.pi * spread)[1] - _BITS
     return np.ldexp(np.ldexp(column, -exponent).round(), exponent)
 
@@ -29,33 +33,35 @@ def without_levels(name: str) -> str:
     return _LEVEL.sub("", name)
 
 
-def offset_prints(offset: Floats | float, keys: np.ndarray) -> Prints:
-    return _prints(keys @ hash_rows(rounded(offset + np.zeros(keys.shape[1]))))
+def offset_hashes(offset: Floats | float, keys: np.ndarray) -> Hashes:
+    return _as_tuple(keys @ hash_rows(rounded(offset + np.zeros(keys.shape[1]))))
 
 
-def describe(predictor: Predictor, keys: np.ndarray, from_formula: bool) -> Iterator[tuple[int, Column]]:
-    """Each column with its position. `keys` has an odd number for each row, under each way of naming rows."""
+def describe(
+    predictor: Predictor, keys: np.ndarray, from_formula: bool
+) -> Iterator[tuple[int, DesignColumn]]:
+    """Each column with its position. `keys` is (ways of identifying rows, rows), and odd."""
     # A category without rows leaves a column of zeros, which stands for no parameter.
-    filled = np.flatnonzero(predictor.exog.any(axis=0)).tolist()
+    nonzero = np.flatnonzero(predictor.exog.any(axis=0)).tolist()
     names = [str(name) for name in predictor.names]
     terms = [without_levels(name) if from_formula else name for name in names]
-    prints = {position: keys @ hash_rows(rounded(predictor.exog[:, position])) for position in filled}
+    hashes = {position: keys @ hash_rows(rounded(predictor.exog[:, position])) for position in nonzero}
     codings: dict[str, np.ndarray] = {}
-    for position in filled:
-        codings[terms[position]] = codings.get(terms[position], np.uint64(0)) + prints[position]
+    for position in nonzero:
+        codings[terms[position]] = codings.get(terms[position], np.uint64(0)) + hashes[position]
     # A multinomial's suffix names a category, and its term spans them all.
     term_pattern = "{}" if predictor.pattern.endswith("]") else predictor.pattern
-    for group in _groups(filled, terms, predictor.exog):
-        group_coding = _prints(np.sum([prints[position] for position in group], axis=0))
+    for group in _groups(nonzero, terms, predictor.exog):
+        group_coding = _as_tuple(np.sum([hashes[position] for position in group], axis=0))
         partition = _partition(predictor.exog[:, group], keys)
         for position in group:
             name, term = names[position], terms[position]
-            column = Column(
+            column = DesignColumn(
                 name=predictor.pattern.replace("{}", name, 1),
                 term=term_pattern.replace("{}", term, 1),
                 role=predictor.role,
-                values=_prints(prints[position]),
-                term_coding=_prints(codings[term]),
+                values=_as_tuple(hashes[position]),
+                term_coding=_as_tuple(codings[term]),
                 factors=None if name == term else _factors(name),
                 group_coding=group_coding,
                 partition=partition,
@@ -82,13 +88,13 @@ def _groups(positions: Sequence[int], terms: Sequence[str], exog: Floats) -> lis
     return groups
 
 
-def _partition(columns: Floats, keys: np.ndarray) -> Prints | None:
-    """Of how the rows fall into levels, if the columns give each of several levels a mean of its own."""
+def _partition(columns: Floats, keys: np.ndarray) -> Hashes | None:
+    """Hashes how the rows fall into levels, if the columns give each of several levels a mean of its own."""
     levels, codes = np.unique(hash_rows(*columns.T), return_inverse=True)
     if not 2 <= len(levels) <= columns.shape[1] + 1:
         return None
     members = np.array([keys[:, codes == level].sum(axis=1) for level in range(len(levels))])
-    return _prints((members * members).sum(axis=0))
+    return _as_tuple((members * members).sum(axis=0))
 
 
 def _factors(name: str) -> tuple[str, ...]:
@@ -96,5 +102,5 @@ def _factors(name: str) -> tuple[str, ...]:
     return tuple(sorted(_CATEGORICAL.sub(r"\1", _LEVEL.sub("[]", name)).split(":")))
 
 
-def _prints(values: np.ndarray) -> Prints:
+def _as_tuple(values: np.ndarray) -> Hashes:
     return tuple(values.tolist())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...._checks import Floats
-from ..origin import LOOSE_GAIN
+from ..metadata import LOOSE_GAIN
 from .reading import optimised
 
 #: The gain allowed to a fit that reports failure, or nothing. It moves a weight by 0.01%.

@@ -10,11 +10,10 @@ from .reading import (
     Predictor,
     Reading,
     count_aliased,
-    covariance,
     design,
     link_name,
+    plain_reading,
     refuse_ignored_offset,
-    response,
     total_offset,
 )
 
@@ -22,22 +21,13 @@ from .reading import (
 def read_generic(result: Any) -> Reading:
     """Nothing is known of the likelihood, so every parameter is averaged on the scale that it has there."""
     model = result.model
-    kind, params = type(model).__name__, np.ravel(result.params)
-    exog = design(model)[:, : len(params)]
-    names, width = list(model.exog_names or ())[: len(params)], exog.shape[1]
-    return Reading(
-        family=kind,
-        link=f"{kind} {link_name(model.link)}" if hasattr(model, "link") else kind,
-        y=response(model),
-        measure="unknown",
-        loglik=result.llf,
-        converged=is_at_maximum(result),
-        params=params,
-        cov=covariance(result),
-        predictors=[Predictor(names[:width], exog)],
-        aliased=count_aliased(exog),
-        others={name: position for position, name in enumerate(names[width:], width)},
-    )
+    kind, count = type(model).__name__, np.size(result.params)
+    exog = design(model)[:, :count]
+    names, width = list(model.exog_names or ())[:count], exog.shape[1]
+    link = f"{kind} {link_name(model.link)}" if hasattr(model, "link") else kind
+    predictors = [Predictor(names[:width], exog)]
+    reading = plain_reading(result, kind, link, "unknown", predictors, is_at_maximum(result))
+    return reading._replace(others={name: position for position, name in enumerate(names[width:], width)})
 
 
 def read_beta(result: Any) -> Reading:
@@ -70,10 +60,10 @@ def read_poisson(result: Any) -> Reading:
     reading = read_generic(result)
     exog, offset = design(result.model), total_offset(result.model)
     mean = np.exp(exog @ reading.params[: exog.shape[1]] + offset)
-    limits = separation.divergence(-exog, (reading.y == 0) & (mean < separation.NEAR_LIMIT))
+    divergence = separation.divergence(-exog, (reading.y == 0) & (mean < separation.NEAR_LIMIT))
     return reading._replace(
         measure="count",
-        limits=np.pad(limits, (0, len(reading.others))),
+        divergence=np.pad(divergence, (0, len(reading.others))),
         others={f"-logit({name})": position for name, position in reading.others.items()},
         offset=offset,
     )

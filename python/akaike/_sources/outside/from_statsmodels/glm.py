@@ -9,20 +9,20 @@ import numpy as np
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
 from ...._models.overdispersion import is_clear_excess
-from ..origin import LOOSE_GAIN, Measure, Pearson, fingerprint
+from ..metadata import LOOSE_GAIN, Measure, Pearson, unordered_hash
 from . import families, separation
 from .convergence import STRICT_GAIN, reports_success
 from .families import FittedMeans
 from .reading import (
     Predictor,
     Reading,
+    class_names,
     constraints,
     count_aliased,
     covariance,
     design,
     independent,
     is_robust,
-    lineage,
     link_name,
     optimised,
     refuse_ignored_offset,
@@ -33,6 +33,8 @@ from .reading import (
 _WITH_DISPERSION = ("Gaussian", "Gamma", "InverseGaussian")
 #: How far past the edge of its range an optimiser may leave a mean whose maximum is on that edge.
 _EDGE = 1e-6
+#: A proportion times its trials is a whole number if it is this near one, relatively.
+_WHOLE = 1e-12
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -42,11 +44,11 @@ def read_linear(result: Any) -> Reading:
     refuse_ignored_offset(model)
     y = response(model)
     weights = model.weights * np.ones(len(y))
-    if "OLS" in lineage(model) and np.any(weights != 1):
+    if "OLS" in class_names(model) and np.any(weights != 1):
         raise AkaikeError("OLS takes weights, but its fit ignores them: use WLS")
     ones = np.ones(len(y))
     rows = FittedMeans(y, design(model) @ result.params, ones, weights, ones)
-    return _read(result, "Gaussian", None, rows, True)._replace(student=bool(result.use_t))
+    return _read(result, "Gaussian", None, rows, True)._replace(uses_t=bool(result.use_t))
 
 
 def read_gls(result: Any) -> Reading:
@@ -72,14 +74,14 @@ def read_gls(result: Any) -> Reading:
         predictors=[Predictor(model.exog_names, exog)],
         aliased=aliased,
         extra_k=1,
-        variant=fingerprint(y, sigma) if sigma.ndim == 1 else fingerprint(sigma.ravel()),
-        student=bool(result.use_t),
+        variant=unordered_hash(y, sigma) if sigma.ndim == 1 else unordered_hash(sigma.ravel()),
+        uses_t=bool(result.use_t),
     )
 
 
 def read_glm(result: Any) -> Reading:
     model = result.model
-    known = set(lineage(model.family)) & families.CORE_NAMES.keys()
+    known = set(class_names(model.family)) & families.CORE_NAMES.keys()
     if not known:
         raise AkaikeError(
             f"statsmodels has no exact likelihood for the {type(model.family).__name__} family: "
@@ -99,7 +101,7 @@ def read_discrete(result: Any) -> Reading:
     model = result.model
     y = response(model)
     rows = FittedMeans(y, np.asarray(model.predict(result.params), np.float64), *np.ones((3, len(y))))
-    if "Poisson" in lineage(model):
+    if "Poisson" in class_names(model):
         return _read(result, "Poisson", model.family.link, rows, reports_success(result))
     reading = _read(result, "Binomial", model.link, rows, reports_success(result))
     # `loglike` is the more accurate far in the tails, but it is no likelihood of fractions.
@@ -107,15 +109,18 @@ def read_discrete(result: Any) -> Reading:
 
 
 def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool) -> Reading:
-    """`rows` are as the model holds them. `link` is None for a linear model."""
+    """`rows` are as the model holds them. `link` is None for a linear model.
+
+    `reported` is whether the optimiser claims to have converged.
+    """
     model = result.model
     used = rows.var_weights * rows.freq_weights * rows.trials > 0
     rows = FittedMeans._make(column[used] for column in rows)
     exog, nobs = design(model)[used], int(rows.freq_weights.sum())
-    frequencies, dispersed = rows.freq_weights, family in _WITH_DISPERSION
+    frequencies, has_dispersion = rows.freq_weights, family in _WITH_DISPERSION
     if family == "Binomial":
         rows = _binomial_rows(rows)
-    elif not dispersed:
+    elif not has_dispersion:
         rows = rows._replace(
             var_weights=np.ones(len(exog)), freq_weights=rows.freq_weights * rows.var_weights
         )
@@ -125,15 +130,17 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
     basis = free[:, independent(free)]
     df_resid = nobs - basis.shape[1]
     alpha = float(model.family.alpha) if family == "NegativeBinomial" else None
-    residuals, weights = _working(family, link, rows, alpha or 0.0)
+    residuals, weights = _pearson_residuals(family, link, rows, alpha or 0.0)
     pearson = float(residuals @ residuals)
-    dispersion = 1.0 if not dispersed else pearson / df_resid if df_resid > 0 else math.nan
+    dispersion = 1.0 if not has_dispersion else pearson / df_resid if df_resid > 0 else math.nan
     loglik = families.loglik(family, rows, alpha or 0.0) if math.isfinite(dispersion) else math.nan
+    # What one more step of Fisher scoring would add to the log-likelihood.
     gain = _explained(basis * weights[:, None], residuals) / (2 * dispersion)
     highest = 1 + _EDGE if family == "Binomial" else math.inf
-    in_range = dispersed or (rows.mean.min() >= -_EDGE and rows.mean.max() <= highest)
+    in_range = has_dispersion or (rows.mean.min() >= -_EDGE and rows.mean.max() <= highest)
     converged = in_range and gain < (LOOSE_GAIN if reported else STRICT_GAIN)
 
+    can_separate, takes_c_hat = converged and not has_dispersion, family in ("Binomial", "Poisson")
     name, measure = "identity" if link is None else link_name(link), _measure(family, rows)
     return Reading(
         family=family,
@@ -146,21 +153,17 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
         cov=_covariance(result, dispersion),
         predictors=[Predictor(model.exog_names, exog)],
         aliased=free.shape[1] - basis.shape[1],
-        extra_k=dispersed + free.shape[1] - exog.shape[1],
-        limits=_limits(family, name, rows, exog, constraints(result))
-        if converged and not dispersed
-        else None,
-        variant=alpha or fingerprint(rows.y, rows.var_weights * rows.trials),
+        extra_k=has_dispersion + free.shape[1] - exog.shape[1],
+        divergence=_divergence(family, name, rows, exog, constraints(result)) if can_separate else None,
+        variant=alpha or unordered_hash(rows.y, rows.var_weights * rows.trials),
         offset=(total_offset(model) + np.zeros(len(used)))[used],
         used=used,
-        repeats=rows.freq_weights,
+        freq_weights=rows.freq_weights,
         trials=rows.trials if family == "Binomial" else None,
         nobs=nobs,
-        student=dispersed,
-        pearson=_pearson(family, rows, frequencies, pearson, df_resid)
-        if family in ("Binomial", "Poisson")
-        else None,
-        best_alpha=alpha if alpha and families.is_ml_alpha(rows, alpha) else None,
+        uses_t=has_dispersion,
+        pearson=_pearson(family, rows, frequencies, pearson, df_resid) if takes_c_hat else None,
+        ml_alpha=alpha if alpha and families.is_ml_alpha(rows, alpha) else None,
         given_alpha=alpha,
         outcome=_success(model, measure) if family == "Binomial" else None,
     )
@@ -172,7 +175,7 @@ def _binomial_rows(rows: FittedMeans) -> FittedMeans:
     if np.all(trials == 1) and np.any(rows.y % 1):
         trials, weights = weights, trials
     successes = rows.y * trials
-    successes = np.where(np.isclose(successes, successes.round(), rtol=1e-12), successes.round(), successes)
+    successes = np.where(np.isclose(successes, successes.round(), rtol=_WHOLE), successes.round(), successes)
     return FittedMeans(successes, rows.mean, trials, np.ones(len(trials)), rows.freq_weights * weights)
 
 
@@ -193,7 +196,7 @@ def _success(model: Any, measure: Measure) -> str | None:
     return f"success: {True if model.endog.dtype == bool else 1}" if measure == "category" else None
 
 
-def _working(family: str, link: Any, rows: FittedMeans, alpha: float) -> tuple[Floats, Floats]:
+def _pearson_residuals(family: str, link: Any, rows: FittedMeans, alpha: float) -> tuple[Floats, Floats]:
     """Pearson residuals, and the square roots of the weights of Fisher scoring."""
     mean = rows.mean
     if family not in _WITH_DISPERSION:
@@ -234,7 +237,7 @@ def _covariance(result: Any, dispersion: float) -> Floats | None:
     return result.normalized_cov_params * dispersion
 
 
-def _limits(family: str, link: str, rows: FittedMeans, exog: Floats, fixed: Floats) -> Floats | None:
+def _divergence(family: str, link: str, rows: FittedMeans, exog: Floats, fixed: Floats) -> Floats | None:
     """A row is separated where its response is a mean that the link reaches only at infinity."""
     if link in ("identity", "sqrt") or (link.startswith("power") and "-" not in link):
         return None

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...._errors import AkaikeError
-from ..origin import FULL_LIKELIHOOD, LOOSE_GAIN, REML, fingerprint
+from ..metadata import FULL_LIKELIHOOD, LOOSE_GAIN, REML, unordered_hash
 from .columns import rounded
 from .reading import Predictor, Reading, count_aliased, covariance, design, response
 
 #: Multiples of the random effects' covariance, at none of which a maximum's likelihood can be higher.
-_PROBES = (0.8, 1.25)
+_TRIAL_SCALES = (0.8, 1.25)
 
 
 def read_mixed(result: Any) -> Reading:
@@ -29,7 +29,7 @@ def read_mixed(result: Any) -> Reading:
             "`free` holds a fixed effect, but the fit estimates it anyway: drop the term instead"
         )
     improvable = free.all() and any(
-        model.loglike(_scaled(result.params_object, factor)) > loglik + LOOSE_GAIN for factor in _PROBES
+        model.loglike(_scaled(result.params_object, factor)) > loglik + LOOSE_GAIN for factor in _TRIAL_SCALES
     )
     return Reading(
         family="Linear mixed model",
@@ -45,7 +45,7 @@ def read_mixed(result: Any) -> Reading:
         extra_k=1 - int(np.count_nonzero(~free)),
         variant=(_random_design(model), free[model.k_fe :].tobytes()),
         likelihood=REML if result.reml else FULL_LIKELIHOOD,
-        conditions=sum(fingerprint(rounded(column), y) for column in exog.T) if result.reml else 0,
+        conditions=sum(unordered_hash(rounded(column), y) for column in exog.T) if result.reml else 0,
     )
 
 
@@ -57,5 +57,7 @@ def _scaled(params: Any, factor: float) -> Any:
 
 def _random_design(model: Any) -> Hashable:
     slopes = () if model.exog_re is None else np.asarray(model.exog_re).T
-    components = tuple(fingerprint(np.concatenate(list(map(np.ravel, mats)))) for mats in model.exog_vc.mats)
-    return fingerprint(model.endog, model.groups, *slopes), components
+    components = tuple(
+        unordered_hash(np.concatenate(list(map(np.ravel, mats)))) for mats in model.exog_vc.mats
+    )
+    return unordered_hash(model.endog, model.groups, *slopes), components

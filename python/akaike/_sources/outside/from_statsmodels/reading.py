@@ -8,7 +8,7 @@ import numpy as np
 from .... import _core
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
-from ..origin import FULL_LIKELIHOOD, Measure, Pearson
+from ..metadata import FULL_LIKELIHOOD, Measure, Pearson
 
 _POWER_LINKS = {1: "identity", 0.5: "sqrt", -1: "inverse", -2: "inverse squared"}
 
@@ -29,7 +29,7 @@ class Predictor(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """What differs between kinds of result."""
+    """What a reader takes from a result, in one form for every kind of model."""
 
     family: str
     link: str
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
     #: Estimated parameters that are not in `params`, less those in it that were fixed.
     extra_k: int = 0
     #: By parameter, as `separation.divergence` gives them. None if the kind has no test for separation.
-    limits: Floats | None = None
+    divergence: Floats | None = None
     #: Parameters to average that have no column, with their positions.
     others: Mapping[str, int] = {}
     #: Whatever else two fits must share, beyond their family and link, for one to contain the other.
@@ -55,24 +55,34 @@ class Reading(NamedTuple):
     #: Which of the model's rows `y` holds, if not all.
     used: Bools | None = None
     #: How many times each row counts.
-    repeats: Floats | None = None
+    freq_weights: Floats | None = None
     #: For a binomial, where `y` counts the successes.
     trials: Floats | None = None
     #: The n of AICc and BIC, if not the number of rows.
     nobs: int | None = None
     #: Whether a dispersion is estimated from residuals, so that intervals use Student's t.
-    student: bool = False
+    uses_t: bool = False
     pearson: Pearson | None = None
     likelihood: str = FULL_LIKELIHOOD
     conditions: int = 0
-    best_alpha: float | None = None
+    ml_alpha: float | None = None
     given_alpha: float | None = None
     #: What the response's codes stand for, such as "success: yes".
     outcome: str | None = None
     facts: Mapping[str, str] = {}
 
 
-def lineage(value: Any) -> list[str]:
+def plain_reading(
+    result: Any, family: str, link: str, measure: Measure, predictors: Sequence[Predictor], converged: bool
+) -> Reading:
+    """Of a result whose own log-likelihood, parameters and covariance can be used as they are."""
+    model, params = result.model, np.ravel(result.params, order="F")
+    y, loglik, cov = response(model), model.loglike(params), covariance(result)
+    aliased = sum(count_aliased(predictor.exog) for predictor in predictors)
+    return Reading(family, link, y, measure, loglik, converged, params, cov, predictors, aliased)
+
+
+def class_names(value: Any) -> list[str]:
     """The statsmodels classes that `value` is an instance of, nearest first."""
     return [kind.__name__ for kind in type(value).__mro__ if kind.__module__.startswith("statsmodels.")]
 
@@ -136,7 +146,7 @@ def is_robust(result: Any) -> bool:
 
 
 def link_name(link: Any) -> str:
-    if "Power" in lineage(link):
+    if "Power" in class_names(link):
         return _POWER_LINKS.get(link.power, f"power {link.power:g}")
     name = type(link).__name__.lower()
     return link.dbn.name if name == "cdflink" else name

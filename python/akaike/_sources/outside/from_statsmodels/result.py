@@ -1,4 +1,4 @@
-"""Turns a statsmodels result into a `Fit` and its `Origin`, or refuses it."""
+"""Turns a statsmodels result into a `Fit` and its `Metadata`, or refuses it."""
 
 import math
 from collections.abc import Callable
@@ -8,10 +8,18 @@ import numpy as np
 
 from ...._checks import Floats
 from ...._errors import AkaikeError
-from ..fit import Fit
-from ..origin import NO_RESIDUALS, UNCONVERGED, Column, Fingerprints, Origin, fingerprint, hash_rows
+from ..fit import Fit, is_covariance
+from ..metadata import (
+    NO_RESIDUALS,
+    UNCONVERGED,
+    DataHashes,
+    DesignColumn,
+    Metadata,
+    hash_rows,
+    unordered_hash,
+)
 from . import categories, columns, counts, cox, generic, glm, mixed
-from .reading import Reading, is_robust, lineage, optimised
+from .reading import Reading, class_names, is_robust, optimised
 
 #: By a model's nearest statsmodels class. Other subclasses of these maximise something else: GEE, GLSAR,
 #: GLSHet, TheilGLS and the additive models.
@@ -42,16 +50,16 @@ _READERS: dict[str, Callable[[Any], Reading]] = {
 }
 
 
-def read_result(result: Any) -> tuple[Fit, Origin]:
+def read_result(result: Any) -> tuple[Fit, Metadata]:
     result = getattr(result, "_results", result)
     reader = _reader(result)
     # Failed and separated fits overflow, and the readers test what comes of that.
     with np.errstate(all="ignore"):
         reading = reader(result)
     model, params = result.model, np.asarray(reading.params, np.float64)
-    sample, keys = _sample(model, reading)
+    data_hashes, keys = _hash_data(model, reading)
 
-    described: list[Column] = []
+    described: list[DesignColumn] = []
     named: list[tuple[str, int]] = []
     for predictor in reading.predictors:
         for position, column in columns.describe(predictor, keys, hasattr(model, "formula")):
@@ -60,8 +68,8 @@ def read_result(result: Any) -> tuple[Fit, Origin]:
                 named.append((column.name, predictor.start + position))
     named = sorted([*named, *reading.others.items()], key=lambda pair: pair[1])
     names, positions = [name for name, _ in named], np.array([position for _, position in named], np.intp)
-    empty = sum(predictor.exog.shape[1] for predictor in reading.predictors) - len(described)
-    identified = reading.aliased <= empty and len(set(names)) == len(names)
+    n_zero_columns = sum(predictor.exog.shape[1] for predictor in reading.predictors) - len(described)
+    identified = reading.aliased <= n_zero_columns and len(set(names)) == len(names)
 
     k = len(params) - reading.aliased + reading.extra_k
     nobs = len(reading.y) if reading.nobs is None else reading.nobs
@@ -73,29 +81,31 @@ def read_result(result: Any) -> tuple[Fit, Origin]:
     elif not (reading.converged and math.isfinite(reading.loglik) and np.isfinite(params).all()):
         failure = UNCONVERGED
 
-    limits = np.zeros(len(names)) if failure or reading.limits is None else reading.limits[positions]
+    divergence = (
+        np.zeros(len(names)) if failure or reading.divergence is None else reading.divergence[positions]
+    )
     if failure:
         fit = Fit(-math.inf, k, nobs, dict.fromkeys(names, 0.0))
     else:
         estimates = dict(zip(names, params[positions], strict=True))
-        cov = _valid_covariance(reading.cov, positions, limits) if identified else None
+        cov = _valid_covariance(reading.cov, positions, divergence) if identified else None
         fit = Fit(reading.loglik, k, nobs, estimates, cov, _student_df(result, reading, df_resid))
-    return fit, Origin(
-        sample=sample,
+    return fit, Metadata(
+        data_hashes=data_hashes,
         family=reading.family,
         link=reading.link,
         variant=reading.variant,
-        offset=columns.offset_prints(reading.offset, keys),
+        offset=columns.offset_hashes(reading.offset, keys),
         constrained=optimised(result) is not result,
         columns=tuple(described),
         failure=failure,
-        reached=float(reading.loglik),
+        last_loglik=float(reading.loglik),
         identified=identified,
-        limits={name: float(limit) for name, limit in zip(names, limits, strict=True) if limit},
+        divergence={name: float(limit) for name, limit in zip(names, divergence, strict=True) if limit},
         robust=is_robust(result),
         estimates_dispersion=estimates_dispersion,
         pearson=reading.pearson,
-        best_alpha=reading.best_alpha,
+        ml_alpha=reading.ml_alpha,
         given_alpha=reading.given_alpha,
         outcome=reading.outcome,
         facts=reading.facts,
@@ -103,13 +113,13 @@ def read_result(result: Any) -> tuple[Fit, Origin]:
 
 
 def _reader(result: Any) -> Callable[[Any], Reading]:
-    if "Results" not in lineage(result):
-        hint = ": call its fit() first" if "Model" in lineage(result) else ""
+    if "Results" not in class_names(result):
+        hint = ": call its fit() first" if "Model" in class_names(result) else ""
         raise AkaikeError(
             f"it must be a score, an akaike.Fit or a statsmodels result, not {type(result).__name__}{hint}"
         )
     model = result.model
-    kinds = lineage(model)
+    kinds = class_names(model)
     if not kinds or kinds[0] not in _READERS or _is_penalised(result):
         raise AkaikeError(
             f"this {type(model).__name__} result is not a plain maximum-likelihood fit of a known kind: "
@@ -121,10 +131,10 @@ def _reader(result: Any) -> Callable[[Any], Reading]:
 
 
 def _is_penalised(result: Any) -> bool:
-    kinds = lineage(result.model)
+    kinds = class_names(result.model)
     return (
         "PenalizedMixin" in kinds
-        or any(kind.startswith(("L1", "Regularized")) for kind in lineage(result))
+        or any(kind.startswith(("L1", "Regularized")) for kind in class_names(result))
         or getattr(result, "regularized", False)
         or getattr(result, "cov_pen", None) is not None
         or getattr(result.model, "fe_pen", None) is not None
@@ -136,25 +146,22 @@ def _is_penalised(result: Any) -> bool:
 def _student_df(result: Any, reading: Reading, df_resid: float) -> float | None:
     """The degrees of freedom of intervals, or None for the normal law. Clusters set `df_resid_inference`."""
     fit = optimised(result)
-    student = fit.use_t or (reading.student and not is_robust(result))
+    student = fit.use_t or (reading.uses_t and not is_robust(result))
     df = getattr(fit, "df_resid_inference", df_resid)
     return df if student and df > 0 else None
 
 
-def _valid_covariance(cov: Floats | None, positions: np.ndarray, limits: Floats) -> Floats | None:
+def _valid_covariance(cov: Floats | None, positions: np.ndarray, divergence: Floats) -> Floats | None:
     """With zeros for the parameters that have no finite estimate."""
     if cov is None:
         return None
-    cov = np.where(np.outer(limits == 0, limits == 0), cov[np.ix_(positions, positions)], 0.0)
-    variances = cov.diagonal()
-    if not np.isfinite(cov).all() or (variances < 0).any():
-        return None
-    errors = np.sqrt(variances)
-    return (cov + cov.T) / 2 if (np.abs(cov) <= 1.0005 * np.outer(errors, errors)).all() else None
+    cov = np.where(np.outer(divergence == 0, divergence == 0), cov[np.ix_(positions, positions)], 0.0)
+    is_valid = np.isfinite(cov).all() and is_covariance(cov := (cov + cov.T) / 2)
+    return cov if is_valid else None
 
 
-def _sample(model: Any, reading: Reading) -> tuple[Fingerprints, np.ndarray]:
-    """Also a key for each row, under each way of naming rows that `origin.row_naming` chooses from."""
+def _hash_data(model: Any, reading: Reading) -> tuple[DataHashes, np.ndarray]:
+    """Also each row's key under the three ways of identifying rows: by response, label and position."""
     y, labels = reading.y, model.data.row_labels
     used = np.ones(len(y), bool) if reading.used is None else reading.used
     dropped = getattr(model.data, "missing_row_idx", ())
@@ -165,21 +172,21 @@ def _sample(model: Any, reading: Reading) -> tuple[Fingerprints, np.ndarray]:
     positions = np.arange(len(y))
     by_value, by_position = hash_rows(y), hash_rows(y, positions)
     by_label = by_position if labels is None else hash_rows(y, labels)
-    sample = Fingerprints(
+    hashes = DataHashes(
         response=_response_name(model.endog_names),
         rows=len(y),
         values=int(by_value.sum()),
         sequence=int(by_position.sum()),
-        labels=None if labels is None else fingerprint(labels),
+        labels=None if labels is None else unordered_hash(labels),
         labelled=None if labels is None else int(by_label.sum()),
-        opposite=None if reading.trials is None else fingerprint(reading.trials - y, positions),
+        opposite=None if reading.trials is None else unordered_hash(reading.trials - y, positions),
         distinct=len(np.unique(y)) == len(y),
-        weights=fingerprint(y, np.ones(len(y)) if reading.repeats is None else reading.repeats),
+        weights=unordered_hash(y, np.ones(len(y)) if reading.freq_weights is None else reading.freq_weights),
         measure=reading.measure,
         likelihood=reading.likelihood,
         conditions=reading.conditions,
     )
-    return sample, np.array([by_value, by_label, by_position]) | np.uint64(1)
+    return hashes, np.array([by_value, by_label, by_position]) | np.uint64(1)
 
 
 def _response_name(names: Any) -> str:

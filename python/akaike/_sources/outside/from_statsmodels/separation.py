@@ -1,4 +1,4 @@
-"""Which estimates are infinite under separation (Albert and Anderson 1984).
+"""Which estimates are infinite under separation.
 
 A log-likelihood is a sum of terms in linear combinations of the parameters, here called contrasts. Some terms
 rise for ever as their contrast grows, and the others have a finite maximum. The separating directions are

@@ -16,16 +16,16 @@ LOOSE_GAIN = 0.05
 
 #: What a likelihood is a function of. A "fraction" has a binomial's quasi-likelihood, without trials.
 Measure = Literal["density", "count", "category", "fraction", "ranks", "unknown"]
-#: Fingerprints of a column, with its rows named by their response, by their label, and by their position.
-Prints = tuple[int, ...]
+#: Three hashes of a column, with its rows identified by their response, their label, and their position.
+Hashes = tuple[int, ...]
 
 
-class Fingerprints(NamedTuple):
-    """Fingerprints of the data that a likelihood is the likelihood of."""
+class DataHashes(NamedTuple):
+    """Hashes of a fit's response, by which fits to different data are refused."""
 
     response: str
     rows: int
-    #: Of the response, in any order of rows.
+    #: The hash of the response, in any order of rows.
     values: int
     #: Of the response and its positions.
     sequence: int
@@ -45,23 +45,23 @@ class Fingerprints(NamedTuple):
     conditions: int = 0
 
 
-class Column(NamedTuple):
+class DesignColumn(NamedTuple):
     """A column of one of a fit's linear predictors."""
 
-    #: Of its coefficient.
+    #: Its coefficient's name.
     name: str
     term: str
     #: Which linear predictor it is in.
     role: str
-    values: Prints
-    #: Of all the columns of its term.
-    term_coding: Prints
+    values: Hashes
+    #: The hashes of all the columns of its term.
+    term_coding: Hashes
     #: The variables of its term, if that is a formula's and has levels.
     factors: tuple[str, ...] | None
     #: Of all the columns of its group: its term, or a run of 0/1 columns that are never 1 together.
-    group_coding: Prints
+    group_coding: Hashes
     #: Of how its group divides the rows into levels, if that is a factor.
-    partition: Prints | None
+    partition: Hashes | None
 
 
 class Pearson(NamedTuple):
@@ -73,33 +73,33 @@ class Pearson(NamedTuple):
     is_excess: bool
 
 
-class Origin(NamedTuple):
+class Metadata(NamedTuple):
     """What a statsmodels result tells beyond a `Fit`."""
 
-    sample: Fingerprints
+    data_hashes: DataHashes
     family: str
     #: Coefficients under different links cannot be averaged.
     link: str
     #: Whatever else two fits must share for one to contain the other.
     variant: Hashable
-    offset: Prints
+    offset: Hashes
     #: Whether linear constraints tie its coefficients.
     constrained: bool
-    columns: tuple[Column, ...]
+    columns: tuple[DesignColumn, ...]
     #: Why the fit has no score, as the end of "the model ...".
     failure: str | None
     #: The log-likelihood where the optimiser stopped, converged or not.
-    reached: float
+    last_loglik: float
     identified: bool
     #: The parameters that have no finite estimate, under separation: +inf, -inf, or NaN if undetermined.
-    limits: Mapping[str, float]
+    divergence: Mapping[str, float]
     #: Whether its covariance is a sandwich or the like, which `c_hat` must not inflate.
     robust: bool
     estimates_dispersion: bool
     #: In the families that `c_hat` applies to.
     pearson: Pearson | None
     #: A negative binomial's alpha, if it maximises this fit's likelihood.
-    best_alpha: float | None
+    ml_alpha: float | None
     #: A negative binomial's alpha, if it was given to the fit, so that `k` leaves it out.
     given_alpha: float | None
     #: What the response's codes stand for, such as "success: yes".
@@ -108,7 +108,12 @@ class Origin(NamedTuple):
     facts: Mapping[str, str]
 
 
+#: By model name, for the fits that came from statsmodels.
+MetadataByName = Mapping[Hashable, Metadata]
+
+
 def hash_rows(*columns: Any) -> np.ndarray:
+    """A 64-bit hash of each row."""
     from pandas.util import hash_array
 
     rows = np.zeros(len(columns[0]), np.uint64)
@@ -120,32 +125,32 @@ def hash_rows(*columns: Any) -> np.ndarray:
     return rows
 
 
-def fingerprint(*columns: Any) -> int:
+def unordered_hash(*columns: Any) -> int:
     """A hash of the rows that ignores their order."""
     return int(hash_rows(*columns).sum())
 
 
-def row_naming(origins: Mapping[Hashable, Origin]) -> int:
-    """Which of their `Prints` comparable fits share: the one by what tells their rows apart."""
-    samples = [origin.sample for origin in origins.values()]
-    if all(sample.distinct for sample in samples):
+def row_identifier(metadata: MetadataByName) -> int:
+    """Which of the three `Hashes` to compare: the first whose way of identifying rows suits every fit."""
+    hashes = [meta.data_hashes for meta in metadata.values()]
+    if all(own.distinct for own in hashes):
         return 0
-    return 1 if all(sample.labels is not None for sample in samples) else 2
+    return 1 if all(own.labels is not None for own in hashes) else 2
 
 
-def check_comparable(origins: Mapping[Hashable, Origin]) -> None:
+def check_comparable(metadata: MetadataByName) -> None:
     """Refuse fits whose likelihoods are not of the same data."""
-    # One fit stands for all that share its sample, so the work is linear in the usual case.
-    samples = {origin.sample: name for name, origin in reversed(list(origins.items()))}
-    seen: list[tuple[Hashable, Fingerprints]] = []
-    for sample, name in reversed(samples.items()):
+    # One fit stands for all that share its data, so the work is linear in the usual case.
+    hashes = {meta.data_hashes: name for name, meta in reversed(list(metadata.items()))}
+    seen: list[tuple[Hashable, DataHashes]] = []
+    for own, name in reversed(hashes.items()):
         for other_name, other in seen:
-            if reason := _conflict(other, sample):
+            if reason := _conflict(other, own):
                 raise AkaikeError(f"models {other_name!r} and {name!r} cannot be compared: {reason}")
-        seen.append((name, sample))
+        seen.append((name, own))
 
 
-def _conflict(a: Fingerprints, b: Fingerprints) -> str | None:
+def _conflict(a: DataHashes, b: DataHashes) -> str | None:
     same_rows = "drop incomplete rows first, and fit every model to that one data frame"
     labelled = a.labels is not None and b.labels is not None
     if a.rows != b.rows:
