@@ -146,6 +146,8 @@ class Model:
     layout: Layout
     #: Whether the rows are Poisson counts, or binomial with several trials.
     is_table: bool
+    #: For each random effect: its number of groups, and the columns that have no more replicates.
+    replications: list[tuple[int, list[int]]]
     largest_cost: float
     def __new__(cls, data: _Data, threads: int | None) -> Model: ...
     def search_cost(self, space: Space) -> float: ...
@@ -175,8 +177,8 @@ class Search:
     def average(self, start: int, stop: int, progress: _Progress) -> Moments:
         """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
     def best(self, count: int) -> _Batch: ...
-    def union(self, included: Sequence[bool]) -> tuple[_Batch, _Floats] | str:
-        """The fit of these terms less their aliased columns, with a basis of the null space; or why not."""
+    def union(self, included: Sequence[bool], restricted: bool) -> tuple[_Batch, _Floats, _Floats] | str:
+        """The fields of `Union` for these terms, by REML if that is wanted and can be had; or why not."""
     def rescored(self, criterion: _Criterion) -> Search:
         """Under another criterion, and without the prior."""
     def systematic_sample(self, criterion: _Criterion, by_term: bool) -> Search:

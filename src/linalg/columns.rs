@@ -1,7 +1,7 @@
 //! A matrix stored by columns, and its QR factorisation.
 
 use super::{normalise, project_out};
-use crate::simd::{Aligned, with_simd};
+use crate::simd::{Aligned, Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// Columns are padded with zeros to a multiple of this.
@@ -36,6 +36,21 @@ impl Columns {
     #[inline(always)]
     pub fn column_mut(&mut self, j: usize) -> &mut [f64] {
         &mut self.values[j * self.stride..][..self.stride]
+    }
+
+    /// A vector of column `j`, from row `at`.
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S, at: usize, j: usize) -> Pack<S, 1> {
+        Pack::load(simd, &self.values[j * self.stride + at..])
+    }
+
+    #[inline(always)]
+    pub fn store<S: Simd>(&mut self, vector: Pack<S, 1>, at: usize, j: usize) {
+        vector.store(&mut self.values[j * self.stride + at..][..Pack::<S, 1>::LEN]);
+    }
+
+    pub fn fill(&mut self, value: f64) {
+        self.values.fill(value);
     }
 
     pub fn all(&self) -> Vec<&[f64]> {

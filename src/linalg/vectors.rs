@@ -41,6 +41,15 @@ pub fn multiply<S: Simd>(simd: S, out: &mut [f64], a: &[f64], b: &[f64]) {
     }
 }
 
+/// `out += a * b`, entry by entry, for padded vectors.
+#[inline(always)]
+pub fn add_products<S: Simd>(simd: S, out: &mut [f64], a: &[f64], b: &[f64]) {
+    let width = Pack::<S, 1>::LEN;
+    for ((out, a), b) in out.chunks_exact_mut(width).zip(a.chunks_exact(width)).zip(b.chunks_exact(width)) {
+        Pack::<S, 1>::load(simd, a).mul_add(Pack::load(simd, b), Pack::load(simd, out)).store(out);
+    }
+}
+
 /// Removes from `column` its part along the unit vector `direction`, and returns that part.
 #[inline(always)]
 pub fn project_out<S: Simd>(simd: S, column: &mut [f64], direction: &[f64]) -> f64 {

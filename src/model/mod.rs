@@ -18,6 +18,7 @@ mod glm;
 mod layout;
 pub mod linear;
 mod maxima;
+mod mixed;
 mod newton;
 mod separation;
 mod subset_qr;
@@ -58,6 +59,7 @@ impl Kind {
 
 pub fn build(data: &Data, job: &Job) -> Result<Arc<dyn Model>> {
     Ok(match data.kind {
+        Kind::Glm(family) if mixed::has_random_terms(data) => mixed::build(data, family, job)?,
         Kind::Glm(family) if family.is_linear() => Arc::new(linear::Linear::new(data, job)?),
         Kind::Glm(family) => Arc::new(glm::Glm::new(data, family, job)?),
         Kind::Cox => Arc::new(cox::Cox::new(data, job)?),
@@ -110,6 +112,21 @@ pub trait Model: Send + Sync {
         Vec::new()
     }
 
+    /// For each kind of random effect, the coefficients that have no more replicates than it has groups.
+    fn replications(&self) -> &[Replication] {
+        &[]
+    }
+
+    /// The REML fit of these columns, from their ordinary one, if the model has such a thing.
+    fn restricted(&self, _columns: &[usize], _fit: &Fit, _job: &Job) -> Option<Restricted> {
+        None
+    }
+
+    /// A resample of clusters, which has each row so many times, if frequency weights cannot stand for it.
+    fn repeat_clusters(&self, _data: &Data, _counts: &[f64]) -> Option<Data<'static>> {
+        None
+    }
+
     /// `data` with a new response. None if `truth` allows no draw.
     fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>>;
 }
@@ -118,6 +135,24 @@ pub trait Model: Send + Sync {
 pub struct Estimate<'a> {
     pub params: &'a [f64],
     pub auxiliary: &'a [f64],
+}
+
+pub struct Replication {
+    pub n_groups: usize,
+    pub columns: Vec<usize>,
+}
+
+pub struct Restricted {
+    solution: newton::Solution,
+    /// The packed covariance's derivatives along independent directions of theta, each one standard error long.
+    /// Satterthwaite's degrees of freedom come from them.
+    pub slopes: Vec<Vec<f64>>,
+}
+
+impl Restricted {
+    pub fn fit(&self, loglik: f64) -> Fit<'_> {
+        self.solution.fit(loglik)
+    }
 }
 
 /// What a simulation draws from.

@@ -6,8 +6,8 @@
 //!
 //! Under separation there is no maximum. That shows as steps which stay long while the likelihood stops rising.
 
-use super::fit::Dispersion;
-use crate::linalg::{InverseFactor, add_scaled, dot, norm, packed_column, symmetric};
+use super::fit::{Dispersion, Fit};
+use crate::linalg::{InverseFactor, add_scaled, dot, norm, packed_column, symmetric, triangle};
 use crate::threads::Job;
 
 /// A pivot of the information that is this small beside its terms is rounding.
@@ -22,6 +22,8 @@ const RELATIVE_ROUNDING: f64 = 1e-11;
 const LONG_STEP: f64 = 1e-3;
 /// A slope this small, over `Solution::weight`, is rounding.
 const LEAST_SLOPE: f64 = 1e-9;
+/// An entry of a flat direction that is this small beside the largest is rounding.
+const FLAT_ENTRY: f64 = 1e-7;
 
 /// A point in the parameters and, once `maximise` succeeds, the fit there.
 #[derive(Default, Clone)]
@@ -36,6 +38,8 @@ pub struct Solution {
     pub information: Vec<f64>,
     /// Has null vectors exactly when the data are separated.
     pub inverse: InverseFactor,
+    /// The negated Hessian with the auxiliary parameters first, packed, if the objective keeps one.
+    pub curvature: Vec<f64>,
     pub step: Vec<f64>,
     pub auxiliary_step: Vec<f64>,
     pub dispersion: Option<Dispersion>,
@@ -45,6 +49,28 @@ pub struct Solution {
 impl Solution {
     pub fn at(params: Vec<f64>, auxiliary: Vec<f64>) -> Self {
         Self { params, auxiliary, ..Self::default() }
+    }
+
+    pub fn fit(&self, loglik: f64) -> Fit<'_> {
+        Fit {
+            loglik,
+            params: &self.params,
+            auxiliary: &self.auxiliary,
+            dispersion: self.dispersion,
+            factor: &self.inverse.factor,
+            unbounded: &self.inverse.null,
+            is_on_edge: self.is_on_edge,
+        }
+    }
+
+    /// Gives each a largest entry of 1, and zeros in place of rounding.
+    pub fn tidy_flat_directions(&mut self) {
+        for &j in &self.inverse.null {
+            let direction = &mut self.inverse.factor[triangle(j)..][..=j];
+            let size = direction.iter().fold(0.0, |size: f64, value| size.max(value.abs()));
+            let tidy = |value: f64| if value.abs() > FLAT_ENTRY * size { value / size } else { 0.0 };
+            direction.iter_mut().for_each(|value| *value = tidy(*value));
+        }
     }
 
     /// Sets `step` to the inverse information times `gradient`, and returns the decrement.

@@ -15,8 +15,6 @@ use crate::threads::Job;
 
 /// Past this variance inflation factor, a model is fitted on orthonormal columns.
 const PLAIN_VIF: f64 = 1e6;
-/// An entry of a flat direction that is this small beside the largest is rounding.
-const FLAT_ENTRY: f64 = 1e-7;
 
 pub trait Iterative: Model {
     /// The working X, in the order of rows that the solver expects.
@@ -33,6 +31,17 @@ pub trait Iterative: Model {
 pub trait Solver {
     /// Fits the model with the columns `x` into `solution`, and returns its log-likelihood.
     fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip>;
+
+    /// The same, where `x` holds these `columns` of the design itself.
+    fn solve_columns(
+        &mut self,
+        _columns: &[usize],
+        x: &[&[f64]],
+        start: Start,
+        solution: &mut Solution,
+    ) -> Result<f64, Skip> {
+        self.solve(x, start, solution)
+    }
 }
 
 /// What is known of a model's maximum before its fit.
@@ -169,14 +178,9 @@ impl Chain<'_> {
         let solution = &mut link.solution;
         let loglik = match collinear {
             Some(qr) => solve_orthonormal(&mut *self.solver, &self.x, qr, start, solution),
-            None => self.solver.solve(&self.x, start, solution),
+            None => self.solver.solve_columns(columns, &self.x, start, solution),
         }?;
-        for &j in &solution.inverse.null {
-            let direction = &mut solution.inverse.factor[triangle(j)..][..=j];
-            let size = direction.iter().fold(0.0, |size: f64, value| size.max(value.abs()));
-            let tidy = |value: f64| if value.abs() > FLAT_ENTRY * size { value / size } else { 0.0 };
-            direction.iter_mut().for_each(|value| *value = tidy(*value));
-        }
+        solution.tidy_flat_directions();
         let is_interior = solution.inverse.null.is_empty() && !solution.is_on_edge;
         link.is_regular = collinear.is_none() && is_interior && self.model.is_concave();
         Ok(loglik)
@@ -224,15 +228,7 @@ impl Fitter for Chain<'_> {
             self.depth += 1;
         }
         let Link { solution, loglik, .. } = &self.links[self.depth - 1];
-        Ok(Fit {
-            loglik: loglik.unwrap_or(Err(Skip::NotConverged))?,
-            params: &solution.params,
-            auxiliary: &solution.auxiliary,
-            dispersion: solution.dispersion,
-            factor: &solution.inverse.factor,
-            unbounded: &solution.inverse.null,
-            is_on_edge: solution.is_on_edge,
-        })
+        Ok(solution.fit(loglik.unwrap_or(Err(Skip::NotConverged))?))
     }
 
     fn screen(&mut self, columns: &[usize]) -> Result<(), Skip> {

@@ -167,11 +167,16 @@ impl Search {
         batch_fields(py, run(py, self.slow_cost(), self.threads, None, |job| self.inner.best(count, job))?)
     }
 
-    fn union<'py>(&self, py: Python<'py>, included: Vec<bool>) -> PyResult<Bound<'py, PyAny>> {
+    fn union<'py>(
+        &self,
+        py: Python<'py>,
+        included: Vec<bool>,
+        restricted: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let problem = self.inner.problem();
         ensure(included.len() == problem.space.terms.len(), "included has the wrong size")?;
-        let fit = |job: &_| match included.contains(&false) {
-            true => Ok(problem.union(&problem.space.depths(&included), job)),
+        let fit = |job: &_| match restricted || included.contains(&false) {
+            true => Ok(problem.union(&problem.space.depths(&included), restricted, job)),
             false => Ok(problem.largest(job)),
         };
         let union = match run(py, self.model.get().largest_cost(), Some(1), None, fit)? {
@@ -184,7 +189,9 @@ impl Search {
             entries.iter().for_each(|&(column, multiple)| row[column] = multiple);
         }
         let aliases: Out = shaped(py, aliases, &[count, p])?;
-        Ok((batch_fields(py, union.fit)?, aliases).into_pyobject(py)?.into_any())
+        let count = union.covariance_slopes.len() / (p * p);
+        let slopes: Out = shaped(py, union.covariance_slopes, &[count, p, p])?;
+        Ok((batch_fields(py, union.fit)?, aliases, slopes).into_pyobject(py)?.into_any())
     }
 
     fn rescored(&self, py: Python, criterion: NamedCriterion) -> PyResult<Self> {

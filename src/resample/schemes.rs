@@ -106,7 +106,7 @@ impl Resampler {
         let response =
             |i: usize, residual: f64| self.truth.eta[i] + residual / data.response(i).weight.sqrt();
         let y = match self.scheme {
-            Scheme::Pairs => return Some(self.weighted(&self.multiplicities(&mut rng)?)),
+            Scheme::Pairs => return self.pairs(&mut rng),
             Scheme::Parametric => return self.model.simulate(data, &self.truth, &mut rng),
             Scheme::Residual => {
                 rows.map(|i| response(i, residuals[rng.random_range(0..residuals.len())])).collect()
@@ -118,6 +118,17 @@ impl Resampler {
             }
         };
         Some(Data { y, ..data.borrowed() })
+    }
+
+    fn pairs(&self, rng: &mut ChaCha8Rng) -> Option<Data<'static>> {
+        let mut counts = self.multiplicities(rng)?;
+        if self.groups.is_some() {
+            if let Some(repeated) = self.model.repeat_clusters(&self.data, &counts) {
+                return Some(repeated);
+            }
+            counts.iter_mut().enumerate().for_each(|(i, count)| *count *= self.data.response(i).frequency);
+        }
+        Some(self.weighted(&counts))
     }
 
     /// Whether every replicate has the same n, which a draw of clusters need not.
@@ -134,7 +145,7 @@ impl Resampler {
         self.groups.as_ref().map_or(row, |groups| groups.0[row])
     }
 
-    /// How often a resample of pairs has each row.
+    /// How often each row, or its cluster, is drawn.
     fn multiplicities(&self, rng: &mut ChaCha8Rng) -> Option<Vec<f64>> {
         if let (Some(frequencies), None) = (&self.data.freq_weights, &self.groups) {
             // A multinomial, as a chain of binomials.
@@ -155,11 +166,7 @@ impl Resampler {
         if self.groups.is_none() {
             return Some(counts);
         }
-        Some(
-            (0..self.data.y.len())
-                .map(|i| counts[self.unit_of(i)] * self.data.response(i).frequency)
-                .collect(),
-        )
+        Some((0..self.data.y.len()).map(|i| counts[self.unit_of(i)]).collect())
     }
 
     /// The rows that were drawn, each once, with its multiplicity as a frequency weight.

@@ -7,6 +7,7 @@ use super::order::order;
 use crate::accumulate::{Batch, BatchSink, Scored, Sink, Tally};
 use crate::criterion::Criterion;
 use crate::error::{Error, Result};
+use crate::linalg::symmetric;
 use crate::model::{Collinearity, Estimate, Fitter, Fitters, Model, Plan, Skip};
 use crate::scorer::Scorer;
 use crate::space::Space;
@@ -38,6 +39,8 @@ pub struct Union {
     pub fit: Batch,
     /// For each column left out, a direction in working coordinates that changes no fitted value.
     pub aliases: Vec<Vec<(usize, f64)>>,
+    /// For a REML fit, the slopes of `Restricted`, each as a square over all the columns.
+    pub covariance_slopes: Vec<f64>,
 }
 
 impl Problem {
@@ -138,8 +141,8 @@ impl Problem {
         Ok(())
     }
 
-    /// The model with the terms at these depths, candidate or not.
-    pub fn union(&self, depths: &[usize], job: &Job) -> Result<Union, Skip> {
+    /// The model with the terms at these depths, candidate or not. By REML, if that is wanted and can be had.
+    pub fn union(&self, depths: &[usize], wants_restricted: bool, job: &Job) -> Result<Union, Skip> {
         let (space, design, mut columns) = (&self.space, self.model.design(), Vec::new());
         space.columns_into(depths.iter().copied(), &mut columns);
         let mut aliases = self.collinearity.dependencies.clone();
@@ -155,8 +158,18 @@ impl Problem {
             (self.fitters.fitter(columns.len(), job), self.batch_sink(columns.len(), 1));
         let fit = fitter.fit(&columns)?;
         let log_weight = self.scorer.log_weight(fit.loglik, space, depths);
+        let restricted = wants_restricted.then(|| self.model.restricted(&columns, &fit, job)).flatten();
+        let (p, mut covariance_slopes) = (space.n_columns, Vec::new());
+        for slopes in restricted.iter().flat_map(|restricted| &restricted.slopes) {
+            let mut square = vec![0.0; p * p];
+            for (i, j) in (0..columns.len()).flat_map(|i| (0..columns.len()).map(move |j| (i, j))) {
+                square[columns[i] * p + columns[j]] = slopes[symmetric(i, j)];
+            }
+            covariance_slopes.extend(square);
+        }
+        let fit = restricted.as_ref().map(|restricted| restricted.fit(fit.loglik)).unwrap_or(fit);
         sink.add(&Scored { space, depths, columns: &columns, fit, log_weight });
-        Ok(Union { fit: sink.batch, aliases })
+        Ok(Union { fit: sink.batch, aliases, covariance_slopes })
     }
 
     /// The union of all the terms.
@@ -164,7 +177,7 @@ impl Problem {
         if let Some(known) = self.largest.get() {
             return known.clone();
         }
-        let found = self.union(&(0..self.space.terms.len()).collect::<Vec<_>>(), job);
+        let found = self.union(&(0..self.space.terms.len()).collect::<Vec<_>>(), false, job);
         // A fit that Ctrl-C stopped has not failed.
         if job.check().is_ok() { self.largest.get_or_init(|| found).clone() } else { found }
     }

@@ -25,6 +25,15 @@ class Groups(Protocol):
         """Each new row's position in `labels`; -1 where a value is missing."""
 
 
+class RandomEffects(NamedTuple):
+    """Columns whose coefficients vary between groups."""
+
+    groups: Groups
+    names: tuple[str, ...]
+    is_correlated: bool
+    encode: Encoder
+
+
 class Design(NamedTuple):
     """How the user's data was read."""
 
@@ -42,6 +51,7 @@ class Design(NamedTuple):
     #: A snapshot of the user's data, if it had named columns. Its pickle holds only the used ones.
     table: Table | None
     strata: Groups | None = None
+    random: tuple[RandomEffects, ...] = ()
 
 
 class Observed(NamedTuple):
@@ -55,3 +65,5 @@ class Observed(NamedTuple):
     options: dict[str, Floats]
     #: Each row's group, by the name of the `Groups`.
     groups: dict[str, Integers]
+    #: The columns of each of `Design.random`.
+    z: tuple[Floats, ...] = ()

@@ -12,7 +12,7 @@ from .._errors import AkaikeError
 from .binding import Binder
 from .coding import Coding
 from .columns import Column, require_finite
-from .design import Design, Observed
+from .design import Design, Observed, RandomEffects
 from .expressions import Expression, bind
 from .factors import Factor, ModelFrame
 from .groups import Grouping
@@ -20,7 +20,7 @@ from .lags import Lags
 from .offsets import OffsetOption
 from .rows import missing_masks, read_options, refuse_successes_without_trials, select_rows
 from .scope import caller_scope
-from .syntax import parse_formula, shown
+from .syntax import Term, parse_formula, shown
 from .table import Table
 from .text import numbers_of
 
@@ -54,11 +54,21 @@ def design_from_formula(
     for code in parsed.removed:
         bound(code)  # A misspelt name would silently remove nothing.
     response = [expression(code) for code in parsed.response_parts]
-    factors = {code: Factor(expression(code)) for term in parsed.terms for code in term}
+    factors = {
+        code: Factor(expression(code))
+        for part in (parsed, *parsed.random)
+        for term in part.terms
+        for code in term
+    }
     offsets = [Factor(expression(code)) for code in parsed.offsets]
     strata = Grouping([expression(code) for code in parsed.strata])
+    groupings = {
+        term.grouping: Grouping([expression(code) for code in term.grouping]) for term in parsed.random
+    }
+    every_grouping = [*groupings.values(), *[strata] * bool(parsed.strata)]
     everything = [*factors.values(), *offsets]
-    expressions = [*response, *(factor.expression for factor in everything), *strata.expressions]
+    expressions = [*response, *(factor.expression for factor in everything)]
+    expressions += [each for grouping in every_grouping for each in grouping.expressions]
     table.pickle_only(name for name in (*columns, *in_options) if name in table)
     lagged = next(
         (each.name for each in everything if lags.names.intersection(each.expression.variables)), None
@@ -78,20 +88,35 @@ def design_from_formula(
     intercept = parsed.intercept or has_baseline
     coding = Coding(parsed.terms, factors, values, frame.count, intercept)
     offset = _total(rows.options.get("offset"), [values[factor.name][:, 0] for factor in offsets])
+
+    def factors_of(terms: Sequence[Term]) -> list[Factor]:
+        return [factors[code] for code in dict.fromkeys(code for term in terms for code in term)]
+
+    random, z = [], []
+    for term in parsed.random:
+        own = Coding(term.terms, factors, values, frame.count, term.intercept)
+        encode = FormulaEncoder(own, factors_of(term.terms), [], OffsetOption.of(None), lagged)
+        random.append(
+            RandomEffects(groupings[term.grouping], own.terms.parameters, term.is_correlated, encode)
+        )
+        z.append(own.matrix(values, frame))
     design = Design(
         terms=coding.terms,
         intercept=intercept,
-        encode=FormulaEncoder(coding, [*factors.values()], offsets, OffsetOption.of(given["offset"]), lagged),
+        encode=FormulaEncoder(
+            coding, factors_of(parsed.terms), offsets, OffsetOption.of(given["offset"]), lagged
+        ),
         response=shown(parsed.response),
         order=table.order,
         rows=rows.used,
         n_dropped=rows.n_dropped,
         table=table,
         strata=strata if parsed.strata else None,
+        random=tuple(random),
     )
-    groups = {strata.name: strata.learn(frame)} if parsed.strata else {}
+    groups = {grouping.name: grouping.learn(frame) for grouping in every_grouping}
     used_options = rows.options if offset is None else rows.options | {"offset": offset}
-    return design, Observed(coding.matrix(values, frame), y, used_options, groups)
+    return design, Observed(coding.matrix(values, frame), y, used_options, groups, tuple(z))
 
 
 class FormulaEncoder(NamedTuple):

@@ -28,7 +28,7 @@ class Grouping:
             column = frame.column(expression).as_labels()
             levels = list(column.levels or ())
             pairs, codes = np.unique(codes * len(levels) + column.values, return_inverse=True)
-            parts = [divmod(pair, len(levels)) for pair in pairs.tolist()]
+            parts = (divmod(pair, len(levels)) for pair in pairs.tolist())
             self.labels = [f"{self.labels[a]}:{levels[b]}" for a, b in parts] if self._stages else levels
             self._stages.append((levels, pairs))
         return codes

@@ -41,10 +41,10 @@ _STRING_OR_ODD_NAME = re.compile(
     re.VERBOSE,
 )
 _PIECE = re.compile(rf"{_STRING}|[\w.]+|.", re.DOTALL)
+_RANDOM = "_random_("
 _ESCAPED = re.compile(r"_(quoted|bare)_([0-9a-f]*)_")
 _R_HABITS = {
-    r"\|": "random effects and formulas in parts are not supported: add the group as a factor, "
-    "or fit mixed models elsewhere and pass them to akaike.compare",
+    r"\|": "put each random term in parentheses, as in y ~ x + (1 | site)",
     r"\b(cluster|frailty)\(": "for clustered rows, use fit.bootstrap(groups=...)",
     r"\btt\(": "for an effect that changes with time, split the rows, and use Surv(start, stop, status)",
     r"\bcbind\(": "put the successes left of ~ and pass the totals as trials",
@@ -59,6 +59,16 @@ _R_HABITS = {
 }
 
 
+class RandomTerm(NamedTuple):
+    """Such as `(x | g)`."""
+
+    intercept: bool
+    terms: tuple[Term, ...]
+    #: The factors whose combinations are the groups.
+    grouping: Term
+    is_correlated: bool
+
+
 class Formula(NamedTuple):
     response: str
     #: The response, or the arguments of its `Surv()`.
@@ -68,6 +78,7 @@ class Formula(NamedTuple):
     offsets: list[str]
     #: The arguments of every `strata()`.
     strata: list[str]
+    random: list[RandomTerm]
     #: The factors of subtracted terms.
     removed: list[str]
 
@@ -91,8 +102,12 @@ def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]
         node.token for sign, node in _summands(right) if sign == "+" and _is_special(node)
     )
     offsets = [code for code in special if code.startswith("offset(")]
-    strata = [part for code in special if code not in offsets for part in _arguments(code, ()).values()]
-    expansion = _Expansion(text, lambda: other_columns([*parts, *offsets, *strata]))
+    strata = [
+        part for code in special if code.startswith("strata(") for part in _arguments(code, ()).values()
+    ]
+    random = [term for code in special if code.startswith(_RANDOM) for term in _random_terms(code, text)]
+    groupings = [code for term in random for code in term.grouping]
+    expansion = _Expansion(text, lambda: other_columns([*parts, *offsets, *strata, *groupings]))
     try:
         terms = expansion.sum(right, _sum_of([()]), top=True)
     except RecursionError:
@@ -101,7 +116,29 @@ def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]
     for part in parts[-2:]:
         if frozenset([part]) in terms:
             raise AkaikeError(f"the response {shown(part)!r} is also a term: remove it from the right of ~")
-    return Formula(response, parts, intercept, list(terms.values()), offsets, strata, expansion.removed)
+    return Formula(
+        response, parts, intercept, list(terms.values()), offsets, strata, random, expansion.removed
+    )
+
+
+def _random_terms(code: str, text: str) -> list[RandomTerm]:
+    """One for each grouping: `(1 | a/b)` has two."""
+    left, bars, right = (bytes.fromhex(part).decode() for part in re.findall("['\"](\\w*)['\"]", code))
+    if not (left.strip() and right.strip()):
+        raise AkaikeError(
+            f"the formula {text!r} needs effects left of | and groups right of it, as in (1 | site)"
+        )
+    expansion = _Expansion(text, list)
+    terms = expansion.sum(_parse(left), _sum_of([()]), top=True)
+    intercept = terms.pop(frozenset(), None) is not None
+    groupings = expansion.sum(_parse(right), {}).values()
+    if not (groupings and (intercept or terms)) or any(
+        _is_special(node) for _, node in _summands(_parse(left))
+    ):
+        raise AkaikeError(
+            f"cannot read the random term ({shown(left + bars + right)}): write it as (1 + x | site)"
+        )
+    return [RandomTerm(intercept, tuple(terms.values()), grouping, bars == "|") for grouping in groupings]
 
 
 def _arguments(code: str, names: tuple[str, ...]) -> dict[str | int, str]:
@@ -211,10 +248,33 @@ def _with_chains_in_braces(code: str) -> str:
     return "".join(pieces)
 
 
+def _with_random_terms_as_calls(code: str) -> str:
+    """formulaic's parser has its own meaning for `|`, so the parts of `(x | g)` pass through it as strings."""
+    pieces: list[str] = []
+    # For each open bracket: where it is, or None if it belongs to Python code.
+    opened: list[int | None] = []
+    bar = None
+    for piece in _PIECE.findall(code):
+        if piece in "([{":
+            is_call = bool(pieces) and (pieces[-1][-1].isalnum() or pieces[-1][-1] in "_)]")
+            opened.append(len(pieces) if piece == "(" and not is_call and None not in opened else None)
+        elif piece == "|" and opened and opened[-1] is not None and bar is None:
+            bar = (opened[-1], len(pieces))
+        elif piece in ")]}" and opened and (start := opened.pop()) is not None and bar and bar[0] == start:
+            end = bar[1] + 1 + (pieces[bar[1] + 1 : bar[1] + 2] == ["|"])
+            parts = (pieces[start + 1 : bar[1]], pieces[bar[1] : end], pieces[end:])
+            pieces[start:], bar = (
+                [_RANDOM + ",".join(f'"{"".join(part).encode().hex()}"' for part in parts)],
+                None,
+            )
+        pieces.append(piece)
+    return "".join(pieces)
+
+
 def _parse(text: str) -> Any:
     code = _STRING_OR_ODD_NAME.sub(_escaped, text)
     try:
-        return _PARSER.get_ast(_with_chains_in_braces(code))
+        return _PARSER.get_ast(_with_chains_in_braces(_with_random_terms_as_calls(code)))
     except Exception as error:
         reason = shown(str(error).partition("\n")[0]).rstrip(".")
         advice = (
@@ -238,7 +298,7 @@ def _summands(node: Any) -> Iterator[tuple[str, Any]]:
 
 def _is_special(node: Any) -> bool:
     """Whether it is written like a term, but is in every model and has no coefficient."""
-    return isinstance(node, Token) and node.token.startswith(("offset(", "strata("))
+    return isinstance(node, Token) and node.token.startswith(("offset(", "strata(", _RANDOM))
 
 
 def _sum_of(terms: Iterable[Term]) -> _Sum:
@@ -288,7 +348,7 @@ class _Expansion:
                 )
             if _is_special(node):
                 raise self._error(
-                    "may only add offset() or strata() on its own, as in 'y ~ x + offset(log(t))'. For an "
+                    "may only add offset(), strata() or a random term on its own, as in 'y ~ x + offset(log(t))'. For an "
                     "effect that differs by stratum, write x:C(g) + strata(g)"
                 )
             return _sum_of([(_code(node),)])

@@ -13,6 +13,7 @@ from .._design.design import Design, Observed
 from .._models.cox import Cox
 from .._models.family import Family
 from .._models.glm import Glm
+from .._models.mixed import Mixed
 from .._models.model import Model
 from .._parallel import thread_count
 from .._results.average import Average
@@ -54,6 +55,8 @@ def average(
     formula : str
         The largest model, such as ``"y ~ a + b * c + offset(log(t))"``. A factor's columns enter and leave
         together, and an interaction needs its margins. Formulas run Python code: trust their source.
+        Random terms, such as ``(1 | site)``, ``(x | g)``, ``(x || g)`` or ``(1 | a/b)``, are in every model, and
+        each is then fitted by maximum likelihood.
     data : pandas or polars frame, Arrow table, DuckDB relation, or dict of arrays
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "cox"}
         A Cox model's response is ``Surv(time, status)`` or ``Surv(start, stop, status)``, and its formula may
@@ -167,7 +170,7 @@ def average_arrays(
 
 
 def _model(family: Family, design: Design, observed: Observed) -> Model:
-    return (Cox if family.name == "cox" else Glm)(family, design, observed)
+    return (Cox if family.name == "cox" else Mixed if design.random else Glm)(family, design, observed)
 
 
 def _settings(criterion: Any, c_hat: Any, threads: Any, failures: Any) -> Settings:

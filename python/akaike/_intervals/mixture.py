@@ -14,6 +14,7 @@ import numpy as np
 from .. import _core
 from .._checks import Floats
 from .._sources.source import Batch
+from .few_groups import widened
 from .mata import tail_limits
 from .quantile_table import QuantileTable
 from .quantities import CELLS, Quantity, Values
@@ -34,7 +35,8 @@ _MAX_REFINEMENTS = 12
 def mixture(quantity: Quantity, request: Request) -> Interval:
     def batches() -> Iterator[Batch]:
         factors = quantity.needs_factors(True)
-        return quantity.source.mixture_batches(factors=factors, by_term=quantity.can_be_constant)
+        for models in quantity.source.mixture_batches(factors=factors, by_term=quantity.can_be_constant):
+            yield widened(quantity.source, models, request.alpha)
 
     if quantity.is_linear:
         lower, upper = _linear_limits(quantity, batches, request.alpha)

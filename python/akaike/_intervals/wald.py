@@ -4,6 +4,7 @@ import numpy as np
 
 from .._checks import Floats
 from .._sources.source import Batch
+from .few_groups import satterthwaite_quantiles, widened
 from .quantities import Quantity
 from .request import Interval, Request, critical_value, largest_model
 
@@ -23,12 +24,15 @@ def largest(quantity: Quantity, request: Request) -> Interval:
     """NaN for what the largest model cannot estimate, because of aliased columns."""
     union = quantity.source.union
     assert not isinstance(union, str)
-    model = union.model
-    if quantity.is_linear:
-        lower, upper = _about(quantity.values(model)[0], _margin(quantity, model, request))[:2]
+    if union.covariance_slopes is None:
+        model = widened(quantity.source, union.model, request.alpha)
+        radius = np.array([critical_value(request.alpha, model.df_resid[0])])
     else:
-        radius = critical_value(request.alpha, model.df_resid[0])
-        lower, upper = quantity.wald_regions(model).ranges(np.array([[radius]]))[:, 0]
+        model, radius = union.model, satterthwaite_quantiles(quantity, union, request.alpha)
+    if quantity.is_linear:
+        lower, upper = _about(quantity.values(model)[0], radius * quantity.errors(model)[0])[:2]
+    else:
+        lower, upper = quantity.wald_regions(model).ranges(radius[None])[:, 0]
     if len(union.aliases):
         gradient = quantity.gradient(model)
         moves, sizes = np.abs(gradient @ union.aliases.T), np.abs(gradient) @ np.abs(union.aliases.T)
@@ -37,6 +41,9 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         "The intervals are those of the model with every term, so they hold whichever effects are zero. They "
         "assume that this model is right."
     )
+    if quantity.source.replications:
+        by_reml = union.covariance_slopes is not None
+        note += " They allow for the number of groups" + ", by REML with Satterthwaite's rule" * by_reml + "."
     return Interval(lower, upper, note=note)
 
 

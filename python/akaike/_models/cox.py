@@ -32,6 +32,8 @@ class Cox(Model):
             )
         if unused := sorted(roles.keys() & {"trials", "var_weights"}):
             raise AkaikeError(f"a Cox model takes no {unused[0]}: for repeated rows, use freq_weights")
+        if design.random:
+            raise AkaikeError("a Cox model takes no random terms: use strata(), or fit.bootstrap(groups=...)")
         *times, status = observed.response
         roles |= _read_times(times, rows)
         self._duration = roles["y"].max() - roles.get("start", roles["y"]).min()

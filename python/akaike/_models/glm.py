@@ -54,17 +54,17 @@ class Glm(Model):
                 f'so few trials cannot be overdispersed by c_hat={c_hat:.3g}: bootstrap with kind="pairs"'
             )
 
-    def _means(self, params: Floats) -> Floats:
-        return self.family.mean(self.data.x @ params + self.data.roles.get("offset", 0.0))
+    def _fitted_predictors(self, params: Floats, derived: Floats | None = None) -> Floats:
+        return self.data.x @ params + self.data.roles.get("offset", 0.0)
 
     def check_truth(self, params: Floats) -> None:
-        means, name = self._means(params), self.family.name
+        means, name = self.family.mean(self._fitted_predictors(params)), self.family.name
         top = 1 if name == "binomial" else _LARGEST_MEAN
         if name != "gaussian" and not ((means >= 0) & (means <= top)).all():
             raise AkaikeError(f"params give means outside the range of the {name} family")
 
-    def check_dispersion(self, pearson: float, df: float, params: Floats) -> None:
-        roles, means = self.data.roles, self._means(params)
+    def check_dispersion(self, pearson: float, df: float, params: Floats, derived: Floats) -> None:
+        roles, means = self.data.roles, self.family.mean(self._fitted_predictors(params, derived))
         trials, weights = roles.get("trials", 1.0), roles.get("var_weights", 1.0)
         frequencies = roles.get("freq_weights", np.ones(len(means)))
         variances = weights * trials * means * (1 - means if self.family.name == "binomial" else 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._checks import Floats
+from .._checks import Floats, Integers
 from .._criteria import Criterion
 from .._design.design import Design
 from .._errors import AkaikeError
@@ -11,6 +11,7 @@ from .._terms import Terms
 from .family import Family
 
 MAX_OBSERVATIONS = 1e12
+NO_RANDOM_TERMS = "this fit has no random effects: add a term such as (1 | site) to its formula"
 
 #: Given `at`, a function of some models' coefficients and of the figures that the core derives for them at
 #: `at`, and how many numbers that function works on for each model: its weighted mean over all the models.
@@ -27,6 +28,16 @@ class Data(NamedTuple):
     intercept: int | None
     #: The other columns: "y", any of the options such as "offset", and those of the model's own.
     roles: dict[str, Floats]
+
+
+class Component(NamedTuple):
+    """The spread of one random effect."""
+
+    group: str
+    term: str
+    sd: float
+    #: With the earlier effects of its random term, by name.
+    correlations: dict[str, float]
 
 
 class Model:
@@ -72,11 +83,15 @@ class Model:
                 'use "pairs" or "parametric"'
             )
 
+    def clusters(self, kind: str, given: Integers | None) -> Integers | None:
+        """What a bootstrap draws whole, given any that the user named."""
+        return given
+
     def check_truth(self, params: Floats) -> None:
         """Refuses coefficients from which no response can be simulated."""
 
-    def check_dispersion(self, pearson: float, df: float, params: Floats) -> None:
-        """Warns if the largest model, with these coefficients, leaves too much scatter."""
+    def check_dispersion(self, pearson: float, df: float, params: Floats, derived: Floats) -> None:
+        """Warns if the largest model, with these estimates, leaves too much scatter."""
 
     def encode(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
         """The rows that multiply the coefficients, and their offsets. By default those fitted."""
@@ -85,6 +100,16 @@ class Model:
         if offset is not None:
             raise AkaikeError("offset goes with new data: pass the data again as `new`")
         return self.data.x, self.data.roles.get("offset")
+
+    def variance_components(self, derived: Floats) -> list[Component]:
+        return []
+
+    def random_effects(self, averager: Averager) -> dict[str, tuple[list[Any], dict[str, Floats]]]:
+        """For each grouping: its labels, and each effect's averaged modes."""
+        raise AkaikeError(NO_RANDOM_TERMS)
+
+    def predict_in_groups(self, new: Any, offset: Any, is_linear: bool, averager: Averager) -> Floats:
+        raise AkaikeError(NO_RANDOM_TERMS)
 
     def survival(self, new: Any, times: Floats, offset: Any, averager: Averager) -> Floats:
         raise AkaikeError('survival curves are for fits with family="cox"')

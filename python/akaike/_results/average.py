@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, floats, require
+from .._checks import Floats, choice, floats, require
+from .._errors import AkaikeError
 from .._intervals.quantities import Coefficients
+from .._models.model import NO_RANDOM_TERMS
 from .._sources.source import Source
 from . import tables, targets
 from .bootstrap import Bootstrap, bootstrap
@@ -85,7 +87,12 @@ class Average(Estimate):
         return Estimate(quantity, target.labels)
 
     def predict(
-        self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None
+        self,
+        new: Any = None,
+        *,
+        which: str = "mean",
+        offset: str | ArrayLike | None = None,
+        random: bool = False,
     ) -> Floats:
         """The average of the models' predictions, a value for each row; NaN where a predictor is missing.
 
@@ -98,7 +105,13 @@ class Average(Estimate):
             model the hazard relative to that at the used rows' mean covariates.
         offset : a column's name or an array, optional
             Needed only if the fit's offset was an array.
+        random : bool
+            For a mixed model, add the effects of each row's groups, which must be among those fitted.
+            Otherwise the random effects are 0, and `new` needs no groups.
         """
+        if random:
+            is_linear = choice(which, ("mean", "linear"), "which") == "linear"
+            return self._source.model.predict_in_groups(new, offset, is_linear, self._source.mean_derived)
         return targets.prediction(self._source, new, which, offset).of(self._source).estimate
 
     def get_prediction(
@@ -107,6 +120,32 @@ class Average(Estimate):
         """`predict`, with standard errors and confidence intervals for the mean."""
         target = targets.prediction(self._source, new, which, offset)
         return Estimate(target.of(self._source), target.labels)
+
+    @property
+    def variance_components(self) -> "pd.DataFrame":
+        """The best mixed model's, by (group, term): "sd", and a column "corr x" for correlations with each x.
+
+        The last row is a linear model's "Residual", or a negative binomial's "Overdispersion".
+        """
+        import pandas as pd
+
+        if not (components := self._source.variance_components):
+            raise AkaikeError(NO_RANDOM_TERMS)
+        rows = [
+            {"sd": each.sd} | {f"corr {x}": r for x, r in each.correlations.items()} for each in components
+        ]
+        return pd.DataFrame(
+            rows, pd.MultiIndex.from_tuples([each[:2] for each in components], names=["group", "term"])
+        )
+
+    @property
+    def random_effects(self) -> dict[str, "pd.DataFrame"]:
+        """For each grouping factor, the models' conditional modes, averaged: a row for each group."""
+        effects = self._source.model.random_effects(self._source.mean_derived)
+        return {
+            name: frame(np.column_stack([*modes.values()]), labels, [*modes]).rename_axis(name)
+            for name, (labels, modes) in effects.items()
+        }
 
     def survival(
         self, new: Any, times: ArrayLike, *, offset: str | ArrayLike | None = None
@@ -182,7 +221,8 @@ class Average(Estimate):
             Resample rows; or simulate from the largest model, by its family or, for linear models, with its
             leverage-adjusted residuals shuffled or given random signs.
         groups : a column's name or an array, optional
-            Clusters, which "pairs" draws whole and "wild" gives one sign each.
+            Clusters, which "pairs" draws whole and "wild" gives one sign each. For a mixed model they are
+            by default the outermost groups; with crossed groups, use "parametric".
         rng : seed or numpy.random.Generator, optional
             One seed gives the same bits whatever `threads` or `executor`.
         threads, executor, progress

@@ -43,7 +43,7 @@ def summarise(
         model_table("Best models", source.ranking(checked_top(top, n_scored)), label),
         TextTable(title, columns),
     )
-    return Summary("Model average", facts, tables, tuple(notes))
+    return Summary("Model average", facts, tables + _variances_table(source), tuple(notes))
 
 
 def _estimates(
@@ -66,6 +66,17 @@ def _estimates(
             note += " Each is stretched, if need be, to contain its estimate."
     cells = {header: significant(values, columns["se"]) for header, values in columns.items()}
     return title, cells, [note] if note else []
+
+
+def _variances_table(source: Source) -> tuple[TextTable, ...]:
+    if not (components := source.variance_components):
+        return ()
+    sds = [each.sd for each in components]
+    columns = {"effect": [f"{each.group} {each.term}".strip() for each in components]}
+    columns["sd"] = significant(sds, [max(sd, 1e-3 * max(sds)) for sd in sds])
+    if any(each.correlations for each in components):
+        columns["correlations"] = [" ".join(fixed(each.correlations.values(), 2)) for each in components]
+    return (TextTable("Random effects, in the best model", columns),)
 
 
 def _main_effects_note(terms: Terms) -> list[str]:

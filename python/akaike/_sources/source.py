@@ -1,7 +1,7 @@
 """What results need from fitted candidates, wherever the fits come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ from .._candidates import Candidates
 from .._checks import Bools, Floats
 from .._criteria import Criterion
 from .._errors import AkaikeError
-from .._models.model import Model
+from .._models.model import Component, Model
 from .._parallel import Progress
 
 
@@ -51,6 +51,9 @@ class Union(NamedTuple):
     model: Batch
     #: (dependencies, parameters): directions, in working coordinates, that change no fitted value.
     aliases: Floats
+    #: For a REML fit, (directions, parameters, parameters): how the working covariance changes over one
+    #: standard error of the variance parameters, in each of some independent directions.
+    covariance_slopes: Floats | None = None
 
 
 class Ranking(NamedTuple):
@@ -148,6 +151,16 @@ class Source(ABC):
         raise AkaikeError(
             "only formula and array fits know their predictors: write the prediction as a `focus`"
         )
+
+    @property
+    def replications(self) -> Sequence[tuple[int, list[int]]]:
+        """For each random effect: its number of groups, and the parameters that have no more replicates."""
+        return ()
+
+    @property
+    def variance_components(self) -> list[Component]:
+        """The best model's."""
+        return []
 
     def mean_derived(self, at: Floats, function: Callable[[Floats, Floats], Floats], cells: int) -> Floats:
         """A `Model`'s `Averager`."""

@@ -20,7 +20,7 @@ mod supremum;
 use std::sync::Arc;
 
 use likelihood::{Likelihood, alpha};
-use observations::Observations;
+pub use observations::Observations;
 use pass::Pass;
 use rand_chacha::ChaCha8Rng;
 pub use supremum::separating_direction;
@@ -68,6 +68,15 @@ impl Glm {
             n,
             is_table,
         })
+    }
+
+    pub fn rows(&self) -> &Observations {
+        &self.rows
+    }
+
+    /// The log-likelihood, from the rows' sum without its constants.
+    pub fn complete(&self, kernel: f64) -> f64 {
+        self.constants.complete(kernel)
     }
 
     fn likelihood<'a>(&'a self, widest: usize, job: &'a Job) -> Likelihood<'a> {

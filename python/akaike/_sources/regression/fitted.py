@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..._candidates import Candidates
-from ..._checks import Integers, choice
+from ..._checks import Floats, Integers, choice
 from ..._design.design import Design
 from ..._design.rows import read_option
 from ..._errors import AkaikeError
-from ..._models.model import Model
+from ..._models.model import Component, Model
 from ..._parallel import thread_count
+from ..source import Batch
 from .diagnostics import warn_of_fits
 from .problem import Problem, Settings
 from .resampling import Resampling, count_impossible
@@ -37,11 +38,20 @@ class RegressionSource(SearchedSource):
         if self.criterion.c_hat is None and self.problem.model.is_table and self._dispersion:
             largest = self.fit_terms(np.ones(len(candidates.optional), bool))
             assert not isinstance(largest, str)
-            model.check_dispersion(*self._dispersion, self.layout.to_user(largest.model.params[0]))
+            model.check_dispersion(
+                *self._dispersion, self.layout.to_user(largest.model.params[0]), self._derive(largest.model)
+            )
 
     @property
     def model(self) -> Model:
         return self._model
+
+    def _derive(self, model: Batch) -> Floats:
+        return np.asarray(self.problem.model.derive(model.params, model.auxiliary, np.zeros(0), 1)[0])
+
+    @cached_property
+    def variance_components(self) -> list[Component]:
+        return self.model.variance_components(self._derive(self.best_fit())) if self.replications else []
 
     @cached_property
     def _dispersion(self) -> tuple[float, float] | None:
@@ -86,7 +96,7 @@ class RegressionSource(SearchedSource):
                 raise AkaikeError(
                     'the frequency weights stand for too many rows to simulate: use kind="pairs"'
                 )
-        codes = None if groups is None else _group_codes(groups, self.model.design)
+        codes = self.model.clusters(kind, None if groups is None else _group_codes(groups, self.model.design))
         return Resampling(
             self.problem, count_impossible(self), kind, rng.bytes(32), codes, params, thread_count(threads)
         )

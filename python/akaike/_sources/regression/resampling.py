@@ -68,4 +68,5 @@ def count_impossible(source: Source) -> float:
 
 class _Replicate(SearchedSource):
     def resample(self, kind: str, rng: "np.random.Generator", *_: object, **__: object) -> Resampling:
+        kind = "parametric" if self.replications else kind
         return Resampling(self.problem, count_impossible(self), kind, rng.bytes(32))

@@ -1,6 +1,6 @@
 """Candidates that the Rust core fits again whenever they are needed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -43,13 +43,20 @@ class SearchedSource(Source):
     def facts(self) -> Mapping[str, str]:
         return {}
 
-    def fit_terms(self, included: Bools) -> Union | str:
-        """One model with its factors, candidate or not, or why it has no fit."""
-        found = self.problem.search.union(included.tolist())
-        return found if isinstance(found, str) else Union(Batch(**found[0]), found[1])
+    @property
+    def replications(self) -> Sequence[tuple[int, list[int]]]:
+        return self.problem.model.replications
 
-    def _finite(self, included: Bools) -> Union | str:
-        found = self.fit_terms(included)
+    def fit_terms(self, included: Bools, restricted: bool = False) -> Union | str:
+        """One model with its factors, candidate or not, or why it has no fit."""
+        found = self.problem.search.union(included.tolist(), restricted)
+        if isinstance(found, str):
+            return found
+        fields, aliases, slopes = found
+        return Union(Batch(**fields), aliases, slopes if len(slopes) else None)
+
+    def _finite(self, included: Bools, restricted: bool = False) -> Union | str:
+        found = self.fit_terms(included, restricted)
         return "is separated" if not isinstance(found, str) and found.model.unbounded.any() else found
 
     @cached_property
@@ -76,7 +83,7 @@ class SearchedSource(Source):
             return "is ruled out by `exclusive`"
         if len(self.candidates.terms.parameters) > len(self.problem.data.x) >= self.problem.model.nobs:
             return "has more columns than there are rows"
-        return self._finite(self.scored_terms)
+        return self._finite(self.scored_terms, restricted=bool(self.replications))
 
     @cached_property
     def scored_terms(self) -> Bools:

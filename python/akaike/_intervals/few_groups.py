@@ -1,0 +1,45 @@
+"""Allowances for a mixed model's variances being estimated from few groups."""
+
+import numpy as np
+
+from .._checks import Floats
+from .._sources.source import Batch, Source, Union
+from .quantities import Quantity
+
+#: Stands for none, and makes an interval tens of thousands of standard errors long.
+_LEAST_DF = 0.25
+
+
+def _quantiles(alpha: float, df: Floats) -> Floats:
+    from scipy import special
+
+    distinct, places = np.unique(df, return_inverse=True)
+    return np.asarray(-special.stdtrit(distinct, alpha / 2)[places])
+
+
+def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> Floats:
+    """Of t, for each entry, on 2 over the variance of the log of its variance (Satterthwaite 1946)."""
+    assert union.covariance_slopes is not None
+    gradient = quantity.gradient(union.model)
+    variances = np.square(gradient @ union.model.factors[0].T).sum(axis=1)
+    slopes = ((gradient @ union.covariance_slopes) * gradient).sum(axis=2) / np.where(
+        variances > 0, variances, 1
+    )
+    df = 2 / (2 / union.model.df_resid[0] + np.square(slopes).sum(axis=0))
+    return _quantiles(alpha, np.fmax(df, _LEAST_DF))
+
+
+def widened(source: Source, models: Batch, alpha: float) -> Batch:
+    """With G groups, the b coefficients that only groups replicate get sqrt(G / (G - b)) and t on G - b.
+
+    Both go into their errors, so that any combination of coefficients has its share at this level.
+    """
+    if not source.replications:
+        return models
+    ratios, own = np.ones(models.se.shape), _quantiles(alpha, models.df_resid)
+    for n_groups, columns in source.replications:
+        df = np.maximum(n_groups - np.count_nonzero(models.se[:, columns], axis=1), _LEAST_DF)
+        ratio = np.sqrt(n_groups / df) * _quantiles(alpha, df) / own
+        ratios[:, columns] = np.maximum(ratios[:, columns], ratio[:, None])
+    factors = models.factors * np.where(models.unbounded[:, :, None], 1.0, ratios[:, None, :])
+    return models._replace(se=models.se * ratios, factors=factors)

@@ -1,0 +1,201 @@
+"""Linear and generalised mixed models."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._checks import Floats, Integers
+from .._design.design import Design, Groups, Observed
+from .._errors import AkaikeError
+from .family import Family
+from .glm import Glm
+from .model import Averager, Component
+
+_LINKS = {"gaussian": ("identity",), "binomial": ("logit", "probit", "cloglog")}
+_LINKS |= dict.fromkeys(("poisson", "negative_binomial"), ("log",))
+MAX_VARIANCE_PARAMETERS = 100
+
+
+class _Term(NamedTuple):
+    """Effects that may be correlated: these columns of the formula's random term at `place`."""
+
+    groups: Groups
+    names: tuple[str, ...]
+    place: int
+    columns: range
+
+    def __str__(self) -> str:
+        return f"({' + '.join(self.names)} | {self.groups.name})"
+
+
+class Mixed(Glm):
+    """The core derives the dispersion, each term's covariance matrix, and then each column's modes."""
+
+    def __init__(self, family: Family, design: Design, observed: Observed) -> None:
+        if family.link not in _LINKS.get(family.name, ()):
+            known = "; ".join(f"{name} with {' or '.join(links)}" for name, links in _LINKS.items())
+            raise AkaikeError(
+                f"random terms are for these families and links: {known}. For a positive response, model its log"
+            )
+        super().__init__(family, design, observed)
+        self._terms: list[_Term] = []
+        for place, effects in enumerate(design.random):
+            width = len(effects.names)
+            for columns in (
+                [range(width)] if effects.is_correlated else [range(c, c + 1) for c in range(width)]
+            ):
+                t, names = len(self._terms), effects.names[columns.start : columns.stop]
+                self._terms.append(_Term(effects.groups, names, place, columns))
+                self.data.roles[f"group {t}"] = observed.groups[effects.groups.name].astype(np.float64)
+                self.data.roles.update(
+                    {f"z {t} {c}": observed.z[place][:, j].copy() for c, j in enumerate(columns)}
+                )
+        count = sum(len(term.names) * (len(term.names) + 1) // 2 for term in self._terms)
+        if count > MAX_VARIANCE_PARAMETERS:
+            raise AkaikeError(
+                f"the random terms have {count:,} variances and correlations, and the limit is "
+                f"{MAX_VARIANCE_PARAMETERS}: write || for |, or (1 | g/f) for (f | g)"
+            )
+        for t in range(len(self._terms)):
+            self._check_term(t)
+        for (s, first), (t, second) in combinations(enumerate(self._terms), 2):
+            same_count = len(first.groups.labels) == len(second.groups.labels)
+            if (
+                same_count
+                and {*first.names} & {*second.names}
+                and _is_constant_within(self._codes(s), self._codes(t))
+            ):
+                raise AkaikeError(
+                    f"{first} and {second} give the same groups the same effect twice: drop one, or leave "
+                    "the intercept out of a slope's term, as in (0 + x | g)"
+                )
+
+    def _codes(self, t: int) -> Integers:
+        return self.data.roles[f"group {t}"].astype(np.int64)
+
+    def _z(self, t: int) -> list[Floats]:
+        return [self.data.roles[f"z {t} {c}"] for c in range(len(self._terms[t].names))]
+
+    def _check_term(self, t: int) -> None:
+        term, codes, roles = self._terms[t], self._codes(t), self.data.roles
+        name, n_groups, y = term.groups.name, len(term.groups.labels), roles["y"]
+        if n_groups < 2:
+            raise AkaikeError(f"{name!r} has only one group in the rows used: remove {term}")
+        if self.family.is_linear and n_groups * len(term.names) >= np.sum(roles.get("freq_weights", len(y))):
+            raise AkaikeError(
+                f"{term} has {n_groups:,} groups, and so an effect for every row, which cannot be told from "
+                "the residuals: remove it, or a slope from it"
+            )
+        for column, z in zip(term.names, self._z(t), strict=True):
+            if column != "Intercept" and len(term.names) > 1 and _is_constant_within(z, codes):
+                raise AkaikeError(
+                    f"{column!r} is constant within each group of {name!r}, so it has no slope there: "
+                    f"remove it from {term}"
+                )
+        is_binary = self.family.name == "binomial" and ((y == 0) | (y == roles.get("trials", 1))).all()
+        level = y > 0 if is_binary else y - roles.get("offset", 0.0)
+        if (
+            "Intercept" in term.names
+            and (is_binary or self.family.is_linear)
+            and _is_constant_within(level, codes)
+        ):
+            raise AkaikeError(
+                f"the response is constant within each group of {name!r}, so that variance has no finite "
+                f"estimate: remove {term}, and use one row for each group"
+            )
+
+    @property
+    def is_least_squares(self) -> bool:
+        return False
+
+    def facts(self, nobs: int) -> dict[str, str]:
+        facts = super().facts(nobs)
+        facts["Family"] += ", mixed, by ML" + ("" if self.family.is_linear else " (Laplace)")
+        groups = {term.groups.name: len(term.groups.labels) for term in self._terms}
+        return facts | {"Groups": "; ".join(f"{count:,} of {name}" for name, count in groups.items())}
+
+    def clusters(self, kind: str, given: Integers | None) -> Integers | None:
+        if kind != "pairs":
+            return None
+        outermost = min(range(len(self._terms)), key=lambda t: len(self._terms[t].groups.labels))
+        clusters = self._codes(outermost) if given is None else given
+        for t, term in enumerate(self._terms):
+            if not _is_constant_within(clusters, self._codes(t)):
+                raise AkaikeError(
+                    f"a pairs bootstrap draws whole clusters, but the groups of {term.groups.name!r} cross "
+                    f"{'those given' if given is not None else repr(self._terms[outermost].groups.name)}: "
+                    'use kind="parametric"'
+                )
+        return clusters
+
+    def variance_components(self, derived: Floats) -> list[Component]:
+        components, start = [], 1
+        for term in self._terms:
+            width = len(term.names)
+            covariance, start = derived[start : start + width**2].reshape(width, width), start + width**2
+            sd = np.sqrt(covariance.diagonal())
+            with np.errstate(invalid="ignore"):
+                correlation = (covariance / np.outer(sd, sd)).clip(-1, 1)
+            for a, name in enumerate(term.names):
+                earlier = dict(zip(term.names[:a], correlation[a].tolist(), strict=False))
+                components.append(Component(term.groups.name, name, sd[a], earlier))
+        if self.family.is_linear:
+            components.append(Component("Residual", "", np.sqrt(derived[0]), {}))
+        elif self.family.name == "negative_binomial":
+            components.append(Component("Overdispersion", "1 / sqrt(theta)", np.sqrt(derived[0]), {}))
+        return components
+
+    def _modes(self) -> Iterator[tuple[int, int, slice]]:
+        """For each term and each of its columns, where the derived figures hold the modes."""
+        start = 1 + sum(len(term.names) ** 2 for term in self._terms)
+        for t, term in enumerate(self._terms):
+            for c in range(len(term.names)):
+                yield t, c, slice(start, start := start + len(term.groups.labels))
+
+    @property
+    def _n_derived(self) -> int:
+        return int(list(self._modes())[-1][2].stop)
+
+    def random_effects(self, averager: Averager) -> dict[str, tuple[list[Any], dict[str, Floats]]]:
+        averages = averager(np.zeros(0), lambda _, derived: derived, self._n_derived)
+        effects: dict[str, tuple[list[Any], dict[str, Floats]]] = {}
+        for t, c, modes in self._modes():
+            groups, names = self._terms[t][:2]
+            effects.setdefault(groups.name, (groups.labels, {}))[1][names[c]] = averages[modes]
+        return effects
+
+    def _effects_in(self, new: Any) -> list[tuple[Floats, Integers]]:
+        """For each random column: its values, NaN in rows without a group, and the rows' places among the modes."""
+        if new is None:
+            return [(self._z(t)[c], modes.start + self._codes(t)) for t, c, modes in self._modes()]
+        read = [(each.encode(new, None)[0], each.groups.codes_in(new)) for each in self.design.random]
+        effects = []
+        for t, c, modes in self._modes():
+            z, codes = read[self._terms[t].place]
+            effects.append(
+                (np.where(codes < 0, np.nan, z[:, self._terms[t].columns[c]]), modes.start + codes)
+            )
+        return effects
+
+    def _fitted_predictors(self, params: Floats, derived: Floats | None = None) -> Floats:
+        effects = [] if derived is None else [z * derived[places] for z, places in self._effects_in(None)]
+        return sum(effects, super()._fitted_predictors(params))
+
+    def predict_in_groups(self, new: Any, offset: Any, is_linear: bool, averager: Averager) -> Floats:
+        (x, offset), effects = self.encode(new, offset), self._effects_in(new)
+
+        def predictions(params: Floats, derived: Floats) -> Floats:
+            eta = params @ x.T + (0.0 if offset is None else offset)
+            for z, places in effects:
+                eta += z * derived[:, places]
+            return eta if is_linear else self.family.mean(eta)
+
+        return averager(np.zeros(0), predictions, len(x) + self._n_derived)
+
+
+def _is_constant_within(values: np.ndarray, codes: Integers) -> bool:
+    by_group = np.empty(codes.max() + 1, values.dtype)
+    by_group[codes] = values
+    return bool((by_group[codes] == values).all())

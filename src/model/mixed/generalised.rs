@@ -1,0 +1,248 @@
+//! Generalised linear mixed models. The coefficients' covariance is their block of the whole inverse Hessian.
+//!
+//! A direction that separates the rows in the GLM without random effects does so here too. The supremum is then
+//! the maximum for the other rows, over the columns that those rows can tell apart.
+
+use std::sync::Arc;
+
+use rand_chacha::ChaCha8Rng;
+
+use super::climb::{Climber, Variance};
+use super::laplace::{Candidate, Laplace};
+use super::structure::Structure;
+use super::terms::{RandomTerms, repeat_clusters};
+use crate::error::Result;
+use crate::family::{Distribution, Family};
+use crate::linalg::{BLOCK, Columns, add_combination, packed_column, triangle};
+use crate::model::glm::{self, Glm};
+use crate::model::newton::Solution;
+use crate::model::separation::flat_product;
+use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
+use crate::model::{
+    Data, Design, Estimate, Fitters, Layout, Model, Plan, Replication, Separable, Skip, Truth,
+};
+use crate::threads::Job;
+
+pub struct GeneralisedMixed {
+    pub family: Family,
+    /// Without the random effects. Its rows are the structure's, with no weight on the padding.
+    pub fixed: Glm,
+    pub structure: Structure,
+    layout: Layout,
+    random: RandomTerms,
+    /// Those of the random terms, and then any for alpha.
+    variances: Vec<Variance>,
+    pub alpha_unit: f64,
+    /// Roughly, that of all the rows about eta.
+    pub total_information: f64,
+    pub has_one_intercept: bool,
+}
+
+impl GeneralisedMixed {
+    pub fn new(data: &Data, family: Family, job: &Job) -> Result<Self> {
+        let sum =
+            |term: &dyn Fn(usize) -> f64| (0..data.n_rows()).map(|i| data.weight(i) * term(i)).sum::<f64>();
+        let total_weight = sum(&|_| 1.0);
+        let mean = (sum(&|i| data.y[i] / data.response(i).trials) + 0.5) / (total_weight + 1.0);
+        let information = match family.distribution {
+            Distribution::Binomial => mean * (1.0 - mean),
+            Distribution::NegativeBinomial => mean / (1.0 + mean),
+            _ => mean,
+        };
+        let (random, groupings) = RandomTerms::new(data, information, information * total_weight)?;
+        let structure = Structure::new(&groupings, BLOCK)?;
+        let mut arranged = data.take(&structure.sources().map(|row| row.unwrap_or(0)).collect::<Vec<_>>());
+        arranged.freq_weights =
+            Some(structure.sources().map(|row| row.map_or(0.0, |i| data.response(i).frequency)).collect());
+        let fixed = Glm::new(&arranged, family, job)?;
+
+        let (mut variances, alpha_unit) = (random.variances.clone(), (1.0 + mean).recip());
+        let for_alpha =
+            Variance { row: structure.z.count(), is_diagonal: true, typical: alpha_unit.sqrt().recip() };
+        variances.extend(std::iter::repeat_n(for_alpha, family.n_auxiliary()));
+        let z = &groupings[0].z[0];
+        Ok(Self {
+            has_one_intercept: family.is_canonical()
+                && variances.len() == 1
+                && z.iter().all(|value| *value == z[0]),
+            layout: Layout::new(fixed.design(), variances.len(), false),
+            total_information: information * total_weight,
+            family,
+            fixed,
+            structure,
+            random,
+            variances,
+            alpha_unit,
+        })
+    }
+
+    pub fn alpha(&self, auxiliary: &[f64]) -> f64 {
+        auxiliary.get(self.random.variances.len()).map_or(0.0, |root| self.alpha_unit * root * root)
+    }
+
+    /// With the modes of this fit.
+    fn laplace_at(&self, estimate: &Estimate) -> Option<Laplace<'_>> {
+        let mut laplace = Laplace::new(self, 0);
+        laplace.find_modes(&self.columns().all(), estimate.params, estimate.auxiliary, true).map(|_| laplace)
+    }
+}
+
+struct GeneralisedSolver<'a> {
+    model: &'a GeneralisedMixed,
+    laplace: Laplace<'a>,
+    climber: Climber<'a>,
+    fixed: Box<dyn Solver + 'a>,
+}
+
+impl GeneralisedSolver<'_> {
+    /// From the separated fit without random effects, whose flat directions and their coefficients stay.
+    fn solve_separated(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
+        solution.tidy_flat_directions();
+        let (rows, null) = (self.model.fixed.rows(), solution.inverse.null.clone());
+        let free: Vec<usize> = (0..x.len()).filter(|j| !null.contains(j)).collect();
+        let held: Vec<f64> =
+            (0..x.len()).map(|j| f64::from(null.contains(&j)) * solution.params[j]).collect();
+        add_combination(self.laplace.offset.to_mut(), x, &held);
+        for (i, weight) in self.laplace.weights.to_mut().iter_mut().enumerate() {
+            let moves = |&j: &usize| {
+                let direction = packed_column(&solution.inverse.factor, j);
+                flat_product(direction.iter().zip(x).map(|(entry, column)| entry * column[i])) != 0.0
+            };
+            *weight *= f64::from(!null.iter().any(moves));
+        }
+        let (columns, mut reduced): (Vec<&[f64]>, _) =
+            (free.iter().map(|&j| x[j]).collect(), Solution::default());
+        let cold = || free.iter().map(|&j| solution.params[j]).collect();
+        let converged = self.climber.maximise(
+            &mut Candidate { laplace: &mut self.laplace, x: &columns },
+            &mut reduced,
+            false,
+            cold,
+        );
+        (self.laplace.offset, self.laplace.weights) = (rows.offset[..].into(), rows.weights[..].into());
+        for (place, &j) in free.iter().enumerate().filter(|_| converged) {
+            solution.params[j] = reduced.params[place];
+            let direction = &mut solution.inverse.factor[triangle(j)..][..=j];
+            direction.fill(0.0);
+            free.iter()
+                .zip(packed_column(&reduced.inverse.factor, place))
+                .for_each(|(&i, &entry)| direction[i] = entry);
+        }
+        (solution.auxiliary, solution.value) = (reduced.auxiliary, reduced.value);
+        converged
+    }
+}
+
+impl Solver for GeneralisedSolver<'_> {
+    fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
+        let mut fit_fixed = || {
+            let mut fixed = Solution::default();
+            self.fixed.solve(x, Start::Cold, &mut fixed).ok().map(|_| fixed)
+        };
+        // A parent has a finite maximum, and so do its submodels.
+        let is_finite = matches!(start, Start::Parent { .. });
+        let fixed = if is_finite { None } else { Some(fit_fixed().ok_or(Skip::NotConverged)?) };
+        let converged = match fixed {
+            Some(fixed) if !fixed.inverse.null.is_empty() => {
+                *solution = fixed;
+                self.solve_separated(x, solution)
+            }
+            _ => {
+                let mut is_warm = false;
+                if let Start::Parent { parent, places } = start {
+                    self.climber.inherit::<Candidate>(parent, places, solution);
+                    is_warm = true;
+                }
+                let cold = || fixed.or_else(fit_fixed).map_or(vec![0.0; x.len()], |fixed| fixed.params);
+                self.climber.maximise(
+                    &mut Candidate { laplace: &mut self.laplace, x },
+                    solution,
+                    is_warm,
+                    cold,
+                )
+            }
+        };
+        converged.then(|| self.model.fixed.complete(solution.value)).ok_or(Skip::NotConverged)
+    }
+}
+
+impl Iterative for GeneralisedMixed {
+    fn columns(&self) -> &Columns {
+        self.fixed.columns()
+    }
+
+    fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a> {
+        let climber = Climber::new(&self.variances, self.random.fewest_groups, job);
+        let (laplace, fixed) = (Laplace::new(self, widest), self.fixed.solver(widest, job));
+        Box::new(GeneralisedSolver { model: self, laplace, climber, fixed })
+    }
+}
+
+impl Model for GeneralisedMixed {
+    fn design(&self) -> &Design {
+        self.fixed.design()
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn nobs(&self) -> f64 {
+        self.fixed.nobs()
+    }
+
+    fn cost(&self, k: f64) -> f64 {
+        let (structure, job) = (&self.structure, Job::default());
+        let evaluation =
+            (structure.len * structure.z.count()) as f64 * (5.0 + 0.3 * k) + structure.multiplications();
+        let evaluations = if self.has_one_intercept { 4.0 } else { 8.0 + k + self.variances.len() as f64 };
+        self.fixed.cost(k)
+            + evaluations
+                * evaluation
+                * Climber::new(&self.variances, self.random.fewest_groups, &job).effort()
+    }
+
+    fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {
+        WarmFitters::prepare(self, plan, job)
+    }
+
+    fn separable(&self) -> Option<Separable<'_>> {
+        self.fixed.separable()
+    }
+
+    fn is_table(&self) -> bool {
+        self.fixed.is_table()
+    }
+
+    /// Given the modes.
+    fn pearson(&self, estimate: &Estimate) -> Option<f64> {
+        let (mut means, rows) = (self.laplace_at(estimate)?.eta.to_vec(), self.fixed.rows());
+        self.family.link.invert_all(&mut means, false);
+        let variance = |mean: f64| {
+            if self.family.distribution == Distribution::Binomial { mean * (1.0 - mean) } else { mean }
+        };
+        let term = |(i, &mean): (usize, &f64)| rows.weights[i] * (rows.y[i] - mean).powi(2) / variance(mean);
+        Some(means.iter().enumerate().map(term).filter(|term| term.is_finite()).sum())
+    }
+
+    fn derive(&self, estimate: &Estimate, _: &[f64]) -> Vec<f64> {
+        let (theta, unknown) = (estimate.auxiliary, vec![f64::NAN; self.structure.n_effects()]);
+        let modes =
+            self.structure.modes(theta, &self.laplace_at(estimate).map_or(unknown, |laplace| laplace.modes));
+        self.random.figures(self.alpha(theta), theta, 1.0, &modes, 1.0)
+    }
+
+    fn replications(&self) -> &[Replication] {
+        &self.random.replications
+    }
+
+    fn repeat_clusters(&self, data: &Data, counts: &[f64]) -> Option<Data<'static>> {
+        Some(repeat_clusters(data, counts))
+    }
+
+    fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {
+        let eta = self.random.draw(data, &truth.eta, &truth.auxiliary, 1.0, rng);
+        let auxiliary = vec![self.alpha(&truth.auxiliary)];
+        glm::simulate(self.family, data, &Truth { eta, auxiliary, dispersion: truth.dispersion }, rng)
+    }
+}

@@ -1,0 +1,225 @@
+//! A linear mixed model's log-likelihood of theta, with the coefficients and the residual variance profiled out.
+//!
+//! With V = I + U U' and M = [X y]'V^-1 [X y], let r be the residual sum of squares that M gives. Then
+//!
+//! ```text
+//! ML      -(log|V| + n log r) / 2
+//! REML    -(log|V| + log|X'V^-1 X| + (n - k) log r) / 2
+//! ```
+//!
+//! up to a constant. For a column x with modes u = H^-1 U'x and residuals e = x - U u, x'V^-1 x is |e|^2 + |u|^2, in
+//! which nothing cancels, and its derivative by an entry of theta is -2 e'Z dLambda u.
+
+use super::cells::Reduced;
+use super::chebyshev::{Cell, CellIndex, Interpolation};
+use super::climb::Marginal;
+use super::effects::System;
+use crate::linalg::{Columns, add_multiple, add_scaled, long_dot, packed_column, symmetric, triangle};
+use crate::model::fit::Dispersion;
+use crate::model::newton::{ROUNDING, Solution};
+use crate::simd::{Simd, with_simd};
+
+/// Columns and their coefficients.
+type Fitted<'a> = (&'a [&'a [f64]], &'a [f64]);
+
+/// Works from the reduced rows.
+pub struct Direct<'a> {
+    rows: &'a Reduced,
+    system: System<'a>,
+    ones: Vec<f64>,
+    leverages: Vec<f64>,
+    /// For each column and then the response: its residuals, and below them its modes.
+    stacked: Columns,
+    /// M, packed.
+    sums: Vec<f64>,
+}
+
+/// From the packed M, sets the inverse information and `step` to the coefficients. Returns r.
+#[inline(always)]
+fn regress(sums: &[f64], k: usize, solution: &mut Solution) -> Option<f64> {
+    (solution.inverse.compute(sums, k, ROUNDING) && solution.inverse.null.is_empty()).then_some(())?;
+    Some(sums[symmetric(k, k)] - solution.set_step(&sums[triangle(k)..][..k]))
+}
+
+impl<'a> Direct<'a> {
+    pub fn new(rows: &'a Reduced, widest: usize) -> Self {
+        let structure = &rows.structure;
+        let (ones, leverages) = (vec![1.0; structure.len], vec![0.0; structure.len]);
+        let stacked = Columns::zeros(rows.y.len() + structure.n_effects(), widest + 2);
+        Self { rows, system: System::new(structure), ones, leverages, stacked, sums: Vec::new() }
+    }
+
+    /// Sets M for these columns and for the response less a `fitted` part. Returns log|V|.
+    fn sum(&mut self, x: &[&[f64]], fitted: Fitted, theta: &[f64]) -> f64 {
+        self.system.set_theta(theta);
+        let log_determinant = self.system.factor(&self.ones);
+        with_simd!(simd => self.sum_columns(simd, x, fitted));
+        log_determinant
+    }
+
+    #[inline(always)]
+    fn sum_columns<S: Simd>(&mut self, simd: S, x: &[&[f64]], fitted: Fitted) {
+        let (y, len) = (&self.rows.y[..], self.rows.structure.len);
+        self.sums.clear();
+        for (j, source) in x.iter().chain([&y]).enumerate() {
+            let (residuals, modes) = self.stacked.column_mut(j).split_at_mut(y.len());
+            residuals.copy_from_slice(&source[..y.len()]);
+            if j == x.len() {
+                for (column, value) in fitted.0.iter().zip(fitted.1) {
+                    add_multiple(simd, residuals, -value, column);
+                }
+            }
+            self.system.sum_rows(simd, &residuals[..len], modes);
+            self.system.solve(simd, modes);
+            self.system.add_effects(simd, &mut residuals[..len], modes, -1.0);
+            for i in 0..=j {
+                self.sums.push(long_dot(simd, self.stacked.column(i), self.stacked.column(j)));
+            }
+        }
+    }
+
+    /// The modes of a fit, by column of Z, and its r.
+    pub fn modes(rows: &Reduced, params: &[f64], theta: &[f64]) -> (Vec<Vec<f64>>, f64) {
+        let (mut direct, x) = (Direct::new(rows, 0), rows.x.all());
+        direct.sum(&[], (&x, params), theta);
+        (rows.structure.modes(theta, &direct.stacked.column(0)[rows.y.len()..]), direct.sums[0])
+    }
+
+    /// Takes from column `target` these multiples of the first columns, and returns its sum of squares.
+    #[inline(always)]
+    fn combine<S: Simd>(&mut self, simd: S, target: usize, multiples: &[f64]) -> f64 {
+        let (earlier, column) = self.stacked.split(target);
+        for (other, multiple) in earlier.chunks_exact(column.len()).zip(multiples) {
+            add_multiple(simd, column, -multiple, other);
+        }
+        long_dot(simd, column, column)
+    }
+
+    /// Adds to `gradient` the derivative of this column's sum of squares, times -`scale` / 2.
+    #[inline(always)]
+    fn add_slopes<S: Simd>(&mut self, simd: S, column: usize, scale: f64, gradient: &mut [f64]) {
+        let (residuals, modes) = self.stacked.column(column).split_at(self.rows.y.len());
+        self.system.add_slopes(simd, &residuals[..self.rows.structure.len], modes, scale, gradient);
+    }
+}
+
+pub struct Profiled<'a, 'b> {
+    pub direct: &'b mut Direct<'a>,
+    pub x: &'b [&'b [f64]],
+    pub n: f64,
+    pub is_restricted: bool,
+}
+
+impl Marginal for Profiled<'_, '_> {
+    const IS_PROFILED: bool = true;
+
+    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], _: bool) -> Option<f64> {
+        let (direct, k) = (&mut *self.direct, self.x.len());
+        // Starting from the last coefficients, a response that they explain well loses no digits.
+        let mut log_determinant = direct.sum(self.x, (self.x, &solution.params), &solution.auxiliary);
+        regress(&direct.sums, k, solution)?;
+        add_scaled(&mut solution.params, 1.0, &solution.step);
+        gradient.fill(0.0);
+        direct.system.differentiate(&direct.ones, &mut direct.leverages, gradient);
+        let df = self.n - k as f64;
+        let n = if self.is_restricted { df } else { self.n };
+        let squares = with_simd!(simd => {
+            let squares = direct.combine(simd, k, &solution.step);
+            direct.add_slopes(simd, k, n / squares, gradient);
+            for j in (0..k).filter(|_| self.is_restricted) {
+                let direction = packed_column(&solution.inverse.factor, j);
+                log_determinant -= 2.0 * direction[j].ln();
+                direct.stacked.column_mut(k + 1).fill(0.0);
+                direct.combine(simd, k + 1, direction);
+                direct.add_slopes(simd, k + 1, 1.0, gradient);
+            }
+            squares
+        });
+        solution.dispersion = Some(Dispersion { value: squares / n, df });
+        Some(-0.5 * (log_determinant + n * squares.ln())).filter(|value| value.is_finite())
+    }
+}
+
+/// Reads log|V| and M from a table that all candidates share.
+pub struct Lookup<'a> {
+    table: &'a Interpolation,
+    cell: Option<(CellIndex, Cell)>,
+    /// The polynomials and their derivatives.
+    basis: Columns,
+    sums: Vec<f64>,
+    /// The functions in the table that are the model's entries of M.
+    pub entries: Vec<usize>,
+    /// The coefficients of r's polynomial, at fixed beta.
+    squares: Vec<f64>,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(table: &'a Interpolation, n_variances: usize) -> Self {
+        let basis = Columns::zeros(table.size(), 1 + n_variances);
+        Self {
+            table,
+            cell: None,
+            squares: vec![0.0; basis.stride],
+            basis,
+            sums: Vec::new(),
+            entries: Vec::new(),
+        }
+    }
+}
+
+pub struct Tabulated<'a, 'b> {
+    pub lookup: &'b mut Lookup<'a>,
+    pub rows: &'a Reduced,
+    pub n: f64,
+}
+
+impl Tabulated<'_, '_> {
+    #[inline(always)]
+    fn read<S: Simd>(&mut self, simd: S, solution: &mut Solution, gradient: &mut [f64]) -> Option<f64> {
+        let (Lookup { cell, basis, sums, entries, squares, .. }, k) =
+            (&mut *self.lookup, solution.params.len());
+        let table = cell.as_ref()?.1.get()?;
+        let log_determinant = table.column(table.count() - 1);
+        sums.clear();
+        for &entry in entries.iter() {
+            sums.push(long_dot(simd, table.column(entry), basis.column(0)));
+        }
+        let r = regress(sums, k, solution)?;
+        solution.params.copy_from_slice(&solution.step);
+        squares.fill(0.0);
+        let (multiple, mut entries) =
+            (|i: usize| solution.params.get(i).map_or(-1.0, |value| *value), entries.iter());
+        for i in 0..=k {
+            for (j, &entry) in (0..=i).zip(&mut entries) {
+                let product = multiple(i) * multiple(j) * if i == j { 1.0 } else { 2.0 };
+                add_multiple(simd, squares, product, table.column(entry));
+            }
+        }
+        add_multiple(simd, squares, r / self.n, log_determinant);
+        for (i, slope) in gradient.iter_mut().enumerate() {
+            *slope = -0.5 * self.n / r * long_dot(simd, squares, basis.column(1 + i));
+        }
+        solution.dispersion = Some(Dispersion { value: r / self.n, df: self.n - k as f64 });
+        Some(-0.5 * (long_dot(simd, log_determinant, basis.column(0)) + self.n * r.ln()))
+            .filter(|value| value.is_finite())
+    }
+}
+
+impl Marginal for Tabulated<'_, '_> {
+    const IS_PROFILED: bool = true;
+
+    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], _: bool) -> Option<f64> {
+        let Lookup { table, cell, basis, .. } = &mut *self.lookup;
+        let index = table.locate(&solution.auxiliary, basis);
+        if cell.as_ref().is_none_or(|cell| cell.0 != index) {
+            let (x, mut direct) = (self.rows.x.all(), None);
+            let functions = |theta: &[f64]| {
+                let direct = direct.get_or_insert_with(|| Direct::new(self.rows, x.len()));
+                let log_determinant = direct.sum(&x, (&[], &[]), theta);
+                [&direct.sums[..], &[log_determinant]].concat()
+            };
+            *cell = Some((index, table.cell(index, functions)));
+        }
+        with_simd!(simd => self.read(simd, solution, gradient))
+    }
+}
