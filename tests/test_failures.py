@@ -32,7 +32,7 @@ def test_the_largest_model_omits_aliased_columns(family, fitter):
     x, y = simulate(family, 50, 5)
     x[:, 3] = 7 + x[:, 0] - 2 * x[:, 2]
     source = quietly(x, y, family=family)._source
-    model, null_space = source.fit_terms(np.ones(5, bool))
+    model, null_space, _ = source.fit_terms(np.ones(5, bool))
     loglik, k, params, cov, df = fitter(with_ones(x[:, [0, 1, 2, 4]]), y)
     assert_allclose([model.loglik[0], model.k[0], model.df_resid[0]], [loglik, k, df])
     assert_allclose(source.layout.to_user(model.params[0]), np.insert(params, 4, 0), rtol=1e-6)

@@ -54,12 +54,8 @@ def design_from_formula(
     for code in parsed.removed:
         bound(code)  # A misspelt name would silently remove nothing.
     response = [expression(code) for code in parsed.response_parts]
-    factors = {
-        code: Factor(expression(code))
-        for part in (parsed, *parsed.random)
-        for term in part.terms
-        for code in term
-    }
+    terms = [*parsed.terms, *(term for each in parsed.random for term in each.terms)]
+    factors = {code: Factor(expression(code)) for term in terms for code in term}
     offsets = [Factor(expression(code)) for code in parsed.offsets]
     strata = Grouping([expression(code) for code in parsed.strata])
     groupings = {

@@ -249,7 +249,7 @@ def _with_chains_in_braces(code: str) -> str:
 
 
 def _with_random_terms_as_calls(code: str) -> str:
-    """formulaic's parser has its own meaning for `|`, so the parts of `(x | g)` pass through it as strings."""
+    """formulaic has its own meaning for `|`, so the parts of `(x | g)` pass through it as strings."""
     pieces: list[str] = []
     # For each open bracket: where it is, or None if it belongs to Python code.
     opened: list[int | None] = []
@@ -348,8 +348,8 @@ class _Expansion:
                 )
             if _is_special(node):
                 raise self._error(
-                    "may only add offset(), strata() or a random term on its own, as in 'y ~ x + offset(log(t))'. For an "
-                    "effect that differs by stratum, write x:C(g) + strata(g)"
+                    "may only add offset(), strata() or a random term on its own, as in "
+                    "'y ~ x + offset(log(t))'. For an effect that differs by stratum, write x:C(g) + strata(g)"
                 )
             return _sum_of([(_code(node),)])
         symbol = node.operator.symbol

@@ -55,8 +55,8 @@ def average(
     formula : str
         The largest model, such as ``"y ~ a + b * c + offset(log(t))"``. A factor's columns enter and leave
         together, and an interaction needs its margins. Formulas run Python code: trust their source.
-        Random terms, such as ``(1 | site)``, ``(x | g)``, ``(x || g)`` or ``(1 | a/b)``, are in every model, and
-        each is then fitted by maximum likelihood.
+        Random terms, such as ``(1 | site)``, ``(x | g)``, ``(x || g)`` or ``(1 | a/b)``, are in every
+        model, and each is then fitted by maximum likelihood.
     data : pandas or polars frame, Arrow table, DuckDB relation, or dict of arrays
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "cox"}
         A Cox model's response is ``Surv(time, status)`` or ``Surv(start, stop, status)``, and its formula may

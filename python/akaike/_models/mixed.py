@@ -37,7 +37,8 @@ class Mixed(Glm):
         if family.link not in _LINKS.get(family.name, ()):
             known = "; ".join(f"{name} with {' or '.join(links)}" for name, links in _LINKS.items())
             raise AkaikeError(
-                f"random terms are for these families and links: {known}. For a positive response, model its log"
+                f"random terms are for these families and links: {known}. "
+                "For a positive response, model its log"
             )
         super().__init__(family, design, observed)
         self._terms: list[_Term] = []
@@ -167,7 +168,7 @@ class Mixed(Glm):
         return effects
 
     def _effects_in(self, new: Any) -> list[tuple[Floats, Integers]]:
-        """For each random column: its values, NaN in rows without a group, and the rows' places among the modes."""
+        """For each random column: its values, NaN where the group is missing, and each row's mode."""
         if new is None:
             return [(self._z(t)[c], modes.start + self._codes(t)) for t, c, modes in self._modes()]
         read = [(each.encode(new, None)[0], each.groups.codes_in(new)) for each in self.design.random]
