@@ -363,7 +363,8 @@ def _listed(values: Any, option: str) -> list[Any]:
 
 def _term_list(values: Any, option: str, n_terms: int | None = None) -> list[Any]:
     """Names or positions of terms. Refuses what may be a flag for each term instead."""
-    terms = _listed(values, option)
+    if not (terms := _listed(values, option)):
+        return terms
     # Positions do not repeat. Of two terms, [0, 1] counts as positions, and [1, 0] could be either.
     unlike_positions = _are_flags(terms) and (len(set(terms)) < len(terms) or (n_terms, terms) == (2, [1, 0]))
     if unlike_positions or isinstance(values, Mapping) or any(isinstance(t, bool | np.bool_) for t in terms):

@@ -1,9 +1,9 @@
 //! The map between working coordinates and the user's.
 
-use numpy::{PyArray1, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::convert::{In, Out, Vector, ensure, shaped, slice};
+use super::convert::{In, Out, Vector, ensure, fill, slice};
 use crate::model;
 
 #[pyclass(frozen, module = "akaike._core")]
@@ -18,9 +18,14 @@ impl Layout {
     ) -> PyResult<Out<'py>> {
         let p = self.0.n_coefficients();
         ensure(p > 0 && values.shape().last() == Some(&p), "the last axis must be the coefficients")?;
-        let mut mapped = slice(values)?.to_vec();
-        mapped.chunks_exact_mut(p).for_each(|row| change(&self.0, row));
-        shaped(values.py(), mapped, values.shape())
+        // NumPy asks for huge pages, which makes a large array much quicker to fill.
+        let mapped = PyArrayDyn::zeros(values.py(), values.shape(), false);
+        fill(&mapped, |mapped| {
+            mapped.copy_from_slice(slice(values)?);
+            mapped.chunks_exact_mut(p).for_each(|row| change(&self.0, row));
+            Ok(())
+        })?;
+        Ok(mapped)
     }
 }
 
