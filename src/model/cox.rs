@@ -786,3 +786,47 @@ impl Model for Cox {
         Some(drawn)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::model::Kind;
+    use crate::simd::testing::on_each_level;
+
+    #[test]
+    fn running_sums_agree_with_merged_moments() {
+        let (n, p, job, mut rng) = (2500, 3, Job::default(), ChaCha8Rng::seed_from_u64(0));
+        let mut draw = |len: usize, levels: f64| -> Vec<f64> {
+            (0..len).map(|_| (levels * rng.random::<f64>()).floor()).collect()
+        };
+        for (times, strata) in [(1e9, 1.0), (40.0, 1.0), (900.0, 7.0)] {
+            let start = draw(n, times);
+            let y = start.iter().zip(draw(n, times)).map(|(start, length)| start + length + 1.0).collect();
+            let roles = [("start", start), ("status", draw(n, 2.0)), ("strata", draw(n, strata))];
+            let data = Data {
+                kind: Kind::Cox,
+                x: draw(n * p, 100.0).into(),
+                n_columns: p,
+                intercept: None,
+                y,
+                offset: Some(draw(n, 2.0).into()),
+                trials: None,
+                var_weights: None,
+                freq_weights: None,
+                roles: roles.map(|(name, values)| (name.into(), values.into())).into(),
+            };
+            let (model, params) = (Cox::new(&data, &job).unwrap(), [0.5, -1.0, 0.2]);
+            let figures = |sums: Sums| [vec![sums.loglik], sums.gradient, sums.information].concat();
+            let expected = figures(model.sum_stably(&model.x.all(), &params, p, f64::INFINITY));
+            on_each_level(|| {
+                let mut solver = CoxSolver::new(&model, p, &job);
+                assert!(with_simd!(simd => solver.sum(simd, &model.x.all(), &params, p)));
+                for (found, expected) in figures(solver.sums).iter().zip(&expected) {
+                    assert!((found - expected).abs() < 1e-8, "{found} {expected}");
+                }
+            });
+        }
+    }
+}

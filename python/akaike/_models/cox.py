@@ -124,8 +124,8 @@ def _read_status(column: Column, rows: Integers | None) -> tuple[Floats, str]:
     if column.levels is not None and not column.boolean:
         raise AkaikeError(f"the status, {name}, holds the labels {column.levels[:6]}: {fix}")
     status = column.values if column.is_numeric else np.array(column.levels, np.float64)[column.values]
-    # R codes censoring as 1 and an event as 2, if there is a 2.
-    event = 2 if status.max() == 2 and status.min() > 0 else 1
+    # R also codes censoring as 1 and an event as 2. Where there are both 0s and 2s, the rarer is the mistake.
+    event = 2 if np.count_nonzero(status == 2) > np.count_nonzero(status == 0) else 1
     is_known = (status == event) | (status == event - 1)
     require_rows(is_known, status, name, "0 or 1 throughout, or else 1 or 2", rows, fix)
     if not (status == event).any():
