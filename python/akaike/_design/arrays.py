@@ -47,11 +47,7 @@ def design_from_arrays(
     )
     response = [read_option(part, label, order, table) for part, label in zip(parts, labels, strict=True)]
     finite = np.count_nonzero(np.isfinite(x)) == x.size
-    masks = (
-        missing_masks(response)
-        if finite
-        else missing_masks(response) | _missing_by_column(x, terms.parameters)
-    )
+    masks = missing_masks(response) | ({} if finite else _missing_by_column(x, terms.parameters))
     options = read_options(given, order, table)
     refuse_successes_without_trials(response[0], options)
     rows = select_rows(order.count, masks, options, missing)

@@ -99,11 +99,9 @@ class Coding:
         widths = {product.name: product.width for product in products}
         require_room(count, intercept + sum(product.width for product in products), widths)
         with np.errstate(over="ignore", invalid="ignore"):
-            for position, relations in hierarchy.items():
-                support = [
-                    other for own in (position, *relations.margins) for other in hierarchy[own].coded_against
-                ]
-                earlier = [products[other] for other in sorted({*relations.margins, *support})]
+            for position, (margins, _, _) in hierarchy.items():
+                support = [other for own in (position, *margins) for other in hierarchy[own].coded_against]
+                earlier = [products[other] for other in sorted({*margins, *support})]
                 products[position].drop_aliased(earlier, values, intercept)
 
         parameters = ["Intercept"] * intercept + [name for product in products for name in product.names()]

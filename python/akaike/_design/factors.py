@@ -32,10 +32,8 @@ class ModelFrame:
     def of_complete(
         cls, columns: Mapping[str, Column], needs: Iterable[Expression], count: int
     ) -> "ModelFrame":
-        is_missing = [columns[name].missing() for expression in needs for name in expression.required]
-        return cls(
-            columns, np.flatnonzero(~np.any(is_missing, axis=0)) if np.any(is_missing) else None, count
-        )
+        masks = [columns[name].missing() for expression in needs for name in expression.required]
+        return cls(columns, np.flatnonzero(~np.any(masks, axis=0)) if np.any(masks) else None, count)
 
     def row(self, position: Any) -> int:
         return int(position if self.rows is None else self.rows[position])
@@ -50,10 +48,8 @@ class ModelFrame:
         require_length(column.values, self.count, repr(name))
         if column.is_numeric:
             require_finite(column.values, column.name, self.rows)
-        elif (is_missing := column.missing()).any():
-            raise AkaikeError(
-                f"{name!r} gives no value at row {self.row(np.argmax(is_missing))}: cover every row"
-            )
+        elif (mask := column.missing()).any():
+            raise AkaikeError(f"{name!r} gives no value at row {self.row(np.argmax(mask))}: cover every row")
         return column
 
 

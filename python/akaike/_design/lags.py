@@ -7,7 +7,7 @@ shuffled rows. It depends on their order unless its values are shuffled in the s
 """
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -85,10 +85,7 @@ class Lags:
         value = _attempt(expression, columns, None)
         ordered = True if _callee(node) in _ORDERED and _as_columns(value, count) else None
         ordered = ordered or _depends_on_order(expression, columns, np.arange(count), value)
-        if (
-            not ordered
-            and len(rows := np.flatnonzero(~_any_missing(columns, expression.variables, count))) < count
-        ):
+        if not ordered and len(rows := np.flatnonzero(~_any_missing(columns, columns, count))) < count:
             # A missing value can hide the order, by making a function fail or all of its values missing.
             ordered = (
                 _depends_on_order(expression, columns, rows, _attempt(expression, columns, rows)) or ordered
@@ -172,10 +169,8 @@ class _Lag:
             if invalid and is_missing.any():
                 # The function made a NaN, as by the log of a negative number. Report the first one after any
                 # leading rows that a lag leaves empty.
-                is_missing[
-                    np.argmax(is_missing & np.logical_or.accumulate(~is_missing))
-                    or np.flatnonzero(is_missing)[-1]
-                ] = False
+                after_start = is_missing & np.logical_or.accumulate(~is_missing)
+                is_missing[np.argmax(after_start) or np.flatnonzero(is_missing)[-1]] = False
             _require_valid(column, is_missing)
         return found
 
@@ -227,7 +222,7 @@ def _has_unknown_call(tree: ast.expr, binder: Binder) -> bool:
     return any(isinstance(node, _COMPUTATIONS) and not _is_row_wise(node, binder) for node in ast.walk(tree))
 
 
-def _any_missing(columns: Mapping[str, Column], names: list[str], count: int) -> Bools:
+def _any_missing(columns: Mapping[str, Column], names: Iterable[str], count: int) -> Bools:
     return np.any([np.zeros(count, bool), *(columns[name].missing() for name in names)], axis=0)
 
 

@@ -46,9 +46,8 @@ def post_aic(quantity: Quantity, request: Request) -> Interval:
 
     hyperplanes = estimator[optional] / np.linalg.norm(estimator[optional], axis=1, keepdims=True)
     rng = generator(request.rng)
-    z = _multilevel_splitting(
-        shortfall, rng.standard_normal((request.n_draws, len(law.order))), hyperplanes, rng
-    )
+    z = rng.standard_normal((request.n_draws, len(law.order)))
+    z = _multilevel_splitting(shortfall, z, hyperplanes, rng)
     errors = np.zeros_like(z)
     errors[:, law.order[estimated]] = z @ estimator.T
     gradient = quantity.gradient(largest_model(source))
@@ -86,10 +85,8 @@ def _multilevel_splitting(
                 proposed = np.sqrt(1 - step**2) * z + step * rng.standard_normal(z.shape)
             at_proposed = shortfall(proposed)
             accepted = at_proposed <= level
-            z, shortfalls = (
-                np.where(accepted[:, None], proposed, z),
-                np.where(accepted, at_proposed, shortfalls),
-            )
+            z = np.where(accepted[:, None], proposed, z)
+            shortfalls = np.where(accepted, at_proposed, shortfalls)
             if not reflect:
                 step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
         if level == _CHOSEN:

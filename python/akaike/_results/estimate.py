@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Frozen:
-    """Public attributes cannot be set or deleted."""
+    """Public attributes cannot be set."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):

@@ -22,6 +22,8 @@ _WHITENED = 8.0
 _LEAST_EIGENVALUE, _SADDLE = 1e-6, -0.01
 #: A change of log-likelihood that no weight would show.
 _NO_CHANGE = 1e-7
+#: Multiples of the noise: a smaller change may be chance, and a smaller gain is not worth another round.
+_BEYOND_NOISE, _PROGRESS = 10, 100
 #: The Newton decrement of a converged fit, which is then within 1e-4 standard errors of the maximum.
 _DECREMENT = 1e-8
 #: The log-likelihood falls by about 1/2 over a standard error. If by less than this, it has an asymptote.
@@ -85,20 +87,17 @@ def _iterate(
             noise = objective.noise(theta, nll, basis)
 
         gradient, hessian = objective.derivatives(theta, nll, basis, noise)
-        idle_rounds = idle_rounds + 1 if before - nll < _NO_CHANGE + 100 * noise else 0
+        idle_rounds = idle_rounds + 1 if before - nll < _NO_CHANGE + _PROGRESS * noise else 0
         if not np.isfinite(hessian + gradient).all():
             basis = None
         else:
             values, vectors = np.linalg.eigh(hessian)
             whiten = vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))
             basis, gradient = basis @ whiten, gradient @ whiten
-            if (
-                values[0] > 1 / _WHITENED
-                and values[-1] < _WHITENED
-                and gradient @ gradient < _tolerance(noise)
-            ):
+            is_white = values[0] > 1 / _WHITENED and values[-1] < _WHITENED
+            if is_white and gradient @ gradient < _tolerance(noise):
                 newton = objective.clip(theta - basis @ gradient)
-                if (polished := objective.nll(newton)) <= nll + 10 * noise:
+                if (polished := objective.nll(newton)) <= nll + _BEYOND_NOISE * noise:
                     theta, nll = newton, polished
                 if _is_peak(objective, theta, nll, basis):
                     return _with_bounds(objective, Maximum(theta, nll, basis, noise, finite), free), None
@@ -157,7 +156,7 @@ def _leave_bounds(
         inward = objective.axes(theta, nll, bound).T * np.where(theta <= objective.low, 1, -1)
         for direction in inward:
             point, value = _lowest(objective, theta, nll, theta + np.outer(0.1 ** np.arange(6), direction))
-            if value < nll - 10 * noise:
+            if value < nll - _BEYOND_NOISE * noise:
                 theta, nll = point, value
     return theta, nll
 
@@ -193,7 +192,7 @@ def _at_supremum(objective: Objective, start: Floats, found: Maximum, free: Bool
     The profile likelihood of each parameter is tried further on, and back where the search began.
     """
     divergence = np.zeros(len(start))
-    tolerance = 100 * (_NO_CHANGE + found.noise)
+    tolerance = _PROGRESS * (_NO_CHANGE + found.noise)
     lengths = objective.axes(start, objective.nll(start), free).sum(axis=1)
     for index in np.flatnonzero(free):
         axis = np.arange(len(start)) == index

@@ -1,6 +1,7 @@
 """What is known of an outside fit's data and model, and which fits can be compared."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -73,15 +74,32 @@ class Pearson(NamedTuple):
     is_excess: bool
 
 
-class Metadata(NamedTuple):
-    """What a statsmodels result tells beyond a `Fit`."""
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What kind of model a statsmodels result is."""
 
-    data_hashes: DataHashes
     family: str
     #: Coefficients under different links cannot be averaged.
     link: str
     #: Whatever else two fits must share for one to contain the other.
-    variant: Hashable
+    variant: Hashable = None
+    #: In the families that `c_hat` applies to.
+    pearson: Pearson | None = None
+    #: A negative binomial's alpha, if it maximises this fit's likelihood.
+    ml_alpha: float | None = None
+    #: A negative binomial's alpha, if it was given to the fit, so that `k` leaves it out.
+    given_alpha: float | None = None
+    #: What the response's codes stand for, such as "success: yes".
+    outcome: str | None = None
+    #: For the summary.
+    facts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metadata(Description):
+    """What a statsmodels result tells beyond a `Fit`. It holds no data."""
+
+    data_hashes: DataHashes
     offset: Hashes
     #: Whether linear constraints tie its coefficients.
     constrained: bool
@@ -96,16 +114,6 @@ class Metadata(NamedTuple):
     #: Whether its covariance is a sandwich or the like, which `c_hat` must not inflate.
     robust: bool
     estimates_dispersion: bool
-    #: In the families that `c_hat` applies to.
-    pearson: Pearson | None
-    #: A negative binomial's alpha, if it maximises this fit's likelihood.
-    ml_alpha: float | None
-    #: A negative binomial's alpha, if it was given to the fit, so that `k` leaves it out.
-    given_alpha: float | None
-    #: What the response's codes stand for, such as "success: yes".
-    outcome: str | None
-    #: For the summary.
-    facts: Mapping[str, str]
 
 
 #: By model name, for the fits that came from statsmodels.

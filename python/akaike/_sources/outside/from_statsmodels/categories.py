@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def read_multinomial(result: Any) -> Reading:
     divergence = separation.divergence(contrasts.reshape(len(rows), -1), rising)
     converged = is_at_maximum(result)
     reading = plain_reading(result, "MNLogit", "multinomial logit", "category", predictors, converged)
-    return reading._replace(divergence=divergence, outcome=f"reference: {labels[0]}")
+    return replace(reading, divergence=divergence, outcome=f"reference: {labels[0]}")
 
 
 def read_ordinal(result: Any) -> Reading:
@@ -68,7 +69,8 @@ def read_ordinal(result: Any) -> Reading:
     tails = model.distr.sf(cuts[codes + 1] - linear)[above], model.distr.cdf(cuts[codes] - linear)[below]
     link, predictors = f"ordered {model.distr.name}", [Predictor(names[:width], exog), *thresholds]
     reading = plain_reading(result, "OrderedModel", link, "category", predictors, is_at_maximum(result))
-    return reading._replace(
+    return replace(
+        reading,
         params=params,
         cov=None if reading.cov is None else jacobian @ reading.cov @ jacobian.T,
         aliased=count_aliased(np.hstack([ones, exog])),

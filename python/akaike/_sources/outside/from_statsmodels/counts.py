@@ -1,6 +1,7 @@
 """Count models beyond the Poisson: with a dispersion, truncated, zero-inflated, or with a hurdle."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,10 @@ def read_count(result: Any) -> Reading:
         weighted = exog * np.sqrt(mean)[:, None]
         unit = np.linalg.norm(weighted, axis=0).clip(np.finfo(float).tiny)
         root = np.linalg.pinv(weighted / unit) / unit[:, None]
-        reading = reading._replace(loglik=loglik, cov=reading.cov if is_robust(result) else root @ root.T)
+        reading = replace(reading, loglik=loglik, cov=reading.cov if is_robust(result) else root @ root.T)
     rising = (y == 0) & (mean < separation.NEAR_LIMIT)
-    return reading._replace(
+    return replace(
+        reading,
         divergence=_with_dispersion(separation.divergence(-exog, rising), result),
         ml_alpha=float(result.params[-1]) if len(result.params) > width else None,
     )
@@ -63,7 +65,7 @@ def read_truncated(result: Any) -> Reading:
         )
     predictor = Predictor(model.exog_names[: model.exog.shape[1]], design(model))
     reading = _reading(result, "log (before truncation)", [predictor], _is_at_maximum(result))
-    return reading._replace(divergence=_truncated_divergence(result))
+    return replace(reading, divergence=_truncated_divergence(result))
 
 
 def read_hurdle(result: Any) -> Reading:
@@ -81,7 +83,8 @@ def read_hurdle(result: Any) -> Reading:
     zero_share = np.exp(zero.model.model_main.loglikeobs(np.asarray(zero.params)))
     rising = np.abs((y == 0) - zero_share) < separation.NEAR_LIMIT
     hurdle = separation.divergence(np.where(y == 0, -1.0, 1.0)[:, None] * exog, rising)
-    return reading._replace(
+    return replace(
+        reading,
         aliased=count_aliased(exog) + count_aliased(exog[y > 0]),
         divergence=np.concatenate([_with_dispersion(hurdle, zero), _truncated_divergence(count)]),
         variant=_variant(count.model),
@@ -100,15 +103,14 @@ def read_zero_inflated(result: Any) -> Reading:
     reading = _reading(
         result, f"log with {model.inflation} zero inflation", predictors, _is_at_maximum(result)
     )
-    return reading._replace(
-        divergence=_zero_inflated_divergence(result, exog_infl, exog) if reading.converged else None
-    )
+    divergence = _zero_inflated_divergence(result, exog_infl, exog) if reading.converged else None
+    return replace(reading, divergence=divergence)
 
 
 def _reading(result: Any, link: str, predictors: list[Predictor], converged: bool) -> Reading:
     model = result.model
     reading = plain_reading(result, type(model).__name__, link, "count", predictors, converged)
-    return reading._replace(variant=_variant(model), offset=total_offset(model))
+    return replace(reading, variant=_variant(model), offset=total_offset(model))
 
 
 def _variant(model: Any) -> Hashable:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ def read_cox(result: Any) -> Reading:
     linear = exog @ result.params
     family, predictors = "Cox proportional hazards", [Predictor(model.exog_names, exog)]
     reading = plain_reading(result, family, "log hazard", "ranks", predictors, is_at_maximum(result))
-    return reading._replace(
+    return replace(
+        reading,
         aliased=count_aliased(contrasts),
         divergence=separation.divergence(contrasts, linear[event] - linear[at_risk] > _LEAST_LOG_RATIO),
         offset=total_offset(model),

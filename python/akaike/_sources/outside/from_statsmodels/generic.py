@@ -1,5 +1,6 @@
 """Subclasses of GenericLikelihoodModel: statsmodels' own, and a user's."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def read_generic(result: Any) -> Reading:
     link = f"{kind} {link_name(model.link)}" if hasattr(model, "link") else kind
     predictors = [Predictor(names[:width], exog)]
     reading = plain_reading(result, kind, link, "unknown", predictors, is_at_maximum(result))
-    return reading._replace(others={name: position for position, name in enumerate(names[width:], width)})
+    return replace(reading, others={name: position for position, name in enumerate(names[width:], width)})
 
 
 def read_beta(result: Any) -> Reading:
@@ -37,7 +38,8 @@ def read_beta(result: Any) -> Reading:
     reading = read_generic(result)
     exog = np.asarray(model.exog_precision, np.float64)
     precision = Predictor(list(reading.others), exog, model.exog.shape[1], "precision", averaged=False)
-    return reading._replace(
+    return replace(
+        reading,
         link=link_name(model.link),
         measure="density",
         predictors=[*reading.predictors, precision],
@@ -52,7 +54,7 @@ def read_student(result: Any) -> Reading:
     """Regression with t errors, whose scale and degrees of freedom are not averaged."""
     refuse_ignored_offset(result.model)
     reading = read_generic(result)
-    return reading._replace(link="identity", measure="density", others={}, variant=result.model.fix_df)
+    return replace(reading, link="identity", measure="density", others={}, variant=result.model.fix_df)
 
 
 def read_poisson(result: Any) -> Reading:
@@ -61,7 +63,8 @@ def read_poisson(result: Any) -> Reading:
     exog, offset = design(result.model), total_offset(result.model)
     mean = np.exp(exog @ reading.params[: exog.shape[1]] + offset)
     divergence = separation.divergence(-exog, (reading.y == 0) & (mean < separation.NEAR_LIMIT))
-    return reading._replace(
+    return replace(
+        reading,
         measure="count",
         divergence=np.pad(divergence, (0, len(reading.others))),
         others={f"-logit({name})": position for name, position in reading.others.items()},
@@ -72,4 +75,4 @@ def read_poisson(result: Any) -> Reading:
 def read_discretized(result: Any) -> Reading:
     """A continuous law, rounded to counts."""
     law = type(result.model.distr.distr).__name__.removesuffix("_gen")
-    return read_generic(result)._replace(link=f"discretized {law}", measure="count")
+    return replace(read_generic(result), link=f"discretized {law}", measure="count")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def read_linear(result: Any) -> Reading:
         raise AkaikeError("OLS takes weights, but its fit ignores them: use WLS")
     ones = np.ones(len(y))
     rows = FittedMeans(y, design(model) @ result.params, ones, weights, ones)
-    return _read(result, "Gaussian", None, rows, True)._replace(uses_t=bool(result.use_t))
+    return replace(_read(result, "Gaussian", None, rows, True), uses_t=bool(result.use_t))
 
 
 def read_gls(result: Any) -> Reading:
@@ -105,7 +106,7 @@ def read_discrete(result: Any) -> Reading:
         return _read(result, "Poisson", model.family.link, rows, reports_success(result))
     reading = _read(result, "Binomial", model.link, rows, reports_success(result))
     # `loglike` is the more accurate far in the tails, but it is no likelihood of fractions.
-    return reading._replace(loglik=model.loglike(result.params)) if reading.measure == "category" else reading
+    return replace(reading, loglik=model.loglike(result.params)) if reading.measure == "category" else reading
 
 
 def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool) -> Reading:

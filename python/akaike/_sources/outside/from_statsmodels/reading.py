@@ -1,6 +1,7 @@
 """What the reader of each kind of result gives, and what the readers share."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .... import _core
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
-from ..metadata import FULL_LIKELIHOOD, Measure, Pearson
+from ..metadata import FULL_LIKELIHOOD, Description, Measure
 
 _POWER_LINKS = {1: "identity", 0.5: "sqrt", -1: "inverse", -2: "inverse squared"}
 
@@ -28,11 +29,10 @@ class Predictor(NamedTuple):
     averaged: bool = True
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Reading(Description):
     """What a reader takes from a result, in one form for every kind of model."""
 
-    family: str
-    link: str
     y: Floats
     measure: Measure
     loglik: float
@@ -48,9 +48,7 @@ class Reading(NamedTuple):
     #: By parameter, as `separation.divergence` gives them. None if the kind has no test for separation.
     divergence: Floats | None = None
     #: Parameters to average that have no column, with their positions.
-    others: Mapping[str, int] = {}
-    #: Whatever else two fits must share, beyond their family and link, for one to contain the other.
-    variant: Hashable = None
+    others: Mapping[str, int] = field(default_factory=dict)
     offset: Floats | float = 0.0
     #: Which of the model's rows `y` holds, if not all.
     used: Bools | None = None
@@ -62,14 +60,8 @@ class Reading(NamedTuple):
     nobs: int | None = None
     #: Whether a dispersion is estimated from residuals, so that intervals use Student's t.
     uses_t: bool = False
-    pearson: Pearson | None = None
     likelihood: str = FULL_LIKELIHOOD
     conditions: int = 0
-    ml_alpha: float | None = None
-    given_alpha: float | None = None
-    #: What the response's codes stand for, such as "success: yes".
-    outcome: str | None = None
-    facts: Mapping[str, str] = {}
 
 
 def plain_reading(
@@ -79,7 +71,7 @@ def plain_reading(
     model, params = result.model, np.ravel(result.params, order="F")
     y, loglik, cov = response(model), model.loglike(params), covariance(result)
     aliased = sum(count_aliased(predictor.exog) for predictor in predictors)
-    return Reading(family, link, y, measure, loglik, converged, params, cov, predictors, aliased)
+    return Reading(y, measure, loglik, converged, params, cov, predictors, aliased, family=family, link=link)
 
 
 def class_names(value: Any) -> list[str]:

@@ -2,22 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from ...._checks import Floats
 from ...._errors import AkaikeError
+from .. import metadata
 from ..fit import Fit, is_covariance
-from ..metadata import (
-    NO_RESIDUALS,
-    UNCONVERGED,
-    DataHashes,
-    DesignColumn,
-    Metadata,
-    hash_rows,
-    unordered_hash,
-)
+from ..metadata import DataHashes, DesignColumn, Metadata, hash_rows, unordered_hash
 from . import categories, columns, counts, cox, generic, glm, mixed
 from .reading import Reading, class_names, is_robust, optimised
 
@@ -77,13 +71,13 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
     df_resid = nobs - k + estimates_dispersion
     failure = None
     if estimates_dispersion and df_resid <= 0:
-        failure = NO_RESIDUALS
+        failure = metadata.NO_RESIDUALS
     elif not (reading.converged and math.isfinite(reading.loglik) and np.isfinite(params).all()):
-        failure = UNCONVERGED
+        failure = metadata.UNCONVERGED
 
-    divergence = (
-        np.zeros(len(names)) if failure or reading.divergence is None else reading.divergence[positions]
-    )
+    divergence = np.zeros(len(names))
+    if not failure and reading.divergence is not None:
+        divergence = reading.divergence[positions]
     if failure:
         fit = Fit(-math.inf, k, nobs, dict.fromkeys(names, 0.0))
     else:
@@ -91,10 +85,8 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
         cov = _valid_covariance(reading.cov, positions, divergence) if identified else None
         fit = Fit(reading.loglik, k, nobs, estimates, cov, _student_df(result, reading, df_resid))
     return fit, Metadata(
+        **{field.name: getattr(reading, field.name) for field in fields(metadata.Description)},
         data_hashes=data_hashes,
-        family=reading.family,
-        link=reading.link,
-        variant=reading.variant,
         offset=columns.offset_hashes(reading.offset, keys),
         constrained=optimised(result) is not result,
         columns=tuple(described),
@@ -104,11 +96,6 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
         divergence={name: float(limit) for name, limit in zip(names, divergence, strict=True) if limit},
         robust=is_robust(result),
         estimates_dispersion=estimates_dispersion,
-        pearson=reading.pearson,
-        ml_alpha=reading.ml_alpha,
-        given_alpha=reading.given_alpha,
-        outcome=reading.outcome,
-        facts=reading.facts,
     )
 
 
