@@ -216,10 +216,27 @@ def test_strata_of_several_columns():
         fit.survival(data.assign(site=6), TIMES)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_column_that_is_a_sum_of_others_and_of_the_strata(seed):
+    data = simulate(seed, late=True, strata=2)
+    with pytest.warns(AkaikeWarning, match="rank-deficient"):
+        fit = cox(LATE, data.assign(x2=data.x0 + data.x1 + 5 * data.site))
+    assert fit.n_skipped == 1 and np.isfinite(fit.bse).all()
+
+
+@pytest.mark.parametrize("row", range(20))
+def test_an_extreme_row_that_has_no_risk(row):
+    data = simulate(23, 20, effect=1).assign(status=1 * (np.arange(20) != row))
+    rest = cox(PLAIN, data.drop(row), candidates=[X])
+    data.loc[row, "x0"] = -1e6 * np.sign(rest.params["x0"])
+    assert_same(rest, cox(PLAIN, data, candidates=[X]))
+
+
 def test_a_term_that_is_constant_within_strata_has_no_estimate():
     data = simulate(10, strata=3)
+    rounding = 1 + np.finfo(float).eps * (np.arange(60) % 2)
     with pytest.warns(AkaikeWarning):
-        fit = cox(f"{STRATIFIED} + size", data.assign(size=0.1 * data.site**2))
+        fit = cox(f"{STRATIFIED} + size", data.assign(size=0.1 * data.site**2 * rounding))
     assert np.isnan(fit.params["size"]) and fit.n_skipped == 8
     assert_allclose(fit.params[X], cox(STRATIFIED, data).params, rtol=1e-7)
 

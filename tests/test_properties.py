@@ -110,13 +110,13 @@ def attempt(call, *arguments, **options):
         return None
 
 
-def check_invariants(rng, data, terms, options):
-    fit = attempt(akaike.average, f"y ~ {' + '.join(terms)}", pd.DataFrame(data), **options)
+def check_invariants(rng, data, terms, options, head="y ~"):
+    fit = attempt(akaike.average, f"{head} {' + '.join(terms)}", pd.DataFrame(data), **options)
     rows, unit = rng.permutation(len(data["y"])), 10.0 ** rng.integers(-9, 10)
     changed = {name: values[rows] * unit if name == "x0" else values[rows] for name, values in data.items()}
     container = [pd.DataFrame, pl.DataFrame, pa.table, dict][rng.integers(4)]
     other = attempt(
-        akaike.average, f"y ~ {' + '.join(rng.permutation(terms))}", container(changed), **options
+        akaike.average, f"{head} {' + '.join(rng.permutation(terms))}", container(changed), **options
     )
     assert (fit is None) == (other is None)
     if fit is None:
@@ -140,9 +140,13 @@ def check_invariants(rng, data, terms, options):
     return fit
 
 
-def use(rng, fit):
+def use(rng, fit, is_cox):
     """Some of what users do next, of which nothing may fail but by an AkaikeError."""
-    assert np.isfinite(fit.predict()).all()
+    if is_cox:
+        curves = fit.survival(None, [0, 0.3, 1, 4, 1e9]).to_numpy()
+        assert (curves >= 0).all() and (np.diff(curves, axis=0, prepend=1) <= 1e-12).all()
+    # A hazard ratio has no bound, so a monotone likelihood can make it infinite.
+    assert np.isfinite(fit.predict()).all() or (is_cox and not np.isfinite(fit.params).all())
     name = fit.params.index[-1]
     estimates = [
         lambda: fit,
@@ -174,13 +178,30 @@ def with_hard_link(rng, data, terms, options):
     return data, terms, options
 
 
-def check_case(seed, hard=False):
+def as_survival(rng, data, terms, options):
+    """Rows with a larger response fail sooner. Some cases have ties, late entry or strata."""
+    n, spoilt = len(data["y"]), ~np.isfinite(data["y"])
+    time = rng.exponential(size=n) * np.exp(-np.where(spoilt, 0, data["y"]).clip(-6, 6))
+    start = time * rng.random(n) * (rng.random(n) < rng.choice([0.5, 1]))
+    if grid := rng.choice([0, 0, 2, 20]):
+        start, time = np.floor(grid * start), np.ceil(grid * time)
+    data["y"], data["start"] = np.where(spoilt, data["y"], time), start
+    data["status"], data["site"] = rng.random(n) < rng.choice([0.2, 0.7, 1]), rng.integers(3, size=n)
+    head = rng.choice(["Surv(y, status) ~", "Surv(start, y, status) ~"]) + rng.choice(["", " strata(site) +"])
+    shared = options.keys() - {"link", "trials", "var_weights", "c_hat"}
+    return data, terms, {option: options[option] for option in shared} | {"family": "cox"}, head
+
+
+VARIANTS = {"plain": lambda rng, *case: case, "hard": with_hard_link, "cox": as_survival}
+
+
+def check_case(seed, variant="plain"):
     rng = np.random.default_rng(seed)
-    case = with_hard_link(rng, *random_case(rng)) if hard else random_case(rng)
+    case = VARIANTS[variant](rng, *random_case(rng))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AkaikeWarning)
         if fit := check_invariants(rng, *case):
-            use(rng, fit)
+            use(rng, fit, variant == "cox")
     return fit is not None
 
 
@@ -192,18 +213,25 @@ def test_cases_at_the_edge(seed):
 
 @pytest.mark.parametrize("seed", [1025, 2812])
 def test_maxima_at_several_corners_of_the_range(seed):
-    assert check_case(seed, hard=True)
+    assert check_case(seed, "hard")
+
+
+@pytest.mark.parametrize("seed", [1756, 2752])
+def test_dependent_columns_without_an_intercept(seed):
+    assert check_case(seed, "cox")
 
 
 @pytest.mark.parametrize(
-    ("first", "hard"), [(first, first // BATCH % 4 == 3) for first in range(0, CASES, BATCH)]
+    ("first", "variant"),
+    [(first, "hard" if first // BATCH % 4 == 3 else "plain") for first in range(0, CASES, BATCH)]
+    + [(first, "cox") for first in range(0, CASES // 2, BATCH)],
 )
-def test_invariants(first, hard):
+def test_invariants(first, variant):
     fitted = 0
     for seed in range(first, first + BATCH):
         try:
-            fitted += check_case(seed, hard)
+            fitted += check_case(seed, variant)
         except BaseException as error:
-            error.add_note(f"check_case({seed}, {hard})")
+            error.add_note(f"check_case({seed}, {variant!r})")
             raise
     assert fitted > BATCH / 2

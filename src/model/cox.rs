@@ -25,7 +25,7 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::Exp1;
 
-use super::design::rough_median;
+use super::design::{ROUNDING_ULPS, rough_median};
 use super::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage, TOLERANCE};
 use super::separation::{Contrast, Separable};
 use super::warm::{Iterative, Solver, Start, WarmFitters};
@@ -367,21 +367,44 @@ fn number_groups(times: &mut [EventTime], spans: &[Range<usize>]) {
     }
 }
 
-/// The rows, which come group by group, less a typical row of their group; and those typical rows. A column
-/// that is constant within groups becomes zero, so that the design has the model's own rank.
+/// The rows, which come group by group, less a typical row of their group; and those typical rows. The columns
+/// then have the model's own rank, as they would not if each were centred at its own median.
 fn center_in_groups(mut data: Data, group: impl Fn(usize) -> usize) -> (Data, Vec<Vec<f64>>) {
     let (n, p, mut centers, mut first) = (data.n_rows(), data.n_columns, Vec::new(), 0);
+    let mut varies = vec![false; p];
     for end in (1..=n).filter(|&end| end == n || group(end) != group(end - 1)) {
-        let entry = |i: usize, j: usize| if j < p { data.row(i)[j] } else { data.offset(i) };
-        let center: Vec<f64> = (0..=p).map(|j| rough_median(end - first, |i| entry(first + i, j))).collect();
+        let offset = rough_median(end - first, |i| data.offset(first + i));
+        let center = [data.row(typical_row(&data, first..end)), &[offset]].concat();
         for i in first..end {
-            add_scaled(&mut data.x.to_mut()[i * p..][..p], -1.0, &center);
-            data.offset.iter_mut().for_each(|offset| offset.to_mut()[i] -= center[p]);
+            for ((value, center), varies) in data.x.to_mut()[i * p..].iter_mut().zip(&center).zip(&mut varies)
+            {
+                *value -= center;
+                *varies |= value.abs() > ROUNDING_ULPS * f64::EPSILON * center.abs();
+            }
+            data.offset.iter_mut().for_each(|offsets| offsets.to_mut()[i] -= offset);
         }
         first = end;
         centers.push(center);
     }
+    for j in (0..p).filter(|&j| !varies[j]) {
+        data.x.to_mut()[j..].iter_mut().step_by(p).for_each(|value| *value = 0.0);
+    }
     (data, centers)
+}
+
+/// Of five rows, the one that stands out least in any column. Subtracting an extreme row would lose digits.
+fn typical_row(data: &Data, rows: Range<usize>) -> usize {
+    let (sample, mut remoteness) =
+        ([1, 3, 5, 7, 9].map(|tenth| rows.start + rows.len() * tenth / 10), [0.0; 5]);
+    for j in 0..data.n_columns {
+        let median = rough_median(sample.len(), |i| data.row(sample[i])[j]);
+        let gaps = sample.map(|row| (data.row(row)[j] - median).abs());
+        let mut sorted = gaps;
+        sorted.sort_unstable_by(f64::total_cmp);
+        let unit = if sorted[3] > 0.0 { sorted[3] } else { sorted[4] };
+        remoteness.iter_mut().zip(gaps).for_each(|(most, gap)| *most = f64::max(*most, gap / unit));
+    }
+    sample[(1..5).fold(0, |best, i| if remoteness[i] < remoteness[best] { i } else { best })]
 }
 
 #[derive(Default)]

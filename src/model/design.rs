@@ -13,7 +13,7 @@ use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// A column that varies by no more than so many units in the last place is constant.
-const ROUNDING_ULPS: f64 = 4.0;
+pub const ROUNDING_ULPS: f64 = 4.0;
 /// Values and total weights beyond these could not be squared and summed.
 const LARGEST_VALUE: f64 = 1e300;
 const TOTAL_WEIGHTS: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
