@@ -128,7 +128,11 @@ def _random_terms(code: str, text: str) -> list[RandomTerm]:
         raise AkaikeError(
             f"the formula {text!r} needs effects left of | and groups right of it, as in (1 | site)"
         )
-    expansion = _Expansion(text, list)
+
+    def refuse_dot() -> list[str]:
+        raise AkaikeError(f"the formula {text!r} has . in a random term: name the columns there")
+
+    expansion = _Expansion(text, refuse_dot)
     terms = expansion.sum(_parse(left), _sum_of([()]), top=True)
     intercept = terms.pop(frozenset(), None) is not None
     groupings = expansion.sum(_parse(right), {}).values()

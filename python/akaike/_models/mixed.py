@@ -1,7 +1,7 @@
 """Linear and generalised mixed models."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Callable, Iterator
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from .model import Averager, Component
 _LINKS = {"gaussian": ("identity",), "binomial": ("logit", "probit", "cloglog")}
 _LINKS |= dict.fromkeys(("poisson", "negative_binomial"), ("log",))
 MAX_VARIANCE_PARAMETERS = 100
+#: An eigenvalue this small, in a matrix of cosines, is rounding error.
+_DEPENDENT = 1e-12
 
 
 class _Term(NamedTuple):
@@ -27,7 +29,8 @@ class _Term(NamedTuple):
     columns: range
 
     def __str__(self) -> str:
-        return f"({' + '.join(self.names)} | {self.groups.name})"
+        effects = ("1", *self.names[1:]) if self.names[0] == "Intercept" else ("0", *self.names)
+        return f"({' + '.join(effects)} | {self.groups.name})"
 
 
 class Mixed(Glm):
@@ -61,17 +64,8 @@ class Mixed(Glm):
             )
         for t in range(len(self._terms)):
             self._check_term(t)
-        for (s, first), (t, second) in combinations(enumerate(self._terms), 2):
-            same_count = len(first.groups.labels) == len(second.groups.labels)
-            if (
-                same_count
-                and {*first.names} & {*second.names}
-                and _is_constant_within(self._codes(s), self._codes(t))
-            ):
-                raise AkaikeError(
-                    f"{first} and {second} give the same groups the same effect twice: drop one, or leave "
-                    "the intercept out of a slope's term, as in (0 + x | g)"
-                )
+        for terms in self._terms_by_groups():
+            self._check_identified(terms)
 
     def _codes(self, t: int) -> Integers:
         return self.data.roles[f"group {t}"].astype(np.int64)
@@ -82,6 +76,8 @@ class Mixed(Glm):
     def _check_term(self, t: int) -> None:
         term, codes, roles = self._terms[t], self._codes(t), self.data.roles
         name, n_groups, y = term.groups.name, len(term.groups.labels), roles["y"]
+        if self.design.response in (name, *term.names):
+            raise AkaikeError(f"the response {self.design.response!r} is also in {term}: remove it there")
         if n_groups < 2:
             raise AkaikeError(f"{name!r} has only one group in the rows used: remove {term}")
         if self.family.is_linear and n_groups * len(term.names) >= np.sum(roles.get("freq_weights", len(y))):
@@ -95,16 +91,57 @@ class Mixed(Glm):
                     f"{column!r} is constant within each group of {name!r}, so it has no slope there: "
                     f"remove it from {term}"
                 )
-        is_binary = self.family.name == "binomial" and ((y == 0) | (y == roles.get("trials", 1))).all()
-        level = y > 0 if is_binary else y - roles.get("offset", 0.0)
-        if (
-            "Intercept" in term.names
-            and (is_binary or self.family.is_linear)
-            and _is_constant_within(level, codes)
-        ):
+        if "Intercept" in term.names and (self.family.is_linear or self._is_binary):
+            level = y - roles.get("offset", 0.0) if self.family.is_linear else y > 0
+            if _is_constant_within(level, codes):
+                raise AkaikeError(
+                    f"the response is constant within each group of {name!r}, so that variance has no finite "
+                    f"estimate: remove {term}, and keep one row of each group"
+                )
+
+    @property
+    def _is_binary(self) -> bool:
+        """Whether each row is all successes or all failures."""
+        y, trials = self.data.roles["y"], self.data.roles.get("trials", 1)
+        return self.family.name == "binomial" and bool(((y == 0) | (y == trials)).all())
+
+    def _terms_by_groups(self) -> list[list[int]]:
+        """The terms, in sets that divide the rows alike, whatever their factors are called."""
+        sets: list[list[int]] = []
+        for t, term in enumerate(self._terms):
+            for terms in sets:
+                same_count = len(self._terms[terms[0]].groups.labels) == len(term.groups.labels)
+                if same_count and _is_constant_within(self._codes(terms[0]), self._codes(t)):
+                    terms.append(t)
+                    break
+            else:
+                sets.append([t])
+        return sets
+
+    def _check_identified(self, terms: list[int]) -> None:
+        """Refuses terms of the same groups if two values of their variances give the same likelihood."""
+        widths, roles = [len(self._terms[t].names) for t in terms], self.data.roles
+        if widths == [1]:
+            return
+        frequencies = roles.get("freq_weights", np.ones(len(roles["y"])))
+        roots = np.sqrt(frequencies * roles.get("var_weights", 1.0))
+        z = [np.linalg.qr((np.array(self._z(t)) * roots).T)[0] for t in terms]
+        n_residuals = frequencies.sum() if self.family.is_linear else None
+        if not _are_identified(z, self._codes(terms[0]), n_residuals):
             raise AkaikeError(
-                f"the response is constant within each group of {name!r}, so that variance has no finite "
-                f"estimate: remove {term}, and use one row for each group"
+                f"the variances in {' + '.join(str(self._terms[t]) for t in terms)} cannot be told from each "
+                f"other{' or from the residual variance' * self.family.is_linear}. Give the groups each "
+                "effect once, as in (1 | g) + (0 + x | g), and a slope only for what varies within them"
+            )
+
+    def check_best(self, estimates: Callable[[], tuple[Floats, Floats]]) -> None:
+        if not self._is_binary:
+            return
+        eta, successes = self._fitted_predictors(*estimates()), self.data.roles["y"] > 0
+        if eta[successes].min() > eta[~successes].max():
+            raise AkaikeError(
+                "separation within groups: the best model's terms and random effects together predict every "
+                "row's outcome, so its estimates are arbitrarily large. Drop the terms that do so"
             )
 
     @property
@@ -171,10 +208,16 @@ class Mixed(Glm):
         """For each random column: its values, NaN where the group is missing, and each row's mode."""
         if new is None:
             return [(self._z(t)[c], modes.start + self._codes(t)) for t, c, modes in self._modes()]
-        read = [(each.encode(new, None)[0], each.groups.codes_in(new)) for each in self.design.random]
+        columns = [each.encode(new, None)[0] for each in self.design.random]
+        try:
+            groups = [each.groups.codes_in(new) for each in self.design.random]
+        except AkaikeError as error:
+            raise AkaikeError(
+                f"random=True needs the fitted groups, and random=False predicts for any other. {error}"
+            ) from None
         effects = []
         for t, c, modes in self._modes():
-            z, codes = read[self._terms[t].place]
+            z, codes = columns[self._terms[t].place], groups[self._terms[t].place]
             effects.append(
                 (np.where(codes < 0, np.nan, z[:, self._terms[t].columns[c]]), modes.start + codes)
             )
@@ -200,3 +243,29 @@ def _is_constant_within(values: np.ndarray, codes: Integers) -> bool:
     by_group = np.empty(codes.max() + 1, values.dtype)
     by_group[codes] = values
     return bool((by_group[codes] == values).all())
+
+
+def _are_identified(terms: list[Floats], codes: Integers, n_residuals: float | None) -> bool:
+    """Whether the rows' covariance V has linearly independent derivatives by the variance parameters.
+
+    `terms` holds each term's columns. For the covariance of columns a and b, the derivative is
+    z_a z_b' + z_b z_a' within each group; for a residual variance, it is the identity. Their inner products
+    need only each group's Z'Z.
+    """
+    z = np.hstack(terms).T
+    products = np.empty((len(z), len(z), codes.max() + 1))
+    for i, j in combinations_with_replacement(range(len(z)), 2):
+        products[i, j] = products[j, i] = np.bincount(codes, z[i] * z[j])
+    term_of = np.repeat(np.arange(len(terms)), [term.shape[1] for term in terms])
+    a, b = np.nonzero(np.triu(term_of[:, None] == term_of))
+    gram = 2 * np.array(
+        [
+            (products[i, a] * products[j, b] + products[i, b] * products[j, a]).sum(axis=1)
+            for i, j in zip(a, b, strict=True)
+        ]
+    )
+    if n_residuals is not None:
+        traces = 2 * products[a, b].sum(axis=1)
+        gram = np.vstack([np.column_stack([gram, traces]), np.append(traces, n_residuals)])
+    sizes = np.sqrt(np.fmax(gram.diagonal(), np.finfo(float).tiny))
+    return bool(np.linalg.eigvalsh(gram / np.outer(sizes, sizes))[0] > _DEPENDENT)

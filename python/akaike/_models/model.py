@@ -90,6 +90,9 @@ class Model:
     def check_truth(self, params: Floats) -> None:
         """Refuses coefficients from which no response can be simulated."""
 
+    def check_best(self, estimates: Callable[[], tuple[Floats, Floats]]) -> None:
+        """Refuses a meaningless best model. `estimates` gives its coefficients and derived figures."""
+
     def check_dispersion(self, pearson: float, df: float, params: Floats, derived: Floats) -> None:
         """Warns if the largest model, with these estimates, leaves too much scatter."""
 

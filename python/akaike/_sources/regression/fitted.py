@@ -35,6 +35,8 @@ class RegressionSource(SearchedSource):
         super().__init__(Problem(model.data, candidates, settings), executor, progress)
         self._model = model
         warn_of_fits(self.problem, self.moments, self.inestimable if self.n_skipped else None)
+        if not any(self.divergence):
+            model.check_best(lambda: self._best_estimates)
         if self.criterion.c_hat is None and self.problem.model.is_table and self._dispersion:
             largest = self.fit_terms(np.ones(len(candidates.optional), bool))
             assert not isinstance(largest, str)
@@ -50,8 +52,13 @@ class RegressionSource(SearchedSource):
         return np.asarray(self.problem.model.derive(model.params, model.auxiliary, np.zeros(0), 1)[0])
 
     @cached_property
+    def _best_estimates(self) -> tuple[Floats, Floats]:
+        best = self.best_fit()
+        return self.layout.to_user(best.params[0]), self._derive(best)
+
+    @cached_property
     def variance_components(self) -> list[Component]:
-        return self.model.variance_components(self._derive(self.best_fit())) if self.replications else []
+        return self.model.variance_components(self._best_estimates[1]) if self.replications else []
 
     @cached_property
     def _dispersion(self) -> tuple[float, float] | None:
