@@ -7,7 +7,7 @@
 
 use std::collections::HashMap;
 use std::f64::consts::PI;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::linalg::{Columns, dot};
 
@@ -15,24 +15,31 @@ use crate::linalg::{Columns, dot};
 pub const NODES: usize = 11;
 pub const MOST_VARIANCES: usize = 2;
 
-/// A column of coefficients for each function.
-pub type Cell = Arc<OnceLock<Columns>>;
+/// Once filled, a column of coefficients for each function.
+type Cell = Mutex<Option<Arc<Columns>>>;
 pub type CellIndex = [i32; MOST_VARIANCES];
 
 /// Cells are filled when first needed. Their contents depend on their place alone, not on who asks.
 pub struct Interpolation {
     /// c, for each variance.
     shifts: Vec<f64>,
-    cells: Mutex<HashMap<CellIndex, Cell>>,
+    cells: Mutex<HashMap<CellIndex, Arc<Cell>>>,
 }
 
 impl Interpolation {
-    pub fn new(shifts: Vec<f64>) -> Self {
+    /// `largest_groups` has, for each variance, the largest eigenvalue of its Z'Z.
+    pub fn new(largest_groups: &[f64]) -> Self {
+        let shifts = largest_groups.iter().map(|size| (size * largest_groups.len() as f64).recip()).collect();
         Self { shifts, cells: Mutex::default() }
     }
 
+    /// For `locate` to fill.
+    pub fn new_basis(&self) -> Columns {
+        Columns::zeros(self.size(), 1 + self.shifts.len())
+    }
+
     /// The coefficients in a cell, for each function.
-    pub fn size(&self) -> usize {
+    fn size(&self) -> usize {
         NODES.pow(self.shifts.len() as u32)
     }
 
@@ -62,15 +69,27 @@ impl Interpolation {
         index
     }
 
-    /// A cell, filled if need be from `functions`, which gives all their values at a theta.
-    pub fn cell(&self, index: CellIndex, functions: impl FnMut(&[f64]) -> Vec<f64>) -> Cell {
+    /// A cell, filled if need be from `functions`, which gives all their values at a theta. If that fails, the
+    /// cell stays empty.
+    pub fn cell(
+        &self,
+        index: CellIndex,
+        functions: impl FnMut(&[f64]) -> Option<Vec<f64>>,
+    ) -> Option<Arc<Columns>> {
         let cell =
             self.cells.lock().unwrap_or_else(PoisonError::into_inner).entry(index).or_default().clone();
-        cell.get_or_init(|| self.coefficients(index, functions));
-        cell
+        let mut filled = cell.lock().unwrap_or_else(PoisonError::into_inner);
+        if filled.is_none() {
+            *filled = self.coefficients(index, functions).map(Arc::new);
+        }
+        filled.clone()
     }
 
-    fn coefficients(&self, index: CellIndex, mut functions: impl FnMut(&[f64]) -> Vec<f64>) -> Columns {
+    fn coefficients(
+        &self,
+        index: CellIndex,
+        mut functions: impl FnMut(&[f64]) -> Option<Vec<f64>>,
+    ) -> Option<Columns> {
         let angle = |node: usize| PI * (node as f64 + 0.5) / NODES as f64;
         let mut table: Option<Columns> = None;
         for point in 0..self.size() {
@@ -78,7 +97,7 @@ impl Interpolation {
                 let x = angle(point / NODES.pow(i as u32) % NODES).cos();
                 (shift * (f64::from(index[i]) + 0.5 * (x + 1.0)).exp_m1()).sqrt()
             };
-            let values = functions(&self.shifts.iter().enumerate().map(theta).collect::<Vec<_>>());
+            let values = functions(&self.shifts.iter().enumerate().map(theta).collect::<Vec<_>>())?;
             let table = table.get_or_insert_with(|| Columns::zeros(self.size(), values.len()));
             values.iter().enumerate().for_each(|(j, &value)| table.column_mut(j)[point] = value);
         }
@@ -87,7 +106,7 @@ impl Interpolation {
         let cosines: [[f64; NODES]; NODES] = std::array::from_fn(|degree| {
             std::array::from_fn(|node| weight(degree) * (degree as f64 * angle(node)).cos())
         });
-        let mut table = table.expect("a cell has nodes");
+        let mut table = table?;
         for j in 0..table.count() {
             let column = &mut table.column_mut(j)[..self.size()];
             for stride in (0..self.shifts.len()).map(|i| NODES.pow(i as u32)) {
@@ -98,6 +117,6 @@ impl Interpolation {
                 }
             }
         }
-        table
+        Some(table)
     }
 }

@@ -50,8 +50,8 @@ pub trait Marginal {
     /// Whether `evaluate` maximises over the coefficients itself, and sets them with their inverse information.
     const IS_PROFILED: bool;
 
-    /// The value, with its gradient. One that `is_precise` can be differenced.
-    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], is_precise: bool) -> Option<f64>;
+    /// The value, with its gradient. Any inner iteration stops once its decrement is within `tolerance`.
+    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], tolerance: f64) -> Option<f64>;
 
     /// Sets the negated Hessian at the point last evaluated, if there is a formula for it.
     fn set_curvature(&mut self, _solution: &mut Solution) -> bool {
@@ -239,7 +239,7 @@ impl<'a> Climber<'a> {
     pub fn difference<M: Marginal>(&mut self, marginal: &mut M, solution: &mut Solution) -> Option<()> {
         let (m, order, mut moved) = (self.variances.len(), self.gradient.len(), solution.clone());
         if !M::IS_PROFILED {
-            marginal.evaluate(&mut moved, &mut self.gradient, true)?;
+            marginal.evaluate(&mut moved, &mut self.gradient, 0.0)?;
         }
         let mut gradient = vec![0.0; order];
         solution.curvature.clear();
@@ -249,7 +249,7 @@ impl<'a> Climber<'a> {
             moved.params.clone_from(&solution.params);
             let width = DIFFERENCE * self.sizes.get(i).unwrap_or(&1.0);
             *(if i < m { &mut moved.auxiliary[i] } else { &mut moved.params[i - m] }) += width;
-            marginal.evaluate(&mut moved, &mut gradient, true)?;
+            marginal.evaluate(&mut moved, &mut gradient, 0.0)?;
             for (j, (new, old)) in gradient.iter().zip(&self.gradient).enumerate() {
                 solution.curvature[symmetric(i, j)] += (old - new) / width * if i == j { 1.0 } else { 0.5 };
             }
@@ -261,7 +261,7 @@ impl<'a> Climber<'a> {
     /// The directions in which theta is uncertain by one standard error, at a maximum.
     pub fn errors<M: Marginal>(&mut self, marginal: &mut M, solution: &mut Solution) -> Option<Vec<f64>> {
         self.set_sizes(&solution.auxiliary);
-        marginal.evaluate(solution, &mut self.gradient, true)?;
+        marginal.evaluate(solution, &mut self.gradient, 0.0)?;
         self.difference(marginal, solution)?;
         self.curvature.invert_theta(&mut solution.curvature, &self.sizes);
         Some(self.curvature.directions.clone())
@@ -279,7 +279,7 @@ impl<M: Marginal> Objective for Climb<'_, '_, M> {
     fn expand(&mut self, solution: &mut Solution, _: Stage, floor: f64) -> Option<Expansion> {
         let (climber, marginal) = (&mut *self.climber, &mut *self.marginal);
         let value = marginal
-            .evaluate(solution, &mut climber.gradient, false)
+            .evaluate(solution, &mut climber.gradient, TOLERANCE)
             .filter(|&value| value >= floor - VALUE_ERROR)?;
         climber.set_sizes(&solution.auxiliary);
         let mut is_exact = marginal.set_curvature(solution);

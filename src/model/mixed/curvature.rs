@@ -17,13 +17,13 @@ const RIDGES: [f64; 6] = [0.0, 1e-6, 1e-3, 1.0, 1e2, 1e4];
 #[derive(Default)]
 pub struct Curvature {
     root: InverseFactor,
-    /// In turn, directions of theta whose outer products add up to the inverse of its block.
+    /// Directions of theta, one after another, whose outer products add up to the inverse of theta's block.
     pub directions: Vec<f64>,
     /// The direction of theta along which the likelihood is most convex, if there is one.
     pub convex: Option<Vec<f64>>,
     /// Whether the coefficients' information, given that theta is estimated, was positive definite.
     pub is_informative: bool,
-    /// The mixed block times each direction.
+    /// The block between the coefficients and theta, times each direction.
     couplings: Vec<f64>,
     gradient: Vec<f64>,
 }
@@ -38,12 +38,11 @@ fn jacobi(matrix: &mut [f64], m: usize) -> Vec<Vec<f64>> {
             let tangent = ratio.signum() / (ratio.abs() + ratio.hypot(1.0));
             let cosine = tangent.hypot(1.0).recip();
             let rotated = |a: f64, b: f64| (cosine * (a - tangent * b), cosine * (b + tangent * a));
-            for r in 0..m {
-                (vectors[p][r], vectors[q][r]) = rotated(vectors[p][r], vectors[q][r]);
-                if r != p && r != q {
-                    let (rp, rq) = (symmetric(r, p), symmetric(r, q));
-                    (matrix[rp], matrix[rq]) = rotated(matrix[rp], matrix[rq]);
-                }
+            let (earlier, later) = vectors.split_at_mut(q);
+            earlier[p].iter_mut().zip(&mut later[0]).for_each(|(a, b)| (*a, *b) = rotated(*a, *b));
+            for r in (0..m).filter(|&r| r != p && r != q) {
+                let (rp, rq) = (symmetric(r, p), symmetric(r, q));
+                (matrix[rp], matrix[rq]) = rotated(matrix[rp], matrix[rq]);
             }
             (matrix[pp], matrix[qq], matrix[symmetric(p, q)]) =
                 (matrix[pp] - tangent * off, matrix[qq] + tangent * off, 0.0);
@@ -91,9 +90,10 @@ impl Curvature {
         let (m, k) = (sizes.len(), gradient.len() - sizes.len());
         self.invert_theta(&mut solution.curvature, sizes);
         self.is_informative = true;
-        solution.step.clear();
         self.couplings.clear();
-        if k > 0 {
+        if k == 0 {
+            solution.step.clear();
+        } else {
             self.is_informative = self.inform(solution, m, k);
             for ridge in RIDGES {
                 if self.is_informative {

@@ -12,9 +12,11 @@
 use super::structure::Structure;
 use crate::linalg::{Columns, add_multiple, add_products, long_dot, multiply, symmetric, triangle};
 use crate::simd::{Aligned, Pack, Simd, with_simd};
+use crate::threads::Job;
 
 pub struct System<'a> {
     pub structure: &'a Structure,
+    job: &'a Job,
     /// The columns of U, by row.
     u: Columns,
     /// The entries of each group's L^-1, packed by rows: a column of this for each entry.
@@ -35,11 +37,12 @@ pub struct System<'a> {
 }
 
 impl<'a> System<'a> {
-    pub fn new(structure: &'a Structure) -> Self {
+    pub fn new(structure: &'a Structure, job: &'a Job) -> Self {
         let Structure { len, lanes, width, .. } = *structure;
         let (columns, links, size) = (structure.z.count(), structure.linked.len(), structure.envelope.size());
         Self {
             structure,
+            job,
             u: Columns::zeros(len, columns),
             inverse_root: Columns::zeros(lanes, triangle(width)),
             coupling: vec![0.0; width * links],
@@ -192,7 +195,7 @@ impl<'a> System<'a> {
                 }
             }
         }
-        envelope.factor(simd, &mut self.other_root)
+        envelope.factor(simd, &mut self.other_root, self.job)
     }
 
     /// Multiplies `effects` by H^-1.
@@ -278,7 +281,7 @@ impl<'a> System<'a> {
     #[inline(always)]
     fn solve_rows_through_others<S: Simd>(&mut self, simd: S) {
         let Structure { width, ref others, ref envelope, ref linked, ref link_starts, .. } = *self.structure;
-        envelope.invert(simd, &self.other_root, &mut self.other_inverse);
+        envelope.invert(simd, &self.other_root, &mut self.other_inverse, self.job);
         // C B' for each link, and B C B' for each group.
         for (lane, span) in link_starts.windows(2).enumerate() {
             let (effects, links) = (&linked[span[0]..span[1]], span[0] * width..span[1] * width);
@@ -351,11 +354,13 @@ impl<'a> System<'a> {
         gradient: &mut [f64],
     ) {
         let Structure { lanes, width, ref z, ref others, ref entries, .. } = *self.structure;
+        for a in 0..width {
+            self.structure.sum_by_group(simd, rows, z.column(a), self.by_group.column_mut(a));
+        }
         for (slope, &(a, b)) in gradient.iter_mut().zip(entries) {
             *slope += scale
                 * if b < width {
-                    self.structure.sum_by_group(simd, rows, z.column(a), self.by_group.column_mut(0));
-                    long_dot(simd, self.by_group.column(0), &effects[b * lanes..][..lanes])
+                    long_dot(simd, self.by_group.column(a), &effects[b * lanes..][..lanes])
                 } else {
                     let effects = &effects[width * lanes..];
                     for ((slot, z), &effect) in

@@ -6,6 +6,7 @@
 
 use crate::linalg::{add_multiple, long_dot};
 use crate::simd::Simd;
+use crate::threads::Job;
 
 pub struct Envelope {
     /// By row: the column of its first entry.
@@ -52,7 +53,7 @@ impl Envelope {
         self.diagonal[i.max(j)] - i.abs_diff(j)
     }
 
-    /// Entry `(i, j)` is stored `j` places on from here, wrapping around, for `j` up to `i`.
+    /// Where entry `(i, 0)` would be stored. That can be before the start, so add `j` with `wrapping_add`.
     #[inline(always)]
     pub fn row_origin(&self, i: usize) -> usize {
         self.diagonal[i].wrapping_sub(i)
@@ -63,11 +64,15 @@ impl Envelope {
         self.diagonal.iter().for_each(|&at| matrix[at] = 1.0);
     }
 
-    /// Replaces a matrix by its lower factor L, with reciprocals on the diagonal. Returns its log determinant.
+    /// Replaces a matrix by its lower factor L, with reciprocals on the diagonal. Returns its log determinant,
+    /// or NaN if the job is stopped.
     #[inline(always)]
-    pub fn factor<S: Simd>(&self, simd: S, matrix: &mut [f64]) -> f64 {
+    pub fn factor<S: Simd>(&self, simd: S, matrix: &mut [f64], job: &Job) -> f64 {
         let mut log_determinant = 0.0;
         for (i, &first) in self.first.iter().enumerate() {
+            if job.check().is_err() {
+                return f64::NAN;
+            }
             let (earlier, row) = matrix[..=self.diagonal[i]].split_at_mut(self.at(i, first));
             for j in first..i {
                 let shared = first.max(self.first[j]);
@@ -96,16 +101,16 @@ impl Envelope {
         }
     }
 
-    /// The inverse's entries within the envelope.
+    /// The inverse's entries within the envelope. If the job is stopped, they are unfinished.
     ///
     /// They are the derivatives of the log determinant by the matrix's entries, so they come from running
     /// the steps of `factor` backwards with the chain rule. Until an entry is reached, `inverse` holds half
     /// the derivative by that entry of L.
     #[inline(always)]
-    pub fn invert<S: Simd>(&self, simd: S, factor: &[f64], inverse: &mut [f64]) {
+    pub fn invert<S: Simd>(&self, simd: S, factor: &[f64], inverse: &mut [f64], job: &Job) {
         inverse.fill(0.0);
         self.diagonal.iter().for_each(|&at| inverse[at] = factor[at]);
-        for (i, &first) in self.first.iter().enumerate().rev() {
+        for (i, &first) in self.first.iter().enumerate().rev().take_while(|_| job.check().is_ok()) {
             let (start, last) = (self.at(i, first), i - first);
             let own = &factor[start..=self.diagonal[i]];
             let (earlier, row) = inverse[..=self.diagonal[i]].split_at_mut(start);

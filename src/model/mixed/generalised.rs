@@ -25,15 +25,16 @@ use crate::threads::Job;
 
 pub struct GeneralisedMixed {
     pub family: Family,
-    /// Without the random effects. Its rows are the structure's, with no weight on the padding.
+    /// The GLM without the random effects. Its rows are the structure's, with no weight on the padding.
     pub fixed: Glm,
     pub structure: Structure,
     layout: Layout,
     random: RandomTerms,
     /// Those of the random terms, and then any for alpha.
     variances: Vec<Variance>,
+    /// The negative binomial's alpha, over the square of its auxiliary parameter.
     pub alpha_unit: f64,
-    /// Roughly, that of all the rows about eta.
+    /// Roughly, the information that all the rows have about eta.
     pub total_information: f64,
     pub has_one_intercept: bool,
 }
@@ -80,10 +81,10 @@ impl GeneralisedMixed {
         auxiliary.get(self.random.variances.len()).map_or(0.0, |root| self.alpha_unit * root * root)
     }
 
-    /// With the modes of this fit.
-    fn laplace_at(&self, estimate: &Estimate) -> Option<Laplace<'_>> {
-        let mut laplace = Laplace::new(self, 0);
-        laplace.find_modes(&self.columns().all(), estimate.params, estimate.auxiliary, true).map(|_| laplace)
+    /// The approximation at this fit, with its modes found.
+    fn laplace_at<'a>(&'a self, estimate: &Estimate, job: &'a Job) -> Option<Laplace<'a>> {
+        let mut laplace = Laplace::new(self, 0, job);
+        laplace.find_modes(&self.columns().all(), estimate.params, estimate.auxiliary, 0.0).map(|_| laplace)
     }
 }
 
@@ -95,7 +96,8 @@ struct GeneralisedSolver<'a> {
 }
 
 impl GeneralisedSolver<'_> {
-    /// From the separated fit without random effects, whose flat directions and their coefficients stay.
+    /// `solution` starts as the separated fit without random effects. Its flat directions are kept, the rows that
+    /// they move lose their weight, and the other coefficients are fitted again.
     fn solve_separated(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
         solution.tidy_flat_directions();
         let (rows, null) = (self.model.fixed.rows(), solution.inverse.null.clone());
@@ -173,7 +175,7 @@ impl Iterative for GeneralisedMixed {
 
     fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a> {
         let climber = Climber::new(&self.variances, self.random.fewest_groups, job);
-        let (laplace, fixed) = (Laplace::new(self, widest), self.fixed.solver(widest, job));
+        let (laplace, fixed) = (Laplace::new(self, widest, job), self.fixed.solver(widest, job));
         Box::new(GeneralisedSolver { model: self, laplace, climber, fixed })
     }
 }
@@ -214,9 +216,9 @@ impl Model for GeneralisedMixed {
         self.fixed.is_table()
     }
 
-    /// Given the modes.
+    /// With the random effects at their modes.
     fn pearson(&self, estimate: &Estimate) -> Option<f64> {
-        let (mut means, rows) = (self.laplace_at(estimate)?.eta.to_vec(), self.fixed.rows());
+        let (mut means, rows) = (self.laplace_at(estimate, &Job::default())?.eta.to_vec(), self.fixed.rows());
         self.family.link.invert_all(&mut means, false);
         let variance = |mean: f64| {
             if self.family.distribution == Distribution::Binomial { mean * (1.0 - mean) } else { mean }
@@ -227,8 +229,10 @@ impl Model for GeneralisedMixed {
 
     fn derive(&self, estimate: &Estimate, _: &[f64]) -> Vec<f64> {
         let (theta, unknown) = (estimate.auxiliary, vec![f64::NAN; self.structure.n_effects()]);
-        let modes =
-            self.structure.modes(theta, &self.laplace_at(estimate).map_or(unknown, |laplace| laplace.modes));
+        let modes = self.structure.modes(
+            theta,
+            &self.laplace_at(estimate, &Job::default()).map_or(unknown, |laplace| laplace.modes),
+        );
         self.random.figures(self.alpha(theta), theta, 1.0, &modes, 1.0)
     }
 

@@ -18,20 +18,26 @@ use super::effects::System;
 use super::generalised::GeneralisedMixed;
 use super::one_intercept::OneIntercept;
 use crate::family::{Distribution, Family, Link};
-use crate::linalg::{add_combination, add_multiple, long_dot, multiply};
+use crate::linalg::{add_multiple, long_dot, multiply};
 use crate::model::Values;
 use crate::model::newton::Solution;
 use crate::simd::{Aligned, Pack, Simd, with_simd};
+use crate::threads::Job;
 
-/// The modes' decrement at which an evaluation is good for a step, and for a difference.
-const TOLERANCES: [f64; 2] = [1e-9, 1e-15];
+/// The modes have converged at this decrement, however much precision is asked for.
+const LEAST_TOLERANCE: f64 = 1e-15;
 /// Smaller decrements, beside the size of the log-likelihood, are rounding.
 const ROUNDING: f64 = 1e-24;
 /// A step may lower the penalised likelihood by this much of its size, as its rounding can.
 const RELATIVE_ROUNDING: f64 = 1e-12;
+/// A strip multiplies a lane of a product by at most 16, so it cannot overflow within so many.
+const STRIPS_PER_LOGARITHM: usize = 100;
 const MOST_STEPS: usize = 200;
 /// In eta, for the derivative of W where there is no formula.
 const DIFFERENCE: f64 = 1e-4;
+
+/// The rows whose derivatives are worked out together.
+type Strip<S> = Pack<S, 4>;
 
 /// By row, weights included.
 pub struct RowFigures {
@@ -49,9 +55,12 @@ pub struct Laplace<'a> {
     pub system: System<'a>,
     pub offset: Values<'a>,
     pub weights: Values<'a>,
+    /// Whether every weight is 0 or 1.
+    is_unweighted: bool,
     /// Whether the rows' figures and the system are those of `eta` and `theta`, and so give a start for the next modes.
     is_current: bool,
     theta: Vec<f64>,
+    /// By row: the offset plus X beta.
     fixed: Aligned,
     pub eta: Aligned,
     figures: RowFigures,
@@ -65,16 +74,17 @@ pub struct Laplace<'a> {
 }
 
 impl<'a> Laplace<'a> {
-    pub fn new(model: &'a GeneralisedMixed, widest: usize) -> Self {
+    pub fn new(model: &'a GeneralisedMixed, widest: usize, job: &'a Job) -> Self {
         let (structure, rows) = (&model.structure, model.fixed.rows());
         let by_row = || Aligned::zeros(structure.len);
         let by_alpha = [(); 2].map(|()| Aligned::zeros(structure.len * model.family.n_auxiliary()));
         let [modes, step, adjoint] = [(); 3].map(|()| vec![0.0; structure.n_effects()]);
         Self {
             model,
-            system: System::new(structure),
+            system: System::new(structure, job),
             offset: rows.offset[..].into(),
             weights: rows.weights[..].into(),
+            is_unweighted: rows.weights.iter().all(|&weight| weight == 0.0 || weight == 1.0),
             is_current: false,
             theta: Vec::new(),
             fixed: by_row(),
@@ -111,18 +121,26 @@ impl<'a> Laplace<'a> {
 
     #[inline(always)]
     fn sum_rows_of<S: Simd>(&mut self, simd: S, family: Family, alpha: f64) -> f64 {
-        type Strip<S> = Pack<S, 4>;
         let (rows, out) = (self.model.fixed.rows(), &mut self.figures);
         let [mut loglik, mut alpha_score] = [Strip::splat(simd, 0.0); 2];
-        for at in (0..self.eta.len()).step_by(Strip::<S>::LEN) {
+        // For the logit link, one logarithm of a product serves many rows.
+        let (mut product, mut logarithms) = (Pack::<S, 1>::splat(simd, 1.0), 0.0);
+        for (count, at) in (0..self.eta.len()).step_by(Strip::<S>::LEN).enumerate() {
             let (weight, y) = (Strip::load(simd, &self.weights[at..]), Strip::load(simd, &rows.y[at..]));
             // A row without weight may have any predictor.
             let eta = weight.gt(0.0).select(Strip::load(simd, &self.eta[at..]), 0.0);
             let response = [y, Strip::load(simd, &rows.log_y[at..])];
             let fit = family.row_terms(eta, response, alpha, true);
             let (score, information) = (weight * fit.score, weight * fit.observed);
-            loglik += weight
-                * if let Some(excess) = fit.excess { fit.loglik - (excess + 1.0).ln() } else { fit.loglik };
+            loglik += weight * fit.loglik;
+            match fit.excess {
+                Some(excess) if self.is_unweighted => excess.mul_add(weight, 1.0).multiply_into(&mut product),
+                Some(excess) => loglik = loglik - weight * (excess + 1.0).ln(),
+                None => {}
+            }
+            if (count + 1).is_multiple_of(STRIPS_PER_LOGARITHM) {
+                (logarithms, product) = (logarithms + product.ln().sum(), product.constant(1.0));
+            }
             score.store(&mut out.scores[at..]);
             information.store(&mut out.information[at..]);
             let slope = match (family.distribution, family.link) {
@@ -154,7 +172,18 @@ impl<'a> Laplace<'a> {
             slope.store(&mut out.slopes[at..]);
         }
         self.alpha_score = alpha_score.sum();
-        loglik.sum()
+        loglik.sum() - logarithms - product.ln().sum()
+    }
+
+    #[inline(always)]
+    fn set_fixed<S: Simd>(&mut self, simd: S, x: &[&[f64]], params: &[f64]) {
+        for at in (0..self.fixed.len()).step_by(Strip::<S>::LEN) {
+            let mut sum = Strip::load(simd, &self.offset[at..]);
+            for (column, &value) in x.iter().zip(params) {
+                sum = Strip::load(simd, &column[at..]).mul_add(value, sum);
+            }
+            sum.store(&mut self.fixed[at..]);
+        }
     }
 
     /// Starts the modes where the rows' last quadratic approximation puts them.
@@ -163,11 +192,15 @@ impl<'a> Laplace<'a> {
         if has_moved {
             self.system.factor(&self.figures.information);
         }
-        let [gap, working, _] = &mut self.scratch;
-        gap.copy_from_slice(&self.eta);
-        add_multiple(simd, gap, -1.0, &self.fixed);
-        multiply(simd, working, gap, &self.figures.information);
-        add_multiple(simd, working, 1.0, &self.figures.scores);
+        let (working, figures) = (&mut self.scratch[0], &self.figures);
+        for at in (0..working.len()).step_by(Strip::<S>::LEN) {
+            let gap = Strip::load(simd, &self.eta[at..]) - Strip::load(simd, &self.fixed[at..]);
+            gap.mul_add(
+                Strip::load(simd, &figures.information[at..]),
+                Strip::load(simd, &figures.scores[at..]),
+            )
+            .store(&mut working[at..]);
+        }
         self.system.sum_rows(simd, working, &mut self.modes);
         self.system.solve(simd, &mut self.modes);
     }
@@ -187,6 +220,7 @@ impl<'a> Laplace<'a> {
                 continue;
             }
             let log_determinant = self.system.factor(&self.figures.information);
+            log_determinant.is_finite().then_some(())?;
             self.system.sum_rows(simd, &self.figures.scores, &mut self.adjoint);
             add_multiple(simd, &mut self.adjoint, -1.0, &self.modes);
             self.step.copy_from_slice(&self.adjoint);
@@ -209,20 +243,19 @@ impl<'a> Laplace<'a> {
         x: &[&[f64]],
         params: &[f64],
         auxiliary: &[f64],
-        is_precise: bool,
+        tolerance: f64,
     ) -> Option<f64> {
         let (alpha, has_moved) = (self.model.alpha(auxiliary), self.theta != auxiliary);
         if has_moved {
             self.system.set_theta(auxiliary);
             auxiliary.clone_into(&mut self.theta);
         }
-        self.fixed.copy_from_slice(&self.offset);
-        add_combination(&mut self.fixed, x, params);
+        with_simd!(simd => self.set_fixed(simd, x, params));
         let mut value = None;
         for is_predicted in [true, false].into_iter().skip(usize::from(!self.is_current)) {
             value = with_simd!(simd => {
                 if is_predicted { self.predict_modes(simd, has_moved) } else { self.modes.fill(0.0) }
-                self.climb(simd, alpha, TOLERANCES[usize::from(is_precise)])
+                self.climb(simd, alpha, tolerance.max(LEAST_TOLERANCE))
             });
             if value.is_some() {
                 break;
@@ -239,12 +272,12 @@ impl<'a> Laplace<'a> {
         let [leverages, moved, residuals] = &mut self.scratch;
         gradient.fill(0.0);
         system.differentiate(&figures.information, leverages, gradient);
-        // These hold 2 t and 2 a.
+        // For now `residuals` holds 2 t, and `adjoint` is about to hold 2 a.
         multiply(simd, residuals, leverages, &figures.slopes);
         system.sum_rows(simd, residuals, &mut self.adjoint);
         let correction = -0.5 * long_dot(simd, &self.adjoint, &self.step);
         system.solve(simd, &mut self.adjoint);
-        // From here `adjoint` is a less the modes' last step, which takes that step to first order.
+        // Subtracting the modes' untaken step from a gives, to first order, the gradient after that step.
         self.adjoint.iter_mut().zip(&self.step).for_each(|(adjoint, step)| *adjoint = 0.5 * *adjoint - step);
         moved.fill(0.0);
         system.add_effects(simd, moved, &self.adjoint, 1.0);
@@ -280,8 +313,8 @@ pub struct Candidate<'a, 'b> {
 impl Marginal for Candidate<'_, '_> {
     const IS_PROFILED: bool = false;
 
-    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], is_precise: bool) -> Option<f64> {
-        let value = self.laplace.find_modes(self.x, &solution.params, &solution.auxiliary, is_precise)?;
+    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], tolerance: f64) -> Option<f64> {
+        let value = self.laplace.find_modes(self.x, &solution.params, &solution.auxiliary, tolerance)?;
         Some(value + with_simd!(simd => self.laplace.differentiate(simd, self.x, gradient)))
     }
 

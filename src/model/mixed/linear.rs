@@ -7,11 +7,12 @@ use rand_chacha::ChaCha8Rng;
 use super::cells::Reduced;
 use super::chebyshev::{Interpolation, MOST_VARIANCES, NODES};
 use super::climb::{Climber, Marginal};
-use super::profiled::{Direct, Lookup, Profiled, Tabulated};
+use super::profiled::{Direct, Profiled};
+use super::tabulated::Tabulated;
 use super::terms::{RandomTerms, repeat_clusters};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
-use crate::linalg::{Columns, add_scaled, dot, symmetric};
+use crate::linalg::{Columns, add_scaled, dot};
 use crate::model::newton::Solution;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{
@@ -63,7 +64,7 @@ impl LinearMixed {
     fn table_nodes(&self) -> Option<f64> {
         let (variances, p) = (&self.random.variances, self.design.n_columns);
         let nodes = (NODES as f64).powi(variances.len() as i32);
-        // Each model's residuals include those of all the columns within cells.
+        // No model leaves less than the regression on all the columns does within cells.
         let (y, least) = (&self.rows.y, self.rows.y[self.rows.structure.len + p].powi(2));
         let is_accurate = dot(y, y) < MOST_TABLED_LOSS * least;
         (variances.len() <= MOST_VARIANCES && is_accurate && nodes * (p * p) as f64 <= MOST_TABLE_ENTRIES)
@@ -100,7 +101,8 @@ struct LinearSolver<'a> {
     widest: usize,
     climber: Climber<'a>,
     direct: Option<Direct<'a>>,
-    lookup: Option<Lookup<'a>>,
+    tabulated: Option<Tabulated<'a>>,
+    job: &'a Job,
 }
 
 fn maximise<M: Marginal>(
@@ -121,7 +123,7 @@ fn maximise<M: Marginal>(
 
 impl Solver for LinearSolver<'_> {
     fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
-        let direct = self.direct.get_or_insert_with(|| Direct::new(&self.model.rows, self.widest));
+        let direct = self.direct.get_or_insert_with(|| Direct::new(&self.model.rows, self.widest, self.job));
         let mut marginal = Profiled { direct, x, n: self.model.n, is_restricted: false };
         let converged = maximise(&mut self.climber, &mut marginal, x.len(), start, solution);
         self.model.loglik(solution, converged)
@@ -134,14 +136,9 @@ impl Solver for LinearSolver<'_> {
         start: Start,
         solution: &mut Solution,
     ) -> Result<f64, Skip> {
-        let Some(lookup) = &mut self.lookup else { return self.solve(x, start, solution) };
-        let with_response = || columns.iter().chain([&self.model.design.n_columns]);
-        lookup.entries.clear();
-        for (count, &i) in with_response().enumerate() {
-            lookup.entries.extend(with_response().take(count + 1).map(|&j| symmetric(i, j)));
-        }
-        let mut marginal = Tabulated { lookup, rows: &self.model.rows, n: self.model.n };
-        let converged = maximise(&mut self.climber, &mut marginal, x.len(), start, solution);
+        let Some(tabulated) = &mut self.tabulated else { return self.solve(x, start, solution) };
+        tabulated.choose(columns);
+        let converged = maximise(&mut self.climber, tabulated, x.len(), start, solution);
         self.model.loglik(solution, converged)
     }
 }
@@ -152,8 +149,15 @@ impl Iterative for LinearMixed {
     }
 
     fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a> {
-        let lookup = self.table.get().map(|table| Lookup::new(table, self.random.variances.len()));
-        Box::new(LinearSolver { model: self, widest, climber: self.climber(job), direct: None, lookup })
+        let tabulated = self.table.get().map(|table| Tabulated::new(table, &self.rows, self.n, job));
+        Box::new(LinearSolver {
+            model: self,
+            widest,
+            climber: self.climber(job),
+            direct: None,
+            tabulated,
+            job,
+        })
     }
 }
 
@@ -183,10 +187,7 @@ impl Model for LinearMixed {
             CELLS * nodes * self.direct_cost(p) < plan.n_models * EVALUATIONS * self.direct_cost(typical)
         };
         if self.table_nodes().filter(pays).is_some() && plan.worst_vif < MOST_TABLED_LOSS {
-            let largest = &self.rows.largest_groups;
-            self.table.get_or_init(|| {
-                Interpolation::new(largest.iter().map(|size| (size * largest.len() as f64).recip()).collect())
-            });
+            self.table.get_or_init(|| Interpolation::new(&self.rows.largest_groups));
         }
         WarmFitters::prepare(self, plan, job)
     }
@@ -204,7 +205,7 @@ impl Model for LinearMixed {
 
     fn restricted(&self, columns: &[usize], fit: &Fit, job: &Job) -> Option<Restricted> {
         let x: Vec<&[f64]> = columns.iter().map(|&column| self.rows.x.column(column)).collect();
-        let (mut direct, mut climber) = (Direct::new(&self.rows, x.len()), self.climber(job));
+        let (mut direct, mut climber) = (Direct::new(&self.rows, x.len(), job), self.climber(job));
         let mut marginal = Profiled { direct: &mut direct, x: &x, n: self.n, is_restricted: true };
         let mut solution = Solution::at(fit.params.to_vec(), fit.auxiliary.to_vec());
         climber.maximise(&mut marginal, &mut solution, true, || fit.params.to_vec()).then_some(())?;
@@ -212,7 +213,7 @@ impl Model for LinearMixed {
         let mut covariance_at = |direction: &[f64], multiple: f64| {
             let (mut moved, mut covariance) = (solution.clone(), Vec::new());
             add_scaled(&mut moved.auxiliary, multiple, direction);
-            marginal.evaluate(&mut moved, &mut gradient, true)?;
+            marginal.evaluate(&mut moved, &mut gradient, 0.0)?;
             moved.fit(0.0).covariance_into(1.0, &mut covariance);
             Some(covariance)
         };

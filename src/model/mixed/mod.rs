@@ -21,7 +21,10 @@ mod linear;
 mod one_intercept;
 mod profiled;
 mod structure;
+mod tabulated;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -13,7 +13,7 @@
 
 use super::laplace::RowFigures;
 use super::structure::Structure;
-use crate::linalg::{Columns, Products, multiply, symmetric, triangle};
+use crate::linalg::{Columns, Products, symmetric, triangle};
 use crate::model::newton::Solution;
 use crate::simd::{Aligned, Pack, Simd, with_simd};
 
@@ -23,10 +23,10 @@ pub struct OneIntercept {
     ones: Vec<f64>,
     /// v, by row.
     weights: Aligned,
-    /// By group: S, A and A1, and the multiples of w1 and w2 in v.
+    /// By group: S, and the multiples of w1 and w2 in v.
     totals: Columns,
-    /// By group, for a column of ones and then each of X: its sums with w, w1 and v.
-    sums: Columns,
+    /// For each of w, w1 and v: its sums by group with a column of ones, and then with each column of X.
+    sums: [Columns; 3],
     /// For each parameter, the derivatives of b, u and h, and the vector that is paired with b's.
     derivatives: Columns,
     /// The lanes' partial sums of each entry.
@@ -41,7 +41,7 @@ impl OneIntercept {
             ones: vec![1.0; structure.len],
             weights: Aligned::zeros(structure.len),
             totals: Columns::zeros(structure.lanes, 3),
-            sums: Columns::zeros(structure.lanes, 3 * (widest + 1)),
+            sums: [(); 3].map(|()| Columns::zeros(structure.lanes, widest + 1)),
             derivatives: Columns::zeros(1, 4 * (widest + 1)),
             entries: Columns::zeros(1, triangle(widest + 1)),
         }
@@ -77,34 +77,36 @@ impl OneIntercept {
         x: &[&[f64]],
         theta: f64,
     ) {
-        structure.sum_by_group(simd, &rows.scores, &self.ones, self.totals.column_mut(0));
-        structure.sum_by_group(simd, &rows.information, &self.ones, self.sums.column_mut(0));
-        structure.sum_by_group(simd, &rows.slopes, &self.ones, self.sums.column_mut(1));
+        let [of_w, of_w1, of_v] = &mut self.sums;
+        let sums = [self.totals.column_mut(0), of_w.column_mut(0), of_w1.column_mut(0)];
+        structure.sum_each_by_group(simd, [&rows.scores, &rows.information, &rows.slopes], &self.ones, sums);
         for at in (0..structure.lanes).step_by(Pack::<S, 1>::LEN) {
-            let ratio = self.sums.load(simd, at, 0).mul_add(theta * theta, 1.0).recip() * (theta * theta);
-            self.totals.store(ratio * ratio * self.sums.load(simd, at, 1) * -0.5, at, 1);
+            let ratio = of_w.load(simd, at, 0).mul_add(theta * theta, 1.0).recip() * (theta * theta);
+            self.totals.store(ratio * ratio * of_w1.load(simd, at, 0) * -0.5, at, 1);
             self.totals.store(ratio * 0.5, at, 2);
         }
-        multiply(simd, &mut self.weights, &rows.information, &self.ones);
+        self.weights.copy_from_slice(&rows.information);
         structure.add_by_group(simd, &mut self.weights, &rows.slopes, self.totals.column(1), 1.0);
         structure.add_by_group(simd, &mut self.weights, &rows.second_slopes, self.totals.column(2), 1.0);
-        structure.sum_by_group(simd, &self.weights, &self.ones, self.sums.column_mut(2));
+        structure.sum_by_group(simd, &self.weights, &self.ones, of_v.column_mut(0));
         for (j, column) in x.iter().enumerate() {
-            for (which, weights) in [&rows.information, &rows.slopes, &self.weights].into_iter().enumerate() {
-                structure.sum_by_group(simd, weights, column, self.sums.column_mut(3 * (j + 1) + which));
-            }
+            let sums = [of_w.column_mut(j + 1), of_w1.column_mut(j + 1), of_v.column_mut(j + 1)];
+            structure.sum_each_by_group(simd, [&rows.information, &rows.slopes, &self.weights], column, sums);
         }
     }
 
     /// Sets `out` to all but X' diag(v) X.
     #[inline(always)]
     fn sum_groups<S: Simd>(&mut self, simd: S, modes: &[f64], k: usize, theta: f64, out: &mut Vec<f64>) {
-        let (sums, derivatives, entries) = (&self.sums, &mut self.derivatives, &mut self.entries);
+        let ([of_w, of_w1, of_v], derivatives, entries) =
+            (&self.sums, &mut self.derivatives, &mut self.entries);
         let zero = Pack::<S, 1>::splat(simd, 0.0);
-        (0..triangle(k + 1)).for_each(|entry| entries.column_mut(entry).fill(0.0));
-        for at in (0..sums.stride).step_by(Pack::<S, 1>::LEN) {
+        for entry in 0..triangle(k + 1) {
+            entries.store(zero, 0, entry);
+        }
+        for at in (0..of_w.stride).step_by(Pack::<S, 1>::LEN) {
             let (u, s) = (Pack::<S, 1>::load(simd, &modes[at..]), self.totals.load(simd, at, 0));
-            let [a, a1, v] = [sums.load(simd, at, 0), sums.load(simd, at, 1), sums.load(simd, at, 2)];
+            let [a, a1, v] = [of_w.load(simd, at, 0), of_w1.load(simd, at, 0), of_v.load(simd, at, 0)];
             let per_h = a.mul_add(theta * theta, 1.0).recip();
             let multiplier = per_h * per_h * a1 * (-0.5 * theta * theta * theta);
             let c = s - multiplier * a * theta - a1 * per_h * (0.5 * theta * theta);
@@ -112,14 +114,7 @@ impl OneIntercept {
                 // The sums with this parameter's column, and how theta itself changes.
                 let ([wx, w1x, vx], by_theta) = match i {
                     0 => ([zero; 3], 1.0),
-                    _ => (
-                        [
-                            sums.load(simd, at, 3 * i),
-                            sums.load(simd, at, 3 * i + 1),
-                            sums.load(simd, at, 3 * i + 2),
-                        ],
-                        0.0,
-                    ),
+                    _ => ([of_w.load(simd, at, i), of_w1.load(simd, at, i), of_v.load(simd, at, i)], 0.0),
                 };
                 let du = ((s - a * u * theta) * by_theta - wx * theta) * per_h;
                 let db = du * theta + u * by_theta;

@@ -11,13 +11,13 @@
 //! which nothing cancels, and its derivative by an entry of theta is -2 e'Z dLambda u.
 
 use super::cells::Reduced;
-use super::chebyshev::{Cell, CellIndex, Interpolation};
 use super::climb::Marginal;
 use super::effects::System;
 use crate::linalg::{Columns, add_multiple, add_scaled, long_dot, packed_column, symmetric, triangle};
 use crate::model::fit::Dispersion;
 use crate::model::newton::{ROUNDING, Solution};
 use crate::simd::{Simd, with_simd};
+use crate::threads::Job;
 
 /// Columns and their coefficients.
 type Fitted<'a> = (&'a [&'a [f64]], &'a [f64]);
@@ -36,17 +36,17 @@ pub struct Direct<'a> {
 
 /// From the packed M, sets the inverse information and `step` to the coefficients. Returns r.
 #[inline(always)]
-fn regress(sums: &[f64], k: usize, solution: &mut Solution) -> Option<f64> {
+pub fn regress(sums: &[f64], k: usize, solution: &mut Solution) -> Option<f64> {
     (solution.inverse.compute(sums, k, ROUNDING) && solution.inverse.null.is_empty()).then_some(())?;
     Some(sums[symmetric(k, k)] - solution.set_step(&sums[triangle(k)..][..k]))
 }
 
 impl<'a> Direct<'a> {
-    pub fn new(rows: &'a Reduced, widest: usize) -> Self {
+    pub fn new(rows: &'a Reduced, widest: usize, job: &'a Job) -> Self {
         let structure = &rows.structure;
         let (ones, leverages) = (vec![1.0; structure.len], vec![0.0; structure.len]);
         let stacked = Columns::zeros(rows.y.len() + structure.n_effects(), widest + 2);
-        Self { rows, system: System::new(structure), ones, leverages, stacked, sums: Vec::new() }
+        Self { rows, system: System::new(structure, job), ones, leverages, stacked, sums: Vec::new() }
     }
 
     /// Sets M for these columns and for the response less a `fitted` part. Returns log|V|.
@@ -78,9 +78,16 @@ impl<'a> Direct<'a> {
         }
     }
 
+    /// The packed M, and then log|V|.
+    pub fn sums_and_log_determinant(&mut self, x: &[&[f64]], theta: &[f64]) -> Vec<f64> {
+        let log_determinant = self.sum(x, (&[], &[]), theta);
+        [&self.sums[..], &[log_determinant]].concat()
+    }
+
     /// The modes of a fit, by column of Z, and its r.
     pub fn modes(rows: &Reduced, params: &[f64], theta: &[f64]) -> (Vec<Vec<f64>>, f64) {
-        let (mut direct, x) = (Direct::new(rows, 0), rows.x.all());
+        let job = Job::default();
+        let (mut direct, x) = (Direct::new(rows, 0, &job), rows.x.all());
         direct.sum(&[], (&x, params), theta);
         (rows.structure.modes(theta, &direct.stacked.column(0)[rows.y.len()..]), direct.sums[0])
     }
@@ -113,9 +120,9 @@ pub struct Profiled<'a, 'b> {
 impl Marginal for Profiled<'_, '_> {
     const IS_PROFILED: bool = true;
 
-    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], _: bool) -> Option<f64> {
+    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], _: f64) -> Option<f64> {
         let (direct, k) = (&mut *self.direct, self.x.len());
-        // Starting from the last coefficients, a response that they explain well loses no digits.
+        // The response is taken less its last fitted values, so that a close fit loses no digits.
         let mut log_determinant = direct.sum(self.x, (self.x, &solution.params), &solution.auxiliary);
         regress(&direct.sums, k, solution)?;
         add_scaled(&mut solution.params, 1.0, &solution.step);
@@ -137,89 +144,5 @@ impl Marginal for Profiled<'_, '_> {
         });
         solution.dispersion = Some(Dispersion { value: squares / n, df });
         Some(-0.5 * (log_determinant + n * squares.ln())).filter(|value| value.is_finite())
-    }
-}
-
-/// Reads log|V| and M from a table that all candidates share.
-pub struct Lookup<'a> {
-    table: &'a Interpolation,
-    cell: Option<(CellIndex, Cell)>,
-    /// The polynomials and their derivatives.
-    basis: Columns,
-    sums: Vec<f64>,
-    /// The functions in the table that are the model's entries of M.
-    pub entries: Vec<usize>,
-    /// The coefficients of r's polynomial, at fixed beta.
-    squares: Vec<f64>,
-}
-
-impl<'a> Lookup<'a> {
-    pub fn new(table: &'a Interpolation, n_variances: usize) -> Self {
-        let basis = Columns::zeros(table.size(), 1 + n_variances);
-        Self {
-            table,
-            cell: None,
-            squares: vec![0.0; basis.stride],
-            basis,
-            sums: Vec::new(),
-            entries: Vec::new(),
-        }
-    }
-}
-
-pub struct Tabulated<'a, 'b> {
-    pub lookup: &'b mut Lookup<'a>,
-    pub rows: &'a Reduced,
-    pub n: f64,
-}
-
-impl Tabulated<'_, '_> {
-    #[inline(always)]
-    fn read<S: Simd>(&mut self, simd: S, solution: &mut Solution, gradient: &mut [f64]) -> Option<f64> {
-        let (Lookup { cell, basis, sums, entries, squares, .. }, k) =
-            (&mut *self.lookup, solution.params.len());
-        let table = cell.as_ref()?.1.get()?;
-        let log_determinant = table.column(table.count() - 1);
-        sums.clear();
-        for &entry in entries.iter() {
-            sums.push(long_dot(simd, table.column(entry), basis.column(0)));
-        }
-        let r = regress(sums, k, solution)?;
-        solution.params.copy_from_slice(&solution.step);
-        squares.fill(0.0);
-        let (multiple, mut entries) =
-            (|i: usize| solution.params.get(i).map_or(-1.0, |value| *value), entries.iter());
-        for i in 0..=k {
-            for (j, &entry) in (0..=i).zip(&mut entries) {
-                let product = multiple(i) * multiple(j) * if i == j { 1.0 } else { 2.0 };
-                add_multiple(simd, squares, product, table.column(entry));
-            }
-        }
-        add_multiple(simd, squares, r / self.n, log_determinant);
-        for (i, slope) in gradient.iter_mut().enumerate() {
-            *slope = -0.5 * self.n / r * long_dot(simd, squares, basis.column(1 + i));
-        }
-        solution.dispersion = Some(Dispersion { value: r / self.n, df: self.n - k as f64 });
-        Some(-0.5 * (long_dot(simd, log_determinant, basis.column(0)) + self.n * r.ln()))
-            .filter(|value| value.is_finite())
-    }
-}
-
-impl Marginal for Tabulated<'_, '_> {
-    const IS_PROFILED: bool = true;
-
-    fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], _: bool) -> Option<f64> {
-        let Lookup { table, cell, basis, .. } = &mut *self.lookup;
-        let index = table.locate(&solution.auxiliary, basis);
-        if cell.as_ref().is_none_or(|cell| cell.0 != index) {
-            let (x, mut direct) = (self.rows.x.all(), None);
-            let functions = |theta: &[f64]| {
-                let direct = direct.get_or_insert_with(|| Direct::new(self.rows, x.len()));
-                let log_determinant = direct.sum(&x, (&[], &[]), theta);
-                [&direct.sums[..], &[log_determinant]].concat()
-            };
-            *cell = Some((index, table.cell(index, functions)));
-        }
-        with_simd!(simd => self.read(simd, solution, gradient))
     }
 }

@@ -188,15 +188,34 @@ impl Structure {
     /// For each leading group, the sum of `a * b` over its rows.
     #[inline(always)]
     pub fn sum_by_group<S: Simd>(&self, simd: S, a: &[f64], b: &[f64], sums: &mut [f64]) {
+        self.sum_each_by_group(simd, [a], b, [sums]);
+    }
+
+    /// The same for several `a`, in one pass.
+    #[inline(always)]
+    pub fn sum_each_by_group<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        a: [&[f64]; N],
+        b: &[f64],
+        sums: [&mut [f64]; N],
+    ) {
+        let b = &b.as_chunks::<PADDING>().0[..self.len / PADDING];
+        let a = a.map(|a| &a.as_chunks::<PADDING>().0[..b.len()]);
         let mut start = 0;
-        for (&end, sums) in self.slice_ends.iter().zip(sums.chunks_exact_mut(PADDING)) {
-            let rows = a[start..end].chunks_exact(PADDING).zip(b[start..end].chunks_exact(PADDING));
+        for (slice, &end) in self.slice_ends.iter().enumerate() {
+            let end = (end / PADDING).min(b.len());
             for lane in (0..PADDING).step_by(Pack::<S, 1>::LEN) {
-                let mut sum = Pack::<S, 1>::splat(simd, 0.0);
-                for (a, b) in rows.clone() {
-                    sum = Pack::load(simd, &a[lane..]).mul_add(Pack::load(simd, &b[lane..]), sum);
+                let mut totals = [Pack::<S, 1>::splat(simd, 0.0); N];
+                for row in start..end {
+                    let b = Pack::load(simd, &b[row][lane..]);
+                    for i in 0..N {
+                        totals[i] = Pack::load(simd, &a[i][row][lane..]).mul_add(b, totals[i]);
+                    }
                 }
-                sum.store(&mut sums[lane..]);
+                for i in 0..N {
+                    totals[i].store(&mut sums[i][slice * PADDING + lane..][..Pack::<S, 1>::LEN]);
+                }
             }
             start = end;
         }
