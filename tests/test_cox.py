@@ -414,9 +414,9 @@ def test_codings_of_the_status(status, said):
         ("start", 1e3, "but is"),
         ("time", 0, "later than .*start.*, but is 0"),
         ("time", np.inf, "inf"),
-        ("status", 2, "0 or 1 .* but is 2"),
-        ("status", 0.5, "0 or 1 .* but is 0.5"),
-        ("status", -1, "0 or 1 .* but is -1"),
+        ("status", 2, "0 for censoring or 1 .* but is 2"),
+        ("status", 0.5, "0 for censoring or 1 .* but is 0.5"),
+        ("status", -1, "0 for censoring or 1 .* but is -1"),
         ("shift", np.inf, "inf"),
     ],
 )

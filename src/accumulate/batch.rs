@@ -112,9 +112,10 @@ impl Sink for BatchSink<'_> {
 
     fn add(&mut self, model: &Scored) {
         let (fit, columns, scorer) = (&model.fit, model.columns, self.scorer);
-        // With c_hat, intervals use t on the residual degrees of freedom. A saturated model has none, and
-        // gets 1.
-        let with_c_hat = scorer.criterion.c_hat.map(|_| (scorer.n - columns.len() as f64).max(1.0));
+        // With c_hat, intervals use t on the residual degrees of freedom. A saturated model has none, so
+        // its c_hat comes from elsewhere and is taken as known.
+        let with_c_hat =
+            scorer.criterion.c_hat.map(|_| scorer.n - columns.len() as f64).filter(|&df| df > 0.0);
         let df = fit.dispersion.map(|dispersion| dispersion.df).or(with_c_hat).unwrap_or(f64::INFINITY);
         let (ids, scale) =
             (model.depths.iter().map(|&depth| model.space.terms[depth].id), fit.scale() * scorer.c_hat());

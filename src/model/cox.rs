@@ -783,6 +783,28 @@ impl Model for Cox {
         at.as_chunks().0.iter().map(cumulative).collect()
     }
 
+    /// Each copy of a cluster gets its own copy of the strata that lie wholly within it. In one stratum, the
+    /// copies would be at risk for each other, which biases the estimates.
+    fn repeat_strata(&self, data: &Data, counts: &[f64], clusters: &[usize]) -> Option<Data<'static>> {
+        let strata: Vec<usize> = data.role("strata")?.iter().map(|&stratum| stratum as usize).collect();
+        let n_strata = strata.iter().max()? + 1;
+        let (mut cluster_of, mut is_split) = (vec![None; n_strata], vec![false; n_strata]);
+        for (&stratum, &cluster) in strata.iter().zip(clusters) {
+            is_split[stratum] |= *cluster_of[stratum].get_or_insert(cluster) != cluster;
+        }
+        is_split.contains(&false).then_some(())?;
+        let (mut rows, mut codes) = (Vec::new(), Vec::new());
+        for (row, (&stratum, &count)) in strata.iter().zip(counts).enumerate() {
+            for copy in 0..count as usize {
+                rows.push(row);
+                codes.push((if is_split[stratum] { stratum } else { stratum + copy * n_strata }) as f64);
+            }
+        }
+        let mut drawn = data.take(&rows);
+        drawn.roles.iter_mut().find(|role| &*role.0 == "strata")?.1 = codes.into();
+        Some(drawn)
+    }
+
     /// Keeps each stratum's times and statuses, and deals them out again from the first: an event to a remaining row
     /// in proportion to its risk, and a censoring to any.
     fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {

@@ -127,6 +127,11 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// The same, for a model that has to know each row's cluster.
+    fn repeat_strata(&self, _data: &Data, _counts: &[f64], _clusters: &[usize]) -> Option<Data<'static>> {
+        None
+    }
+
     /// `data` with a new response. None if `truth` allows no draw.
     fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>>;
 }

@@ -122,9 +122,11 @@ impl Resampler {
 
     fn pairs(&self, rng: &mut ChaCha8Rng) -> Option<Data<'static>> {
         let mut counts = self.multiplicities(rng)?;
-        if self.groups.is_some() {
-            if let Some(repeated) = self.model.repeat_clusters(&self.data, &counts) {
-                return Some(repeated);
+        if let Some((clusters, _)) = &self.groups {
+            let repeated = (self.model.repeat_clusters(&self.data, &counts))
+                .or_else(|| self.model.repeat_strata(&self.data, &counts, clusters));
+            if repeated.is_some() {
+                return repeated;
             }
             counts.iter_mut().enumerate().for_each(|(i, count)| *count *= self.data.response(i).frequency);
         }

@@ -48,7 +48,7 @@ def design_from_arrays(
     response = [read_option(part, label, order, table) for part, label in zip(parts, labels, strict=True)]
     finite = np.count_nonzero(np.isfinite(x)) == x.size
     masks = missing_masks(response) | ({} if finite else _missing_by_column(x, terms.parameters))
-    options = read_options(given, order, table)
+    options = read_options(given, order, table, has_baseline)
     refuse_successes_without_trials(response[0], options)
     rows = select_rows(order.count, masks, options, missing)
     if rows.used is not None:
@@ -58,13 +58,16 @@ def design_from_arrays(
     encode = ArrayEncoder(terms, intercept, table is not None, OffsetOption.of(given["offset"]))
     name = ", ".join(part if isinstance(part, str) else (_name_of(part) or ("y",))[0] for part in parts)
     design = Design(terms, intercept, encode, name, order, rows.used, rows.n_dropped, table)
-    return design, Observed(x, [column.take(rows.used) for column in response], rows.options, {})
+    used = [column.take(rows.used) for column in response]
+    return design, Observed(x, used, rows.options, {}, every_status=response[-1] if has_baseline else None)
 
 
 def _survival_parts(y: Any) -> list[Any]:
     """Two or three columns, or their names."""
-    if isinstance(y, list | tuple) and len(y) in (2, 3) and all(isinstance(part, str) for part in y):
-        return list(y)
+    # A list of two or three short lists holds rows, as any longer one does.
+    is_few = isinstance(y, list | tuple) and len(y) in (2, 3)
+    if is_few and (isinstance(y, tuple) or any(isinstance(part, str) or np.size(part) > 3 for part in y)):
+        return list(y) if all(isinstance(part, str) or np.ndim(part) for part in y) else [y]
     if np.ndim(y) != 2 or np.shape(y)[1] not in (2, 3):
         return [y]
     return [y[name] for name in y.columns] if is_pandas(y) else list(floats(y, "y").T)

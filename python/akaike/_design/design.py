@@ -67,3 +67,5 @@ class Observed(NamedTuple):
     groups: dict[str, Integers]
     #: The columns of each of `Design.random`.
     z: tuple[Floats, ...] = ()
+    #: A survival response's status in the rows that were left out too, if any were.
+    every_status: Column | None = None

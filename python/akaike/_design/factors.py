@@ -1,6 +1,6 @@
 """The values of one factor of a formula, numeric or categorical, in the fitted data and in new data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -40,17 +40,51 @@ class ModelFrame:
 
     def column(self, expression: Expression) -> Column:
         """The value of an expression that has to give one column."""
+        return self.as_column(self.unchecked_column(expression), expression.name)
+
+    def unchecked_column(self, expression: Expression) -> Column:
+        """The same, with any missing or infinite values."""
         value = expression.evaluate(self.columns)
-        return self.as_column(value.data if isinstance(value, Categorical) else value, expression.name)
+        if isinstance(value, Categorical):
+            return _read(value.data, expression.name)._replace(declared=True)
+        return _read(value, expression.name)
 
     def as_column(self, value: Any, name: str) -> Column:
-        column = value if isinstance(value, Column) else read_column(unwrapped(value), repr(name))
+        column = _read(value, name)
         require_length(column.values, self.count, repr(name))
         if column.is_numeric:
             require_finite(column.values, column.name, self.rows)
         elif (mask := column.missing()).any():
             raise AkaikeError(f"{name!r} gives no value at row {self.row(np.argmax(mask))}: cover every row")
         return column
+
+
+class RowProbes:
+    """The fitted rows with an expression's least and greatest value, to see whether it works row by row."""
+
+    def __init__(self, expression: Expression, frame: ModelFrame, values: np.ndarray) -> None:
+        self._name = expression.name
+        #: Each row on its own, with the value that it had among all the rows. Emptied once they agree.
+        self._untried: list[tuple[ModelFrame, np.ndarray]] = []
+        if not expression.is_lookup:
+            own = {name: frame.columns[name] for name in expression.variables}
+            first = values.reshape(len(values), -1)[:, 0]
+            for rows in np.repeat([[first.argmin()], [first.argmax()]], 2, axis=1):
+                self._untried.append((ModelFrame(own, rows, frame.count), values[rows]))
+
+    def require_row_by_row(self, evaluate: Callable[[ModelFrame], np.ndarray]) -> None:
+        probes = self._untried
+        scale = max((np.abs(known).max() for _, known in probes), default=0)
+        try:
+            agree = all(np.abs(evaluate(rows) - known).max() <= _ROUNDING * scale for rows, known in probes)
+        except AkaikeError:
+            agree = False
+        if not agree:
+            raise AkaikeError(
+                f"{self._name!r} depends on other rows, so it would mean something else in new data: "
+                "use center() or scale(), which remember the fitted data, or compute it as a column"
+            )
+        self._untried = []
 
 
 class Factor:
@@ -62,8 +96,6 @@ class Factor:
         self.levels: list[Any] | None = None
         self._fields: list[Any] | None = None
         self._contrasts: Any = TreatmentContrasts()
-        #: The rows with the least and the greatest value, and those values. See `_is_row_by_row`.
-        self._probes: list[tuple[ModelFrame, np.ndarray]] = []
 
     def learn(self, frame: ModelFrame, freq_weights: Floats | None) -> np.ndarray:
         """The values in the fitted data, which fix the levels and what transforms remember."""
@@ -84,20 +116,12 @@ class Factor:
             if not column.declared:
                 refuse_unlikely_factor(column, self.name)
             values = self._learn_levels(column, None, frame)
-        if not self.expression.is_lookup:
-            own = {name: frame.columns[name] for name in self.expression.variables}
-            first = values.reshape(len(values), -1)[:, 0]
-            for rows in np.repeat([[first.argmin()], [first.argmax()]], 2, axis=1):
-                self._probes.append((ModelFrame(own, rows, frame.count), values[rows]))
+        self._probes = RowProbes(self.expression, frame, values)
         return values
 
     def apply(self, frame: ModelFrame) -> np.ndarray:
         """The values in new data."""
-        if not self._is_row_by_row:
-            raise AkaikeError(
-                f"{self.name!r} depends on other rows, so it would mean something else in new data: "
-                "use center() or scale(), which remember the fitted data, or compute it as a column"
-            )
+        self._probes.require_row_by_row(self._values)
         return self._values(frame)
 
     @property
@@ -132,17 +156,6 @@ class Factor:
     @cached_property
     def _coding_matrix(self) -> Floats:
         return floats(self._contrasts.get_coding_matrix(self.levels), f"the contrasts of {self.name!r}")
-
-    @cached_property
-    def _is_row_by_row(self) -> bool:
-        """Whether the rows with the least and the greatest value give those values when on their own."""
-        scale = max((np.abs(expected).max() for _, expected in self._probes), default=0)
-        try:
-            return all(
-                np.abs(self._values(rows) - known).max() <= _ROUNDING * scale for rows, known in self._probes
-            )
-        except AkaikeError:
-            return False
 
     def _values(self, frame: ModelFrame) -> np.ndarray:
         if self._fields is not None:
@@ -199,6 +212,10 @@ def level_codes(name: str, labels: Column, levels: list[Any], frame: ModelFrame)
             f"in the fit: {near_match(level, positions)}"
         )
     return codes
+
+
+def _read(value: Any, name: str) -> Column:
+    return value if isinstance(value, Column) else read_column(unwrapped(value), repr(name))
 
 
 def _spelling(level: Any) -> str:

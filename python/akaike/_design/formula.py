@@ -16,7 +16,7 @@ from .design import Design, Observed, RandomEffects
 from .expressions import Expression, bind
 from .factors import Factor, ModelFrame
 from .groups import Grouping
-from .lags import Lags
+from .lags import Lags, refuse_new_rows
 from .offsets import OffsetOption
 from .rows import missing_masks, read_options, refuse_successes_without_trials, select_rows
 from .scope import caller_scope
@@ -30,7 +30,7 @@ def design_from_formula(
 ) -> tuple[Design, Observed]:
     """`given` holds the options that are columns. With a baseline, factors are coded as with an intercept."""
     table, scope = Table(data), caller_scope()
-    options = read_options(given, table.order, table)
+    options = read_options(given, table.order, table, has_baseline)
 
     columns: dict[str, Column] = {}
     lags = Lags(columns, table.order)
@@ -46,6 +46,10 @@ def design_from_formula(
         columns.update(_read([name for name in binder.columns.values() if name not in columns], table, scope))
         return Expression(shown(code), lags.cut_from(tree, binder), binder)
 
+    def grouping_of(codes: Iterable[str]) -> Grouping:
+        parts = [expression(code) for code in codes]
+        return Grouping(parts, lags.first_among(parts))
+
     def other_columns(codes: list[str]) -> list[str]:
         taken = {*in_options, *(name for code in codes for name in bound(code)[1].columns.values())}
         return [name for name in table.names if name not in taken]
@@ -57,18 +61,14 @@ def design_from_formula(
     terms = [*parsed.terms, *(term for each in parsed.random for term in each.terms)]
     factors = {code: Factor(expression(code)) for term in terms for code in term}
     offsets = [Factor(expression(code)) for code in parsed.offsets]
-    strata = Grouping([expression(code) for code in parsed.strata])
-    groupings = {
-        term.grouping: Grouping([expression(code) for code in term.grouping]) for term in parsed.random
-    }
+    strata = grouping_of(parsed.strata)
+    groupings = {term.grouping: grouping_of(term.grouping) for term in parsed.random}
     every_grouping = [*groupings.values(), *[strata] * bool(parsed.strata)]
     everything = [*factors.values(), *offsets]
     expressions = [*response, *(factor.expression for factor in everything)]
     expressions += [each for grouping in every_grouping for each in grouping.expressions]
     table.pickle_only(name for name in (*columns, *in_options) if name in table)
-    lagged = next(
-        (each.name for each in everything if lags.names.intersection(each.expression.variables)), None
-    )
+    lagged = lags.first_among(factor.expression for factor in everything)
 
     if response[0].is_lookup:
         refuse_successes_without_trials(response[0].evaluate(columns), options)
@@ -111,8 +111,12 @@ def design_from_formula(
         random=tuple(random),
     )
     groups = {grouping.name: grouping.learn(frame) for grouping in every_grouping}
+    every_status = None
+    if len(response) > 1 and rows.used is not None:
+        complete = ModelFrame.of_complete(columns, response[-1:], table.order.count)
+        every_status = complete.unchecked_column(response[-1])
     used_options = rows.options if offset is None else rows.options | {"offset": offset}
-    return design, Observed(coding.matrix(values, frame), y, used_options, groups, tuple(z))
+    return design, Observed(coding.matrix(values, frame), y, used_options, groups, tuple(z), every_status)
 
 
 class FormulaEncoder(NamedTuple):
@@ -126,11 +130,7 @@ class FormulaEncoder(NamedTuple):
     lagged: str | None
 
     def __call__(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
-        if self.lagged:
-            raise AkaikeError(
-                f"{self.lagged!r} depends on other rows and their order, and it is unclear which rows come "
-                "before the new ones: compute it as a column, in the fitted data and in the new"
-            )
+        refuse_new_rows(self.lagged)
         if offset is not None and self.offsets and not self.offset.given:
             raise AkaikeError(
                 f"the formula's {self.offsets[0].name} comes from new, so offset would count twice: "

@@ -34,6 +34,15 @@ _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare)
 _COMPUTATIONS = (*_OPERATIONS, ast.Call, ast.Subscript, ast.Attribute, ast.IfExp, ast.ListComp)
 
 
+def refuse_new_rows(lagged: str | None) -> None:
+    """`lagged` is from `Lags.first_among`."""
+    if lagged:
+        raise AkaikeError(
+            f"{lagged!r} depends on other rows and their order, and it is unclear which rows come "
+            "before the new ones: compute it as a column, in the fitted data and in the new"
+        )
+
+
 class Lags:
     """Adds the lags of a formula's factors to its columns."""
 
@@ -50,6 +59,10 @@ class Lags:
         if isinstance(tree, ast.Name) or not _has_unknown_call(tree, binder):
             return tree
         return self._visit(tree, None, binder)
+
+    def first_among(self, expressions: Iterable[Expression]) -> str | None:
+        """The name of an expression that holds a lag, if any does."""
+        return next((each.name for each in expressions if self.names.intersection(each.variables)), None)
 
     def relearn(self, rows: Integers | None, freq_weights: Floats | None) -> None:
         """Once the rows are selected, so that the `center` of `lag(center(z))` learns from the used ones."""

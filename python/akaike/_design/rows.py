@@ -36,7 +36,15 @@ def read_option(value: Any, name: str, order: RowOrder, table: Table | None) -> 
     return column._replace(name=f"{name} ({column.name})")
 
 
-def read_options(given: Mapping[str, Any], order: RowOrder, table: Table | None) -> dict[str, Column]:
+def read_options(
+    given: Mapping[str, Any], order: RowOrder, table: Table | None, is_cox: bool
+) -> dict[str, Column]:
+    for name in ("trials", "var_weights") if is_cox else ():
+        if given.get(name) is not None:
+            raise AkaikeError(
+                f"a Cox model takes no {name}: its only weights are freq_weights, which are whole numbers "
+                "that count repeated rows"
+            )
     return {
         name: read_option(value, name, order, table) for name, value in given.items() if value is not None
     }
@@ -115,5 +123,6 @@ def _checked(option: str, column: Column, rows: Integers | None) -> Floats:
     if option != "offset":
         require_rows(values > 0, values, name, "positive or zero", rows, "a weight cannot be negative")
     if option == "freq_weights":
-        return whole_numbers(values, name, rows, "for weights that are not counts of rows, use var_weights")
+        fix = "for weights that are not counts of rows, use var_weights (a Cox model can take none such)"
+        return whole_numbers(values, name, rows, fix)
     return values.copy()

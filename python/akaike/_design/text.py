@@ -11,6 +11,7 @@ _NUMBER = re.compile(r"[-+\u2212(<>$€£¥'\s]*[.,]?\d[\d.,'\u2019_\s]*([eE][-+
 _RANGE_END = re.compile(r"[<>].*")
 _CODE = re.compile(r"-?\d+(\.\d+)?")
 _NO_VALUE = re.compile(r"(?i)n[./]?[ad]\.?|nan|null|none|missing|unknown|-?inf|#.*|[-\u2013\u2014.?*]+")
+_AS_LEVELS = ", or write C({}) to take each value as a level"
 #: Text with more distinct numerals than this is taken for misread numbers.
 _MOST_CODES = 20
 #: Text with more distinct values than this, and than this share of the rows, is taken for identifiers.
@@ -49,7 +50,7 @@ def refuse_misread(column: Column, otherwise: str = "") -> None:
 
 def refuse_unlikely_factor(column: Column, code: str) -> None:
     """Text is taken as a factor unasked, unless it looks like numbers, identifiers or slips of typing."""
-    otherwise = f", or write C({code}) to take each value as a level"
+    otherwise = _AS_LEVELS.format(code)
     column = column.as_labels()
     refuse_misread(column, otherwise)
     levels = column.levels or ()
@@ -58,8 +59,15 @@ def refuse_unlikely_factor(column: Column, code: str) -> None:
             f"{column.name} is text, such as {levels[0]!r}, with {len(levels):,} different values in "
             f"{len(column.values):,} rows: convert it to numbers or leave it out{otherwise}"
         )
+    refuse_two_spellings(column, code)
+
+
+def refuse_two_spellings(column: Column, code: str) -> None:
+    """Of labels that differ only in case, spacing or a full stop."""
     spellings: dict[str, str] = {}
-    for level in levels:
+    for level in column.levels or ():
         plain = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
         if (other := spellings.setdefault(plain, level)) != level:
-            raise AkaikeError(f"{column.name} has both {other!r} and {level!r}: spell them alike{otherwise}")
+            raise AkaikeError(
+                f"{column.name} has both {other!r} and {level!r}: spell them alike{_AS_LEVELS.format(code)}"
+            )

@@ -110,7 +110,8 @@ def limits(quantity: Quantity, method: str | None, request: Request) -> Interval
     if isinstance(quantity, Mean):
         result, family = limits(quantity.linear, method, request), quantity.family
         center = None if result.center is None else family.mean(result.center)
-        result = Interval(*family.mean_limits(result.lower, result.upper), center, result.note)
+        lower, upper = family.mean_limits(result.lower, result.upper, quantity.outside_range)
+        result = Interval(lower, upper, center, result.note)
     elif quantity.inestimable.all():
         return Interval(*np.full((2, quantity.size), np.nan))
     else:

@@ -17,6 +17,8 @@ from .wald_region import WaldRegions
 CELLS = 2**21
 #: A variance this far below the sum of its terms has lost too many digits, and is redone model by model.
 _CANCELLATION = 1e-7
+#: A mean fitted on the edge of its range is within so many standard errors of it, on either side.
+_ON_EDGE = 1e-6
 
 
 class Values(NamedTuple):
@@ -248,6 +250,18 @@ class Mean(Quantity):
 
     def __init__(self, linear: Linear, family: Family) -> None:
         self.source, self.size, self.linear, self.family = linear.source, linear.size, linear, family
+
+    @cached_property
+    def outside_range(self) -> Bools:
+        """The predictions that are extrapolated out of the family's range."""
+        if not self.family.can_leave_range:
+            return np.zeros(self.size, bool)
+        low, high = self.family.mean_range
+        beyond = (self.estimate < low) | (self.estimate > high)
+        if not beyond.any():
+            return beyond
+        margin = _ON_EDGE * np.where(np.isfinite(self.se), self.se, 0.0)
+        return (self.estimate < low - margin) | (self.estimate > high + margin)
 
     def values(self, models: Batch) -> Floats:
         values = self.linear.values(models)

@@ -20,6 +20,7 @@ _INFINITE = 1e130
 _STEP = 1e-5
 #: For the step, an estimate counts as at least this many standard errors from 0.
 _LEAST_Z = 1e-3
+_USE_NUMPY = "each parameter is an array, so use NumPy, as in np.exp for math.exp, and np.where for if"
 
 
 class Parameters(Mapping[str, Floats]):
@@ -57,11 +58,17 @@ class Smooth(Quantity):
     def _evaluate(self, names: tuple[str, ...], params: Floats) -> tuple[Floats, set[int]]:
         """The function's values, and the columns that it read."""
         parameters = Parameters(names, params)
-        with np.errstate(all="ignore"):
-            values = floats(self._function(parameters), "the focus")
+        try:
+            with np.errstate(all="ignore"):
+                values = floats(self._function(parameters), "the focus")
+        except AkaikeError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise AkaikeError(f"the focus failed ({type(error).__name__}: {error}): {_USE_NUMPY}") from error
         if values.shape != (len(params),) and (values.ndim or parameters.read):
             raise AkaikeError(
-                f"the focus must work elementwise, but gave shape {values.shape} for {len(params)} models"
+                f"the focus must work elementwise, but gave shape {values.shape} for {len(params)} models: "
+                f"{_USE_NUMPY}"
             )
         return np.broadcast_to(values, len(params)), parameters.read
 
@@ -70,7 +77,14 @@ class Smooth(Quantity):
         if self.source.inestimable[list(read)].any():
             return np.full(len(params), np.nan), read
         if not (finite := np.isfinite(values)).all():
-            model = self.source.candidates.label(models.included[finite.argmin()])
+            candidates, first = self.source.candidates, finite.argmin()
+            model, names = candidates.label(models.included[first]), candidates.terms.parameters
+            if diverging := [names[j] for j in sorted(read) if not np.isfinite(params[first, j])]:
+                raise AkaikeError(
+                    f"the focus reads {', '.join(diverging)}, which separation leaves without a finite "
+                    f"estimate in the model {model!r}. A difference of such parameters may still have a "
+                    'limit: give it as a contrast, as in focus({"a": 1, "b": -1}), and transform its interval'
+                )
             raise AkaikeError(
                 f"the focus is not finite at or next to the fit of the model {model!r}, where omitted "
                 "parameters are at their null values: put the terms that it needs in `keep`"

@@ -37,8 +37,9 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         gradient = quantity.gradient(model)
         moves, sizes = np.abs(gradient @ union.aliases.T), np.abs(gradient) @ np.abs(union.aliases.T)
         lower, upper = np.where((moves > _ESTIMABLE * sizes).any(axis=1), np.nan, [lower, upper])
+    terms = "every term" if quantity.source.scored_terms.all() else "the terms of all the scored candidates"
     note = (
-        "The intervals are those of the model with every term, so they hold whichever effects are zero. They "
+        f"The intervals are those of the model with {terms}, so they hold whichever effects are zero. They "
         "assume that this model is right."
     )
     if quantity.source.replications:

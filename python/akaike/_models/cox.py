@@ -8,16 +8,18 @@ from .._checks import Floats, Integers
 from .._design.columns import Column, require_finite, require_rows
 from .._design.design import Design, Observed
 from .._design.text import numbers_of
-from .._errors import AkaikeError
+from .._errors import AkaikeError, warn
 from .family import Family
 from .model import Averager, Data, Model
 
-#: Times this close, for their size, differ by rounding alone and are tied. Most are differences of larger dates.
+#: Times this close, for their size, differ by rounding alone, as in differences of dates, and are tied.
 _SAME_TIME = 1e-10
 #: The same for times from a distant origin, such as timestamps, whose small differences are real.
 _SAME_DATE = 1e-15
 #: Events times columns. Efron's rule needs a row for each event that a frequency weight stands for.
 _MAX_EVENT_CELLS = 10**8
+#: Fewer strata than this are too few for a bootstrap to draw whole.
+_FEWEST_STRATA = 10
 
 
 class Cox(Model):
@@ -30,14 +32,12 @@ class Cox(Model):
                 'family="cox" needs times and statuses: write Surv(time, status) or '
                 "Surv(start, stop, status) left of ~, or give average_arrays those columns as y"
             )
-        if unused := sorted(roles.keys() & {"trials", "var_weights"}):
-            raise AkaikeError(f"a Cox model takes no {unused[0]}: for repeated rows, use freq_weights")
         if design.random:
             raise AkaikeError("a Cox model takes no random terms: use strata(), or fit.bootstrap(groups=...)")
         *times, status = observed.response
         roles |= _read_times(times, rows)
         self._duration = roles["y"].max() - roles.get("start", roles["y"]).min()
-        roles["status"], self._event = _read_status(status, rows)
+        roles["status"], self._event = _read_status(status, observed.every_status or status, rows)
         if design.strata:
             roles["strata"] = observed.groups[design.strata.name].astype(np.float64)
         weights, x = roles.get("freq_weights"), observed.x[:, 1:]
@@ -67,6 +67,17 @@ class Cox(Model):
                 'start-stop rows cannot be simulated: bootstrap with kind="pairs", and the subjects as groups'
             )
 
+    def clusters(self, kind: str, given: Integers | None) -> Integers | None:
+        strata = small_strata(self.data) if kind == "pairs" else None
+        if given is None:
+            return strata
+        if strata is not None and len(np.unique(strata * len(given) + given)) >= 2 * (strata.max() + 1):
+            warn(
+                "these groups split the strata, which are small, so the bootstrap is biased: give groups "
+                "that hold whole strata, or none, and the strata are drawn whole"
+            )
+        return given
+
     def encode(self, new: Any, offset: Any) -> tuple[Floats, Floats | None]:
         x, offset = super().encode(new, offset)
         if new is None:
@@ -90,6 +101,19 @@ class Cox(Model):
                 return np.exp(-np.exp(log_hazards + eta[:, None, :]))
 
         return np.where(strata < 0, np.nan, averager(at, curves, len(times) * len(x)).clip(0, 1))
+
+
+def small_strata(data: Data) -> Integers | None:
+    """Each row's stratum, if the strata outnumber the rows of the average row's stratum.
+
+    A row that is drawn twice is at risk for itself. With s strata of m rows that biases a bootstrap of rows
+    by the order of 1 / m, against a standard error of the order of 1 / sqrt(s m).
+    """
+    if "strata" not in data.roles:
+        return None
+    strata = data.roles["strata"].astype(np.int64)
+    sizes = np.bincount(strata, data.roles.get("freq_weights"))
+    return strata if len(sizes) >= max(_FEWEST_STRATA, np.average(sizes, weights=sizes)) else None
 
 
 def _rounding(times: Floats, duration: float) -> Floats:
@@ -118,16 +142,24 @@ def _read_times(columns: list[Column], rows: Integers | None) -> dict[str, Float
     return {"start": times[0], "y": times[1]}
 
 
-def _read_status(column: Column, rows: Integers | None) -> tuple[Floats, str]:
-    """1 for an event, and the words that say which rows are events."""
-    name, fix = column.name, "say which value is the event, as in Surv(time, status == 2)"
+def _read_status(column: Column, every: Column, rows: Integers | None) -> tuple[Floats, str]:
+    """1 for an event, and the words that say which rows are events. `every` has the unused rows too."""
+    name, fix = column.name, "say which value is the event, as in Surv(time, status == {!r})"
     if column.levels is not None and not column.boolean:
-        raise AkaikeError(f"the status, {name}, holds the labels {column.levels[:6]}: {fix}")
-    status = column.values if column.is_numeric else np.array(column.levels, np.float64)[column.values]
+        raise AkaikeError(
+            f"the status, {name}, holds the labels {column.levels[:6]}: convert it to the numbers 0 and 1, "
+            f"or {fix.format(column.levels[-1])}"
+        )
+    status = (
+        numbers_of(column) if column.levels is None else np.array(column.levels, np.float64)[column.values]
+    )
+    # A 1 is an event beside 0s and censoring beside 2s. If the used rows have neither, the others tell which.
+    codes = every.values if every.is_numeric and (status == 1).all() else status
     # R also codes censoring as 1 and an event as 2. Where there are both 0s and 2s, the rarer is the mistake.
-    event = 2 if np.count_nonzero(status == 2) > np.count_nonzero(status == 0) else 1
+    event = 2 if np.count_nonzero(codes == 2) > np.count_nonzero(codes == 0) else 1
     is_known = (status == event) | (status == event - 1)
-    require_rows(is_known, status, name, "0 or 1 throughout, or else 1 or 2", rows, fix)
+    rule = f"{event - 1} for censoring or {event} for an event"
+    require_rows(is_known, status, name, rule, rows, f"correct that row, or {fix.format(2)}")
     if not (status == event).any():
         raise AkaikeError(f"there are no events, as {name} shows every row censored, so no model has a fit")
     return status - (event - 1), f"{name} is {True if column.boolean else event}"

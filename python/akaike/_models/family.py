@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._checks import Floats, choice
+from .._checks import Bools, Floats, choice
 from .._errors import AkaikeError
 
 #: The first link is the default. Cox's is from the linear predictor to the relative hazard.
@@ -41,16 +41,32 @@ class Family(NamedTuple):
     def is_discrete(self) -> bool:
         return self.name in ("binomial", "poisson", "negative_binomial")
 
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return (0.0, np.inf) if self.name == "cox" else _core.mean_range(*self)
+
+    @property
+    def can_leave_range(self) -> bool:
+        """Whether some linear predictors give a mean outside `mean_range`."""
+        return self == ("binomial", "log") or (self.link in ("identity", "inverse") and not self.is_linear)
+
     def mean(self, linear: Floats, *, derivative: bool = False) -> Floats:
         """The inverse link, or its derivative."""
         values = np.array(linear, order="C")
         _core.invert_link(self.link, values, derivative)
         return values
 
-    def mean_limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        """An interval of the linear predictor, mapped to the mean's range."""
+    def mean_limits(self, lower: Floats, upper: Floats, outside: Bools) -> Floats:
+        """An interval of the linear predictor, mapped to the mean's range unless the mean is `outside` it."""
+        if not outside.any():
+            return self._limits_in_range(lower, upper)
+        whole = np.sort([self.mean(lower), self.mean(upper)], axis=0)
+        if self.link == "inverse":
+            whole = np.where((lower <= 0) & (upper >= 0), [[-np.inf], [np.inf]], whole)
+        return np.where(outside, whole, self._limits_in_range(lower, upper))
+
+    def _limits_in_range(self, lower: Floats, upper: Floats) -> Floats:
         if self.link == "inverse":
             # The mean falls as the predictor rises, and passes through infinity at zero.
             lower, upper = np.maximum(upper, 0.0), np.maximum(lower, 0.0)
-        low, high = (0.0, np.inf) if self.name == "cox" else _core.mean_range(*self)
-        return self.mean(lower).clip(low, high), self.mean(upper).clip(low, high)
+        return np.array([self.mean(lower), self.mean(upper)]).clip(*self.mean_range)

@@ -112,14 +112,14 @@ class Average(Estimate):
         if random:
             is_linear = choice(which, ("mean", "linear"), "which") == "linear"
             return self._source.model.predict_in_groups(new, offset, is_linear, self._source.mean_derived)
-        return targets.prediction(self._source, new, which, offset).of(self._source).estimate
+        return targets.reported(targets.prediction(self._source, new, which, offset), self._source).estimate
 
     def get_prediction(
         self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None
     ) -> Estimate:
         """`predict`, with standard errors and confidence intervals for the mean."""
         target = targets.prediction(self._source, new, which, offset)
-        return Estimate(target.of(self._source), target.labels)
+        return Estimate(targets.reported(target, self._source), target.labels)
 
     @property
     def variance_components(self) -> "pd.DataFrame":
@@ -222,7 +222,8 @@ class Average(Estimate):
             leverage-adjusted residuals shuffled or given random signs.
         groups : a column's name or an array, optional
             Clusters, which "pairs" draws whole and "wild" gives one sign each. For a mixed model they are
-            by default the outermost groups; with crossed groups, use "parametric".
+            by default the outermost groups; with crossed groups, use "parametric". For a Cox model with
+            many small strata, such as matched pairs, they are by default the strata.
         rng : seed or numpy.random.Generator, optional
             One seed gives the same bits whatever `threads` or `executor`.
         threads, executor, progress

@@ -128,7 +128,7 @@ class Bootstrap(BootstrapEstimate):
 
     def _of(self, target: targets.Target) -> BootstrapEstimate:
         _check_size(len(self._numbers), len(target.labels), "predict fewer rows at a time")
-        estimate = target.of(self._source).estimate
+        estimate = targets.reported(target, self._source).estimate
         if target.linear is not None:
             # A parameter that was never estimated adds nothing to a prediction.
             replicates = estimate + np.nan_to_num(self._replicates - self._estimate) @ target.linear[0].T

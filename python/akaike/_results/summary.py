@@ -9,11 +9,10 @@ from .._errors import AkaikeError
 from .._intervals.methods import interval
 from .._intervals.quantities import Quantity
 from .._sources.source import Source
-from .._terms import Terms
 from .report import WEIGHTS_NOTE, Summary, TextTable, criterion_fact, fixed, model_table, significant
 from .tables import checked_top
 
-_MARGINS_NAMED = 8
+_TERMS_NAMED = 8
 
 
 def summarise(
@@ -34,7 +33,7 @@ def summarise(
     importance, shares = _term_support(source)
     columns = {"parameter": source.candidates.terms.parameters, **estimates}
     columns |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
-    notes += _main_effects_note(source.candidates.terms)
+    notes += _absent_terms_note(source) + _main_effects_note(source)
     notes.append(
         "Importance is the total weight of the models that contain a term, and share is the fraction of the "
         f"candidates that do. {WEIGHTS_NOTE}"
@@ -59,6 +58,8 @@ def _estimates(
             raise
         note = f"No intervals: {error}"
     else:
+        if limits.center is not None:
+            columns["center"] = limits.center
         columns |= {"lower": limits.lower, "upper": limits.upper}
         title += f", with {100 * (1 - alpha):.10g}% intervals ({name})"
         note = limits.note
@@ -79,13 +80,29 @@ def _variances_table(source: Source) -> tuple[TextTable, ...]:
     return (TextTable("Random effects, in the best model", columns),)
 
 
-def _main_effects_note(terms: Terms) -> list[str]:
-    margins = sorted({margin for margins in terms.margins.values() for margin in margins})
+def _named(source: Source, terms: list[int]) -> str:
+    names = source.candidates.terms.names
+    return ", ".join(names[term] for term in terms[:_TERMS_NAMED]) + ", ..." * (len(terms) > _TERMS_NAMED)
+
+
+def _absent_terms_note(source: Source) -> list[str]:
+    absent = np.flatnonzero(source.candidates.shares() == 0).tolist()
+    if not absent:
+        return []
+    starts = [source.candidates.terms.spans[term][0] for term in absent]
+    value = "their null values" if source.full_average()[starts].any() else "0"
+    return [f"In no candidate, and so taken as {value}, not estimated: {_named(source, absent)}."]
+
+
+def _main_effects_note(source: Source) -> list[str]:
+    candidates = source.candidates
+    unscored = set(np.array(candidates.optional, int)[~source.scored_terms].tolist())
+    by_term = candidates.terms.margins
+    margins = sorted({margin for term in by_term.keys() - unscored for margin in by_term[term]})
     if not margins:
         return []
-    names = ", ".join(terms.names[margin] for margin in margins[:_MARGINS_NAMED])
     return [
-        f"Averaged with an interaction: {names}{', ...' * (len(margins) > _MARGINS_NAMED)}. Such a main "
+        f"Averaged with an interaction: {_named(source, margins)}. Such a main "
         "effect is its effect where the other variable is 0, or at its reference level. Write center(x) for "
         "a number x, to get effects at its mean."
     ]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import Floats, between, choice, find_parameter
-from .._errors import AkaikeError
+from .._errors import AkaikeError, warn
 from .._intervals.quantities import Contrast, Linear, Mean, Quantity
 from .._intervals.smooth import Smooth
 from .._models.family import Family
@@ -44,6 +44,20 @@ def prediction(source: Source, new: Any, which: Any, offset: Any) -> Target:
     if which == "linear" or model.family.is_linear:
         return Target(labels, partial(Linear, rows=rows, offset=offset), (rows, offset))
     return Target(labels, partial(_mean, rows=rows, offset=offset, family=model.family))
+
+
+def reported(target: Target, source: Source) -> Quantity:
+    """The target in the user's own fit, with a warning of impossible predictions."""
+    quantity = target.of(source)
+    if isinstance(quantity, Mean) and (outside := quantity.outside_range).any():
+        row, family = outside.argmax(), quantity.family
+        warn(
+            f"{outside.sum():,} of {len(outside):,} predictions are outside the range of a {family.name} "
+            f"mean, the first being {quantity.estimate[row]:.4g} at row {row}: the {family.link} link does "
+            "not hold so far from the data. Disregard those rows and their intervals, or use "
+            f'link="{"logit" if family.name == "binomial" else "log"}".'
+        )
+    return quantity
 
 
 def row_labels(source: Source, new: Any, count: int) -> Any:

@@ -180,5 +180,5 @@ def _stored(
     factors = np.zeros((len(masks), int(k.max()), masks.shape[1]))
     for matrix, fit in zip(factors, maxima, strict=True):
         matrix[: fit.factor.shape[1]] = fit.factor.T * (fit.divergence == 0)
-    df_resid = np.full(len(k), np.inf) if criterion.c_hat is None else np.maximum(model.n - k, 1)
+    df_resid = np.where((criterion.c_hat is not None) & (k < model.n), model.n - k, np.inf)
     return StoredFits(included, -np.array([fit.nll for fit in maxima]), k, df_resid, params, factors)

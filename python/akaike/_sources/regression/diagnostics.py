@@ -11,6 +11,10 @@ from ..failures import require_negligible, saturation_error, unscored_terms
 from .problem import Problem
 
 _MAX_SCORE = 1e14
+_RELATIVE_HAZARDS = (
+    " Predictions are hazards relative to the mean covariates, which include those terms, so nearly all are "
+    "infinite or 0: use survival(), or compare two rows by a contrast in focus()."
+)
 
 
 def require_scores(problem: Problem, moments: _core.Moments) -> None:
@@ -48,6 +52,8 @@ def warn_of_fits(problem: Problem, moments: _core.Moments, inestimable: Bools | 
             f"separation: some candidates have no finite estimate of {', '.join(names)}. They are scored "
             "at the likelihood's supremum, and those averages are infinite or NaN. Merge or drop the "
             "levels or terms that predict the response perfectly."
+            + _RELATIVE_HAZARDS
+            * (problem.data.family == "cox")
         )
     if moments.n_on_edge and problem.data.link == "inverse":
         warn(

@@ -8,6 +8,7 @@ import numpy as np
 from ... import _core
 from ..._checks import Bools, Floats, Integers
 from ..._errors import AkaikeError
+from ..._models.cox import small_strata
 from ..._parallel import Progress, Sendable
 from ..failures import tolerated_log_odds
 from ..source import Source
@@ -69,4 +70,5 @@ def count_impossible(source: Source) -> float:
 class _Replicate(SearchedSource):
     def resample(self, kind: str, rng: "np.random.Generator", *_: object, **__: object) -> Resampling:
         kind = "parametric" if self.replications else kind
-        return Resampling(self.problem, count_impossible(self), kind, rng.bytes(32))
+        groups = small_strata(self.problem.data) if kind == "pairs" else None
+        return Resampling(self.problem, count_impossible(self), kind, rng.bytes(32), groups)

@@ -1,5 +1,6 @@
 """Turns a statsmodels result into a `Fit` and its `Metadata`, or refuses it."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import fields
@@ -114,7 +115,29 @@ def _reader(result: Any) -> Callable[[Any], Reading]:
         )
     if model.endog is None:
         raise AkaikeError("its data was removed: refit it, or pass akaike.Fit(loglik, k, nobs)")
+    _refuse_ignored_arguments(model)
     return _READERS[kinds[0]]
+
+
+def _refuse_ignored_arguments(model: Any) -> None:
+    """statsmodels keeps any keyword that a model does not take, and lists it in `_init_keys`."""
+    if not type(model).__module__.startswith("statsmodels."):
+        return  # A user's own likelihood may read it.
+    taken = inspect.signature(type(model)).parameters
+    for key in getattr(model, "_init_keys", ()):
+        if (
+            key not in taken
+            and ("weight" in key or key == "exposure")
+            and getattr(model, key, None) is not None
+        ):
+            way_out = (
+                "pass its log as an offset"
+                if key == "exposure"
+                else "use WLS, or a GLM's freq_weights or var_weights"
+            )
+            raise AkaikeError(
+                f"{type(model).__name__} was given {key}=, but its fit ignores it: leave it out, or {way_out}"
+            )
 
 
 def _is_penalised(result: Any) -> bool:
