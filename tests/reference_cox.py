@@ -84,7 +84,7 @@ class PartialLikelihood:
         return np.exp(-hazard)
 
     def limits(self, x):
-        """By coefficient: whether it can fall, and whether it can rise, while no event falls below its risk set."""
+        """By coefficient: whether it can fall, and rise, while no event falls below its risk set."""
         pairs = [x[at_risk] - x[i] for _, _, events, at_risk in self.sets for i in np.flatnonzero(events)]
         pairs, axes = np.unique(np.concatenate(pairs), axis=0), np.eye(x.shape[1])
 

@@ -1,4 +1,4 @@
-"""Cox models: against R, whose results oracles/cox.R froze, and against the partial likelihood written out."""
+"""Cox models: against R, whose results oracles/cox.R froze, and the partial likelihood written out."""
 
 import itertools
 import json
