@@ -175,6 +175,21 @@ def test_generalised_models_widen_what_only_groups_replicate(family, method):
     assert_allclose(limits, np.transpose([centers - margins, centers + margins]), atol=1e-3)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_column_that_barely_varies_within_groups_is_widened_too(family):
+    data = simulate(family, n_groups=8)
+    fits = [only(FORMULA, data.assign(w=data.w + noise * data.half), family=family) for noise in (0, 1e-4)]
+    assert_allclose(*(fit.conf_int(method="mixture") for fit in fits), atol=2e-3)
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.3])
+def test_coverage_for_a_column_that_varies_mostly_between_groups(noise):
+    """Wald's intervals cover about 85%."""
+    data = simulate("poisson", seed=1, n_groups=8).assign(w=lambda d: d.w + noise * d.z)
+    fit = akaike.average("y ~ x + w + (1 | g)", data, family="poisson")
+    assert 0.92 <= fit.coverage(600, methods=["default"], rng=0).coverage["default", "w"] <= 0.99
+
+
 def test_a_random_slope_is_replicated_by_its_groups():
     fit = only("y ~ x + (x | g)", simulate("poisson", slopes=0.3), family="poisson")
     margin = np.sqrt(10 / 9) * stats.t.ppf(0.975, 9) * fit.bse["x"]

@@ -32,14 +32,20 @@ def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> F
 def widened(source: Source, models: Batch, alpha: float) -> Batch:
     """With G groups, the b coefficients that only groups replicate get sqrt(G / (G - b)) and t on G - b.
 
-    Both go into their errors, so that any combination of coefficients has its share at this level.
+    One that has only a share s of its information from the groups counts as s towards b. That share of its
+    variance grows by G / (G - b), and its degrees of freedom follow Satterthwaite's rule for a sum.
+    Both go into the errors, so that any combination of coefficients has its part at this level.
     """
     if not source.replications:
         return models
-    ratios, own = np.ones(models.se.shape), _quantiles(alpha, models.df_resid)
-    for n_groups, columns in source.replications:
-        df = np.maximum(n_groups - np.count_nonzero(models.se[:, columns], axis=1), _LEAST_DF)
-        ratio = np.sqrt(n_groups / df) * _quantiles(alpha, df) / own
-        ratios[:, columns] = np.maximum(ratios[:, columns], ratio[:, None])
+    ratios, df_resid = np.ones(models.se.shape), models.df_resid[:, None]
+    for n_groups, shares in source.between_shares:
+        columns = np.flatnonzero(shares)
+        s = shares[columns]
+        df_between = np.maximum(n_groups - (models.se[:, columns] != 0) @ s, _LEAST_DF)[:, None]
+        df = 1 / (s**2 / df_between + (1 - s) ** 2 / df_resid)
+        inflation = np.sqrt(1 - s + s * n_groups / df_between)
+        ratio = inflation * _quantiles(alpha, df) / _quantiles(alpha, df_resid)
+        ratios[:, columns] = np.maximum(ratios[:, columns], ratio)
     factors = models.factors * np.where(models.unbounded[:, :, None], 1.0, ratios[:, None, :])
     return models._replace(se=models.se * ratios, factors=factors)

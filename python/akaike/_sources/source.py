@@ -158,6 +158,11 @@ class Source(ABC):
         return ()
 
     @property
+    def between_shares(self) -> Sequence[tuple[int, Floats]]:
+        """For some random effects: the number of groups, and their share in each parameter's information."""
+        return ()
+
+    @property
     def variance_components(self) -> list[Component]:
         """The best model's."""
         return []

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..._candidates import Candidates
-from ..._checks import Floats, Integers, choice
+from ..._checks import Integers, choice
 from ..._design.design import Design
 from ..._design.rows import read_option
 from ..._errors import AkaikeError
 from ..._models.model import Component, Model
 from ..._parallel import thread_count
-from ..source import Batch
 from .diagnostics import warn_of_fits
 from .problem import Problem, Settings
 from .resampling import Resampling, count_impossible
@@ -47,14 +46,6 @@ class RegressionSource(SearchedSource):
     @property
     def model(self) -> Model:
         return self._model
-
-    def _derive(self, model: Batch) -> Floats:
-        return np.asarray(self.problem.model.derive(model.params, model.auxiliary, np.zeros(0), 1)[0])
-
-    @cached_property
-    def _best_estimates(self) -> tuple[Floats, Floats]:
-        best = self.best_fit()
-        return self.layout.to_user(best.params[0]), self._derive(best)
 
     @cached_property
     def variance_components(self) -> list[Component]:

@@ -11,6 +11,7 @@ from ..._candidates import FEWER_MODELS
 from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
+from ..._models.between_groups import between_shares
 from ..source import Batch, Source, Union
 from .diagnostics import require_scores
 from .problem import Problem
@@ -46,6 +47,20 @@ class SearchedSource(Source):
     @property
     def replications(self) -> Sequence[tuple[int, list[int]]]:
         return self.problem.model.replications
+
+    @cached_property
+    def between_shares(self) -> Sequence[tuple[int, Floats]]:
+        places = np.arange(len(self.candidates.terms.parameters))
+        whole = [(n, np.isin(places, columns).astype(np.float64)) for n, columns in self.replications]
+        return [*whole, *between_shares(self.problem.data, self._best_estimates[1])]
+
+    def _derive(self, model: Batch) -> Floats:
+        return np.asarray(self.problem.model.derive(model.params, model.auxiliary, np.zeros(0), 1)[0])
+
+    @cached_property
+    def _best_estimates(self) -> tuple[Floats, Floats]:
+        best = self.best_fit()
+        return self.layout.to_user(best.params[0]), self._derive(best)
 
     def fit_terms(self, included: Bools, restricted: bool = False) -> Union | str:
         """One model with its factors, candidate or not, or why it has no fit."""
