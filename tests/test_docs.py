@@ -43,5 +43,6 @@ def test_quickstart():
 
 def test_other_examples(tmp_path):
     assert "shape" in run(ROOT / "examples" / "censored_weibull.py")
+    assert "location:brood" in run(ROOT / "examples" / "grouse_ticks.py")
     run(ROOT / "examples" / "plots.py", tmp_path / "models.png")
     assert (tmp_path / "models.png").read_bytes().startswith(b"\x89PNG")
