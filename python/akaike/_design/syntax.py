@@ -353,7 +353,8 @@ class _Expansion:
             if _is_special(node):
                 raise self._error(
                     "may only add offset(), strata() or a random term on its own, as in "
-                    "'y ~ x + offset(log(t))'. For an effect in each stratum, write x:C(g) + strata(g)"
+                    "'y ~ x + offset(log(t))'. For an effect in each stratum, "
+                    "write x:C(g) + strata(g)"
                 )
             return _sum_of([(_code(node),)])
         symbol = node.operator.symbol
