@@ -46,12 +46,14 @@ def regression_cells():
             yield regression, name, "poisson", 200, correlation, effect
 
 
+def predictors(rng, n, p, correlation):
+    return np.sqrt(1 - correlation) * rng.normal(size=(n, p)) + np.sqrt(correlation) * rng.normal(size=(n, 1))
+
+
 def regression(rng, name, family, n, correlation, effect):
     """Yields, for each data set, the limits and the true values of coefficients and of predictions."""
     p, candidates, true_terms = SETS[name]
-    x = np.sqrt(1 - correlation) * rng.normal(size=(n + 4, p)) + np.sqrt(correlation) * rng.normal(
-        size=(n + 4, 1)
-    )
+    x = predictors(rng, n + 4, p, correlation)
     if name == "a duplicated column":
         x[:, 3] = x[:, 2]
     intercept, unit = LINEAR_PREDICTOR[family]
@@ -71,9 +73,26 @@ def regression(rng, name, family, n, correlation, effect):
         }
 
 
+def cox(rng, name, family, n, correlation, effect):
+    """Weibull times, of which about 30% are censored. Predictions are hazard ratios."""
+    p, candidates, true_terms = SETS[name]
+    x = predictors(rng, n + 4, p, correlation)
+    beta = np.zeros(p)
+    beta[true_terms] = effect / np.sqrt(0.7 * n)
+    ratio = np.exp((x - x[:n].mean(axis=0)) @ beta)
+    for _ in range(SIMULATIONS):
+        event, censoring = (rng.exponential(size=n) / ratio[:n]) ** (2 / 3), rng.uniform(0, 3, n)
+        y = np.column_stack([np.minimum(event, censoring), event < censoring])
+        fit = akaike.average_arrays(x[:n], y, family=family, candidates=candidates, threads=1)
+        yield {
+            "coefficient": (fit.conf_int(), beta),
+            "prediction": (fit.get_prediction(x[n:]).conf_int(), ratio[n:]),
+        }
+
+
 def families(rng, name, family, n, correlation, effect):
     """Poisson and negative binomial fits, with and without a second predictor."""
-    x = np.sqrt(1 - correlation) * rng.normal(size=(n, 2)) + np.sqrt(correlation) * rng.normal(size=(n, 1))
+    x = predictors(rng, n, 2, correlation)
     design = sm.add_constant(pd.DataFrame(x, columns=["x", "z"]))
     beta = np.array([0.3, effect * 0.5 / np.sqrt(n)])
     mean = np.exp(1.5 + x @ beta)
@@ -117,6 +136,7 @@ CELLS = [
         [families], ["`compare`, two families"], ["poisson", "negative_binomial"], [200], [0.6], [0, 2, 4]
     ),
     *itertools.product([curves], ["`compare`, three curves"], CURVES, [30, 200], [0], [1, 2]),
+    *itertools.product([cox], list(SETS)[:3], ["cox"], [200], [0.6], EFFECTS[1:]),
 ]
 
 

@@ -13,7 +13,7 @@ from statsmodels.tools.numdiff import approx_hess
 
 import akaike
 import yardsticks
-from mumin import TERMS, dredge
+from mumin import TERMS, cox_fits, dredge
 
 OURS = "akaike"
 
@@ -320,6 +320,39 @@ for family, link in [
         )
 
 
+def cox(n, p, rows, effect=0.0):
+    """30% of the rows are censored. With ties there are a few hundred distinct times."""
+    x, _ = yardsticks.problem("gaussian", n, p)
+    rng = np.random.default_rng(0)
+    time, status = rng.exponential(np.exp(-effect * x[:, ::3].sum(axis=1))), rng.random(n) < 0.7
+    y = np.column_stack([time if rows == "no ties" else np.ceil(100 * time), status])
+    if rows == "ties, half enter late":
+        y = np.column_stack([np.floor(y[:, 0] * rng.random(n)) * (rng.random(n) < 0.5), y])
+    models = sample_of_subsets(p, 100 if n < 10**5 else 4)
+    return {
+        OURS: Call(lambda: akaike.average_arrays(x, y, family="cox").params, 2**p),
+        "survival": Call(cox_fits(x, y, models), len(models)) if shutil.which("Rscript") else None,
+    }
+
+
+for rows in ("no ties", "ties", "ties, half enter late"):
+    add("Cox models", f"n = 500, p = 10, {rows}", "survival", cox, 500, 10, rows, unit="model")
+add(
+    "Cox models",
+    "n = 500, p = 10, no ties, four effects",
+    "survival",
+    cox,
+    500,
+    10,
+    "no ties",
+    0.3,
+    unit="model",
+)
+for rows in ("no ties", "ties"):
+    for n in (10**4, 10**5, 10**6):
+        add("Cox models", f"n = {n:,}, p = 6, {rows}", "survival", cox, n, 6, rows, unit="model")
+
+
 def likelihood(n, p):
     x, y = yardsticks.problem("binomial", n, p, 0.3)
     design = np.column_stack([np.ones(n), x])
@@ -370,6 +403,12 @@ def asymptotic():
     }
 
 
+def afresh(fit):
+    """The fit without the intervals and best models that earlier calls left in it."""
+    fit._source._kept.clear()
+    return akaike.Average(fit._source)
+
+
 def streamed(method, p):
     fit = akaike.average_arrays(*yardsticks.problem("gaussian", 500, p))
     batches = list(fit._source.batches(factors=False))
@@ -388,7 +427,7 @@ def streamed(method, p):
         if method == "buckland"
         else Call(lambda: yardsticks.mata(scores, params[:, 1:3], se[:, 1:3], df), 2**p * 2 / (p + 2))
     )
-    return {OURS: Call(lambda: fit.conf_int(method=method), 2**p), "NumPy": theirs}
+    return {OURS: Call(lambda: afresh(fit).conf_int(method=method), 2**p), "NumPy": theirs}
 
 
 def after_fit(family, n, p, call):
@@ -397,9 +436,9 @@ def after_fit(family, n, p, call):
     fit = akaike.average_arrays(x, y, family=family)
     params, square = np.random.default_rng(0).normal(size=(2**10, p)) / p, np.eye(p)
     ours = {
-        "conf_int": lambda: akaike.Average(fit._source).conf_int(),
-        "summary": lambda: str(akaike.Average(fit._source).summary()),
-        "table": lambda: fit.table(top=10_000),
+        "conf_int": lambda: afresh(fit).conf_int(),
+        "summary": lambda: str(afresh(fit).summary()),
+        "table": lambda: afresh(fit).table(top=10_000),
         "post-aic": lambda: fit.conf_int(method="post-aic", rng=0),
         "focus": lambda: fit.focus(lambda b: np.exp(b["x0"])).summary_frame(),
         "get_prediction": lambda: fit.get_prediction(new).summary_frame(),

@@ -23,6 +23,8 @@ def arrays(n, p, family="gaussian", **options):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((n, p))
     y = rng.standard_normal(n) if family == "gaussian" else rng.random(n) < 0.5
+    if family == "cox":
+        y = np.column_stack([rng.exponential(size=n), y])
     return partial(akaike.average_arrays, x, y, family=family, **options)
 
 
@@ -59,6 +61,10 @@ JOBS = {
     },
     **{
         f"logistic, p = 8, n = {n:,} (X is {n * 64 / 1e6:g} MB)": partial(arrays, n, 8, "binomial")
+        for n in (10**5, 10**6)
+    },
+    **{
+        f"Cox, p = 8, n = {n:,} (X is {n * 64 / 1e6:g} MB)": partial(arrays, n, 8, "cox")
         for n in (10**5, 10**6)
     },
     **{
