@@ -12,6 +12,8 @@ pub enum Error {
     OutOfRange,
     /// The call cannot be met. The message names the cause and the way out.
     Refused(String),
+    /// The search would take about so many nanoseconds.
+    TooLong(f64),
     Interrupted,
 }
 

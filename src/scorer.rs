@@ -38,12 +38,7 @@ impl Scorer {
     /// The log weight of the model with the terms at these depths, if it had this log-likelihood.
     #[inline]
     pub fn log_weight(&self, loglik: f64, space: &Space, depths: &[usize]) -> f64 {
-        let (mut columns, mut log_prior) = (space.kept.len(), 0.0);
-        for &depth in depths {
-            columns += space.terms[depth].columns.len();
-            log_prior += space.terms[depth].log_odds;
-        }
-        self.penalised_loglik(loglik, columns) + log_prior
+        self.penalised_loglik(loglik, space.width_at(depths)) + space.log_prior(depths)
     }
 
     /// Sets `log_weights` for the subsets of the `open` terms, each added to the `chosen` ones. Bit j of an
@@ -72,6 +67,11 @@ impl Scorer {
             (space.rules.max_size.saturating_sub(chosen.len()), -0.5 * self.criterion.fit_term(1.0));
         for ((log_weight, loglik), width) in log_weights.iter_mut().zip(logliks).zip(widths) {
             *log_weight += per_loglik * loglik - penalties[width];
+        }
+        for (subset, log_weight) in
+            log_weights.iter_mut().enumerate().take_while(|_| !space.rules.size_priors.is_empty())
+        {
+            *log_weight += space.size_prior(chosen.len() + subset.count_ones() as usize);
         }
         if room < open.len() {
             let barred =

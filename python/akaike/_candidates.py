@@ -17,6 +17,8 @@ from ._parallel import Sendable
 from ._terms import Terms
 
 MAX_TERMS = 2000
+#: The core's count is only a lower bound from here on.
+_COUNTABLE = 1e18
 MAX_MATRIX_CELLS = 2**31
 FEWER_MODELS = "put terms in `keep`, limit sizes with Subsets(max_size=...), or list the candidates"
 
@@ -69,6 +71,8 @@ class Candidates(Sendable):
     models: tuple[frozenset[int], ...] | None = None
     #: Each term's prior log odds of inclusion; empty for no prior.
     log_odds: tuple[float, ...] = ()
+    #: Whether each number of optional terms is equally likely beforehand.
+    is_beta_binomial: bool = False
 
     @classmethod
     def build(
@@ -166,6 +170,9 @@ class Candidates(Sendable):
         return replace(self, models=models)
 
     def _with_prior(self, prior: Any) -> "Candidates":
+        if isinstance(prior, str):
+            choice(prior, ["beta-binomial"], "prior (unless it is a probability, or one for each term)")
+            return replace(self, is_beta_binomial=True)
         probabilities = dict.fromkeys(self.optional, 0.5 if hasattr(prior, "items") else prior)
         if hasattr(prior, "items"):
             probabilities |= {
@@ -222,6 +229,7 @@ class Candidates(Sendable):
             len(self.terms.parameters),
             spans,
             log_odds=log_odds,
+            size_priors=self._size_priors.tolist() if self.is_beta_binomial else [],
             requires=requires,
             exclusive=exclusive,
             sizes=(self.min_size, self.max_size),
@@ -256,7 +264,19 @@ class Candidates(Sendable):
         always = np.ones((*included.shape[:-1], 1), bool)
         return np.concatenate([included, always], axis=-1).take(self.term_of, axis=-1)
 
+    @property
+    def has_prior(self) -> bool:
+        return bool(self.log_odds) or self.is_beta_binomial
+
+    @property
+    def _size_priors(self) -> Floats:
+        """Of one model with s of the q optional terms: -log (q choose s)."""
+        sizes = np.arange(1.0, len(self.optional) + 1)
+        return np.cumsum(np.log([1.0, *sizes / sizes[::-1]]))
+
     def log_prior(self, included: Bools) -> Floats:
+        if self.is_beta_binomial:
+            return np.asarray(self._size_priors[included.sum(axis=-1)])
         return included @ np.array([self.log_odds[term] if self.log_odds else 0.0 for term in self.optional])
 
     def term_names(self, included: Bools) -> list[tuple[str, ...]]:
@@ -291,8 +311,14 @@ class Candidates(Sendable):
         return {self.terms.find(name, option) for name in names} - set(self.kept)
 
     def shares(self) -> Floats:
-        """For each term, the share of the candidates that contain it."""
+        """For each term, the share of the candidates that contain it; NaN where they are too many to count."""
         shares = np.ones(len(self.terms.names))
+        if self.space.count >= _COUNTABLE:
+            is_free = not (self.requires or self.exclusive or self.min_size) and self.max_size >= len(
+                self.optional
+            )
+            shares[list(self.optional)] = 0.5 if is_free else np.nan
+            return shares
         shares[list(self.optional)] = np.array(self.space.counts_by_term()) / self.space.count
         return shares
 

@@ -1,7 +1,7 @@
 """The Rust core. Arrays must be of the stated type, and those written to must be aligned and in C order."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,9 @@ class BadScores(Exception): ...
 
 class PerfectFit(Exception):
     """Its argument lists the model's optional terms."""
+
+class TooLong(Exception):
+    """Its argument is the estimated nanoseconds."""
 
 def default_threads() -> int: ...
 def score(
@@ -83,6 +86,7 @@ class Space:
         spans: _Pairs,
         *,
         log_odds: Sequence[float],
+        size_priors: Sequence[float],
         requires: _Pairs,
         exclusive: _Pairs,
         sizes: tuple[int, int],
@@ -150,7 +154,6 @@ class Model:
     replications: list[tuple[int, list[int]]]
     largest_cost: float
     def __new__(cls, data: _Data, threads: int | None) -> Model: ...
-    def search_cost(self, space: Space) -> float: ...
     def limit_signs(self, factors: _Floats, unbounded: _Bools, rows: _Floats, wanted: _Bools) -> _Floats:
         """(models, rows): +1 or -1 where every separating direction sends a row that way, else NaN."""
     def derive(self, params: _Floats, auxiliary: _Floats, at: _Floats, threads: int | None) -> _Floats:
@@ -181,11 +184,26 @@ class Search:
         """The fields of `Union` for these terms, by REML if that is wanted and can be had; or why not."""
     def rescored(self, criterion: _Criterion) -> Search:
         """Under another criterion, and without the prior."""
-    def systematic_sample(self, criterion: _Criterion, by_term: bool) -> Search:
+    def root_sample(self, criterion: _Criterion, by_term: bool) -> Search:
         """Stands for the models under the square roots of this criterion's weights."""
     def divided(self, size: float, most: int) -> Search:
         """In shards of at most `size` models, unless that takes `most` shards."""
     def collect(self, start: int, stop: int, factors: bool) -> list[_Batch]: ...
+
+class Sampler:
+    """The calls of a search that is not exact."""
+
+    CHAINS: ClassVar[int]
+    #: The units of progress in a run.
+    STEPS: ClassVar[int]
+    def __new__(cls, search: Search) -> Sampler: ...
+    def sample(
+        self, runner: Callable[[bytes], list[bytes]] | None, progress: _Progress
+    ) -> tuple[Moments, dict[str, Any]]:
+        """Also gives the fields of `Sampling`. `runner` gives a round to `run_chains`, for every chain in order."""
+    def run_chains(self, round: bytes, start: int, stop: int) -> bytes: ...
+    def log_total(self) -> float:
+        """An estimate, for the weights of all the candidates."""
 
 class Resampler:
     #: Of one replicate.

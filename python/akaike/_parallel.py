@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 #: A job is refused if it is estimated to take longer than this on one core.
 MAX_HOURS = 12
+MAX_NANOSECONDS = MAX_HOURS * 3.6e12
 _SECONDS_BEFORE_BAR = 1.5
 #: In nanoseconds, a task's least work: in all, and for each byte of data that is sent with it.
 _LEAST_TASK, _LEAST_PER_BYTE = 5e8, 200.0
@@ -24,12 +25,14 @@ def thread_count(threads: Any) -> int | None:
     return None if threads is None else whole(threads, "threads", 1, 1024)
 
 
+def endless_error(nanoseconds: float, job: str, ways_out: str) -> AkaikeError:
+    span = f"about {hours:,.0f} hours or more" if (hours := nanoseconds / 3.6e12) < 1e4 else "years"
+    return AkaikeError(f"{job} would take {span} on one core, and the limit is {MAX_HOURS} hours: {ways_out}")
+
+
 def refuse_if_endless(nanoseconds: float, job: Callable[[], str], ways_out: str) -> None:
-    if (hours := nanoseconds / 3.6e12) > MAX_HOURS:
-        span = f"about {hours:,.0f} hours" if hours < 1e4 else "years"
-        raise AkaikeError(
-            f"{job()} would take {span} on one core, and the limit is {MAX_HOURS} hours: {ways_out}"
-        )
+    if nanoseconds > MAX_NANOSECONDS:
+        raise endless_error(nanoseconds, job(), ways_out)
 
 
 class Sendable:

@@ -29,7 +29,7 @@ use super::design::{ROUNDING_ULPS, rough_median};
 use super::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage, TOLERANCE};
 use super::separation::{Contrast, Separable};
 use super::warm::{Iterative, Solver, Start, WarmFitters};
-use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Skip, Truth};
+use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Skip, Truth};
 use crate::error::{Error, Result};
 use crate::linalg::{
     BLOCK, Columns, InverseFactor, Products, add_combination, add_scaled, dot, log_add, multiply, triangle,
@@ -718,6 +718,13 @@ impl Model for Cox {
 
     fn cost(&self, k: f64) -> f64 {
         self.design.fit_cost(k) + 1000.0 + self.events.len() as f64 * (8.0 + k + 0.3 * k * k)
+    }
+
+    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
+        let (x, params) = (self.x.all(), estimate.params);
+        let mut solver = CoxSolver::new(self, x.len(), job);
+        with_simd!(simd => solver.sum(simd, &x, params, x.len())).then_some(())?;
+        Some(Quadratic::about(params, 0.0, &solver.sums.gradient, &solver.sums.information, None))
     }
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {

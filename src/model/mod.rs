@@ -20,6 +20,7 @@ pub mod linear;
 mod maxima;
 mod mixed;
 mod newton;
+mod quadratic;
 mod separation;
 mod subset_qr;
 mod warm;
@@ -32,6 +33,7 @@ pub use design::Design;
 pub use fit::{Fit, Mixture, Skip};
 pub use glm::separating_direction;
 pub use layout::Layout;
+pub use quadratic::Quadratic;
 use rand_chacha::ChaCha8Rng;
 pub use separation::{Contrast, Separable, Separation, flat_product};
 
@@ -111,6 +113,9 @@ pub trait Model: Send + Sync {
     fn derive(&self, _estimate: &Estimate, _at: &[f64]) -> Vec<f64> {
         Vec::new()
     }
+
+    /// An approximation to every candidate's log-likelihood, which is best near `estimate`.
+    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic>;
 
     /// For each kind of random effect, the coefficients that have no more replicates than it has groups.
     fn replications(&self) -> &[Replication] {

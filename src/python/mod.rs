@@ -9,6 +9,7 @@ mod model;
 mod moments;
 mod rank;
 mod resample;
+mod sampler;
 mod search;
 mod separation;
 mod space;
@@ -22,7 +23,7 @@ mod _core {
     #[pymodule_export]
     use super::arrays::{combine, scale_weights, score, weigh};
     #[pymodule_export]
-    use super::convert::{AkaikeError, BadScores, PerfectFit};
+    use super::convert::{AkaikeError, BadScores, PerfectFit, TooLong};
     #[pymodule_export]
     use super::family::{invert_link, links_by_family, mean_range};
     #[pymodule_export]
@@ -37,6 +38,8 @@ mod _core {
     use super::rank::independent_columns;
     #[pymodule_export]
     use super::resample::Resampler;
+    #[pymodule_export]
+    use super::sampler::Sampler;
     #[pymodule_export]
     use super::search::Search;
     #[pymodule_export]

@@ -11,9 +11,7 @@ use pyo3::types::PyDict;
 
 use super::convert::{In, Out, ensure, known, run, shaped, sized, slice};
 use super::layout::Layout;
-use super::space::Space;
 use crate::model::{self, Design, Estimate, Kind};
-use crate::search::walk_cost;
 
 /// The Python class of this name.
 #[derive(FromPyObject)]
@@ -103,10 +101,6 @@ impl Model {
     pub fn largest_cost(&self) -> f64 {
         // A fit from a cold start takes a few times as long as a warm one.
         3.0 * self.inner.cost(self.inner.design().n_columns as f64)
-    }
-
-    pub fn search_cost(&self, space: &Space) -> f64 {
-        walk_cost(&*self.inner, &space.inner, space.count, space.inner.n_free_terms())
     }
 
     fn limit_signs<'py>(

@@ -11,6 +11,9 @@ use crate::model::Design;
 use crate::resample::{self, Bootstrap, Scheme};
 use crate::search::Settings;
 
+/// For a replicate's sampled search. Its error is then small beside the spread between replicates.
+const REPLICATE_TOLERANCE: f64 = 0.03;
+
 #[pyclass(frozen, module = "akaike._core")]
 pub struct Resampler {
     inner: resample::Resampler,
@@ -49,7 +52,12 @@ impl Resampler {
         let prepare =
             |job: &_| resample::Resampler::new(problem, &data, scheme, groups, params.as_deref(), seed, job);
         let inner = run(py, model.largest_cost(), Some(1), None, prepare)?;
-        Ok(Self { settings: search.settings, cost: search.inner.cost() + Design::cost(&inner.data), inner })
+        let (mut settings, mut cost) = (search.settings, search.inner.cost());
+        if !search.inner.is_exact() {
+            let tolerance = settings.sampling.tolerance.max(REPLICATE_TOLERANCE);
+            cost *= (std::mem::replace(&mut settings.sampling.tolerance, tolerance) / tolerance).powi(2);
+        }
+        Ok(Self { settings, cost: cost + Design::cost(&inner.data), inner })
     }
 
     fn draw<'py>(&self, py: Python<'py>, replicate: usize) -> PyResult<Option<Bound<'py, PyDict>>> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyDict;
 
 use super::convert::{NamedCriterion, Out, ensure, run, shaped};
@@ -11,7 +12,8 @@ use super::model::{Data, Model};
 use super::moments::Moments;
 use super::space::Space;
 use crate::accumulate::Batch;
-use crate::search::{self, Enumeration, Optimal};
+use crate::search::sample::Sampling;
+use crate::search::{self, Method, Optimal};
 use crate::threads::Job;
 
 /// The Python class of this name.
@@ -20,6 +22,10 @@ struct Settings {
     criterion: NamedCriterion,
     estimate_c_hat: bool,
     prune: bool,
+    search: PyBackedStr,
+    tolerance: f64,
+    seed: u64,
+    most_cost: f64,
     threads: Option<usize>,
 }
 
@@ -27,9 +33,9 @@ struct Settings {
 pub struct Search {
     pub inner: Arc<dyn search::Search>,
     pub model: Py<Model>,
-    /// As the user gave them.
+    /// As the user gave them, but with the method that was chosen.
     pub settings: search::Settings,
-    threads: Option<usize>,
+    pub threads: Option<usize>,
 }
 
 /// The fields of the Python class `Batch`.
@@ -58,32 +64,36 @@ impl Search {
     fn slow_cost(&self) -> f64 {
         self.inner.problem().n_models * self.model_cost()
     }
-
-    fn enumerate_under(
-        &self,
-        criterion: &NamedCriterion,
-        prune: bool,
-        job: &Job,
-    ) -> crate::error::Result<Enumeration> {
-        Enumeration::new(Arc::new(self.inner.problem().rescored(criterion.into(), false)), prune, job)
-    }
 }
 
 #[pymethods]
 impl Search {
     #[new]
     fn new(py: Python, model: Py<Model>, space: &Space, settings: Settings) -> PyResult<Self> {
-        let (fitted, Settings { criterion, estimate_c_hat, prune, threads }) = (model.get(), settings);
+        let (
+            fitted,
+            Settings { criterion, estimate_c_hat, prune, search, tolerance, seed, most_cost, threads },
+        ) = (model.get(), settings);
         ensure(fitted.inner.design().n_columns == space.inner.n_columns, "the space is for other data")?;
         let optimal = match &*criterion.name {
             "mallows" => Some(Optimal::Mallows),
             "jackknife" => Some(Optimal::Jackknife),
             _ => None,
         };
-        let settings = search::Settings { criterion: (&criterion).into(), estimate_c_hat, optimal, prune };
+        let method = match &*search {
+            "exact" => Method::Exact,
+            "sample" => Method::Sample,
+            _ => Method::Auto,
+        };
+        let (criterion, sampling) = ((&criterion).into(), Sampling { tolerance, seed });
+        let mut settings =
+            search::Settings { criterion, estimate_c_hat, optimal, prune, method, sampling, most_cost };
         let arrays: Option<Data> = optimal.map(|_| fitted.data.extract(py)).transpose()?;
         let data = arrays.as_ref().map(Data::borrow).transpose()?;
-        let (cost, largest) = (fitted.search_cost(space), fitted.largest_cost());
+        let (cost, largest) = (
+            search::walk_cost(&*fitted.inner, &space.inner, space.count, space.inner.n_free_terms()),
+            fitted.largest_cost(),
+        );
         // Planning takes a few fits, unless it fits every candidate.
         let (planning, planners) = match &data {
             Some(data) => (cost + space.count * data.x.len() as f64, Some(1)),
@@ -91,7 +101,9 @@ impl Search {
             None => (cost, threads),
         };
         let plan = |job: &_| search::plan(fitted.inner.clone(), data.as_ref(), &space.inner, settings, job);
-        Ok(Self { inner: run(py, planning, planners, None, plan)?, model, settings, threads })
+        let inner = run(py, planning, planners, None, plan)?;
+        settings.method = if inner.is_exact() { Method::Exact } else { Method::Sample };
+        Ok(Self { inner, model, settings, threads })
     }
 
     #[getter]
@@ -156,7 +168,7 @@ impl Search {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Moments> {
         ensure(start < stop && stop <= self.n_shards(), "no such shards")?;
-        let threads = if stop - start == 1 { Some(1) } else { self.threads };
+        let threads = if stop - start == 1 && self.is_exact() { Some(1) } else { self.threads };
         run(py, self.cost(), threads, progress, |job| {
             self.inner.average(start..stop, job, &|| job.advance(1))
         })
@@ -195,13 +207,14 @@ impl Search {
     }
 
     fn rescored(&self, py: Python, criterion: NamedCriterion) -> PyResult<Self> {
-        let search = run(py, 0.0, Some(1), None, |job| self.enumerate_under(&criterion, false, job))?;
-        Ok(self.with(py, Arc::new(search)))
+        let search =
+            run(py, 0.0, Some(1), None, |job| search::rescored(&*self.inner, (&criterion).into(), job))?;
+        Ok(self.with(py, search))
     }
 
-    fn systematic_sample(&self, py: Python, criterion: NamedCriterion, by_term: bool) -> PyResult<Self> {
-        let sample = |job: &_| self.enumerate_under(&criterion, true, job)?.systematic_sample(by_term, job);
-        Ok(self.with(py, Arc::new(run(py, 2.0 * self.cost(), self.threads, None, sample)?)))
+    fn root_sample(&self, py: Python, criterion: NamedCriterion, by_term: bool) -> PyResult<Self> {
+        let sample = |job: &_| search::root_sample(&*self.inner, (&criterion).into(), by_term, job);
+        Ok(self.with(py, run(py, 2.0 * self.cost(), self.threads, None, sample)?))
     }
 
     fn divided(&self, py: Python, size: f64, most: usize) -> PyResult<Self> {

@@ -19,11 +19,13 @@ pub struct Space {
 #[pymethods]
 impl Space {
     #[new]
-    #[pyo3(signature = (n_columns, spans, *, log_odds, requires, exclusive, sizes, listed))]
+    #[pyo3(signature = (n_columns, spans, *, log_odds, size_priors, requires, exclusive, sizes, listed))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         n_columns: usize,
         spans: Pairs,
         log_odds: Vec<f64>,
+        size_priors: Vec<f64>,
         requires: Pairs,
         exclusive: Pairs,
         sizes: (usize, usize),
@@ -39,8 +41,11 @@ impl Space {
             log_odds: log_odds.get(id).map_or(0.0, |odds| *odds),
         };
         let terms = spans.into_iter().enumerate().map(term).collect();
-        let inner =
-            space::Space::new(n_columns, terms, Rules { requires, exclusive, min_size, max_size, listed });
+        let inner = space::Space::new(
+            n_columns,
+            terms,
+            Rules { requires, exclusive, min_size, max_size, listed, size_priors },
+        );
         Ok(Self { count: inner.count()?, inner })
     }
 

@@ -13,7 +13,7 @@ use crate::model::linear::steps::{Lanes, factor_len, remove_roots};
 use crate::model::linear::subtree::within_range;
 use crate::model::{self, Layout, Model};
 use crate::scorer::Scorer;
-use crate::search::{self, Settings};
+use crate::search::{self, Method, Settings};
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
@@ -67,6 +67,8 @@ impl Bootstrap<'_> {
         let on_lanes = self.resampler.model.takes_subtrees()
             && self.settings.optimal.is_none()
             && self.resampler.has_fixed_size()
+            && self.settings.method != Method::Sample
+            && self.space.rules.size_priors.is_empty()
             && self.n_impossible == 0.0
             && self.space.terms.len() <= MOST_LANE_TERMS;
         let size = if on_lanes { LANE_TASK } else { 1 };

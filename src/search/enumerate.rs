@@ -22,7 +22,7 @@ pub const MOST_SHARDS: usize = 256;
 const MOST_RANKING_SHARDS: usize = 64;
 /// A shard's first iterative fit has no warm start, and costs as much as a few others. This many models repay
 /// it.
-const LEAST_SHARD_SIZE: f64 = 128.0;
+pub const LEAST_SHARD_SIZE: f64 = 128.0;
 /// A small search still has this many shards, for threads to share.
 const FEW_SHARDS: f64 = 8.0;
 /// Merging two shards' moments takes time for each pair of columns. A shard works at least this many
@@ -34,7 +34,9 @@ pub struct Enumeration {
     pub(super) problem: Arc<Problem>,
     bounds: Bounds,
     pub(super) pruning: Option<Pruning>,
-    cost: f64,
+    /// Without pruning, and what is expected with it.
+    unpruned_cost: f64,
+    pub(super) cost: f64,
     pub(super) shards: Vec<Shard>,
 }
 
@@ -48,7 +50,14 @@ impl Enumeration {
             n_lane_terms(space, &problem.collinearity, scorer.per_column),
         );
         let bounds = Bounds::new(space, scorer);
-        let mut search = Self { problem: problem.clone(), bounds, pruning: None, cost, shards: Vec::new() };
+        let mut search = Self {
+            problem: problem.clone(),
+            bounds,
+            pruning: None,
+            unpruned_cost: cost,
+            cost,
+            shards: Vec::new(),
+        };
         if prune && problem.is_ordered && model.bounds_submodels() && space.n_free_terms() > 0 {
             search.pruning = plan_pruning(&problem, &search.bounds, job)?;
         }
@@ -68,7 +77,7 @@ impl Enumeration {
         self.problem.space.shards(size, most, wanted).and_then(|shards| job.check().map(|()| shards))
     }
 
-    fn walk<'a>(&'a self, pruning: Option<&'a Pruning>, job: &'a Job) -> Walk<'a> {
+    pub(super) fn walk<'a>(&'a self, pruning: Option<&'a Pruning>, job: &'a Job) -> Walk<'a> {
         Walk::new(&self.problem, &self.bounds, pruning, job)
     }
 
@@ -120,8 +129,8 @@ impl Search for Enumeration {
     fn best(&self, count: usize, job: &Job) -> Result<Batch> {
         let (Problem { space, scorer, .. }, threshold) =
             (&*self.problem, AtomicU64::new(f64::NEG_INFINITY.to_bits()));
-        let size =
-            (SHARD_COST / self.problem.model_cost()).max(self.problem.n_models * SHARD_COST / self.cost);
+        let size = (SHARD_COST / self.problem.model_cost())
+            .max(self.problem.n_models * SHARD_COST / self.unpruned_cost);
         let shards = self.split(size, MOST_RANKING_SHARDS, false, job)?;
         let shard = |i: usize| {
             let mut sink = RankingSink { best: Best::new(count), threshold: &threshold };

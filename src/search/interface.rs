@@ -1,5 +1,6 @@
 //! What every search offers.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use crate::accumulate::{AverageSink, Batch, Sink, Tally};
 use crate::error::Result;
 use crate::threads::Job;
 
-pub trait Search: Send + Sync {
+pub trait Search: Any + Send + Sync {
     fn problem(&self) -> &Arc<Problem>;
 
     /// Whether it visits every model that matters, rather than a sample.

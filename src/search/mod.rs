@@ -5,33 +5,49 @@
 
 mod cost;
 mod enumerate;
+mod forecast;
 mod greedy;
 mod interface;
 mod optimal;
 mod order;
 mod problem;
 mod prune;
+pub mod sample;
 mod systematic;
 #[cfg(test)]
 mod tests;
 mod walk;
 mod weighted_list;
 
+use std::any::Any;
 use std::sync::Arc;
 
 pub use cost::walk_cost;
-pub use enumerate::Enumeration;
+use enumerate::Enumeration;
 pub use interface::Search;
 pub use optimal::Optimal;
 pub use problem::Problem;
+use sample::{MOST_COLUMNS_PER_ROW, Sampler, Sampling};
 
 use crate::criterion::Criterion;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Data, Model};
 use crate::space::Space;
 use crate::threads::Job;
 
-/// How the candidates are to be weighted.
+/// A longer walk, in nanoseconds, gives way to a sample unless it was asked for.
+const LONGEST_WALK: f64 = 6e10;
+/// With more terms, even finding out how much pruning would save takes long.
+const MOST_PRUNED_TERMS: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Auto,
+    Exact,
+    Sample,
+}
+
+/// How the candidates are to be weighted and searched.
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub criterion: Criterion,
@@ -40,6 +56,10 @@ pub struct Settings {
     /// If given, these weights replace the criterion's.
     pub optimal: Option<Optimal>,
     pub prune: bool,
+    pub method: Method,
+    pub sampling: Sampling,
+    /// A search of more nanoseconds is refused.
+    pub most_cost: f64,
 }
 
 /// The search that these settings call for. `data` is the model's own, and only optimal weights need it.
@@ -50,13 +70,77 @@ pub fn plan(
     settings: Settings,
     job: &Job,
 ) -> Result<Arc<dyn Search>> {
-    let mut problem = Problem::new(model, space, settings.criterion, job)?;
+    let unpruned = walk_cost(&*model, space, space.count()?, space.n_free_terms());
+    let may_prune = settings.prune
+        && model.bounds_submodels()
+        && (1..=MOST_PRUNED_TERMS).contains(&space.terms.len())
+        && space.n_free_terms() > 0;
+    let can_sample = space.rules.listed.is_none() && settings.optimal.is_none() && !space.terms.is_empty();
+    let longest_walk = match settings.method {
+        Method::Sample if can_sample => -1.0,
+        Method::Auto if can_sample && space.widest_model() as f64 <= MOST_COLUMNS_PER_ROW * model.nobs() => {
+            LONGEST_WALK
+        }
+        _ => settings.most_cost,
+    };
+    let must_walk = settings.method == Method::Exact || !can_sample;
+    let may_walk = unpruned <= longest_walk || may_prune && longest_walk > 0.0;
+    if must_walk && !may_walk {
+        return Err(Error::TooLong(unpruned));
+    }
+
+    let mut problem = Problem::new(model, space, settings.criterion, may_walk, job)?;
     if settings.estimate_c_hat {
         problem = problem.with_estimated_c_hat(job)?;
     }
-    let enumeration = Enumeration::new(Arc::new(problem), settings.prune && settings.optimal.is_none(), job)?;
-    Ok(match settings.optimal.zip(data) {
-        Some((optimal, data)) => Arc::new(optimal.weigh(&enumeration, data, job)?),
-        None => Arc::new(enumeration),
-    })
+    let problem = Arc::new(problem);
+    if may_walk {
+        let mut walk = Enumeration::new(problem.clone(), settings.prune && settings.optimal.is_none(), job)?;
+        if walk.cost() > LONGEST_WALK {
+            walk.allow_for_pruning(longest_walk, job)?;
+        }
+        if walk.cost() <= longest_walk {
+            return Ok(match settings.optimal.zip(data) {
+                Some((optimal, data)) => Arc::new(optimal.weigh(&walk, data, job)?),
+                None => Arc::new(walk),
+            });
+        } else if must_walk {
+            return Err(Error::TooLong(walk.cost()));
+        }
+    }
+    let sampler = Sampler::new(problem, settings.sampling);
+    if sampler.cost() > settings.most_cost {
+        Err(Error::TooLong(sampler.cost()))
+    } else {
+        Ok(Arc::new(sampler))
+    }
+}
+
+pub fn as_sampler(search: &dyn Search) -> Option<&Sampler> {
+    (search as &dyn Any).downcast_ref()
+}
+
+/// A search for the best of the same candidates under another criterion, and without their prior.
+pub fn rescored(search: &dyn Search, criterion: Criterion, job: &Job) -> Result<Arc<dyn Search>> {
+    match as_sampler(search) {
+        Some(sampler) => sampler.rescored(criterion, job),
+        None => {
+            Ok(Arc::new(Enumeration::new(Arc::new(search.problem().rescored(criterion, false)), false, job)?))
+        }
+    }
+}
+
+/// A list that stands for the candidates under the square roots of that criterion's weights. With `by_term`, it
+/// also stands for those with each term.
+pub fn root_sample(
+    search: &dyn Search,
+    criterion: Criterion,
+    by_term: bool,
+    job: &Job,
+) -> Result<Arc<dyn Search>> {
+    if let Some(sampler) = as_sampler(search) {
+        return Ok(Arc::new(sampler.root_sample(criterion, job)?));
+    }
+    let problem = Arc::new(search.problem().rescored(criterion, false));
+    Ok(Arc::new(Enumeration::new(problem, true, job)?.systematic_sample(by_term, job)?))
 }

@@ -44,7 +44,14 @@ pub struct Union {
 }
 
 impl Problem {
-    pub fn new(model: Arc<dyn Model>, space: &Space, criterion: Criterion, job: &Job) -> Result<Self> {
+    /// Unless it `may_walk`, its fitters are told to expect endless candidates.
+    pub fn new(
+        model: Arc<dyn Model>,
+        space: &Space,
+        criterion: Criterion,
+        may_walk: bool,
+        job: &Job,
+    ) -> Result<Self> {
         let (n_models, design) = (space.count()?, model.design());
         let collinearity = Collinearity::new(design, &(0..design.n_columns).collect::<Vec<_>>(), job);
         let is_ordered = space.rules.listed.is_none()
@@ -53,7 +60,10 @@ impl Problem {
         let least_vif = if design.n_columns as f64 <= design.most_columns { 1.0 } else { f64::INFINITY };
         let worst_vif = collinearity.vif.iter().copied().fold(least_vif, f64::max);
         Ok(Self {
-            fitters: model.clone().fitters(&Plan { space: &space, n_models, worst_vif }, job)?,
+            fitters: model.clone().fitters(
+                &Plan { space: &space, n_models: if may_walk { n_models } else { f64::INFINITY }, worst_vif },
+                job,
+            )?,
             scorer: Scorer::new(criterion, model.nobs(), model.layout().n_nuisance()),
             collinearity: Arc::new(collinearity),
             largest: OnceLock::new(),
@@ -68,7 +78,10 @@ impl Problem {
     /// The same candidates under another criterion, with or without their prior.
     pub fn rescored(&self, criterion: Criterion, with_prior: bool) -> Self {
         let mut space = self.space.clone();
-        space.terms.iter_mut().filter(|_| !with_prior).for_each(|term| term.log_odds = 0.0);
+        if !with_prior {
+            space.terms.iter_mut().for_each(|term| term.log_odds = 0.0);
+            space.rules.size_priors.clear();
+        }
         Self {
             scorer: Scorer::new(criterion, self.scorer.n, self.scorer.nuisance_parameters),
             model: self.model.clone(),

@@ -72,7 +72,10 @@ impl Bounds {
     /// The bound below `cursor`, where `base` is log B.
     pub fn bound(&self, base: f64, cursor: &Cursor) -> Bound {
         let [each, total] = self.0[cursor.depth()];
-        let excluded = cursor.depth() - cursor.chosen.len();
+        let (excluded, size) = (cursor.depth() - cursor.chosen.len(), cursor.chosen.len());
+        // A prior on size is convex, and so is highest for no open term or for all.
+        let base =
+            base + (cursor.space.size_prior(size + cursor.n_open()) - cursor.space.size_prior(size)).max(0.0);
         Bound { each: base + each, total: base + total, excluded, open: cursor.n_open() }
     }
 }

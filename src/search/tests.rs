@@ -2,7 +2,8 @@
 
 use rand::{RngExt, SeedableRng};
 
-use super::{Settings, plan};
+use super::sample::Sampling;
+use super::{Method, Settings, plan};
 use crate::criterion::{Criterion, Penalty};
 use crate::family::{Distribution, Family, Link};
 use crate::linalg::dot;
@@ -48,7 +49,15 @@ fn average(data: &Data, rules: Rules) -> (f64, Vec<f64>, Vec<f64>) {
         model.clone(),
         None,
         &space,
-        Settings { criterion, estimate_c_hat: false, optimal: None, prune: true },
+        Settings {
+            criterion,
+            estimate_c_hat: false,
+            optimal: None,
+            prune: true,
+            method: Method::Exact,
+            sampling: Sampling { tolerance: 0.01, seed: 0 },
+            most_cost: f64::INFINITY,
+        },
         &job,
     )
     .unwrap();

@@ -30,6 +30,8 @@ pub struct Rules {
     pub max_size: usize,
     /// Exactly these models. No other rule applies.
     pub listed: Option<Vec<Vec<usize>>>,
+    /// By number of terms, a convex log prior that is added to the terms' own. Empty if there is none.
+    pub size_priors: Vec<f64>,
 }
 
 impl Rules {
@@ -140,6 +142,17 @@ impl Space {
         for depth in depths {
             columns.extend(self.terms[depth].columns.clone());
         }
+    }
+
+    #[inline]
+    pub fn size_prior(&self, size: usize) -> f64 {
+        self.rules.size_priors.get(size).copied().unwrap_or(0.0)
+    }
+
+    /// Of the model with the terms at these depths.
+    #[inline]
+    pub fn log_prior(&self, depths: &[usize]) -> f64 {
+        depths.iter().map(|&depth| self.terms[depth].log_odds).sum::<f64>() + self.size_prior(depths.len())
     }
 
     /// The ids of the terms at these depths, ascending.

@@ -1,12 +1,13 @@
 """`average` and `average_arrays`."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from .._candidates import Candidates, Subsets
-from .._checks import choice
+from .._checks import between, choice, generator
 from .._criteria import Criterion
 from .._design.arrays import design_from_arrays
 from .._design.design import Design, Observed
@@ -23,6 +24,8 @@ from .._sources.regression.problem import Settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+_TOLERANCES = (1e-4, 0.25)
 
 Column = str | ArrayLike | None
 
@@ -41,7 +44,10 @@ def average(
     var_weights: Column = None,
     freq_weights: Column = None,
     c_hat: float | str | None = None,
-    prior: float | Mapping[str, float] | None = None,
+    prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
+    search: Literal["auto", "exact", "sample"] = "auto",
+    tolerance: float = 0.005,
+    rng: Any = 0,
     missing: str = "drop",
     failures: Failures = "raise",
     threads: int | None = None,
@@ -76,8 +82,16 @@ def average(
         Overdispersion of a binomial or Poisson response, for QAIC and its kin. It also widens standard
         errors. "pearson" estimates it on the largest model, and takes an estimate below 1 as 1. Without
         `c_hat`, clear overdispersion is warned of.
-    prior : float or mapping from term to float, optional
-        Each optional term's prior probability of inclusion; 0.5 where not given.
+    prior : float, mapping from term to float, or "beta-binomial", optional
+        Each optional term's prior probability of inclusion; 0.5 where not given. "beta-binomial" makes every
+        number of terms equally likely.
+    search : {"auto", "exact", "sample"}
+        "auto" fits every candidate that matters if that would take about a minute of one core or less, and
+        otherwise samples the candidates by their weights.
+    tolerance : float
+        For a sampled search, about the largest error in any term's importance.
+    rng : seed or numpy.random.Generator
+        For a sampled search. One seed gives the same bits whatever `threads` or `executor`.
     missing : {"drop", "raise"}
         Rows with a missing value in any used column are dropped for all candidates, with a warning.
     failures : {"raise", "skip"}
@@ -93,8 +107,10 @@ def average(
 
     Notes
     -----
-    A candidate that is rank-deficient, or has too few rows, is skipped with a warning. A term that is left in
-    no candidate has NaN for its figures. If the best model estimates a dispersion from so few rows that its
+    A candidate that is rank-deficient, or has too few rows, is skipped with a warning. A term whose
+    candidates were all skipped has NaN for its figures, and one that is in no candidate is taken as 0.
+
+    If the best model estimates a dispersion from so few rows that its
     AICc is undefined, the call raises. A saturated model of counts or binomial trials is a usual candidate.
 
     Under separation a model is scored at its supremum. A coefficient is then +-inf if every separating
@@ -119,7 +135,10 @@ def average(
     named = Family.parse(family, link)
     given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
     read = design_from_formula(formula, data, given, missing=missing, has_baseline=named.name == "cox")
-    model, settings = _model(named, *read), _settings(criterion, c_hat, threads, failures)
+    model, settings = (
+        _model(named, *read),
+        _settings(criterion, c_hat, threads, failures, search, tolerance, rng),
+    )
     space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
     return Average(RegressionSource(model, space, settings, executor, progress))
 
@@ -139,7 +158,10 @@ def average_arrays(
     var_weights: Column = None,
     freq_weights: Column = None,
     c_hat: float | str | None = None,
-    prior: float | Mapping[str, float] | None = None,
+    prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
+    search: Literal["auto", "exact", "sample"] = "auto",
+    tolerance: float = 0.005,
+    rng: Any = 0,
     missing: str = "drop",
     failures: Failures = "raise",
     threads: int | None = None,
@@ -164,7 +186,10 @@ def average_arrays(
     read = design_from_arrays(
         X, y, given, intercept=intercept, missing=missing, has_baseline=named.name == "cox"
     )
-    model, settings = _model(named, *read), _settings(criterion, c_hat, threads, failures)
+    model, settings = (
+        _model(named, *read),
+        _settings(criterion, c_hat, threads, failures, search, tolerance, rng),
+    )
     space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
     return Average(RegressionSource(model, space, settings, executor, progress))
 
@@ -173,8 +198,26 @@ def _model(family: Family, design: Design, observed: Observed) -> Model:
     return (Cox if family.name == "cox" else Mixed if design.random else Glm)(family, design, observed)
 
 
-def _settings(criterion: Any, c_hat: Any, threads: Any, failures: Any) -> Settings:
+def _settings(
+    criterion: Any, c_hat: Any, threads: Any, failures: Any, search: Any, tolerance: Any, rng: Any
+) -> Settings:
     if estimate_c_hat := isinstance(c_hat, str):
         choice(c_hat, ["pearson"], "c_hat (unless it is a number)")
     criterion = Criterion.parse(criterion, 1.0 if estimate_c_hat else c_hat, optimal=True)
-    return Settings(criterion, estimate_c_hat, thread_count(threads), parse_failures(failures))
+    return Settings(
+        criterion,
+        estimate_c_hat,
+        thread_count(threads),
+        parse_failures(failures),
+        choice(search, ("auto", "exact", "sample"), "search"),
+        between(tolerance, "tolerance", *_TOLERANCES),
+        (_whole_seed if type(rng) is int else _seed)(rng),
+    )
+
+
+def _seed(rng: Any) -> int:
+    return int(generator(rng).integers(2**63))
+
+
+# Making a generator takes as long as a small search.
+_whole_seed = lru_cache(maxsize=16)(_seed)

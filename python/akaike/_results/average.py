@@ -48,7 +48,7 @@ class Average(Estimate):
 
     @property
     def n_skipped(self) -> int:
-        """The candidates that could not be scored."""
+        """The candidates that could not be scored. A sampled search counts only some of them."""
         return self._source.n_skipped
 
     @property
@@ -60,6 +60,26 @@ class Average(Estimate):
     def importance(self) -> "pd.Series":
         """For each term, the total weight of the models that contain it; NaN if all those were skipped."""
         return series(self._source.importance(), self._source.candidates.terms.names)
+
+    @property
+    def search(self) -> str:
+        """Either "exact", or "sample" if the candidates were sampled by their weights."""
+        return "exact" if self._source.sampling is None else "sample"
+
+    @property
+    def importance_error(self) -> "pd.Series":
+        """The Monte Carlo standard errors of `importance`; zeros for an exact search."""
+        candidates, sampling = self._source.candidates, self._source.sampling
+        errors = np.zeros(len(candidates.terms.names))
+        errors[list(candidates.optional)] = sampling.importance_errors if sampling else 0.0
+        return series(errors, candidates.terms.names)
+
+    @property
+    def params_error(self) -> "pd.Series":
+        """The Monte Carlo standard errors of `params`; zeros for an exact search."""
+        if (sampling := self._source.sampling) is None:
+            return series(np.zeros(len(self._labels)), self._labels)
+        return series(np.abs(self._source.with_limits(np.array(sampling.param_errors))), self._labels)
 
     def cov_params(self) -> "pd.DataFrame":
         """The unconditional covariance of the full average: within models plus between them."""
@@ -168,7 +188,7 @@ class Average(Estimate):
     @property
     def best(self) -> str:
         """The name of the model with the most weight."""
-        return self._source.ranking(1).names[0]
+        return self._source.model_names(self._source.candidates.term_names(self._source.best(1).included))[0]
 
     @property
     def _n_scored(self) -> int:

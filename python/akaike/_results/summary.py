@@ -25,7 +25,13 @@ def summarise(
     if source.nobs is not None:
         facts.setdefault("Rows", f"{source.nobs:,} used")
     facts["Criterion"] = criterion_fact(source.criterion)
-    facts["Models"] = f"{n_scored:,} scored, {source.n_skipped:,} skipped"
+    if sampling := source.sampling:
+        facts["Models"] = f"{source.candidates.describe_count()}, sampled in {sampling.n_sweeps:,.0f} sweeps"
+        facts["Sampling error"] = (
+            f"at most {max(sampling.importance_errors):.2g} in importance (one standard error)"
+        )
+    else:
+        facts["Models"] = f"{n_scored:,} scored, {source.n_skipped:,} skipped"
 
     title, estimates, notes = _estimates(
         coefficients, between(alpha, "alpha", 0, 1), method, interval_options
@@ -39,7 +45,9 @@ def summarise(
         f"candidates that do. {WEIGHTS_NOTE}"
     )
     tables = (
-        model_table("Best models", source.ranking(checked_top(top, n_scored)), label),
+        model_table(
+            "Best models" + " found" * bool(sampling), source.ranking(checked_top(top, n_scored)), label
+        ),
         TextTable(title, columns),
     )
     return Summary("Model average", facts, tables + _variances_table(source), tuple(notes))

@@ -74,6 +74,17 @@ class Ranking(NamedTuple):
     weight: Floats
 
 
+class Sampling(NamedTuple):
+    """How a sampled search went."""
+
+    #: Monte Carlo standard errors, by optional term and by parameter.
+    importance_errors: list[float]
+    param_errors: list[float]
+    #: Of the weight, on the models of the largest size allowed.
+    share_at_limit: float
+    n_sweeps: float
+
+
 class Replicates(Protocol):
     """Data sets drawn at random. Replicate i depends on the seed and i alone. Must pickle."""
 
@@ -105,6 +116,8 @@ class Source(ABC):
     n_skipped: int
     threads: int | None = None
     has_covariances = True
+    #: None if the search was exact.
+    sampling: Sampling | None = None
     #: Why the limit theory for submodels of one largest model does not apply, if it does not.
     irregularity: str | None = None
 
@@ -210,7 +223,7 @@ class Source(ABC):
         candidates = self.candidates
         if not self.n_skipped or self.scored_terms.all():
             return np.zeros(len(candidates.terms.parameters), bool)
-        lost = ~self.scored_terms & (candidates.shares()[list(candidates.optional)] > 0)
+        lost = ~self.scored_terms & (candidates.shares()[list(candidates.optional)] != 0)
         return candidates.parameter_mask(lost) & (candidates.term_of >= 0)
 
     @cached_property
@@ -260,6 +273,10 @@ class Source(ABC):
     def lowest_score(self, best: Batch) -> float:
         """Of all the candidates, given those of most weight."""
 
+    def log_total(self, best: Batch) -> float:
+        """Of the weights of all the candidates, given those of most weight."""
+        return self.moments.log_total
+
     def ranking(self, count: int) -> Ranking:
         """The first rows of the table."""
         best = self.best(count)
@@ -273,5 +290,5 @@ class Source(ABC):
             best.score,
             delta,
             np.full(len(delta), np.nan) if self.criterion.is_optimal else np.exp(-delta / 2),
-            np.exp(np.minimum(best.log_weight - self.moments.log_total, 0.0)),
+            np.exp(np.minimum(best.log_weight - self.log_total(best), 0.0)),
         )

@@ -66,6 +66,8 @@ class StoredSource(Source):
         extra = fits.k - candidates.parameter_mask(fits.included).sum(axis=1)
         if len(extra) > candidates.count or np.ptp(extra):
             self.irregularity = "the fits differ in more than the parameters that they leave out"
+        elif candidates.is_beta_binomial:
+            self.irregularity = "the prior is on the models' sizes"
         elif log_prior is not None and np.any(log_prior != log_prior[0]):
             self.irregularity = "the fits have unequal priors"
 

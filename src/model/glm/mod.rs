@@ -28,7 +28,7 @@ pub use supremum::separating_direction;
 use super::newton::Solution;
 use super::separation::{Contrast, Separable};
 use super::warm::{Iterative, Solver, Start, WarmFitters};
-use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Skip, Truth};
+use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Skip, Truth};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
 use crate::linalg::Columns;
@@ -36,6 +36,8 @@ use crate::threads::Job;
 
 /// A fit from several starts takes about as long as this many warm-started ones.
 const SEVERAL_STARTS: f64 = 30.0;
+/// And one whose maximum may lie on the edge of the mean's range.
+const ON_EDGE: f64 = 10.0;
 /// A deviance this small, beside the rows' information, is rounding.
 const PERFECT_FIT: f64 = 1e-26;
 
@@ -99,7 +101,15 @@ impl Model for Glm {
 
     fn cost(&self, k: f64) -> f64 {
         let passes = 1000.0 + self.rows.len as f64 * (6.0 + 0.15 * k * k);
-        self.design.fit_cost(k) + if self.family.is_concave() { passes } else { SEVERAL_STARTS * passes }
+        let has_edge = self.rows.edge.as_ref().is_some_and(|edge| edge.has_constraints());
+        let effort = if !self.family.is_concave() {
+            SEVERAL_STARTS
+        } else if has_edge {
+            ON_EDGE
+        } else {
+            1.0
+        };
+        self.design.fit_cost(k) + effort * passes
     }
 
     /// Without an intercept, a submodel may have no means in range.
@@ -109,6 +119,14 @@ impl Model for Glm {
 
     fn is_table(&self) -> bool {
         self.is_table
+    }
+
+    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
+        let (x, point) = (self.rows.x.all(), Solution::at(estimate.params.into(), estimate.auxiliary.into()));
+        let mut likelihood = self.likelihood(x.len(), job);
+        likelihood.run(likelihood.pass(&x), &point);
+        let (sums, profiled_n) = (likelihood.sums, self.family.has_dispersion().then_some(self.n));
+        Some(Quadratic::about(estimate.params, sums.loglik, &sums.gradient, &sums.information, profiled_n))
     }
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {

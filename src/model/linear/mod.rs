@@ -15,7 +15,10 @@ use subtree::{LANE_TERMS, Subtree};
 
 use super::fit::Dispersion;
 use super::subset_qr::SubsetQr;
-use super::{Data, Design, Fit, Fitter, Fitters, Layout, Mixture, Model, Plan, Skip, Truth, Values, glm};
+use super::{
+    Data, Design, Estimate, Fit, Fitter, Fitters, Layout, Mixture, Model, Plan, Quadratic, Skip, Truth,
+    Values, glm,
+};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
 use crate::scorer::Scorer;
@@ -69,6 +72,10 @@ impl Model for Linear {
 
     fn takes_subtrees(&self) -> bool {
         true
+    }
+
+    fn quadratic(&self, _: &Estimate, _: &Job) -> Option<Quadratic> {
+        Some(Quadratic::of_columns(&self.design.reduced, self.n))
     }
 
     fn fitters(self: Arc<Self>, _: &Plan, _: &Job) -> Result<Arc<dyn Fitters>> {

@@ -83,9 +83,17 @@ impl Subtree<'_> {
             return None;
         }
 
+        // The lanes count columns, which is all that a prior on size needs if each term has one.
+        let (space, chosen) = (cursor.space, cursor.chosen.len());
+        (space.rules.size_priors.is_empty() || terms.len() == k - fixed).then_some(())?;
+        let size_prior = |size: usize| space.size_prior(chosen + size - fixed) - space.size_prior(chosen);
         let most = if terms.len() > cursor.room() { fixed + cursor.room() } else { k };
         let penalty = |size: usize| {
-            if size <= most { scorer.penalty(fixed) - scorer.penalty(size) } else { -LOG_RANGE }
+            if size <= most {
+                scorer.penalty(fixed) - scorer.penalty(size) + size_prior(size)
+            } else {
+                -LOG_RANGE
+            }
         };
         let penalties: Vec<f64> = (fixed..=k).map(|size| penalty(size).exp()).collect();
         let subtree = with_simd!(simd => self.walk(simd, &terms, fixed, &penalties));

@@ -19,7 +19,7 @@ use crate::model::newton::Solution;
 use crate::model::separation::flat_product;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{
-    Data, Design, Estimate, Fitters, Layout, Model, Plan, Replication, Separable, Skip, Truth,
+    Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Replication, Separable, Skip, Truth,
 };
 use crate::threads::Job;
 
@@ -202,6 +202,11 @@ impl Model for GeneralisedMixed {
             + evaluations
                 * evaluation
                 * Climber::new(&self.variances, self.random.fewest_groups, &job).effort()
+    }
+
+    fn quadratic(&self, estimate: &Estimate, _: &Job) -> Option<Quadratic> {
+        let (gradient, information) = self.laplace_at(estimate)?.at_fixed_theta(&self.columns().all());
+        Some(Quadratic::about(estimate.params, 0.0, &gradient, &information, None))
     }
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {

@@ -265,6 +265,23 @@ impl<'a> Laplace<'a> {
         value
     }
 
+    /// At the modes: the coefficients' gradient, and roughly their information, X'W X - X'W U H^-1 U'W X.
+    pub fn at_fixed_theta(&mut self, x: &[&[f64]]) -> (Vec<f64>, Vec<f64>) {
+        let (mut gradient, mut information) = (vec![0.0; self.theta.len() + x.len()], Vec::new());
+        with_simd!(simd => self.differentiate(simd, x, &mut gradient));
+        let ([weighted, rest, _], weights) = (&mut self.scratch, &self.figures.information);
+        with_simd!(simd => for (j, column) in x.iter().enumerate() {
+            multiply(simd, weighted, weights, column);
+            self.system.sum_rows(simd, weighted, &mut self.step);
+            self.system.solve(simd, &mut self.step);
+            rest.copy_from_slice(&column[..weights.len()]);
+            self.system.add_effects(simd, rest, &self.step, -1.0);
+            multiply(simd, weighted, weights, rest);
+            information.extend(x[..=j].iter().map(|other| long_dot(simd, weighted, other)));
+        });
+        (gradient.split_off(self.theta.len()), information)
+    }
+
     /// Sets the gradient, and returns what the modes' last step adds to the value.
     #[inline(always)]
     fn differentiate<S: Simd>(&mut self, simd: S, x: &[&[f64]], gradient: &mut [f64]) -> f64 {

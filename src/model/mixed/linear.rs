@@ -16,7 +16,8 @@ use crate::linalg::{Columns, add_scaled, dot};
 use crate::model::newton::Solution;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{
-    Data, Design, Estimate, Fit, Fitters, Layout, Model, Plan, Replication, Restricted, Skip, Truth, glm,
+    Data, Design, Estimate, Fit, Fitters, Layout, Model, Plan, Quadratic, Replication, Restricted, Skip,
+    Truth, glm,
 };
 use crate::threads::Job;
 
@@ -179,6 +180,13 @@ impl Model for LinearMixed {
         let by_table = |nodes: f64| 200.0 + k * k * (2.0 + 0.1 * nodes) + 1e-3 * nodes * self.direct_cost(k);
         let evaluation = self.table_nodes().map_or(self.direct_cost(k), by_table);
         self.design.fit_cost(k) + EVALUATIONS * evaluation * self.climber(&Job::default()).effort()
+    }
+
+    fn quadratic(&self, estimate: &Estimate, _: &Job) -> Option<Quadratic> {
+        let x = self.rows.x.all();
+        let mut sums = Direct::new(&self.rows, x.len()).sums_and_log_determinant(&x, estimate.auxiliary);
+        sums.pop();
+        Some(Quadratic { sums, profiled_n: Some(self.n), is_exact: false })
     }
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {

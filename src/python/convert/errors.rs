@@ -8,6 +8,7 @@ use crate::error::Error;
 
 create_exception!(akaike._core, BadScores, PyException);
 create_exception!(akaike._core, PerfectFit, PyException);
+create_exception!(akaike._core, TooLong, PyException);
 create_exception!(
     akaike,
     AkaikeError,
@@ -27,6 +28,7 @@ impl From<Error> for PyErr {
                 "the data has values beyond 1e300, or weights that add up to more than 1e100 or less than 1e-100: change their units",
             ),
             Error::Refused(message) => AkaikeError::new_err(message),
+            Error::TooLong(cost) => TooLong::new_err(cost),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         }
     }

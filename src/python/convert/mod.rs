@@ -7,5 +7,5 @@ mod run;
 
 pub use arrays::{In, Out, Vector, fill, optional, shaped, sized, slice};
 pub use criterion::NamedCriterion;
-pub use errors::{AkaikeError, BadScores, PerfectFit, ensure, known};
+pub use errors::{AkaikeError, BadScores, PerfectFit, TooLong, ensure, known};
 pub use run::run;

@@ -8,6 +8,7 @@ from ... import _core
 from ..._checks import Bools
 from ..._errors import AkaikeError, warn
 from ..failures import require_negligible, saturation_error, unscored_terms
+from ..source import Sampling
 from .problem import Problem
 
 _MAX_SCORE = 1e14
@@ -15,6 +16,9 @@ _RELATIVE_HAZARDS = (
     " Predictions are hazards relative to the mean covariates, which include those terms, so nearly all are "
     "infinite or 0: use survival(), or compare two rows by a contrast in focus()."
 )
+#: With more columns for each row, a limit on size is needed, and with this share of the weight it binds.
+_MANY_COLUMNS = 0.9
+_PILED = 0.2
 
 
 def require_scores(problem: Problem, moments: _core.Moments) -> None:
@@ -31,7 +35,7 @@ def require_scores(problem: Problem, moments: _core.Moments) -> None:
         require_negligible(
             moments.log_unconverged - moments.log_total,
             problem.settings.failures,
-            f"{count:,.0f} of {candidates.count:,} candidates did not converge, such as "
+            f"{_how_many(problem, count)} candidates did not converge, such as "
             f"{candidates.label(candidates.row(example))!r}.",
             "Try another link, or drop the terms that send some means to zero or infinity",
         )
@@ -62,6 +66,25 @@ def warn_of_fits(problem: Problem, moments: _core.Moments, inestimable: Bools | 
         )
 
 
+def warn_if_piled(problem: Problem, sampling: Sampling) -> None:
+    candidates = problem.candidates
+    if (
+        len(candidates.terms.parameters) > _MANY_COLUMNS * problem.model.nobs
+        and sampling.share_at_limit > _PILED
+    ):
+        advice = (
+            "Use a smaller max_size" if candidates.is_beta_binomial else 'Use prior="beta-binomial" with BIC'
+        )
+        warn(
+            f"{sampling.share_at_limit:.0%} of the weight is on models of max_size={candidates.max_size} terms, "
+            f"so that limit shapes the averages: with so many terms for the rows, large models fit by chance. {advice}."
+        )
+
+
+def _how_many(problem: Problem, count: float) -> str:
+    return f"{count:,.0f} of {problem.candidates.describe_count()}" if problem.search.is_exact else "Some"
+
+
 def _dependencies(problem: Problem) -> str:
     """A sentence that names the linearly dependent columns, if there are any."""
     names = problem.candidates.terms.parameters
@@ -84,4 +107,4 @@ def _skipped(problem: Problem, moments: _core.Moments) -> Iterator[str]:
             cause = f"For example: {candidates.label(candidates.row(example))}."
             if reason == reasons[0] and len(problem.data.x) > len(candidates.terms.parameters):
                 cause = _dependencies(problem) or cause
-            yield f"{count:,.0f} of {candidates.count:,} candidates {reason}, and were skipped. {cause}"
+            yield f"{_how_many(problem, count)} candidates {reason}, and were skipped. {cause}"

@@ -14,7 +14,7 @@ from ..._design.rows import read_option
 from ..._errors import AkaikeError
 from ..._models.model import Component, Model
 from ..._parallel import thread_count
-from .diagnostics import warn_of_fits
+from .diagnostics import warn_if_piled, warn_of_fits
 from .problem import Problem, Settings
 from .resampling import Resampling, count_impossible
 from .searched import SearchedSource
@@ -36,6 +36,8 @@ class RegressionSource(SearchedSource):
         warn_of_fits(self.problem, self.moments, self.inestimable if self.n_skipped else None)
         if not any(self.divergence):
             model.check_best(lambda: self._best_estimates)
+        if self.sampling:
+            warn_if_piled(self.problem, self.sampling)
         if self.criterion.c_hat is None and self.problem.model.is_table and self._dispersion:
             largest = self.fit_terms(np.ones(len(candidates.optional), bool))
             assert not isinstance(largest, str)

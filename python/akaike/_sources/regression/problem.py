@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 from ... import _core
@@ -10,8 +10,9 @@ from ..._candidates import FEWER_MODELS, Candidates
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._models.model import Data
-from ..._parallel import Progress, Result, Sendable, map_tasks, refuse_if_endless, split
+from ..._parallel import MAX_NANOSECONDS, Progress, Result, Sendable, endless_error, map_tasks, split
 from ..failures import Failures
+from ..source import Sampling
 
 #: For Mallows and jackknife weights, and the jackknife's rows times models.
 MAX_OPTIMAL_MODELS = 4096
@@ -24,7 +25,11 @@ class Settings(NamedTuple):
     estimate_c_hat: bool = False
     threads: int | None = None
     failures: Failures = "raise"
+    search: str = "auto"
+    tolerance: float = 0.005
+    seed: int = 0
     prune: bool = True
+    most_cost: float = MAX_NANOSECONDS
 
 
 @dataclass(frozen=True)
@@ -47,18 +52,18 @@ class Problem(Sendable):
             self._check_optimal()
         if self.settings.criterion.name == "hqic" and self.model.nobs < 3:
             raise AkaikeError("HQIC needs at least 3 observations")
-        # A first estimate refuses what would take long even to plan.
-        self._check_cost(self.model.search_cost(self.candidates.space))
-        search = self.call(_core.Search, self.model, self.candidates.space, self.settings)
-        self._check_cost(search.cost)
-        return search
-
-    def _check_cost(self, cost: float) -> None:
-        refuse_if_endless(cost, lambda: f"{self.candidates.describe_count()} models", FEWER_MODELS)
+        if self.settings.search == "sample" and (
+            self.settings.criterion.is_optimal or self.candidates.models
+        ):
+            raise AkaikeError(
+                'search="sample" is for subsets under an information criterion, not for listed or nested '
+                'candidates, or Mallows or jackknife weights: use search="exact"'
+            )
+        return self.call(_core.Search, self.model, self.candidates.space, self.settings)
 
     def _check_optimal(self) -> None:
         criterion, count, rows = self.settings.criterion, self.candidates.count, len(self.data.x)
-        if self.candidates.log_odds:
+        if self.candidates.has_prior:
             raise AkaikeError(f"{criterion.label} weights take no prior")
         if count > MAX_OPTIMAL_MODELS:
             raise AkaikeError(
@@ -81,6 +86,24 @@ class Problem(Sendable):
                 f"the model {model!r} is a perfect fit, so its likelihood has no maximum: the response is "
                 "constant, or an exact function of these terms. Drop the terms that determine it"
             ) from None
+        except _core.TooLong as error:
+            other = "raise tolerance, " if self.settings.search != "exact" else 'use search="auto", '
+            ways_out = FEWER_MODELS if self.candidates.models else other + FEWER_MODELS
+            raise endless_error(
+                error.args[0], f"{self.candidates.describe_count()} models", ways_out
+            ) from None
+
+    def sample(self, executor: Any, progress: bool | None) -> tuple[_core.Moments, Sampling]:
+        def run_round(state: bytes) -> list[bytes]:
+            spans = split(_core.Sampler.CHAINS, self.search.cost, self.data.x.nbytes)
+            return list(map_tasks(partial(self.run_chains, state), spans, executor=executor, progress=False))
+
+        with Progress(_core.Sampler.STEPS, "steps", progress) as bar:
+            moments, fields = self.call(_core.Sampler(self.search).sample, executor and run_round, bar)
+        return moments, Sampling(**fields)
+
+    def run_chains(self, state: bytes, span: tuple[int, int]) -> bytes:
+        return self.call(_core.Sampler(self.search).run_chains, state, *span)
 
     def average(self, executor: Any = None, progress: bool | None = False) -> _core.Moments:
         shards = self.search.n_shards

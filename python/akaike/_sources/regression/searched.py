@@ -28,7 +28,14 @@ class SearchedSource(Source):
     def __init__(self, problem: Problem, executor: Any = None, progress: bool | None = False) -> None:
         """Walks the candidates, and checks that some could be scored."""
         self.problem, self.candidates, self.threads = problem, problem.candidates, problem.settings.threads
-        self.moments, self.criterion = problem.average(executor, progress), problem.settings.criterion
+        self.criterion = problem.settings.criterion
+        if problem.search.is_exact:
+            self.moments = problem.average(executor, progress)
+        else:
+            self.moments, self.sampling = problem.sample(executor, progress)
+            self.irregularity = "the search was sampled, and this method weighs every candidate"
+        if self.candidates.is_beta_binomial:
+            self.irregularity = "the prior is on the models' sizes"
         if problem.settings.estimate_c_hat:
             self.criterion = self.criterion._replace(c_hat=problem.search.c_hat)
         self.nobs, self.n_models = problem.model.nobs, problem.candidates.count
@@ -115,9 +122,7 @@ class SearchedSource(Source):
 
     def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
         criterion = self.mixture_criterion(self.layout.has_dispersion)
-        return self._batches(
-            by_term, lambda: self.problem.search.systematic_sample(criterion, by_term), factors
-        )
+        return self._batches(by_term, lambda: self.problem.search.root_sample(criterion, by_term), factors)
 
     def _batches(self, key: Any, make_search: Callable[[], _core.Search], factors: bool) -> Iterator[Batch]:
         """A search's models, which are kept under `key` if they take little room."""
@@ -162,10 +167,19 @@ class SearchedSource(Source):
                 self._kept["best"] = kept
         return kept[0].take(slice(count))
 
+    @cached_property
+    def _estimated_log_total(self) -> float:
+        return self.problem.call(_core.Sampler(self.problem.search).log_total)
+
+    def log_total(self, best: Batch) -> float:
+        if self.sampling is None:
+            return self.moments.log_total
+        return max(self._estimated_log_total, np.logaddexp.reduce(best.log_weight))
+
     def lowest_score(self, best: Batch) -> float:
         if self.criterion.is_optimal:
             best = self.best(self.n_models)
-        return float((self.best(1, self.criterion) if self.candidates.log_odds else best).score.min())
+        return float((self.best(1, self.criterion) if self.candidates.has_prior else best).score.min())
 
     def best_fit(self) -> Batch:
         found = self.fit_terms(self.candidates.row(self.moments.best))

@@ -1,0 +1,243 @@
+//! Runs the chains in rounds, until their spread shows each term's importance to be known well enough.
+//!
+//! A round's work for one chain depends on the `Round` alone, so any thread or process can do it. Where the chains
+//! sample an approximation, every few sweeps' model is fitted exactly, for an importance weight w. A term's
+//! importance is then its mean conditional probability, plus the change that w makes to its share of those models.
+
+use serde::{Deserialize, Serialize};
+
+use super::plan::{Plan, Purpose};
+use super::target::State;
+use crate::error::{Error, Result};
+use crate::linalg::add_scaled;
+use crate::threads::Job;
+
+pub const CHAINS: usize = 16;
+/// The units of progress in a whole run.
+pub const STEPS: u64 = 1000;
+/// The largest of many errors is about so many standard errors.
+const ERRORS_PER_TOLERANCE: f64 = 2.5;
+/// The sweeps that are dropped at the start, and after a change of method.
+const BURN_IN: usize = 64;
+const SWEEPS_PER_FIT: usize = 4;
+/// With a smaller effective share of the importance weights, the approximation is given up.
+const LEAST_EFFECTIVE_SHARE: f64 = 0.2;
+/// Importance weights are held within this, in logs.
+const LARGEST_LOG_RATIO: f64 = 300.0;
+/// Two chains are in different modes if some term's share differs by the first. The terms whose shares differ by
+/// the second make a jump.
+const APART: [f64; 2] = [0.7, 0.5];
+const MOST_JUMPS: usize = 96;
+const MOST_JUMPS_PER_ROUND: usize = 24;
+/// Chains of this many sweeps cannot be made to agree, if a term takes this many to forget its past.
+const LONG_CHAIN: f64 = 8192.0;
+const LONGEST_MEMORY: f64 = 2000.0;
+/// A round is at least and at most these multiples of the sweeps so far, and otherwise this multiple of those
+/// that seem to be needed, less those so far.
+const GROWTH: [f64; 2] = [0.125, 3.0];
+const MARGIN: f64 = 1.05;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Round {
+    number: u64,
+    sweeps: usize,
+    /// A model is recorded after so many sweeps.
+    spacing: usize,
+    /// Whether every weight comes from an exact fit.
+    pub fits_exactly: bool,
+    pub jumps: Vec<Vec<usize>>,
+    /// By chain; none in the first round.
+    starts: Vec<Vec<usize>>,
+}
+
+/// What one chain found, in one round or several.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Trace {
+    last: Vec<usize>,
+    sweeps: f64,
+    /// By term: the sum of its conditional probabilities.
+    probabilities: Vec<f64>,
+    /// The sums of 1, w and w^2 over the models that were fitted, and by term the first two over those with it.
+    powers: [f64; 3],
+    by_term: [Vec<f64>; 2],
+    /// Each with its weight.
+    pub models: Vec<(Vec<usize>, f64)>,
+    /// The exact fits, those that did not converge, and the last of those.
+    pub fits: f64,
+    pub unconverged: (f64, Vec<usize>),
+}
+
+impl Trace {
+    fn extend(&mut self, later: Self) {
+        if self.sweeps == 0.0 {
+            return *self = later;
+        }
+        (self.sweeps, self.fits) = (self.sweeps + later.sweeps, self.fits + later.fits);
+        add_scaled(&mut self.probabilities, 1.0, &later.probabilities);
+        add_scaled(&mut self.powers, 1.0, &later.powers);
+        self.by_term.iter_mut().zip(&later.by_term).for_each(|(sums, more)| add_scaled(sums, 1.0, more));
+        self.models.extend(later.models);
+        if later.unconverged.0 > 0.0 {
+            self.unconverged = (self.unconverged.0 + later.unconverged.0, later.unconverged.1);
+        }
+    }
+}
+
+impl Round {
+    pub fn run(&self, plan: &Plan, number: usize, job: &Job) -> Result<Trace> {
+        let state = || State::new(&plan.target, plan.gram.as_ref().filter(|_| !self.fits_exactly), job);
+        let start = self.starts.get(number).cloned().map_or_else(|| plan.start(state(), number), Ok)?;
+        let all: Vec<usize> = (0..plan.target.moves.ties.len()).collect();
+        let mut chain = plan.chain(
+            state(),
+            &all,
+            &self.jumps,
+            Purpose::Round,
+            self.number * CHAINS as u64 + number as u64,
+        );
+        chain.state.place(&start)?;
+        if !chain.state.log_weight.is_finite() {
+            // The approximation allowed a model that has no fit.
+            chain.state.place(&plan.start(state(), number)?)?;
+        }
+        let mut trace = Trace { by_term: [vec![0.0; all.len()], vec![0.0; all.len()]], ..Trace::default() };
+        for sweep in 1..=self.sweeps {
+            job.check()?;
+            chain.sweep()?;
+            let (state, mut w) = (&mut chain.state, 1.0);
+            if state.is_approximate() && sweep.is_multiple_of(SWEEPS_PER_FIT) {
+                w = (state.exact_log_weight()? - state.log_weight - plan.log_ratio)
+                    .min(LARGEST_LOG_RATIO)
+                    .exp();
+                add_scaled(&mut trace.powers, 1.0, &[1.0, w, w * w]);
+                for term in all.iter().copied().filter(|&term| state.included[term]) {
+                    trace.by_term[0][term] += 1.0;
+                    trace.by_term[1][term] += w;
+                }
+            }
+            if sweep.is_multiple_of(self.spacing) && w > 0.0 {
+                trace.models.push((state.depths(), w * self.spacing as f64));
+            }
+        }
+        (trace.last, trace.sweeps, trace.probabilities) =
+            (chain.state.depths(), self.sweeps as f64, chain.probabilities);
+        (trace.fits, trace.unconverged) = (chain.state.fits.count, chain.state.fits.unconverged);
+        Ok(trace)
+    }
+}
+
+/// The sums of 1, w and w^2 over all the chains.
+fn powers(traces: &[Trace]) -> [f64; 3] {
+    [0, 1, 2].map(|power| traces.iter().map(|trace| trace.powers[power]).sum())
+}
+
+/// By chain and term, estimates of importance whose mean is the estimate, and whose spread gives its error.
+fn estimates(traces: &[Trace]) -> Vec<Vec<f64>> {
+    let [fits, weight, _] = powers(traces);
+    let mut pooled = vec![0.0; traces[0].probabilities.len()];
+    traces.iter().for_each(|trace| add_scaled(&mut pooled, weight.recip(), &trace.by_term[1]));
+    let of_chain = |trace: &Trace| {
+        let mut estimate: Vec<f64> = trace.probabilities.iter().map(|sum| sum / trace.sweeps).collect();
+        if fits > 0.0 {
+            let per_weight = CHAINS as f64 / weight;
+            add_scaled(&mut estimate, per_weight, &trace.by_term[1]);
+            add_scaled(&mut estimate, 1.0 - per_weight * trace.powers[1], &pooled);
+            add_scaled(&mut estimate, -trace.powers[0].recip(), &trace.by_term[0]);
+        }
+        estimate
+    };
+    traces.iter().map(of_chain).collect()
+}
+
+/// By entry, the mean over the chains and its standard error.
+pub fn mean_and_error(by_chain: &[Vec<f64>]) -> [Vec<f64>; 2] {
+    let (count, entries) = (by_chain.len() as f64, 0..by_chain[0].len());
+    let means: Vec<f64> =
+        entries.clone().map(|j| by_chain.iter().map(|chain| chain[j]).sum::<f64>() / count).collect();
+    let squares = |j: usize| by_chain.iter().map(|chain| (chain[j] - means[j]).powi(2)).sum::<f64>();
+    let errors = entries.map(|j| (squares(j) / (count * (count - 1.0))).sqrt()).collect();
+    [means, errors]
+}
+
+/// The sets of terms by which pairs of chains differ, commonest first.
+fn differences(traces: &[Trace]) -> Vec<Vec<usize>> {
+    let mut sets = Vec::new();
+    for (a, b) in (0..traces.len()).flat_map(|a| (0..a).map(move |b| (&traces[a], &traces[b]))) {
+        let gap = |term: usize| (a.probabilities[term] - b.probabilities[term]).abs() / a.sweeps;
+        let terms: Vec<usize> = (0..a.probabilities.len()).filter(|&term| gap(term) > APART[1]).collect();
+        sets.extend((terms.len() > 1 && terms.iter().any(|&term| gap(term) > APART[0])).then_some(terms));
+    }
+    sets.sort_unstable();
+    let mut runs: Vec<_> = sets.chunk_by(|a, b| a == b).collect();
+    runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
+    runs.into_iter().map(|run| run[0].clone()).collect()
+}
+
+/// The chains once they agree.
+pub struct Run {
+    pub round: Round,
+    pub traces: Vec<Trace>,
+    /// By chain and term.
+    pub importance: Vec<Vec<f64>>,
+    pub sweeps: f64,
+    /// The log of the mean importance weight, before `Plan::log_ratio`.
+    pub log_mean_ratio: f64,
+}
+
+/// Gives every chain's trace for a round.
+pub type Runner<'a> = &'a (dyn Fn(&Round) -> Result<Vec<Trace>> + Sync);
+
+/// Records at least `sample_size` models. An importance's error is never put below one of them.
+pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job: &Job) -> Result<Run> {
+    let wanted = ((tolerance / ERRORS_PER_TOLERANCE).powi(2) - (sample_size as f64).powi(-2)).sqrt();
+    let fits_exactly = plan.gram.is_none();
+    let mut round =
+        Round { number: 0, sweeps: BURN_IN, spacing: BURN_IN, fits_exactly, jumps: vec![], starts: vec![] };
+    let (mut totals, mut is_burn_in, mut steps) = (Vec::<Trace>::new(), true, 0);
+    loop {
+        let traces = runner(&round)?;
+        (round.number, round.starts) =
+            (round.number + 1, traces.iter().map(|trace| trace.last.clone()).collect());
+        let room = MOST_JUMPS_PER_ROUND.min(MOST_JUMPS - round.jumps.len());
+        let jumps: Vec<_> =
+            differences(&traces).into_iter().filter(|set| !round.jumps.contains(set)).take(room).collect();
+        totals.resize(CHAINS, Trace::default());
+        totals.iter_mut().zip(traces).for_each(|(total, trace)| total.extend(trace));
+        let [fits, weight, squares] = powers(&totals);
+        let is_poor = !is_burn_in && fits > 0.0 && weight * weight <= LEAST_EFFECTIVE_SHARE * fits * squares;
+        if is_poor || !jumps.is_empty() {
+            round.jumps.extend(jumps);
+            (round.fits_exactly, round.sweeps, is_burn_in) = (round.fits_exactly || is_poor, BURN_IN, true);
+            totals.clear();
+            continue;
+        }
+
+        let (per_record, records) =
+            (if fits > 0.0 { SWEEPS_PER_FIT } else { 1 }, sample_size.div_ceil(CHAINS));
+        let least = (per_record * records) as f64;
+        let (sweeps, share) = if std::mem::take(&mut is_burn_in) {
+            totals.clear();
+            // A short round finds a poor approximation early.
+            (if fits > 0.0 { least / GROWTH[1] } else { least }, 0.0)
+        } else {
+            let (importance, done) = (estimates(&totals), totals[0].sweeps);
+            let error = mean_and_error(&importance)[1].iter().copied().fold(0.0, f64::max);
+            let needed = least.max(done * (error / wanted).powi(2));
+            if needed <= done {
+                let log_mean_ratio = if fits > 0.0 { (weight / fits).ln() } else { 0.0 };
+                return Ok(Run { round, traces: totals, importance, sweeps: done, log_mean_ratio });
+            }
+            // Independent draws of a term would have a variance of at most 1 / 4.
+            if done >= LONG_CHAIN && 4.0 * error * error * done * CHAINS as f64 > LONGEST_MEMORY {
+                return Err(Error::Refused(format!(
+                    "the sampled search's chains disagree: after {done:.0} sweeps each, some importance is uncertain by {error:.2}. Some terms may matter only together, or rival one another: `keep` or drop those, or use search=\"exact\" on fewer terms"
+                )));
+            }
+            ((MARGIN * needed - done).clamp(GROWTH[0] * done, GROWTH[1] * done), done / needed)
+        };
+        round.spacing = per_record * (sweeps / least).max(1.0) as usize;
+        round.sweeps = (sweeps as usize).next_multiple_of(round.spacing);
+        let reached = steps.max((share * STEPS as f64) as u64);
+        job.advance(reached - std::mem::replace(&mut steps, reached));
+    }
+}
