@@ -311,7 +311,7 @@ class Candidates(Sendable):
         return {self.terms.find(name, option) for name in names} - set(self.kept)
 
     def shares(self) -> Floats:
-        """For each term, the share of the candidates that contain it; NaN where they are too many to count."""
+        """For each term, the share of the candidates that contain it; NaN if too many to count."""
         shares = np.ones(len(self.terms.names))
         if self.space.count >= _COUNTABLE:
             is_free = not (self.requires or self.exclusive or self.min_size) and self.max_size >= len(

@@ -200,7 +200,7 @@ class Sampler:
     def sample(
         self, runner: Callable[[bytes], list[bytes]] | None, progress: _Progress
     ) -> tuple[Moments, dict[str, Any]]:
-        """Also gives the fields of `Sampling`. `runner` gives a round to `run_chains`, for every chain in order."""
+        """With the fields of `Sampling`. `runner` gives a round to `run_chains`, for each chain in turn."""
     def run_chains(self, round: bytes, start: int, stop: int) -> bytes: ...
     def log_total(self) -> float:
         """An estimate, for the weights of all the candidates."""

@@ -204,8 +204,8 @@ impl Model for GeneralisedMixed {
                 * Climber::new(&self.variances, self.random.fewest_groups, &job).effort()
     }
 
-    fn quadratic(&self, estimate: &Estimate, _: &Job) -> Option<Quadratic> {
-        let (gradient, information) = self.laplace_at(estimate)?.at_fixed_theta(&self.columns().all());
+    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
+        let (gradient, information) = self.laplace_at(estimate, job)?.at_fixed_theta(&self.columns().all());
         Some(Quadratic::about(estimate.params, 0.0, &gradient, &information, None))
     }
 

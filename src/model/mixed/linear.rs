@@ -182,9 +182,9 @@ impl Model for LinearMixed {
         self.design.fit_cost(k) + EVALUATIONS * evaluation * self.climber(&Job::default()).effort()
     }
 
-    fn quadratic(&self, estimate: &Estimate, _: &Job) -> Option<Quadratic> {
+    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
         let x = self.rows.x.all();
-        let mut sums = Direct::new(&self.rows, x.len()).sums_and_log_determinant(&x, estimate.auxiliary);
+        let mut sums = Direct::new(&self.rows, x.len(), job).sums_and_log_determinant(&x, estimate.auxiliary);
         sums.pop();
         Some(Quadratic { sums, profiled_n: Some(self.n), is_exact: false })
     }

@@ -76,8 +76,9 @@ def warn_if_piled(problem: Problem, sampling: Sampling) -> None:
             "Use a smaller max_size" if candidates.is_beta_binomial else 'Use prior="beta-binomial" with BIC'
         )
         warn(
-            f"{sampling.share_at_limit:.0%} of the weight is on models of max_size={candidates.max_size} terms, "
-            f"so that limit shapes the averages: with so many terms for the rows, large models fit by chance. {advice}."
+            f"{sampling.share_at_limit:.0%} of the weight is on models of max_size={candidates.max_size} "
+            "terms, so that limit shapes the averages: with so many terms for the rows, large models fit by "
+            f"chance. {advice}."
         )
 
 
