@@ -63,7 +63,8 @@ class Column(NamedTuple):
 
 
 def is_pandas(value: Any) -> bool:
-    return hasattr(value, "iloc") and not hasattr(value, "dask")
+    # Asks the class, as pandas is slow to find that an attribute is missing.
+    return hasattr(value, "iloc") and not hasattr(type(value), "__dask_graph__")
 
 
 def read_column(values: Any, name: str) -> Column:
@@ -127,10 +128,10 @@ def _from_array(array: np.ndarray, name: str) -> Column:
 
 def _from_pandas(series: Any, name: str) -> Column:
     dtype = series.dtype
-    if dtype.name == "category":
-        return _from_distinct(series.array.codes, dtype.categories.tolist(), name, declared=True)
     if dtype.kind in "biuf":
         return Column(name, series.to_numpy(np.float64, na_value=np.nan), boolean=dtype.kind == "b")
+    if dtype.name == "category":
+        return _from_distinct(series.array.codes, dtype.categories.tolist(), name, declared=True)
     if dtype.name.startswith(("dictionary", "timestamp", "duration")):
         return _from_narwhals(series.array.__arrow_array__(), name)
     if dtype.name.startswith("datetime64"):
