@@ -89,7 +89,7 @@ def megabytes(field):
 
 
 def measure(name):
-    akaike.average("y ~ x", {"y": [1, 3, 2], "x": [1, 2, 4]}).conf_int()
+    akaike.average("y ~ x", {"y": np.sin(np.arange(9)), "x": np.arange(9)}).conf_int()
     job = JOBS[name]()
     Path("/proc/self/clear_refs").write_text("5")
     before, start = megabytes("VmRSS"), time.perf_counter()
