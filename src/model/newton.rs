@@ -44,6 +44,8 @@ pub struct Solution {
     pub auxiliary_step: Vec<f64>,
     pub dispersion: Option<Dispersion>,
     pub is_on_edge: bool,
+    /// Where there can be several maxima: a submodel whose climb from here ends above this has found its highest.
+    pub highest_above: Option<f64>,
 }
 
 impl Solution {

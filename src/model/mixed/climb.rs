@@ -1,48 +1,43 @@
-//! The search for a mixed model's highest maximum.
+//! The climb from one start to a maximum of a mixed model's likelihood.
 //!
 //! A candidate starts from its parent's estimates and Hessian, which the BFGS formula updates after each step.
-//! Differences of the gradient replace that Hessian if an update fails, and where it has to be right: for a
-//! covariance, and to tell a maximum from a saddle at a variance of 0. With few groups the likelihood can have
-//! several maxima, so other starts are tried too.
+//! A formula or differences of the gradient replace that Hessian if an update fails, and where it has to be right:
+//! for a covariance, and to tell a maximum from a saddle at a variance of 0.
 
 use super::curvature::Curvature;
+use super::theta::Theta;
 use crate::linalg::{add_scaled, dot, symmetric, triangle};
 use crate::model::newton::{self, Expansion, Objective, Solution, Stage};
+use crate::model::warm::Start;
 use crate::threads::Job;
 
 /// The decrement at convergence, in units of log-likelihood.
 const TOLERANCE: f64 = 1e-9;
 /// A value may fall by this much, as the modes or an interpolation leave it a little uncertain.
-const VALUE_ERROR: f64 = 1e-7;
+pub const VALUE_ERROR: f64 = 1e-7;
 /// For a difference, in working units, or relative to an entry of theta that is above 1.
 const DIFFERENCE: f64 = 1e-5;
-/// A step changes an entry of theta by at most this much of its size, and eta by at most so much.
+/// A step changes an entry of theta by at most this share of its size.
 const LONGEST_THETA_STEP: f64 = 0.5;
+/// A step changes eta by at most this much, unless the coefficients are larger already.
 const LONGEST_ETA_STEP: f64 = 5.0;
-/// Zero is always stationary, so no diagonal entry starts nearer to it.
-const LEAST_START: f64 = 0.4;
-/// A diagonal entry this small is a variance of 0, or a correlation of 1.
-const SINGULAR: f64 = 0.05;
-/// A decrement this small where the likelihood is convex marks a saddle. A step then goes so far along the convex
-/// direction, for theta's size, but only so many times.
+/// A decrement this small where the likelihood is convex marks a saddle.
 const AT_SADDLE: f64 = 1e-4;
+/// The step away from a saddle, as a share of theta's size. One climb takes only so many.
 const ESCAPE: f64 = 0.05;
 const MOST_ESCAPES: usize = 3;
 /// An updated Hessian is replaced after so many updates, plus one for each parameter.
 const MOST_UPDATES: usize = 5;
-/// Other starts are tried if some factor has fewer groups.
-const FEW_GROUPS: usize = 20;
-/// Starts for the standard deviations, in units of the residual's or of eta. The two alternate among them.
-const STARTS: [[f64; 2]; 5] = [[0.5, 0.5], [0.0, 0.0], [3.0, 3.0], [2.0, 0.0], [0.0, 2.0]];
 
-/// One auxiliary parameter.
-#[derive(Clone, Copy)]
-pub struct Variance {
-    /// The row of Lambda that it is in.
-    pub row: usize,
-    pub is_diagonal: bool,
-    /// Its value when its effects have a standard deviation of 1.
-    pub typical: f64,
+/// Where a climb starts, and so what `Solution::curvature` holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin<'a> {
+    /// With no curvature.
+    Cold,
+    /// Near the maximum, with a curvature that is good for a step.
+    Parent,
+    /// With the coefficients and curvature of a maximum at the `known` theta. A climb that nears it is given up.
+    Rival { known: &'a [f64] },
 }
 
 /// A log-likelihood of theta and the coefficients. Gradients and Hessians have theta first.
@@ -60,56 +55,20 @@ pub trait Marginal {
 }
 
 pub struct Climber<'a> {
-    variances: &'a [Variance],
-    has_few_groups: bool,
+    pub theta: &'a Theta,
     job: &'a Job,
-    pub curvature: Curvature,
-    /// For each entry of theta, the length of its row of Lambda, but at least 1.
+    curvature: Curvature,
+    /// Those of theta's entries.
     sizes: Vec<f64>,
     gradient: Vec<f64>,
-    /// The last point with its gradient, and scratch space.
+    /// The last point, its gradient, and scratch space.
     last: [Vec<f64>; 3],
-    updates: usize,
-    escapes: usize,
-    other: Solution,
 }
 
 impl<'a> Climber<'a> {
-    pub fn new(variances: &'a [Variance], fewest_groups: usize, job: &'a Job) -> Self {
-        let (curvature, sizes, gradient, last, other) = Default::default();
-        let has_few_groups = fewest_groups < FEW_GROUPS;
-        Self {
-            variances,
-            has_few_groups,
-            job,
-            curvature,
-            sizes,
-            gradient,
-            last,
-            updates: 0,
-            escapes: 0,
-            other,
-        }
-    }
-
-    /// About how many warm starts' work a fit takes.
-    pub fn effort(&self) -> f64 {
-        if self.has_few_groups { 3.0 * STARTS.len() as f64 } else { 1.0 }
-    }
-
-    fn is_singular(&self, theta: &[f64]) -> bool {
-        self.variances
-            .iter()
-            .zip(theta)
-            .any(|(variance, value)| variance.is_diagonal && value.abs() < SINGULAR)
-    }
-
-    fn set_sizes(&mut self, theta: &[f64]) {
-        self.sizes.clear();
-        for row in self.variances.chunk_by(|a, b| a.row == b.row) {
-            let entries = &theta[self.sizes.len()..][..row.len()];
-            self.sizes.extend(std::iter::repeat_n(dot(entries, entries).sqrt().max(1.0), row.len()));
-        }
+    pub fn new(theta: &'a Theta, job: &'a Job) -> Self {
+        let (curvature, sizes, gradient, last) = Default::default();
+        Self { theta, job, curvature, sizes, gradient, last }
     }
 
     /// Shortens the steps to their limits.
@@ -128,8 +87,9 @@ impl<'a> Climber<'a> {
     }
 
     /// Moves to the maximum of the `parent`'s quadratic approximation with only the coefficients at `places`.
-    pub fn inherit<M: Marginal>(&mut self, parent: &Solution, places: &[usize], solution: &mut Solution) {
-        let m = self.variances.len();
+    fn inherit<M: Marginal>(&mut self, parent: &Solution, places: &[usize], solution: &mut Solution) {
+        let m = parent.auxiliary.len();
+        solution.highest_above = parent.highest_above;
         solution.auxiliary.clone_from(&parent.auxiliary);
         solution.params.clear();
         solution.params.extend(places.iter().map(|&place| parent.params[place]));
@@ -141,6 +101,7 @@ impl<'a> Climber<'a> {
         for (count, i) in kept().enumerate() {
             solution.curvature.extend(kept().take(count + 1).map(|j| parent.curvature[symmetric(i, j)]));
         }
+        // The gradient once the other coefficients are set to zero.
         self.gradient.clear();
         self.gradient.resize(m + places.len(), 0.0);
         for dropped in (0..parent.params.len()).filter(|place| places.binary_search(place).is_err()) {
@@ -148,7 +109,7 @@ impl<'a> Climber<'a> {
                 *slope += parent.curvature[symmetric(i, m + dropped)] * parent.params[dropped];
             }
         }
-        self.set_sizes(&parent.auxiliary);
+        self.theta.set_sizes(&parent.auxiliary, &mut self.sizes);
         if self.curvature.set_steps(solution, &self.gradient, &self.sizes).is_some() {
             add_scaled(&mut solution.params, 1.0, &solution.step);
             for ((value, step), size) in
@@ -159,62 +120,34 @@ impl<'a> Climber<'a> {
         }
     }
 
-    /// Finds the highest maximum, starting from `solution` if it `is_warm`. Other starts take their coefficients
-    /// from `cold`, which is called only if it is needed.
-    pub fn maximise<M: Marginal>(
+    /// Climbs from the parent, if `start` has one. Returns whether that found a maximum.
+    pub fn climb_from_parent<M: Marginal>(
         &mut self,
         marginal: &mut M,
+        start: &Start,
         solution: &mut Solution,
-        is_warm: bool,
-        cold: impl FnOnce() -> Vec<f64>,
     ) -> bool {
-        let mut converged = is_warm && self.climb(marginal, solution);
-        let n_diagonal = self.variances.iter().filter(|variance| variance.is_diagonal).count();
-        let (mut other, cold) = (std::mem::take(&mut self.other), std::cell::LazyCell::new(cold));
-        for (attempt, start) in
-            STARTS.iter().filter(|start| n_diagonal > 1 || start[0] == start[1]).enumerate()
-        {
-            let is_in_doubt = self.has_few_groups
-                || attempt == 0 && n_diagonal > 1 && self.is_singular(&solution.auxiliary);
-            if converged && !is_in_doubt {
-                break;
-            }
-            other.params.clone_from(if converged { &solution.params } else { &cold });
-            other.curvature.clear();
-            other.auxiliary.clear();
-            let entry = |variance: &Variance| {
-                f64::from(variance.is_diagonal) * variance.typical * start[variance.row % 2]
-            };
-            other.auxiliary.extend(self.variances.iter().map(entry));
-            if self.climb(marginal, &mut other) && !(converged && other.value <= solution.value + VALUE_ERROR)
-            {
-                std::mem::swap(solution, &mut other);
-                converged = true;
-            }
-        }
-        self.other = other;
-        converged
+        let Start::Parent { parent, places } = start else { return false };
+        self.inherit::<M>(parent, places, solution);
+        self.climb(marginal, solution, Origin::Parent)
     }
 
-    fn climb<M: Marginal>(&mut self, marginal: &mut M, solution: &mut Solution) -> bool {
-        for (variance, value) in self.variances.iter().zip(&mut solution.auxiliary) {
-            if variance.is_diagonal && value.abs() < LEAST_START {
-                *value = LEAST_START;
-            }
-        }
-        self.gradient
-            .resize(self.variances.len() + if M::IS_PROFILED { 0 } else { solution.params.len() }, 0.0);
+    /// Climbs from `solution`, and returns whether that found a maximum.
+    pub fn climb<M: Marginal>(&mut self, marginal: &mut M, solution: &mut Solution, origin: Origin) -> bool {
+        let order = solution.auxiliary.len() + if M::IS_PROFILED { 0 } else { solution.params.len() };
+        self.gradient.resize(order, 0.0);
         self.last[0].clear();
-        (self.updates, self.escapes) = (0, 0);
         let job = self.job;
-        newton::maximise(&mut Climb { climber: self, marginal }, solution, Stage::Search, job)
+        let mut climb = Climb { climber: self, marginal, origin, updates: 0, escapes: 0, is_given_up: false };
+        newton::maximise(&mut climb, solution, Stage::Search, job)
     }
 
-    /// The BFGS update. False if the likelihood was not concave along the last step.
+    /// The BFGS update. False, with nothing changed, unless there was a last step and the likelihood was concave
+    /// along it.
     fn update(&mut self, solution: &mut Solution) -> bool {
         let ([step, fall, product], order) = (&mut self.last, self.gradient.len());
         if step.is_empty() {
-            return !solution.curvature.is_empty();
+            return false;
         }
         step.iter_mut()
             .zip(solution.auxiliary.iter().chain(&solution.params))
@@ -226,43 +159,50 @@ impl<'a> Climber<'a> {
                 .map(|i| (0..order).map(|j| solution.curvature[symmetric(i, j)] * step[j]).sum::<f64>()),
         );
         let (found, expected) = (dot(step, fall), dot(step, product));
-        for i in 0..order {
+        let is_concave = found > 0.0 && expected > 0.0;
+        for i in (0..order).filter(|_| is_concave) {
             let row = &mut solution.curvature[triangle(i)..][..=i];
             add_scaled(row, fall[i] / found, fall);
             add_scaled(row, -product[i] / expected, product);
         }
-        self.updates += 1;
-        found > 0.0 && expected > 0.0 && self.updates <= MOST_UPDATES + order
+        is_concave
     }
 
-    /// Sets the curvature by forward differences.
-    pub fn difference<M: Marginal>(&mut self, marginal: &mut M, solution: &mut Solution) -> Option<()> {
-        let (m, order, mut moved) = (self.variances.len(), self.gradient.len(), solution.clone());
+    /// Sets the curvature's first `count` rows and columns by forward differences.
+    fn difference<M: Marginal>(
+        &mut self,
+        marginal: &mut M,
+        solution: &mut Solution,
+        count: usize,
+    ) -> Option<()> {
+        let (m, order) = (solution.auxiliary.len(), self.gradient.len());
+        let mut moved = Solution::at(solution.params.clone(), solution.auxiliary.clone());
         if !M::IS_PROFILED {
+            // A difference needs more precise modes than a step does.
             marginal.evaluate(&mut moved, &mut self.gradient, 0.0)?;
         }
         let mut gradient = vec![0.0; order];
-        solution.curvature.clear();
         solution.curvature.resize(triangle(order), 0.0);
-        for i in 0..order {
+        for i in 0..count {
             moved.auxiliary.clone_from(&solution.auxiliary);
             moved.params.clone_from(&solution.params);
             let width = DIFFERENCE * self.sizes.get(i).unwrap_or(&1.0);
             *(if i < m { &mut moved.auxiliary[i] } else { &mut moved.params[i - m] }) += width;
             marginal.evaluate(&mut moved, &mut gradient, 0.0)?;
             for (j, (new, old)) in gradient.iter().zip(&self.gradient).enumerate() {
-                solution.curvature[symmetric(i, j)] += (old - new) / width * if i == j { 1.0 } else { 0.5 };
+                let (entry, slope) = (&mut solution.curvature[symmetric(i, j)], (old - new) / width);
+                // An entry that is found twice gets the mean.
+                *entry = if j < i { 0.5 * (*entry + slope) } else { slope };
             }
         }
-        self.updates = 0;
         Some(())
     }
 
     /// The directions in which theta is uncertain by one standard error, at a maximum.
     pub fn errors<M: Marginal>(&mut self, marginal: &mut M, solution: &mut Solution) -> Option<Vec<f64>> {
-        self.set_sizes(&solution.auxiliary);
+        self.theta.set_sizes(&solution.auxiliary, &mut self.sizes);
         marginal.evaluate(solution, &mut self.gradient, 0.0)?;
-        self.difference(marginal, solution)?;
+        self.difference(marginal, solution, self.gradient.len())?;
         self.curvature.invert_theta(&mut solution.curvature, &self.sizes);
         Some(self.curvature.directions.clone())
     }
@@ -271,42 +211,85 @@ impl<'a> Climber<'a> {
 struct Climb<'a, 'b, M> {
     climber: &'b mut Climber<'a>,
     marginal: &'b mut M,
+    origin: Origin<'b>,
+    /// Since the Hessian was last set in full.
+    updates: usize,
+    escapes: usize,
+    is_given_up: bool,
+}
+
+impl<M: Marginal> Climb<'_, '_, M> {
+    fn set_exact_curvature(&mut self, solution: &mut Solution) -> Option<()> {
+        self.updates = 0;
+        if self.marginal.set_curvature(solution) {
+            return Some(());
+        }
+        self.climber.difference(self.marginal, solution, self.climber.gradient.len())
+    }
+
+    /// Gives the point just evaluated a curvature that is good for a step. Returns whether it is exact.
+    fn follow_curvature(&mut self, solution: &mut Solution) -> Option<bool> {
+        let (m, order) = (solution.auxiliary.len(), self.climber.gradient.len());
+        let is_first = self.climber.last[0].is_empty();
+        if self.origin == Origin::Parent && is_first {
+            return Some(false);
+        } else if self.marginal.set_curvature(solution) {
+            return Some(true);
+        }
+        self.updates += 1;
+        let is_usable = !solution.curvature.is_empty() && self.updates <= MOST_UPDATES + order;
+        // A rival often crosses a convex stretch, where the last curvature serves as well as a new one.
+        let is_crossing = matches!(self.origin, Origin::Rival { .. }) && !is_first;
+        if is_usable && (self.climber.update(solution) || is_crossing) {
+            Some(false)
+        } else if is_usable && m < order {
+            // The coefficients' block changes slowly, and has most of the rows.
+            self.climber.difference(self.marginal, solution, m).map(|()| false)
+        } else {
+            self.set_exact_curvature(solution).map(|()| true)
+        }
+    }
+
+    fn set_steps(&mut self, solution: &mut Solution) -> Option<f64> {
+        let Climber { curvature, gradient, sizes, .. } = self.climber;
+        curvature.set_steps(solution, gradient, sizes)
+    }
 }
 
 impl<M: Marginal> Objective for Climb<'_, '_, M> {
     const MAX_EXPANSIONS: usize = 400;
 
+    fn halves_steps(&self) -> bool {
+        !self.is_given_up
+    }
+
     fn expand(&mut self, solution: &mut Solution, _: Stage, floor: f64) -> Option<Expansion> {
-        let (climber, marginal) = (&mut *self.climber, &mut *self.marginal);
-        let value = marginal
-            .evaluate(solution, &mut climber.gradient, TOLERANCE)
+        let theta = self.climber.theta;
+        self.is_given_up =
+            matches!(self.origin, Origin::Rival { known } if theta.are_near(known, &solution.auxiliary));
+        if self.is_given_up {
+            return None;
+        }
+        let value = self
+            .marginal
+            .evaluate(solution, &mut self.climber.gradient, TOLERANCE)
             .filter(|&value| value >= floor - VALUE_ERROR)?;
-        climber.set_sizes(&solution.auxiliary);
-        let mut is_exact = marginal.set_curvature(solution);
-        if !is_exact && !climber.update(solution) {
-            is_exact = climber.difference(marginal, solution).map(|()| true)?;
-        }
-        let mut decrement = climber.curvature.set_steps(solution, &climber.gradient, &climber.sizes)?;
-        if decrement <= TOLERANCE
-            && !is_exact
-            && (!M::IS_PROFILED || climber.is_singular(&solution.auxiliary))
+        theta.set_sizes(&solution.auxiliary, &mut self.climber.sizes);
+        let is_exact = self.follow_curvature(solution)?;
+        let mut decrement = self.set_steps(solution)?;
+        if decrement <= TOLERANCE && !is_exact && (!M::IS_PROFILED || theta.is_singular(&solution.auxiliary))
         {
-            climber.difference(marginal, solution)?;
-            decrement = climber.curvature.set_steps(solution, &climber.gradient, &climber.sizes)?;
+            self.set_exact_curvature(solution)?;
+            decrement = self.set_steps(solution)?;
         }
-        let is_stalled = decrement < AT_SADDLE && climber.escapes < MOST_ESCAPES;
+        let climber = &mut *self.climber;
+        let is_stalled = decrement < AT_SADDLE && self.escapes < MOST_ESCAPES;
         let escape = climber.curvature.convex.as_ref().filter(|_| is_stalled);
         if let Some(direction) = escape {
-            let length = direction
-                .iter()
-                .zip(&climber.sizes)
-                .fold(0.0, |most: f64, (entry, size)| most.max(entry.abs() / size));
-            add_scaled(
-                &mut solution.auxiliary_step,
-                (ESCAPE / length).copysign(dot(direction, &climber.gradient)),
-                direction,
-            );
-            climber.escapes += 1;
+            let shares = direction.iter().zip(&climber.sizes).map(|(entry, size)| entry.abs() / size);
+            let multiple = (ESCAPE / shares.fold(0.0, f64::max)).copysign(dot(direction, &climber.gradient));
+            add_scaled(&mut solution.auxiliary_step, multiple, direction);
+            self.escapes += 1;
         }
         let is_settled = escape.is_none() && climber.curvature.is_informative;
         climber.limit_steps(solution);

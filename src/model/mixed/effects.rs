@@ -9,7 +9,7 @@
 //!
 //! The groups' small matrices are worked out side by side in the lanes, and N within its envelope.
 
-use super::structure::Structure;
+use super::structure::{Base, Structure};
 use crate::linalg::{Columns, add_multiple, add_products, long_dot, multiply, symmetric, triangle};
 use crate::simd::{Aligned, Pack, Simd, with_simd};
 use crate::threads::Job;
@@ -19,7 +19,7 @@ pub struct System<'a> {
     job: &'a Job,
     /// The columns of U, by row.
     u: Columns,
-    /// The entries of each group's L^-1, packed by rows: a column of this for each entry.
+    /// Each leading group's L^-1, with a column for each entry of the packed triangle.
     inverse_root: Columns,
     /// The entries of B: `width` for each link.
     coupling: Vec<f64>,
@@ -32,7 +32,7 @@ pub struct System<'a> {
     solved: Columns,
     /// Scratch space: by row, by leading group, and like `coupling`.
     weighted: Aligned,
-    by_group: Columns,
+    by_group: Aligned,
     by_link: Vec<f64>,
 }
 
@@ -51,7 +51,7 @@ impl<'a> System<'a> {
             whitened: Columns::zeros(len, width),
             solved: Columns::zeros(len, columns),
             weighted: Aligned::zeros(len),
-            by_group: Columns::zeros(lanes, triangle(width)),
+            by_group: Aligned::zeros(lanes * triangle(width)),
             by_link: vec![0.0; width * links],
         }
     }
@@ -63,13 +63,12 @@ impl<'a> System<'a> {
         });
     }
 
-    /// Adds `sign` U `effects` to `rows`.
+    /// Sets `rows` to `base` plus `sign` U `effects`.
     #[inline(always)]
-    pub fn add_effects<S: Simd>(&self, simd: S, rows: &mut [f64], effects: &[f64], sign: f64) {
+    pub fn add_effects<S: Simd>(&self, simd: S, rows: &mut [f64], base: Base, effects: &[f64], sign: f64) {
         let Structure { lanes, width, ref others, .. } = *self.structure;
-        for a in 0..width {
-            self.structure.add_by_group(simd, rows, self.u.column(a), &effects[a * lanes..], sign);
-        }
+        let term = |a: usize| (self.u.column(a), &effects[a * lanes..]);
+        self.structure.combine_by_group(simd, rows, base, (width, term), sign);
         let effects = &effects[width * lanes..];
         for (c, other) in others.iter().enumerate() {
             for ((row, u), &effect) in rows.iter_mut().zip(self.u.column(width + c)).zip(&other.effect) {
@@ -82,9 +81,7 @@ impl<'a> System<'a> {
     #[inline(always)]
     pub fn sum_rows<S: Simd>(&self, simd: S, rows: &[f64], effects: &mut [f64]) {
         let Structure { lanes, width, ref others, .. } = *self.structure;
-        for a in 0..width {
-            self.structure.sum_by_group(simd, rows, self.u.column(a), &mut effects[a * lanes..]);
-        }
+        self.structure.sum_by_group(simd, &self.u, width, rows, effects);
         let effects = &mut effects[width * lanes..];
         if !others.is_empty() {
             effects.fill(0.0);
@@ -110,25 +107,24 @@ impl<'a> System<'a> {
         let Structure { lanes, width, .. } = *self.structure;
         for a in 0..width {
             multiply(simd, &mut self.weighted, weights, self.u.column(a));
-            for b in 0..=a {
-                let sums = self.by_group.column_mut(triangle(a) + b);
-                self.structure.sum_by_group(simd, &self.weighted, self.u.column(b), sums);
-            }
+            let sums = &mut self.by_group[triangle(a) * lanes..];
+            self.structure.sum_by_group(simd, &self.u, a + 1, &self.weighted, sums);
         }
-        let (block, inverse) = (&mut self.by_group, &mut self.inverse_root);
+        let (block, inverse) = (&mut self.by_group[..], &mut self.inverse_root);
         let mut log_determinant = Pack::<S, 1>::splat(simd, 0.0);
         for at in (0..lanes).step_by(Pack::<S, 1>::LEN) {
             let mut determinant = log_determinant.constant(1.0);
+            let place = |a: usize, b: usize| (triangle(a) + b) * lanes + at;
             for a in 0..width {
                 // Row a of L is L^-1, as far as it is known, times the block's row. It replaces that row.
-                let mut pivot = block.load(simd, at, triangle(a) + a) + 1.0;
+                let mut pivot = Pack::<S, 1>::load(simd, &block[place(a, a)..]) + 1.0;
                 for b in (0..a).rev() {
                     let mut entry = pivot.constant(0.0);
                     for c in 0..=b {
                         entry +=
-                            inverse.load(simd, at, triangle(b) + c) * block.load(simd, at, triangle(a) + c);
+                            inverse.load(simd, at, triangle(b) + c) * Pack::load(simd, &block[place(a, c)..]);
                     }
-                    block.store(entry, at, triangle(a) + b);
+                    entry.store(&mut block[place(a, b)..]);
                     pivot = pivot - entry * entry;
                 }
                 determinant = determinant * pivot;
@@ -138,7 +134,7 @@ impl<'a> System<'a> {
                     let mut entry = pivot.constant(0.0);
                     for b in c..a {
                         entry +=
-                            block.load(simd, at, triangle(a) + b) * inverse.load(simd, at, triangle(b) + c);
+                            Pack::load(simd, &block[place(a, b)..]) * inverse.load(simd, at, triangle(b) + c);
                     }
                     inverse.store(-entry * reciprocal, at, triangle(a) + c);
                 }
@@ -150,12 +146,15 @@ impl<'a> System<'a> {
 
     #[inline(always)]
     fn whiten<S: Simd>(&mut self, simd: S) {
-        self.whitened.fill(0.0);
         for a in 0..self.structure.width {
-            for b in 0..=a {
-                let (out, entries) = (self.whitened.column_mut(a), self.inverse_root.column(triangle(a) + b));
-                self.structure.add_by_group(simd, out, self.u.column(b), entries, 1.0);
-            }
+            let term = |b: usize| (self.u.column(b), self.inverse_root.column(triangle(a) + b));
+            self.structure.combine_by_group(
+                simd,
+                self.whitened.column_mut(a),
+                Base::Zero,
+                (a + 1, term),
+                1.0,
+            );
         }
     }
 
@@ -201,7 +200,17 @@ impl<'a> System<'a> {
     /// Multiplies `effects` by H^-1.
     #[inline(always)]
     pub fn solve<S: Simd>(&self, simd: S, effects: &mut [f64]) {
-        let Structure { lanes, width, .. } = *self.structure;
+        // The commonest widths get copies whose loops unroll.
+        match self.structure.width {
+            1 => self.solve_with_width(simd, 1, effects),
+            2 => self.solve_with_width(simd, 2, effects),
+            width => self.solve_with_width(simd, width, effects),
+        }
+    }
+
+    #[inline(always)]
+    fn solve_with_width<S: Simd>(&self, simd: S, width: usize, effects: &mut [f64]) {
+        let lanes = self.structure.lanes;
         let (leading, others) = effects.split_at_mut(width * lanes);
         for at in (0..lanes).step_by(Pack::<S, 1>::LEN) {
             for a in (0..width).rev() {
@@ -253,24 +262,25 @@ impl<'a> System<'a> {
     pub fn differentiate(&mut self, weights: &[f64], leverages: &mut [f64], gradient: &mut [f64]) {
         with_simd!(simd => {
             let structure = self.structure;
-            self.solved.fill(0.0);
             if structure.others.is_empty() {
                 self.whiten(simd);
             } else {
                 self.solve_rows_through_others(simd);
             }
-            for a in 0..structure.width {
-                for b in 0..=a {
-                    let (out, entries) = (self.solved.column_mut(b), self.inverse_root.column(triangle(a) + b));
-                    structure.add_by_group(simd, out, self.whitened.column(a), entries, 1.0);
-                }
+            for b in 0..structure.width {
+                let term = |i: usize| (self.whitened.column(b + i), self.inverse_root.column(triangle(b + i) + b));
+                structure.combine_by_group(simd, self.solved.column_mut(b), Base::Zero, (structure.width - b, term), 1.0);
             }
-            leverages.fill(0.0);
-            for c in 0..self.u.count() {
+            multiply(simd, leverages, self.u.column(0), self.solved.column(0));
+            for c in 1..self.u.count() {
                 add_products(simd, leverages, self.u.column(c), self.solved.column(c));
             }
+            let mut last_row = None;
             for (slope, &(a, b)) in gradient.iter_mut().zip(&structure.entries) {
-                multiply(simd, &mut self.weighted, weights, structure.z.column(a));
+                // Theta has Lambda's entries row by row, so `weighted` serves a run of them.
+                if last_row.replace(a) != Some(a) {
+                    multiply(simd, &mut self.weighted, weights, structure.z.column(a));
+                }
                 *slope -= long_dot(simd, &self.weighted, self.solved.column(b));
             }
         });
@@ -280,7 +290,9 @@ impl<'a> System<'a> {
     /// `solved` to C (u - B'v), and takes B times that from `whitened`.
     #[inline(always)]
     fn solve_rows_through_others<S: Simd>(&mut self, simd: S) {
-        let Structure { width, ref others, ref envelope, ref linked, ref link_starts, .. } = *self.structure;
+        let Structure { lanes, width, ref others, ref envelope, ref linked, ref link_starts, .. } =
+            *self.structure;
+        self.solved.fill(0.0);
         envelope.invert(simd, &self.other_root, &mut self.other_inverse, self.job);
         // C B' for each link, and B C B' for each group.
         for (lane, span) in link_starts.windows(2).enumerate() {
@@ -299,22 +311,14 @@ impl<'a> System<'a> {
                 }
                 for b in 0..=a {
                     let pairs = products.chunks_exact(width).zip(coupling.chunks_exact(width));
-                    self.by_group.column_mut(triangle(a) + b)[lane] = pairs.map(|(p, c)| p[a] * c[b]).sum();
+                    self.by_group[(triangle(a) + b) * lanes + lane] = pairs.map(|(p, c)| p[a] * c[b]).sum();
                 }
             }
         }
         // The leading columns of `solved` are free to hold the change to `whitened`.
         for a in 0..width {
-            for b in 0..width {
-                let entries = self.by_group.column(symmetric(a, b));
-                self.structure.add_by_group(
-                    simd,
-                    self.solved.column_mut(a),
-                    self.whitened.column(b),
-                    entries,
-                    1.0,
-                );
-            }
+            let term = |b: usize| (self.whitened.column(b), &self.by_group[symmetric(a, b) * lanes..]);
+            self.structure.combine_by_group(simd, self.solved.column_mut(a), Base::Zero, (width, term), 1.0);
         }
         for (c, other) in others.iter().enumerate() {
             for (d, second) in others.iter().enumerate() {
@@ -339,7 +343,6 @@ impl<'a> System<'a> {
         }
         for a in 0..width {
             add_multiple(simd, self.whitened.column_mut(a), 1.0, self.solved.column(a));
-            self.solved.column_mut(a).fill(0.0);
         }
     }
 
@@ -354,13 +357,11 @@ impl<'a> System<'a> {
         gradient: &mut [f64],
     ) {
         let Structure { lanes, width, ref z, ref others, ref entries, .. } = *self.structure;
-        for a in 0..width {
-            self.structure.sum_by_group(simd, rows, z.column(a), self.by_group.column_mut(a));
-        }
+        self.structure.sum_by_group(simd, z, width, rows, &mut self.by_group);
         for (slope, &(a, b)) in gradient.iter_mut().zip(entries) {
             *slope += scale
                 * if b < width {
-                    long_dot(simd, self.by_group.column(a), &effects[b * lanes..][..lanes])
+                    long_dot(simd, &self.by_group[a * lanes..][..lanes], &effects[b * lanes..])
                 } else {
                     let effects = &effects[width * lanes..];
                     for ((slot, z), &effect) in

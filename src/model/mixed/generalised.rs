@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use rand_chacha::ChaCha8Rng;
 
-use super::climb::{Climber, Variance};
+use super::climb::Climber;
 use super::laplace::{Candidate, Laplace};
+use super::starts::{extra_evaluations, find_highest};
 use super::structure::Structure;
 use super::terms::{RandomTerms, repeat_clusters};
+use super::theta::{Entry, Theta};
 use crate::error::Result;
 use crate::family::{Distribution, Family};
 use crate::linalg::{BLOCK, Columns, add_combination, packed_column, triangle};
@@ -30,8 +32,8 @@ pub struct GeneralisedMixed {
     pub structure: Structure,
     layout: Layout,
     random: RandomTerms,
-    /// Those of the random terms, and then any for alpha.
-    variances: Vec<Variance>,
+    /// The random terms' entries, and then any for alpha.
+    theta: Theta,
     /// The negative binomial's alpha, over the square of its auxiliary parameter.
     pub alpha_unit: f64,
     /// Roughly, the information that all the rows have about eta.
@@ -57,28 +59,30 @@ impl GeneralisedMixed {
             Some(structure.sources().map(|row| row.map_or(0.0, |i| data.response(i).frequency)).collect());
         let fixed = Glm::new(&arranged, family, job)?;
 
-        let (mut variances, alpha_unit) = (random.variances.clone(), (1.0 + mean).recip());
-        let for_alpha =
-            Variance { row: structure.z.count(), is_diagonal: true, typical: alpha_unit.sqrt().recip() };
-        variances.extend(std::iter::repeat_n(for_alpha, family.n_auxiliary()));
+        let (mut theta, alpha_unit) = (random.theta.clone(), (1.0 + mean).recip());
+        if family.n_auxiliary() > 0 {
+            // Overdispersion is like a random effect for each row.
+            let (row, typical) = (structure.z.count(), alpha_unit.sqrt().recip());
+            theta.push(Entry { row, column: row, typical, effective_groups: data.n(), balance: 1.0 });
+        }
         let z = &groupings[0].z[0];
         Ok(Self {
             has_one_intercept: family.is_canonical()
-                && variances.len() == 1
+                && theta.entries.len() == 1
                 && z.iter().all(|value| *value == z[0]),
-            layout: Layout::new(fixed.design(), variances.len(), false),
+            layout: Layout::new(fixed.design(), theta.entries.len(), false),
             total_information: information * total_weight,
             family,
             fixed,
             structure,
             random,
-            variances,
+            theta,
             alpha_unit,
         })
     }
 
     pub fn alpha(&self, auxiliary: &[f64]) -> f64 {
-        auxiliary.get(self.random.variances.len()).map_or(0.0, |root| self.alpha_unit * root * root)
+        auxiliary.get(self.random.theta.entries.len()).map_or(0.0, |root| self.alpha_unit * root * root)
     }
 
     /// The approximation at this fit, with its modes found.
@@ -115,12 +119,8 @@ impl GeneralisedSolver<'_> {
         let (columns, mut reduced): (Vec<&[f64]>, _) =
             (free.iter().map(|&j| x[j]).collect(), Solution::default());
         let cold = || free.iter().map(|&j| solution.params[j]).collect();
-        let converged = self.climber.maximise(
-            &mut Candidate { laplace: &mut self.laplace, x: &columns },
-            &mut reduced,
-            false,
-            cold,
-        );
+        let mut candidate = Candidate { laplace: &mut self.laplace, x: &columns };
+        let converged = find_highest(&mut self.climber, &mut candidate, &mut reduced, false, cold);
         (self.laplace.offset, self.laplace.weights) = (rows.offset[..].into(), rows.weights[..].into());
         for (place, &j) in free.iter().enumerate().filter(|_| converged) {
             solution.params[j] = reduced.params[place];
@@ -150,18 +150,10 @@ impl Solver for GeneralisedSolver<'_> {
                 self.solve_separated(x, solution)
             }
             _ => {
-                let mut is_warm = false;
-                if let Start::Parent { parent, places } = start {
-                    self.climber.inherit::<Candidate>(parent, places, solution);
-                    is_warm = true;
-                }
+                let mut candidate = Candidate { laplace: &mut self.laplace, x };
+                let has_maximum = self.climber.climb_from_parent(&mut candidate, &start, solution);
                 let cold = || fixed.or_else(fit_fixed).map_or(vec![0.0; x.len()], |fixed| fixed.params);
-                self.climber.maximise(
-                    &mut Candidate { laplace: &mut self.laplace, x },
-                    solution,
-                    is_warm,
-                    cold,
-                )
+                find_highest(&mut self.climber, &mut candidate, solution, has_maximum, cold)
             }
         };
         converged.then(|| self.model.fixed.complete(solution.value)).ok_or(Skip::NotConverged)
@@ -174,7 +166,7 @@ impl Iterative for GeneralisedMixed {
     }
 
     fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a> {
-        let climber = Climber::new(&self.variances, self.random.fewest_groups, job);
+        let climber = Climber::new(&self.theta, job);
         let (laplace, fixed) = (Laplace::new(self, widest, job), self.fixed.solver(widest, job));
         Box::new(GeneralisedSolver { model: self, laplace, climber, fixed })
     }
@@ -194,14 +186,12 @@ impl Model for GeneralisedMixed {
     }
 
     fn cost(&self, k: f64) -> f64 {
-        let (structure, job) = (&self.structure, Job::default());
-        let evaluation =
-            (structure.len * structure.z.count()) as f64 * (5.0 + 0.3 * k) + structure.multiplications();
-        let evaluations = if self.has_one_intercept { 4.0 } else { 8.0 + k + self.variances.len() as f64 };
-        self.fixed.cost(k)
-            + evaluations
-                * evaluation
-                * Climber::new(&self.variances, self.random.fewest_groups, &job).effort()
+        let (structure, m) = (&self.structure, self.theta.entries.len() as f64);
+        let by_row = (structure.len * structure.z.count()) as f64 * (5.0 + 0.3 * k);
+        // Without a formula, the Hessian takes an evaluation for each parameter.
+        let evaluations =
+            4.0 + if self.has_one_intercept { 0.0 } else { k + m } + extra_evaluations(&self.theta);
+        evaluations * (1e3 + by_row + structure.multiplications())
     }
 
     fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {

@@ -17,6 +17,7 @@ use super::climb::Marginal;
 use super::effects::System;
 use super::generalised::GeneralisedMixed;
 use super::one_intercept::OneIntercept;
+use super::structure::Base;
 use crate::family::{Distribution, Family, Link};
 use crate::linalg::{add_multiple, long_dot, multiply};
 use crate::model::Values;
@@ -210,8 +211,7 @@ impl<'a> Laplace<'a> {
     fn climb<S: Simd>(&mut self, simd: S, alpha: f64, tolerance: f64) -> Option<f64> {
         let mut floor = f64::NEG_INFINITY;
         for attempt in 0..MOST_STEPS {
-            self.eta.copy_from_slice(&self.fixed);
-            self.system.add_effects(simd, &mut self.eta, &self.modes, 1.0);
+            self.system.add_effects(simd, &mut self.eta, Base::Other(&self.fixed), &self.modes, 1.0);
             let penalised = self.sum_rows(alpha) - 0.5 * long_dot(simd, &self.modes, &self.modes);
             if !(penalised.is_finite() && penalised >= floor) {
                 (attempt > 0).then_some(())?;
@@ -296,8 +296,7 @@ impl<'a> Laplace<'a> {
         system.solve(simd, &mut self.adjoint);
         // Subtracting the modes' untaken step from a gives, to first order, the gradient after that step.
         self.adjoint.iter_mut().zip(&self.step).for_each(|(adjoint, step)| *adjoint = 0.5 * *adjoint - step);
-        moved.fill(0.0);
-        system.add_effects(simd, moved, &self.adjoint, 1.0);
+        system.add_effects(simd, moved, Base::Zero, &self.adjoint, 1.0);
         if self.model.family.n_auxiliary() > 0 {
             let [scores, information] = &figures.by_alpha;
             let by_alpha = self.alpha_score

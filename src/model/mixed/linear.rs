@@ -6,8 +6,9 @@ use rand_chacha::ChaCha8Rng;
 
 use super::cells::Reduced;
 use super::chebyshev::{Interpolation, MOST_VARIANCES, NODES};
-use super::climb::{Climber, Marginal};
+use super::climb::{Climber, Marginal, Origin};
 use super::profiled::{Direct, Profiled};
+use super::starts::{extra_evaluations, find_highest, is_highest};
 use super::tabulated::Tabulated;
 use super::terms::{RandomTerms, repeat_clusters};
 use crate::error::Result;
@@ -25,9 +26,12 @@ use crate::threads::Job;
 /// response's sum of squares over the least that any model can leave.
 const MOST_TABLED_LOSS: f64 = 1e6;
 const MOST_TABLE_ENTRIES: f64 = 1e7;
-/// About so many evaluations find a maximum, and a table has about so many cells.
-const EVALUATIONS: f64 = 5.0;
+/// About so many evaluations find a maximum from the parent's.
+const EVALUATIONS: f64 = 4.0;
+/// The candidates' maxima lie in about so many of a table's cells. Climbs from other starts cross the second
+/// number, for each variance.
 const CELLS: f64 = 2.0;
+const CELLS_CROSSED: f64 = 6.0;
 /// A residual standard deviation this small beside the response's size is rounding.
 const PERFECT_FIT: f64 = 1e-13;
 /// For the covariance's derivatives, in standard errors of theta.
@@ -41,7 +45,13 @@ pub struct LinearMixed {
     constants: Constants,
     n: f64,
     /// Made when a search is planned, if that has enough candidates to repay it.
-    table: OnceLock<Interpolation>,
+    table: OnceLock<Table>,
+}
+
+struct Table {
+    sums: Interpolation,
+    /// Whether the climbs from other starts use it too. They pass through many cells, each of which must be filled.
+    serves_all_starts: bool,
 }
 
 impl LinearMixed {
@@ -52,7 +62,7 @@ impl LinearMixed {
         let (random, groupings) = RandomTerms::new(data, 1.0, n)?;
         Ok(Self {
             rows: Reduced::new(data, &y, &design, &groupings, job)?,
-            layout: Layout::of_working_response(&design, random.variances.len()),
+            layout: Layout::of_working_response(&design, random.theta.entries.len()),
             constants: Constants::new(Distribution::Gaussian, n, all.map(|i| data.response(i))),
             table: OnceLock::new(),
             design,
@@ -63,7 +73,7 @@ impl LinearMixed {
 
     /// The nodes in a cell of the table, if there can be one.
     fn table_nodes(&self) -> Option<f64> {
-        let (variances, p) = (&self.random.variances, self.design.n_columns);
+        let (variances, p) = (&self.random.theta.entries, self.design.n_columns);
         let nodes = (NODES as f64).powi(variances.len() as i32);
         // No model leaves less than the regression on all the columns does within cells.
         let (y, least) = (&self.rows.y, self.rows.y[self.rows.structure.len + p].powi(2));
@@ -78,10 +88,6 @@ impl LinearMixed {
         500.0
             + (structure.len * structure.z.count()) as f64 * (2.0 + k + 0.1 * k * k)
             + 0.5 * structure.multiplications()
-    }
-
-    fn climber<'a>(&'a self, job: &'a Job) -> Climber<'a> {
-        Climber::new(&self.random.variances, self.random.fewest_groups, job)
     }
 
     /// The log-likelihood of the user's response, from the maximum that was or was not found.
@@ -103,30 +109,30 @@ struct LinearSolver<'a> {
     climber: Climber<'a>,
     direct: Option<Direct<'a>>,
     tabulated: Option<Tabulated<'a>>,
+    is_tabulated_for_all_starts: bool,
     job: &'a Job,
 }
 
-fn maximise<M: Marginal>(
-    climber: &mut Climber,
-    marginal: &mut M,
-    k: usize,
-    start: Start,
-    solution: &mut Solution,
-) -> bool {
-    let mut is_warm = false;
-    solution.dispersion = None;
-    if let Start::Parent { parent, places } = start {
-        climber.inherit::<M>(parent, places, solution);
-        is_warm = true;
+impl LinearSolver<'_> {
+    /// Finishes a fit from the rows, after any climb from the parent that `start` offers.
+    fn solve_directly(
+        &mut self,
+        x: &[&[f64]],
+        start: &Start,
+        mut has_maximum: bool,
+        solution: &mut Solution,
+    ) -> bool {
+        let direct = self.direct.get_or_insert_with(|| Direct::new(&self.model.rows, self.widest, self.job));
+        let mut marginal = Profiled { direct, x, n: self.model.n, is_restricted: false };
+        has_maximum |= self.climber.climb_from_parent(&mut marginal, start, solution);
+        find_highest(&mut self.climber, &mut marginal, solution, has_maximum, || vec![0.0; x.len()])
     }
-    climber.maximise(marginal, solution, is_warm, || vec![0.0; k])
 }
 
 impl Solver for LinearSolver<'_> {
     fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
-        let direct = self.direct.get_or_insert_with(|| Direct::new(&self.model.rows, self.widest, self.job));
-        let mut marginal = Profiled { direct, x, n: self.model.n, is_restricted: false };
-        let converged = maximise(&mut self.climber, &mut marginal, x.len(), start, solution);
+        solution.dispersion = None;
+        let converged = self.solve_directly(x, &start, false, solution);
         self.model.loglik(solution, converged)
     }
 
@@ -139,7 +145,13 @@ impl Solver for LinearSolver<'_> {
     ) -> Result<f64, Skip> {
         let Some(tabulated) = &mut self.tabulated else { return self.solve(x, start, solution) };
         tabulated.choose(columns);
-        let converged = maximise(&mut self.climber, tabulated, x.len(), start, solution);
+        solution.dispersion = None;
+        let has_maximum = self.climber.climb_from_parent(tabulated, &start, solution);
+        let converged = if self.is_tabulated_for_all_starts || is_highest(solution, has_maximum) {
+            find_highest(&mut self.climber, tabulated, solution, has_maximum, || vec![0.0; x.len()])
+        } else {
+            self.solve_directly(x, &Start::Cold, has_maximum, solution)
+        };
         self.model.loglik(solution, converged)
     }
 }
@@ -150,13 +162,14 @@ impl Iterative for LinearMixed {
     }
 
     fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a> {
-        let tabulated = self.table.get().map(|table| Tabulated::new(table, &self.rows, self.n, job));
+        let table = self.table.get();
         Box::new(LinearSolver {
             model: self,
             widest,
-            climber: self.climber(job),
+            climber: Climber::new(&self.random.theta, job),
             direct: None,
-            tabulated,
+            tabulated: table.map(|table| Tabulated::new(&table.sums, &self.rows, self.n, job)),
+            is_tabulated_for_all_starts: table.is_some_and(|table| table.serves_all_starts),
             job,
         })
     }
@@ -179,7 +192,7 @@ impl Model for LinearMixed {
         // A table's cost is spread over a thousand models.
         let by_table = |nodes: f64| 200.0 + k * k * (2.0 + 0.1 * nodes) + 1e-3 * nodes * self.direct_cost(k);
         let evaluation = self.table_nodes().map_or(self.direct_cost(k), by_table);
-        self.design.fit_cost(k) + EVALUATIONS * evaluation * self.climber(&Job::default()).effort()
+        self.design.fit_cost(k) + (EVALUATIONS + extra_evaluations(&self.random.theta)) * evaluation
     }
 
     fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
@@ -191,11 +204,17 @@ impl Model for LinearMixed {
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {
         let (p, typical) = (self.design.n_columns as f64, 0.5 * plan.space.widest_model() as f64);
-        let pays = |nodes: &f64| {
-            CELLS * nodes * self.direct_cost(p) < plan.n_models * EVALUATIONS * self.direct_cost(typical)
-        };
-        if self.table_nodes().filter(pays).is_some() && plan.worst_vif < MOST_TABLED_LOSS {
-            self.table.get_or_init(|| Interpolation::new(&self.rows.largest_groups));
+        if let Some(nodes) = self.table_nodes().filter(|_| plan.worst_vif < MOST_TABLED_LOSS) {
+            let pays = |cells: f64, evaluations: f64| {
+                cells * nodes * self.direct_cost(p) < plan.n_models * evaluations * self.direct_cost(typical)
+            };
+            let (theta, largest_groups) = (&self.random.theta, &self.rows.largest_groups);
+            let serves_all_starts =
+                pays(CELLS_CROSSED.powi(theta.entries.len() as i32), extra_evaluations(theta));
+            if pays(CELLS, EVALUATIONS) {
+                self.table
+                    .get_or_init(|| Table { sums: Interpolation::new(largest_groups), serves_all_starts });
+            }
         }
         WarmFitters::prepare(self, plan, job)
     }
@@ -213,10 +232,13 @@ impl Model for LinearMixed {
 
     fn restricted(&self, columns: &[usize], fit: &Fit, job: &Job) -> Option<Restricted> {
         let x: Vec<&[f64]> = columns.iter().map(|&column| self.rows.x.column(column)).collect();
-        let (mut direct, mut climber) = (Direct::new(&self.rows, x.len(), job), self.climber(job));
+        let (mut direct, mut climber) =
+            (Direct::new(&self.rows, x.len(), job), Climber::new(&self.random.theta, job));
         let mut marginal = Profiled { direct: &mut direct, x: &x, n: self.n, is_restricted: true };
         let mut solution = Solution::at(fit.params.to_vec(), fit.auxiliary.to_vec());
-        climber.maximise(&mut marginal, &mut solution, true, || fit.params.to_vec()).then_some(())?;
+        let has_maximum = climber.climb(&mut marginal, &mut solution, Origin::Cold);
+        find_highest(&mut climber, &mut marginal, &mut solution, has_maximum, || fit.params.to_vec())
+            .then_some(())?;
         let (errors, mut gradient) = (climber.errors(&mut marginal, &mut solution)?, fit.auxiliary.to_vec());
         let mut covariance_at = |direction: &[f64], multiple: f64| {
             let (mut moved, mut covariance) = (solution.clone(), Vec::new());

@@ -20,11 +20,13 @@ mod laplace;
 mod linear;
 mod one_intercept;
 mod profiled;
+mod starts;
 mod structure;
 mod tabulated;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod theta;
 
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@
 //! where c = S - m theta A - theta^2 A1 / (2 h), and every differential includes the mode's own change.
 
 use super::laplace::RowFigures;
-use super::structure::Structure;
+use super::structure::{Base, Structure};
 use crate::linalg::{Columns, Products, symmetric, triangle};
 use crate::model::newton::Solution;
 use crate::simd::{Aligned, Pack, Simd, with_simd};
@@ -85,10 +85,9 @@ impl OneIntercept {
             self.totals.store(ratio * ratio * of_w1.load(simd, at, 0) * -0.5, at, 1);
             self.totals.store(ratio * 0.5, at, 2);
         }
-        self.weights.copy_from_slice(&rows.information);
-        structure.add_by_group(simd, &mut self.weights, &rows.slopes, self.totals.column(1), 1.0);
-        structure.add_by_group(simd, &mut self.weights, &rows.second_slopes, self.totals.column(2), 1.0);
-        structure.sum_by_group(simd, &self.weights, &self.ones, of_v.column_mut(0));
+        let terms = [(&rows.slopes[..], self.totals.column(1)), (&rows.second_slopes, self.totals.column(2))];
+        structure.combine_each_by_group(simd, &mut self.weights, Base::Other(&rows.information), terms, 1.0);
+        structure.sum_each_by_group(simd, [&self.weights], &self.ones, [of_v.column_mut(0)]);
         for (j, column) in x.iter().enumerate() {
             let sums = [of_w.column_mut(j + 1), of_w1.column_mut(j + 1), of_v.column_mut(j + 1)];
             structure.sum_each_by_group(simd, [&rows.information, &rows.slopes, &self.weights], column, sums);

@@ -13,10 +13,13 @@
 use super::cells::Reduced;
 use super::climb::Marginal;
 use super::effects::System;
-use crate::linalg::{Columns, add_multiple, add_scaled, long_dot, packed_column, symmetric, triangle};
+use super::structure::Base;
+use crate::linalg::{
+    Columns, PADDING, add_multiple, add_scaled, long_dot, packed_column, symmetric, triangle,
+};
 use crate::model::fit::Dispersion;
 use crate::model::newton::{ROUNDING, Solution};
-use crate::simd::{Simd, with_simd};
+use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// Columns and their coefficients.
@@ -60,7 +63,6 @@ impl<'a> Direct<'a> {
     #[inline(always)]
     fn sum_columns<S: Simd>(&mut self, simd: S, x: &[&[f64]], fitted: Fitted) {
         let (y, len) = (&self.rows.y[..], self.rows.structure.len);
-        self.sums.clear();
         for (j, source) in x.iter().chain([&y]).enumerate() {
             let (residuals, modes) = self.stacked.column_mut(j).split_at_mut(y.len());
             residuals.copy_from_slice(&source[..y.len()]);
@@ -70,11 +72,46 @@ impl<'a> Direct<'a> {
                 }
             }
             self.system.sum_rows(simd, &residuals[..len], modes);
-            self.system.solve(simd, modes);
-            self.system.add_effects(simd, &mut residuals[..len], modes, -1.0);
-            for i in 0..=j {
-                self.sums.push(long_dot(simd, self.stacked.column(i), self.stacked.column(j)));
+        }
+        // Each step is taken for all the columns before the next, so that the processor can overlap them.
+        for j in 0..=x.len() {
+            self.system.solve(simd, &mut self.stacked.column_mut(j)[y.len()..]);
+        }
+        for j in 0..=x.len() {
+            let (residuals, modes) = self.stacked.column_mut(j).split_at_mut(y.len());
+            self.system.add_effects(simd, &mut residuals[..len], Base::Own, modes, -1.0);
+        }
+        self.sums.clear();
+        for j in 0..=x.len() {
+            for first in (0..=j).step_by(4) {
+                match j + 1 - first {
+                    1 => self.push_products::<S, 1>(simd, j, first),
+                    2 => self.push_products::<S, 2>(simd, j, first),
+                    3 => self.push_products::<S, 3>(simd, j, first),
+                    _ => self.push_products::<S, 4>(simd, j, first),
+                }
             }
+        }
+    }
+
+    /// Extends M by the products of column `j` with `N` columns from the `first`, in one pass.
+    #[inline(always)]
+    fn push_products<S: Simd, const N: usize>(&mut self, simd: S, j: usize, first: usize) {
+        let own = self.stacked.column(j).as_chunks::<PADDING>().0;
+        let (mut others, mut totals) = ([own; N], [Pack::<S, 1>::splat(simd, 0.0); N]);
+        for (i, other) in others.iter_mut().enumerate() {
+            *other = &self.stacked.column(first + i).as_chunks().0[..own.len()];
+        }
+        for (row, own) in own.iter().enumerate() {
+            for lane in (0..PADDING).step_by(Pack::<S, 1>::LEN) {
+                for (total, other) in totals.iter_mut().zip(others) {
+                    *total =
+                        Pack::load(simd, &other[row][lane..]).mul_add(Pack::load(simd, &own[lane..]), *total);
+                }
+            }
+        }
+        for total in totals {
+            self.sums.push(total.sum());
         }
     }
 

@@ -9,8 +9,8 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use super::climb::Variance;
 use super::structure::Grouping;
+use super::theta::{Entry, Theta};
 use crate::error::{Error, Result};
 use crate::linalg::{add_scaled, dot};
 use crate::model::{Data, Replication};
@@ -21,8 +21,7 @@ const RANK_TOLERANCE: f64 = 1e-10;
 const SAME: f64 = 1e-12;
 
 struct Term {
-    /// Its grouping, and where its columns and its parameters start among all those of the groupings in turn.
-    grouping: usize,
+    /// Where its columns start among all those of Z, and its entries in theta.
     first_column: usize,
     first_entry: usize,
     /// Each working column as a combination of the user's.
@@ -32,8 +31,7 @@ struct Term {
 pub struct RandomTerms {
     /// In the user's order.
     terms: Vec<Term>,
-    pub variances: Vec<Variance>,
-    pub fewest_groups: usize,
+    pub theta: Theta,
     pub replications: Vec<Replication>,
 }
 
@@ -98,8 +96,9 @@ fn replication(data: &Data, grouping: &Grouping, z: &[f64]) -> Replication {
 }
 
 impl RandomTerms {
-    /// `information` is that of a typical row about its linear predictor, at unit weight, and
-    /// `total_information` that of all the rows, in the units of `Variance::typical`. Also returns the groupings, in the order that `Structure` needs.
+    /// `information` is what a typical row of unit weight has about eta. `total_information` is what all the rows
+    /// have, in units where the effects' standard deviation is expected to be near 1. Also returns the groupings,
+    /// in the order that `Structure` needs.
     pub fn new(data: &Data, information: f64, total_information: f64) -> Result<(Self, Vec<Grouping>)> {
         let given: Vec<_> = roles(data).collect();
         let mut members: Vec<(Grouping, Vec<usize>)> = Vec::new();
@@ -117,11 +116,15 @@ impl RandomTerms {
         members[1..].sort_by_key(|(grouping, _)| Reverse(grouping.n_groups));
 
         let weights: Vec<f64> = (0..data.n_rows()).map(|i| information * data.weight(i)).collect();
-        let (mut terms, mut variances, mut replications, mut first_column) =
-            (Vec::new(), Vec::new(), Vec::new(), 0);
-        for (place, (grouping, own)) in members.iter_mut().enumerate() {
+        let (mut terms, mut theta, mut replications, mut first_column) =
+            (Vec::new(), Theta::default(), Vec::new(), 0);
+        for (grouping, own) in &mut members {
             let n_groups = grouping.n_groups as f64;
             let typical = (total_information / n_groups).sqrt();
+            let mut sizes = vec![0.0; grouping.n_groups];
+            grouping.groups.iter().zip(&weights).for_each(|(&group, weight)| sizes[group as usize] += weight);
+            let total: f64 = sizes.iter().sum();
+            let effective_groups = sizes.iter().map(|size| (size / total).powi(2)).sum::<f64>().recip();
             for &t in own.iter() {
                 let [working, basis] =
                     orthogonalise(&given[t].1, &weights, n_groups.sqrt()).ok_or_else(|| {
@@ -131,10 +134,12 @@ impl RandomTerms {
                         ))
                     })?;
                 replications.extend(given[t].1.iter().map(|z| replication(data, grouping, z)));
-                terms.push((t, Term { grouping: place, first_column, first_entry: variances.len(), basis }));
+                terms.push((t, Term { first_column, first_entry: theta.entries.len(), basis }));
                 for (a, b) in (0..working.len()).flat_map(|a| (0..=a).map(move |b| (a, b))) {
                     grouping.entries.push((grouping.z.len() + a, grouping.z.len() + b));
-                    variances.push(Variance { row: first_column + a, is_diagonal: a == b, typical });
+                    let (row, column, balance) =
+                        (first_column + a, first_column + b, effective_groups / n_groups);
+                    theta.push(Entry { row, column, typical, effective_groups, balance });
                 }
                 first_column += working.len();
                 grouping.z.extend(working);
@@ -143,8 +148,7 @@ impl RandomTerms {
         terms.sort_by_key(|(t, _)| *t);
         let groupings: Vec<Grouping> = members.into_iter().map(|(grouping, _)| grouping).collect();
         let terms: Vec<Term> = terms.into_iter().map(|(_, term)| term).collect();
-        let fewest_groups = terms.iter().map(|term| groupings[term.grouping].n_groups).min().unwrap_or(0);
-        Ok((Self { terms, variances, fewest_groups, replications }, groupings))
+        Ok((Self { terms, theta, replications }, groupings))
     }
 
     /// For each term, the rows of a root of the covariance of the user's effects, times `unit`.

@@ -73,7 +73,7 @@ fn reduce(terms: Terms) -> (Reduced, usize) {
     let (data, job, n) = (data(Family::LINEAR, terms), Job::default(), ROWS as f64);
     let design = Design::new(&data, &data.y, n - 1.0, &job).unwrap();
     let (random, groupings) = RandomTerms::new(&data, 1.0, n).unwrap();
-    (Reduced::new(&data, &data.y, &design, &groupings, &job).unwrap(), random.variances.len())
+    (Reduced::new(&data, &data.y, &design, &groupings, &job).unwrap(), random.theta.entries.len())
 }
 
 /// Theta, and then the coefficients.

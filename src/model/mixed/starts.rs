@@ -1,0 +1,136 @@
+//! The search for the highest of a mixed model's maxima.
+//!
+//! There can be several when groups are few or unequal, or when a predictor's effect between groups differs from
+//! that within them. A model with no parent therefore climbs from several starts.
+//!
+//! Its submodels seldom need to. At every theta a submodel's likelihood is below the model's. So if the submodel's
+//! climb from the model's maximum ends only a little lower, any higher maximum lies where the model's likelihood
+//! is near its top, which leaves little room for one. The other starts are tried again once the fall passes a
+//! margin, or reaches another maximum that was found. The margin and the starts were chosen on random problems;
+//! `benches/mixed_maxima.py` checks them.
+
+use std::cell::LazyCell;
+
+use super::climb::{Climber, Marginal, Origin, VALUE_ERROR};
+use super::theta::{Entry, Theta};
+use crate::model::newton::Solution;
+
+/// The margin for each effective group: at least the first, and up to the second for equal groups whose effects
+/// are well determined.
+const MARGINS: [f64; 2] = [0.05, 0.8];
+/// With fewer effective groups, maxima can also differ in which effects vary, or in a correlation's sign.
+const FEW_GROUPS: f64 = 15.0;
+/// With more, even a variance of 0 is as well determined as effects with this reliability.
+const RELIABILITY_OF_MANY: f64 = 0.7;
+/// For equal groups, no diagonal entry of Lambda starts nearer to zero, where the gradient always vanishes. A group
+/// that is much larger than the rest can confine a maximum at zero more narrowly.
+const LEAST_START: f64 = 0.1;
+
+/// Entries of Lambda, in units of the residual's standard deviation or of eta.
+struct Start {
+    /// The rows take these two in turn.
+    diagonal: [f64; 2],
+    off_diagonal: f64,
+}
+
+const STARTS: [Start; 9] = [
+    Start { diagonal: [0.5, 0.5], off_diagonal: 0.0 },
+    Start { diagonal: [0.0, 0.0], off_diagonal: 0.0 },
+    Start { diagonal: [3.0, 3.0], off_diagonal: 0.0 },
+    Start { diagonal: [2.0, 0.0], off_diagonal: 0.0 },
+    Start { diagonal: [0.0, 2.0], off_diagonal: 0.0 },
+    Start { diagonal: [1.0, 0.0], off_diagonal: 1.0 },
+    Start { diagonal: [1.0, 0.0], off_diagonal: -1.0 },
+    Start { diagonal: [10.0, 0.0], off_diagonal: 0.0 },
+    Start { diagonal: [10.0, 10.0], off_diagonal: 0.0 },
+];
+
+impl Start {
+    fn value(&self, entry: &Entry) -> f64 {
+        match entry.is_diagonal() {
+            true => (entry.typical * self.diagonal[entry.row % 2]).max(LEAST_START * entry.balance.powi(2)),
+            false => entry.typical * self.off_diagonal,
+        }
+    }
+}
+
+fn has_few_groups(theta: &Theta) -> bool {
+    theta.entries.iter().any(|entry| entry.effective_groups < FEW_GROUPS)
+}
+
+/// The starts for a model that has, or has not yet, found a maximum.
+fn starts(theta: &Theta, has_maximum: bool) -> &'static [Start] {
+    let n_diagonal = theta.entries.iter().filter(|entry| entry.is_diagonal()).count();
+    match (n_diagonal, theta.entries.len()) {
+        (_, count) if count == 1 || !has_few_groups(theta) => &STARTS[usize::from(has_maximum)..3],
+        (_, count) if count == n_diagonal => &STARTS[..5],
+        (2, _) => &STARTS[..7],
+        _ => &STARTS,
+    }
+}
+
+/// About how many evaluations the other starts add to a typical candidate in a search.
+pub fn extra_evaluations(theta: &Theta) -> f64 {
+    let share_of_candidates = if has_few_groups(theta) { 0.1 } else { 0.005 };
+    share_of_candidates * (starts(theta, true).len() * (6 + 3 * theta.entries.len())) as f64
+}
+
+/// How far a submodel's maximum may fall below the one at `values` before other starts are needed.
+fn margin(theta: &Theta, values: &[f64]) -> f64 {
+    let least_reliability = if has_few_groups(theta) { 0.0 } else { RELIABILITY_OF_MANY };
+    let of_entry = |(entry, value): (&Entry, &f64)| {
+        // The share of a typical group's own estimate that survives shrinkage.
+        let reliability = (value * value / (1.0 + value * value)).max(least_reliability);
+        entry.effective_groups * MARGINS[0].max(MARGINS[1] * (entry.balance * reliability).powi(3))
+    };
+    let diagonal = theta.entries.iter().zip(values).filter(|(entry, _)| entry.is_diagonal());
+    diagonal.map(of_entry).fold(f64::INFINITY, f64::min)
+}
+
+/// Leaves the highest maximum in `solution`, which already holds one if `has_maximum`. False if none is found.
+/// `cold` gives first coefficients, and is called only if they are needed.
+pub fn find_highest(
+    climber: &mut Climber,
+    marginal: &mut impl Marginal,
+    solution: &mut Solution,
+    mut has_maximum: bool,
+    cold: impl FnOnce() -> Vec<f64>,
+) -> bool {
+    if is_highest(solution, has_maximum) {
+        return true;
+    }
+    let (theta, cold) = (climber.theta, LazyCell::new(cold));
+    let (mut other, mut runner_up) = (Solution::default(), f64::NEG_INFINITY);
+    for start in starts(theta, has_maximum) {
+        other.auxiliary.clear();
+        other.auxiliary.extend(theta.entries.iter().map(|entry| start.value(entry)));
+        let origin = if has_maximum {
+            other.params.clone_from(&solution.params);
+            other.curvature.clone_from(&solution.curvature);
+            Origin::Rival { known: &solution.auxiliary }
+        } else {
+            other.params.clone_from(&cold);
+            other.curvature.clear();
+            Origin::Cold
+        };
+        if !climber.climb(marginal, &mut other, origin) {
+            // A perfect fit has no maximum, and is known by its dispersion.
+            solution.dispersion = solution.dispersion.or(other.dispersion);
+            continue;
+        }
+        if !has_maximum || other.value > solution.value + VALUE_ERROR {
+            std::mem::swap(solution, &mut other);
+        }
+        if has_maximum && other.value < solution.value - VALUE_ERROR {
+            runner_up = runner_up.max(other.value);
+        }
+        has_maximum = true;
+    }
+    solution.highest_above = Some(runner_up.max(solution.value - margin(theta, &solution.auxiliary)));
+    has_maximum
+}
+
+/// Whether a climb from the parent's maximum has left no need for other starts.
+pub fn is_highest(solution: &Solution, has_maximum: bool) -> bool {
+    has_maximum && solution.highest_above.is_some_and(|floor| solution.value >= floor)
+}
