@@ -9,6 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::climb::Climber;
 use super::laplace::{Candidate, Laplace};
+use super::likely_models;
 use super::starts::{extra_evaluations, find_highest};
 use super::structure::Structure;
 use super::terms::{RandomTerms, repeat_clusters};
@@ -24,6 +25,9 @@ use crate::model::{
     Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Replication, Separable, Skip, Truth,
 };
 use crate::threads::Job;
+
+/// About so many evaluations find a maximum from the parent's.
+const EVALUATIONS: f64 = 4.0;
 
 pub struct GeneralisedMixed {
     pub family: Family,
@@ -186,12 +190,10 @@ impl Model for GeneralisedMixed {
     }
 
     fn cost(&self, k: f64) -> f64 {
-        let (structure, m) = (&self.structure, self.theta.entries.len() as f64);
-        let by_row = (structure.len * structure.z.count()) as f64 * (5.0 + 0.3 * k);
         // Without a formula, the Hessian takes an evaluation for each parameter.
-        let evaluations =
-            4.0 + if self.has_one_intercept { 0.0 } else { k + m } + extra_evaluations(&self.theta);
-        evaluations * (1e3 + by_row + structure.multiplications())
+        let for_hessian = if self.has_one_intercept { 0.0 } else { k + self.theta.entries.len() as f64 };
+        let for_starts = extra_evaluations(&self.theta, likely_models(self.design()));
+        (EVALUATIONS + for_hessian + for_starts) * self.structure.cost(3.0 + 0.15 * k)
     }
 
     fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {

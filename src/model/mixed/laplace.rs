@@ -274,8 +274,7 @@ impl<'a> Laplace<'a> {
             multiply(simd, weighted, weights, column);
             self.system.sum_rows(simd, weighted, &mut self.step);
             self.system.solve(simd, &mut self.step);
-            rest.copy_from_slice(&column[..weights.len()]);
-            self.system.add_effects(simd, rest, &self.step, -1.0);
+            self.system.add_effects(simd, rest, Base::Other(column), &self.step, -1.0);
             multiply(simd, weighted, weights, rest);
             information.extend(x[..=j].iter().map(|other| long_dot(simd, weighted, other)));
         });

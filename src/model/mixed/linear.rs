@@ -7,6 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use super::cells::Reduced;
 use super::chebyshev::{Interpolation, MOST_VARIANCES, NODES};
 use super::climb::{Climber, Marginal, Origin};
+use super::likely_models;
 use super::profiled::{Direct, Profiled};
 use super::starts::{extra_evaluations, find_highest, is_highest};
 use super::tabulated::Tabulated;
@@ -84,10 +85,23 @@ impl LinearMixed {
 
     /// About how many nanoseconds one evaluation from the rows takes.
     fn direct_cost(&self, k: f64) -> f64 {
-        let structure = &self.rows.structure;
-        500.0
-            + (structure.len * structure.z.count()) as f64 * (2.0 + k + 0.1 * k * k)
-            + 0.5 * structure.multiplications()
+        self.rows.structure.cost(6.0 + k + 0.05 * k * k)
+    }
+
+    /// About how many nanoseconds each of `n_models` candidates of `k` columns takes: from the rows, with a table
+    /// for the climbs from parents, and with a table for all climbs.
+    fn costs(&self, k: f64, n_models: f64) -> [f64; 3] {
+        let (theta, direct) = (&self.random.theta, self.direct_cost(k));
+        let extra = extra_evaluations(theta, n_models);
+        let nodes = self.table_nodes().unwrap_or(f64::INFINITY);
+        // A node needs no gradient, which halves its cost.
+        let cell = 0.5 * nodes * self.direct_cost(self.design.n_columns as f64) / n_models;
+        let lookup = 200.0 + (k * k + 1.0) * (2.0 + 0.1 * nodes);
+        [
+            (EVALUATIONS + extra) * direct,
+            EVALUATIONS * lookup + extra * direct + CELLS * cell,
+            (EVALUATIONS + extra) * lookup + CELLS_CROSSED.powi(theta.entries.len() as i32) * cell,
+        ]
     }
 
     /// The log-likelihood of the user's response, from the maximum that was or was not found.
@@ -189,10 +203,8 @@ impl Model for LinearMixed {
     }
 
     fn cost(&self, k: f64) -> f64 {
-        // A table's cost is spread over a thousand models.
-        let by_table = |nodes: f64| 200.0 + k * k * (2.0 + 0.1 * nodes) + 1e-3 * nodes * self.direct_cost(k);
-        let evaluation = self.table_nodes().map_or(self.direct_cost(k), by_table);
-        self.design.fit_cost(k) + (EVALUATIONS + extra_evaluations(&self.random.theta)) * evaluation
+        self.design.fit_cost(k)
+            + self.costs(k, likely_models(&self.design)).into_iter().fold(f64::INFINITY, f64::min)
     }
 
     fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
@@ -203,18 +215,11 @@ impl Model for LinearMixed {
     }
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {
-        let (p, typical) = (self.design.n_columns as f64, 0.5 * plan.space.widest_model() as f64);
-        if let Some(nodes) = self.table_nodes().filter(|_| plan.worst_vif < MOST_TABLED_LOSS) {
-            let pays = |cells: f64, evaluations: f64| {
-                cells * nodes * self.direct_cost(p) < plan.n_models * evaluations * self.direct_cost(typical)
-            };
-            let (theta, largest_groups) = (&self.random.theta, &self.rows.largest_groups);
-            let serves_all_starts =
-                pays(CELLS_CROSSED.powi(theta.entries.len() as i32), extra_evaluations(theta));
-            if pays(CELLS, EVALUATIONS) {
-                self.table
-                    .get_or_init(|| Table { sums: Interpolation::new(largest_groups), serves_all_starts });
-            }
+        let [direct, for_parents, for_all] =
+            self.costs(0.5 * plan.space.widest_model() as f64, plan.n_models);
+        if for_parents.min(for_all) < direct && plan.worst_vif < MOST_TABLED_LOSS {
+            let sums = Interpolation::new(&self.rows.largest_groups);
+            self.table.get_or_init(|| Table { sums, serves_all_starts: for_all < for_parents });
         }
         WarmFitters::prepare(self, plan, job)
     }

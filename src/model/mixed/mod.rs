@@ -30,10 +30,15 @@ mod theta;
 
 use std::sync::Arc;
 
-use super::{Data, Model};
+use super::{Data, Design, Model};
 use crate::error::Result;
 use crate::family::Family;
 use crate::threads::Job;
+
+/// For sharing the cost of set-up among the candidates before they are known: all subsets, of up to 12 columns.
+fn likely_models(design: &Design) -> f64 {
+    (design.n_columns.saturating_sub(1).min(12) as f64).exp2()
+}
 
 pub fn has_random_terms(data: &Data) -> bool {
     data.role("group 0").is_some()

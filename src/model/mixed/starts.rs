@@ -69,10 +69,10 @@ fn starts(theta: &Theta, has_maximum: bool) -> &'static [Start] {
     }
 }
 
-/// About how many evaluations the other starts add to a typical candidate in a search.
-pub fn extra_evaluations(theta: &Theta) -> f64 {
-    let share_of_candidates = if has_few_groups(theta) { 0.1 } else { 0.005 };
-    share_of_candidates * (starts(theta, true).len() * (6 + 3 * theta.entries.len())) as f64
+/// About how many evaluations the starts add to each of `n_models` candidates. The first one tries them all.
+pub fn extra_evaluations(theta: &Theta, n_models: f64) -> f64 {
+    let share = n_models.recip() + if has_few_groups(theta) { 0.1 } else { 0.002 };
+    share * (starts(theta, false).len() * (6 + 3 * theta.entries.len())) as f64
 }
 
 /// How far a submodel's maximum may fall below the one at `values` before other starts are needed.

@@ -16,6 +16,8 @@ use crate::simd::{Pack, Simd};
 const NO_ROW: u32 = u32::MAX;
 /// For one factorisation: that of about 5,000 effects that are all crossed with the leading factor's.
 const MOST_MULTIPLICATIONS: f64 = 2.5e10;
+/// Passes over more rows wait for memory.
+const ROWS_IN_CACHE: usize = 50_000;
 
 /// A grouping factor with its random terms, in the order of the rows given.
 #[derive(Clone)]
@@ -181,9 +183,15 @@ impl Structure {
     }
 
     /// About how many multiplications it takes to factor the other effects' block.
-    pub fn multiplications(&self) -> f64 {
+    fn multiplications(&self) -> f64 {
         let joining = self.link_starts.windows(2).map(|span| ((span[1] - span[0]) as f64).powi(2));
         self.envelope.multiplications() + 0.5 * self.width as f64 * joining.sum::<f64>()
+    }
+
+    /// About how many nanoseconds an evaluation takes, if it spends so many on each entry of Z that is in cache.
+    pub fn cost(&self, per_entry: f64) -> f64 {
+        let slowdown = if self.len > ROWS_IN_CACHE { 3.0 } else { 1.0 };
+        500.0 + (self.len * self.z.count()) as f64 * per_entry * slowdown + 0.3 * self.multiplications()
     }
 
     /// For each row here, where it was among the rows given; None for padding.
@@ -249,7 +257,7 @@ impl Structure {
     }
 
     /// Sets `out` to `base`, or to zero, plus `sign` times the sum of `count` terms. Each term is a value for each
-    /// row times one for the row's leading group. The rows after the last slice are left as they are.
+    /// row times one for the row's leading group. Padding after the last slice is cleared.
     #[inline(always)]
     pub fn combine_by_group<'t, S: Simd>(
         &self,
@@ -305,6 +313,9 @@ impl Structure {
                 }
             }
             start = end;
+        }
+        for row in &mut out[start..] {
+            *row = [0.0; PADDING];
         }
     }
 
