@@ -18,20 +18,22 @@ REFUSALS = """
 import resource
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-import numpy as np, akaike
+import functools, numpy as np, akaike
 from akaike import Subsets, average, average_arrays
 rng = np.random.default_rng(0)
 x, y = rng.normal(size=(300, 2001)), rng.normal(size=300)
 data = {"y": y} | {f"x{j}": x[:, j] for j in range(60)}
 pairs = "y ~ (" + " + ".join(f"x{j}" for j in range(40)) + ")**2"
+exact = functools.partial(average_arrays, search="exact")
 big, small = average_arrays(x[:, :24], y), average_arrays(x[:, :3], y)
 for call, words in [
-    (lambda: average_arrays(x[:, :50], y), "1,125,899,906,842,624 models"),
-    (lambda: average_arrays(x[:, :1500], y), "years"),
-    (lambda: average_arrays(x[:, :36], y > 0, family="binomial"), "68,719,476,736 models"),
-    (lambda: average_arrays(x[:, :1] + 1e-6 * x[:, :41], y), "hours"),
-    (lambda: average_arrays(x[:, :500], y, candidates=Subsets(max_size=6)), "max_size"),
-    (lambda: average(pairs, data), "more than"),
+    (lambda: exact(x[:, :50], y), "1,125,899,906,842,624 models"),
+    (lambda: exact(x[:, :1500], y), "years"),
+    (lambda: average_arrays(x[:, :1500], y), "max_size"),
+    (lambda: exact(x[:, :36], y > 0, family="binomial"), "68,719,476,736 models"),
+    (lambda: exact(x[:, :1] + 1e-6 * x[:, :41], y), "hours"),
+    (lambda: exact(x[:, :500], y, candidates=Subsets(max_size=6)), "max_size"),
+    (lambda: average(pairs, data, search="exact"), "more than"),
     (lambda: average(pairs, data, candidates=Subsets(max_size=15)), "max_size"),
     (lambda: average_arrays(x, y, candidates=Subsets(max_size=1)), "2,001 terms"),
     (lambda: average("y ~ C(id)", {"y": np.arange(60_000.0), "id": np.arange(60_000) // 3}), "5,000"),
@@ -140,7 +142,7 @@ def test_options_of_any_type(value):
             akaike.average_arrays,
             {"X": x, "y": y},
             "X y intercept family link criterion keep candidates offset var_weights c_hat prior missing "
-            "threads executor",
+            "threads executor search tolerance rng",
         ),
         (akaike.average, {"formula": "y ~ x", "data": {"y": y, "x": x[:, 0]}}, "formula data"),
         (akaike.Subsets, {}, "min_size max_size exclusive requires"),

@@ -180,8 +180,8 @@ fit = akaike.average_arrays(x[:, :24], y)
 fit.conf_int()
 wide = rng.normal(size=(6000, 1500))
 jobs = [
-    lambda: akaike.average_arrays(x, y, threads=1),
-    lambda: akaike.average_arrays(x[:, :24], y > 0, family="binomial", threads=2),
+    lambda: akaike.average_arrays(x, y, search="exact", threads=1),
+    lambda: akaike.average_arrays(x[:, :24], y > 0, family="binomial", search="exact", threads=2),
     lambda: akaike.average_arrays(wide, wide.sum(axis=1) ** 2, candidates="nested"),
     lambda: fit.bootstrap(10_000),
     lambda: fit.conf_int(method="asymptotic"),

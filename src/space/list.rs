@@ -127,7 +127,7 @@ mod tests {
                 .flat_map(|bits| (0..11).map(move |term| has(bits, term)))
                 .collect();
             let terms = order.iter().map(|&id| Term { id, columns: id..id + 1, log_odds: 0.0 }).collect();
-            let space = Space::new(11, terms, Rules { requires, exclusive, min_size, max_size, listed: None });
+            let space = Space::new(11, terms, Rules { requires, exclusive, min_size, max_size, listed: None, size_priors: vec![] });
 
             let count = (expected.len() / 11) as f64;
             prop_assert_eq!(space.count().unwrap(), count);

@@ -36,8 +36,8 @@ use crate::threads::Job;
 
 /// A fit from several starts takes about as long as this many warm-started ones.
 const SEVERAL_STARTS: f64 = 30.0;
-/// And one whose maximum may lie on the edge of the mean's range.
-const ON_EDGE: f64 = 10.0;
+/// And one whose maximum may lie on the edge of the mean's range: between 1, if it does not, and about 12.
+const ON_EDGE: f64 = 4.0;
 /// A deviance this small, beside the rows' information, is rounding.
 const PERFECT_FIT: f64 = 1e-26;
 

@@ -36,6 +36,8 @@ pub struct Chain<'a> {
     jumps: &'a [Vec<usize>],
     /// By term: the sum of its conditional probabilities.
     pub probabilities: Vec<f64>,
+    /// By term: the sums of its residuals, 0 or 1 less that probability, and of their squares.
+    pub residuals: [Vec<f64>; 2],
     terms: Vec<usize>,
     sides: [Vec<usize>; 2],
 }
@@ -49,7 +51,16 @@ impl<'a> Chain<'a> {
         order.shuffle(&mut rng);
         let (mut is_free, (terms, sides)) = (vec![false; count], Default::default());
         free.iter().for_each(|&term| is_free[term] = true);
-        Self { state, rng, order, is_free, jumps, probabilities: vec![0.0; count], terms, sides }
+        let (probabilities, residuals) = (vec![0.0; count], [vec![0.0; count], vec![0.0; count]]);
+        Self { state, rng, order, is_free, jumps, probabilities, residuals, terms, sides }
+    }
+
+    #[inline]
+    fn note(&mut self, term: usize, was_included: bool, probability: f64) {
+        let residual = f64::from(was_included) - probability;
+        self.probabilities[term] += probability;
+        self.residuals[0][term] += residual;
+        self.residuals[1][term] += residual * residual;
     }
 
     /// Makes the change with the right probability, and returns the ratio of the weights.
@@ -121,15 +132,15 @@ impl<'a> Chain<'a> {
         let (moves, rules) = (&self.state.target.moves, &self.state.target.problem.space.rules);
         for at in 0..self.order.len() {
             let term = self.order[at];
-            let ties = &moves.ties[term];
+            let (ties, was_included) = (&moves.ties[term], self.state.included[term]);
             if !ties.block.is_empty() {
-                self.probabilities[term] += self.redraw(term, &ties.block)?;
+                let probability = self.redraw(term, &ties.block)?;
+                self.note(term, was_included, probability);
                 continue;
             }
-            let (was_included, log_weight) =
-                (self.state.included[term], self.state.log_weight_after(&[term])?);
+            let log_weight = self.state.log_weight_after(&[term])?;
             let ratio = self.decide(&[term], log_weight);
-            self.probabilities[term] += if was_included { 1.0 } else { ratio } / (1.0 + ratio);
+            self.note(term, was_included, if was_included { 1.0 } else { ratio } / (1.0 + ratio));
 
             if let margins @ [_, ..] = &ties.margins[..] {
                 // All the margins, or a random half.

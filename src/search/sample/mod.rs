@@ -13,6 +13,7 @@ mod rounds;
 mod sweep;
 mod target;
 mod total;
+mod trace;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -20,7 +21,8 @@ use std::sync::{Arc, OnceLock};
 use outcome::Outcome;
 pub use plan::MOST_COLUMNS_PER_ROW;
 use plan::Plan;
-pub use rounds::{CHAINS, Round, Runner, STEPS, Trace};
+pub use rounds::{CHAINS, Round, Runner, STEPS};
+pub use trace::Trace;
 
 use super::interface::Search;
 use super::problem::Problem;
@@ -38,7 +40,7 @@ const ROOT_TOLERANCE: f64 = 0.03;
 const MOST_RANKED: usize = 10_000;
 /// About so many sweeps are needed, over the square of the tolerance. One takes about so many nanoseconds for each
 /// term, and a share of an exact fit.
-const SWEEPS: f64 = 3.0;
+const SWEEPS: f64 = 1.0;
 const SWEEP_COST: [f64; 2] = [100.0, 0.1];
 
 #[derive(Clone, Copy)]

@@ -6,8 +6,9 @@
 
 use super::best::best;
 use super::plan::Plan;
-use super::rounds::{CHAINS, Round, Run, mean_and_error};
+use super::rounds::{CHAINS, Round, Run};
 use super::target::State;
+use super::trace::mean_and_error;
 use crate::accumulate::{AverageSink, Tally, Weighted};
 use crate::error::Result;
 use crate::linalg::{add_scaled, log_add};
@@ -15,7 +16,7 @@ use crate::model::Skip;
 use crate::threads::Job;
 
 /// A term is in at least so many models of the list, unless all those added would be over this share of it.
-const LEAST_MEMBERS: usize = 48;
+const LEAST_MEMBERS: usize = 256;
 const MOST_ADDED: f64 = 0.5;
 const RAKING_PASSES: usize = 20;
 /// No importance is taken to be nearer to 0 or to 1.
@@ -213,7 +214,8 @@ impl Outcome {
             .map(|j| tally.moments.scaled(j).0)
             .map(|mean| if mean.is_nan() { 0.0 } else { mean })
             .collect();
-        let deviations = |((log_weight, columns), importance): (&(f64, Vec<(f64, f64)>), &Vec<f64>)| {
+        let deviations = |chain: usize| {
+            let ((log_weight, columns), importance) = (&parts[chain], &run.importance[chain]);
             let share = CHAINS as f64 * (log_weight - tally.moments.log_total()).exp();
             let own = |(&(mean, with), overall): (&(f64, f64), &f64)| {
                 if with > 0.0 { share * with * (mean - overall) } else { 0.0 }
@@ -225,8 +227,7 @@ impl Outcome {
             layout.direction_to_user(&mut deviations);
             deviations
         };
-        let [_, mut param_errors] =
-            mean_and_error(&parts.iter().zip(&run.importance).map(deviations).collect::<Vec<_>>());
+        let [_, mut param_errors] = mean_and_error(&(0..CHAINS).map(deviations).collect::<Vec<_>>());
         for (j, error) in param_errors.iter_mut().enumerate() {
             let size = tally.moments.scaled(j).1.sqrt().hypot(scaled[j]) * layout.unit[j];
             *error = error.hypot(if size.is_nan() { 0.0 } else { per_model * size });

@@ -44,6 +44,7 @@ pub enum Purpose {
     Start,
     Expansion,
     Round,
+    Pilot,
     Total,
 }
 

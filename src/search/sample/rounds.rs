@@ -1,13 +1,13 @@
 //! Runs the chains in rounds, until their spread shows each term's importance to be known well enough.
 //!
 //! A round's work for one chain depends on the `Round` alone, so any thread or process can do it. Where the chains
-//! sample an approximation, every few sweeps' model is fitted exactly, for an importance weight w. A term's
-//! importance is then its mean conditional probability, plus the change that w makes to its share of those models.
+//! sample an approximation, every few sweeps' model is fitted exactly, for an importance weight w.
 
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Plan, Purpose};
 use super::target::State;
+use super::trace::{Trace, estimates, mean_and_error, powers};
 use crate::error::{Error, Result};
 use crate::linalg::add_scaled;
 use crate::threads::Job;
@@ -46,47 +46,14 @@ pub struct Round {
     /// Whether every weight comes from an exact fit.
     pub fits_exactly: bool,
     pub jumps: Vec<Vec<usize>>,
-    /// By chain; none in the first round.
-    starts: Vec<Vec<usize>>,
-}
-
-/// What one chain found, in one round or several.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Trace {
-    last: Vec<usize>,
-    sweeps: f64,
-    /// By term: the sum of its conditional probabilities.
-    probabilities: Vec<f64>,
-    /// The sums of 1, w and w^2 over the models that were fitted, and by term the first two over those with it.
-    powers: [f64; 3],
-    by_term: [Vec<f64>; 2],
-    /// Each with its weight.
-    pub models: Vec<(Vec<usize>, f64)>,
-    /// The exact fits, those that did not converge, and the last of those.
-    pub fits: f64,
-    pub unconverged: (f64, Vec<usize>),
-}
-
-impl Trace {
-    fn extend(&mut self, later: Self) {
-        if self.sweeps == 0.0 {
-            return *self = later;
-        }
-        (self.sweeps, self.fits) = (self.sweeps + later.sweeps, self.fits + later.fits);
-        add_scaled(&mut self.probabilities, 1.0, &later.probabilities);
-        add_scaled(&mut self.powers, 1.0, &later.powers);
-        self.by_term.iter_mut().zip(&later.by_term).for_each(|(sums, more)| add_scaled(sums, 1.0, more));
-        self.models.extend(later.models);
-        if later.unconverged.0 > 0.0 {
-            self.unconverged = (self.unconverged.0 + later.unconverged.0, later.unconverged.1);
-        }
-    }
+    /// By chain; none where it starts afresh.
+    starts: [Option<Vec<usize>>; CHAINS],
 }
 
 impl Round {
     pub fn run(&self, plan: &Plan, number: usize, job: &Job) -> Result<Trace> {
         let state = || State::new(&plan.target, plan.gram.as_ref().filter(|_| !self.fits_exactly), job);
-        let start = self.starts.get(number).cloned().map_or_else(|| plan.start(state(), number), Ok)?;
+        let start = self.starts[number].clone().map_or_else(|| plan.start(state(), number), Ok)?;
         let all: Vec<usize> = (0..plan.target.moves.ties.len()).collect();
         let mut chain = plan.chain(
             state(),
@@ -121,42 +88,10 @@ impl Round {
         }
         (trace.last, trace.sweeps, trace.probabilities) =
             (chain.state.depths(), self.sweeps as f64, chain.probabilities);
+        trace.residuals = chain.residuals;
         (trace.fits, trace.unconverged) = (chain.state.fits.count, chain.state.fits.unconverged);
         Ok(trace)
     }
-}
-
-/// The sums of 1, w and w^2 over all the chains.
-fn powers(traces: &[Trace]) -> [f64; 3] {
-    [0, 1, 2].map(|power| traces.iter().map(|trace| trace.powers[power]).sum())
-}
-
-/// By chain and term, estimates of importance whose mean is the estimate, and whose spread gives its error.
-fn estimates(traces: &[Trace]) -> Vec<Vec<f64>> {
-    let [fits, weight, _] = powers(traces);
-    let mut pooled = vec![0.0; traces[0].probabilities.len()];
-    traces.iter().for_each(|trace| add_scaled(&mut pooled, weight.recip(), &trace.by_term[1]));
-    let of_chain = |trace: &Trace| {
-        let mut estimate: Vec<f64> = trace.probabilities.iter().map(|sum| sum / trace.sweeps).collect();
-        if fits > 0.0 {
-            let per_weight = CHAINS as f64 / weight;
-            add_scaled(&mut estimate, per_weight, &trace.by_term[1]);
-            add_scaled(&mut estimate, 1.0 - per_weight * trace.powers[1], &pooled);
-            add_scaled(&mut estimate, -trace.powers[0].recip(), &trace.by_term[0]);
-        }
-        estimate
-    };
-    traces.iter().map(of_chain).collect()
-}
-
-/// By entry, the mean over the chains and its standard error.
-pub fn mean_and_error(by_chain: &[Vec<f64>]) -> [Vec<f64>; 2] {
-    let (count, entries) = (by_chain.len() as f64, 0..by_chain[0].len());
-    let means: Vec<f64> =
-        entries.clone().map(|j| by_chain.iter().map(|chain| chain[j]).sum::<f64>() / count).collect();
-    let squares = |j: usize| by_chain.iter().map(|chain| (chain[j] - means[j]).powi(2)).sum::<f64>();
-    let errors = entries.map(|j| (squares(j) / (count * (count - 1.0))).sqrt()).collect();
-    [means, errors]
 }
 
 /// The sets of terms by which pairs of chains differ, commonest first.
@@ -191,13 +126,19 @@ pub type Runner<'a> = &'a (dyn Fn(&Round) -> Result<Vec<Trace>> + Sync);
 pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job: &Job) -> Result<Run> {
     let wanted = ((tolerance / ERRORS_PER_TOLERANCE).powi(2) - (sample_size as f64).powi(-2)).sqrt();
     let fits_exactly = plan.gram.is_none();
-    let mut round =
-        Round { number: 0, sweeps: BURN_IN, spacing: BURN_IN, fits_exactly, jumps: vec![], starts: vec![] };
+    let mut round = Round {
+        number: 0,
+        sweeps: BURN_IN,
+        spacing: BURN_IN,
+        fits_exactly,
+        jumps: vec![],
+        starts: Default::default(),
+    };
     let (mut totals, mut is_burn_in, mut steps) = (Vec::<Trace>::new(), true, 0);
     loop {
         let traces = runner(&round)?;
         (round.number, round.starts) =
-            (round.number + 1, traces.iter().map(|trace| trace.last.clone()).collect());
+            (round.number + 1, std::array::from_fn(|chain| Some(traces[chain].last.clone())));
         let room = MOST_JUMPS_PER_ROUND.min(MOST_JUMPS - round.jumps.len());
         let jumps: Vec<_> =
             differences(&traces).into_iter().filter(|set| !round.jumps.contains(set)).take(room).collect();
@@ -206,6 +147,8 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
         let [fits, weight, squares] = powers(&totals);
         let is_poor = !is_burn_in && fits > 0.0 && weight * weight <= LEAST_EFFECTIVE_SHARE * fits * squares;
         if is_poor || !jumps.is_empty() {
+            // Where there are two modes there may be more, so the chains from above look again.
+            round.starts.iter_mut().skip(1).step_by(2).for_each(|start| *start = None);
             round.jumps.extend(jumps);
             (round.fits_exactly, round.sweeps, is_burn_in) = (round.fits_exactly || is_poor, BURN_IN, true);
             totals.clear();

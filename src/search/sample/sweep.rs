@@ -145,6 +145,16 @@ impl<'a> Sweep<'a> {
         (pivot > LEAST_PIVOT || self.has(column)).then(|| self.rss() - self.response[column].powi(2) / pivot)
     }
 
+    /// The same once one column has left and another has entered.
+    #[inline]
+    pub fn rss_after_swap(&self, inside: usize, outside: usize) -> Option<f64> {
+        let (entry, reciprocal) = (self.rows[self.places[inside]][outside], self.diagonal[inside].recip());
+        let pivot = self.diagonal[outside] - entry * entry * reciprocal;
+        let response = self.response[outside] - entry * self.response[inside] * reciprocal;
+        (pivot > LEAST_PIVOT)
+            .then(|| self.rss() - self.response[inside].powi(2) * reciprocal - response * response / pivot)
+    }
+
     /// The same for several columns, of which those that leave come first.
     pub fn rss_after(&mut self, columns: &[usize]) -> Option<f64> {
         let (count, mut block) = (columns.len(), std::mem::take(&mut self.block));

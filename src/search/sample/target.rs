@@ -204,12 +204,21 @@ impl<'a> State<'a> {
         let after = |depth: usize| included[depth] != terms.contains(&depth);
         let is_allowed = (self.min_size..=space.rules.max_size).contains(&extent.size)
             && penalties[extent.width].is_finite()
-            && terms.iter().all(|&term| moves.allows(term, after));
+            && (space.rules.requires.is_empty() && space.rules.exclusive.is_empty()
+                || terms.iter().all(|&term| moves.allows(term, after)));
+        let columns = |at: usize| &space.terms[terms[at]].columns;
         let loglik = match &self.sweep {
             _ if !is_allowed => None,
             None => Some(self.fits.loglik((0..included.len()).filter(|&depth| after(depth)))?),
-            Some(sweep) if terms.len() == 1 && space.terms[terms[0]].columns.len() == 1 => {
-                sweep.rss_after_one(space.terms[terms[0]].columns.start).map(|rss| sweep.gram.loglik(rss))
+            Some(sweep) if terms.len() == 1 && columns(0).len() == 1 => {
+                sweep.rss_after_one(columns(0).start).map(|rss| sweep.gram.loglik(rss))
+            }
+            Some(sweep)
+                if matches!(*terms, [inside, outside] if included[inside] && !included[outside])
+                    && columns(0).len() == 1
+                    && columns(1).len() == 1 =>
+            {
+                sweep.rss_after_swap(columns(0).start, columns(1).start).map(|rss| sweep.gram.loglik(rss))
             }
             Some(_) => {
                 self.list_columns(terms);
