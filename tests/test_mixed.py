@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -549,10 +550,10 @@ def test_aliased_columns(family):
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_nearly_collinear_columns(family):
-    data = simulate(family).assign(near=lambda d: d.x + 1e-5 * d.z)
+    data = simulate(family).assign(near=lambda d: d.x + 1e-7 * d.z)
     fit, expected = (only(f"y ~ x + {name} + (1 | g)", data, family=family) for name in ("near", "z"))
     assert fit.table().loglik.item() == pytest.approx(expected.table().loglik.item(), abs=1e-6)
-    assert_allclose(fit.conf_int().loc["near"] * 1e-5, expected.conf_int().loc["z"], atol=1e-3)
+    assert_allclose(fit.conf_int().loc["near"] * 1e-7, expected.conf_int().loc["z"], atol=1e-3)
 
 
 def test_more_terms_than_rows():
@@ -563,3 +564,72 @@ def test_more_terms_than_rows():
     best = fit.table().iloc[0]
     assert best.loglik == pytest.approx(dense_fit(data, best.terms).loglik, abs=1e-6)
     assert fit.conf_int().attrs["method"] == "mixture" and np.isfinite(fit.conf_int()).all(axis=None)
+
+
+def test_complete_separation_is_scored_at_the_supremum():
+    with pytest.warns(akaike.AkaikeWarning, match="separation"):
+        fit = akaike.average("I(x > 0) ~ x + z + (1 | g)", simulate(), family="binomial")
+    assert fit.params["x"] == np.inf and fit.n_skipped == 0
+    assert_allclose(fit.table().loglik[["x", "x + z"]], 0, atol=1e-8)
+
+
+def test_a_separated_level_with_a_random_slope():
+    data = simulate("poisson", size=30).assign(y=lambda d: d.y.where(d.f != "c", 0))
+    with pytest.warns(akaike.AkaikeWarning, match="separation"):
+        fit = akaike.average("y ~ x + f + (f | g)", data, family="poisson", keep=["f"])
+    rest = akaike.average("y ~ x + f + (f | g)", data[data.f != "c"], family="poisson", keep=["f"])
+    assert fit.params["f[T.c]"] == -np.inf
+    assert_allclose(fit.table().loglik, rest.table().loglik, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "I(x + w) ~ x + z + (1 | g)",
+        "I(2 * x) ~ x + z + (1 | g)",
+        "I(w * x) ~ z + (x | g)",
+        "I(w + h**2) ~ z + (1 | g) + (1 | h)",
+        "I(y + 1e8 * w) ~ x + (1 | g)",
+        "I(y + 1e7 * w) ~ x + (1 | g/half)",
+    ],
+)
+def test_a_perfect_fit_given_the_groups_is_refused(formula):
+    with pytest.raises(akaike.AkaikeError, match="perfect fit.*groups' effects"):
+        akaike.average(formula, simulate())
+
+
+@pytest.mark.parametrize("random", ["(1 | g)", "(x | g)"])
+def test_intervals_with_a_huge_group_variance(random):
+    data = simulate(slopes=0.5)
+    small, large = (only(f"I(y + {size} * w) ~ x + {random}", data).conf_int() for size in (1e3, 5e4))
+    assert_allclose(large.loc["Intercept"] / 5e4, small.loc["Intercept"] / 1e3, rtol=0.02)
+    assert_allclose(large.loc["x"], small.loc["x"], atol=0.01)
+
+
+@pytest.mark.parametrize("method", ["largest", "mixture"])
+def test_intervals_do_not_depend_on_how_the_slopes_are_written(method):
+    data = simulate("poisson", n_groups=8, size=20, slopes=0.3)
+
+    def limits(formula):
+        return quiet(formula, data, family="poisson").conf_int(method=method).to_numpy()
+
+    def quiet(*arguments, **options):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", akaike.AkaikeWarning)
+            return akaike.average(*arguments, **options)
+
+    plain = limits("y ~ x + (x | g)")
+    for formula in ("y ~ center(x) + (x | g)", "y ~ x + (scale(x) | g)"):
+        assert_allclose(limits(formula)[1], plain[1], rtol=1e-4)
+    assert_allclose(limits("y ~ f + (0 + f | g)"), limits("y ~ f + (f | g)"), atol=1e-3)
+
+
+def test_advice_can_be_followed():
+    fit = akaike.average("y ~ x + (1 | g) + (1 | h)", simulate("binomial"), family="binomial", var_weights=2)
+    for kind in ("pairs", "parametric"):
+        with pytest.raises(akaike.AkaikeError, match="has no bootstrap"):
+            fit.bootstrap(9, kind=kind)
+    with pytest.raises(akaike.AkaikeError, match="drop groups"):
+        fit.bootstrap(9, kind="parametric", groups="g")
+    with pytest.raises(akaike.AkaikeError, match="random must be True"):
+        fit.predict(random=["g"])

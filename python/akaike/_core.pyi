@@ -150,8 +150,6 @@ class Model:
     layout: Layout
     #: Whether the rows are Poisson counts, or binomial with several trials.
     is_table: bool
-    #: For each random effect: its number of groups, and the columns that have no more replicates.
-    replications: list[tuple[int, list[int]]]
     largest_cost: float
     def __new__(cls, data: _Data, threads: int | None) -> Model: ...
     def limit_signs(self, factors: _Floats, unbounded: _Bools, rows: _Floats, wanted: _Bools) -> _Floats:

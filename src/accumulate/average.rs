@@ -2,7 +2,7 @@
 
 use super::sink::{Needs, Scored, Sink};
 use super::tally::{DOWN, Tally, UP};
-use crate::model::{Layout, Mixture, Model, Separation, Skip};
+use crate::model::{Layout, Model, PooledMoments, Separation, Skip};
 use crate::space::Space;
 
 pub struct AverageSink<'a> {
@@ -55,8 +55,8 @@ impl Sink for AverageSink<'_> {
         }
     }
 
-    fn add_mixture(&mut self, space: &Space, models: &Mixture) {
-        let Mixture { log_weight, columns, mean, covariance, shares, best } = models;
+    fn add_mixture(&mut self, space: &Space, models: &PooledMoments) {
+        let PooledMoments { log_weight, columns, mean, covariance, shares, best } = models;
         self.tally.moments.add_mixture(*log_weight, columns, mean, covariance, shares);
         self.tally.update_best(best.0, || space.ids(&best.1));
     }

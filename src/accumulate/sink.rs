@@ -1,6 +1,6 @@
 //! What a search hands its models to.
 
-use crate::model::{Fit, Layout, Mixture, Skip};
+use crate::model::{Fit, Layout, PooledMoments, Skip};
 use crate::space::Space;
 
 /// A flat direction makes a parameter infinite if it moves it by more than this, in working units. Less is
@@ -77,7 +77,7 @@ pub trait Sink {
     }
 
     /// For a sink that needs `Moments`.
-    fn add_mixture(&mut self, _space: &Space, _models: &Mixture) {}
+    fn add_mixture(&mut self, _space: &Space, _models: &PooledMoments) {}
 
     /// For a sink that needs `Scores`.
     fn add_scores(&mut self, _models: &Scores) {}

@@ -792,7 +792,7 @@ impl Model for Cox {
 
     /// Each copy of a cluster gets its own copy of the strata that lie wholly within it. In one stratum, the
     /// copies would be at risk for each other, which biases the estimates.
-    fn repeat_strata(&self, data: &Data, counts: &[f64], clusters: &[usize]) -> Option<Data<'static>> {
+    fn repeat_clusters(&self, data: &Data, counts: &[f64], clusters: &[usize]) -> Option<Data<'static>> {
         let strata: Vec<usize> = data.role("strata")?.iter().map(|&stratum| stratum as usize).collect();
         let n_strata = strata.iter().max()? + 1;
         let (mut cluster_of, mut is_split) = (vec![None; n_strata], vec![false; n_strata]);

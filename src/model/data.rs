@@ -3,8 +3,23 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Kind;
-use crate::family::Response;
+use crate::family::{Family, Response};
+
+#[derive(Clone, PartialEq)]
+pub enum Kind {
+    /// With the Gaussian family and the identity link, a linear model.
+    Glm(Family),
+    Cox,
+}
+
+impl Kind {
+    pub fn named(family: &str, link: &str) -> Option<Self> {
+        match family {
+            "cox" => Some(Self::Cox),
+            _ => Family::named(family, link).map(Self::Glm),
+        }
+    }
+}
 
 /// A number for each row.
 pub type Values<'a> = Cow<'a, [f64]>;

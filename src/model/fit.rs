@@ -85,7 +85,7 @@ impl Fit<'_> {
 }
 
 /// Many models' fits, as their weighted mean and covariance.
-pub struct Mixture {
+pub struct PooledMoments {
     /// Of all the models together.
     pub log_weight: f64,
     /// Those of every model first, then those of only some.

@@ -7,7 +7,7 @@
 //! Under separation there is no maximum. That shows as steps which stay long while the likelihood stops rising.
 
 use super::fit::{Dispersion, Fit};
-use crate::linalg::{InverseFactor, add_scaled, dot, norm, packed_column, symmetric, triangle};
+use crate::linalg::{InverseFactor, add_product, add_scaled, dot, norm, packed_column, symmetric, triangle};
 use crate::threads::Job;
 
 /// A pivot of the information that is this small beside its terms is rounding.
@@ -63,6 +63,17 @@ impl Solution {
             unbounded: &self.inverse.null,
             is_on_edge: self.is_on_edge,
         }
+    }
+
+    /// From a fit to the columns X T, for a packed upper triangle T, to the same fit to X.
+    pub fn change_basis(&mut self, upper: &[f64]) {
+        let multiply = |vector: &mut [f64]| {
+            let original = vector.to_vec();
+            vector.fill(0.0);
+            add_product(vector, upper, &original, 1.0);
+        };
+        (0..self.params.len()).for_each(|j| multiply(&mut self.inverse.factor[triangle(j)..][..=j]));
+        multiply(&mut self.params);
     }
 
     /// Gives each a largest entry of 1, and zeros in place of rounding.

@@ -60,7 +60,7 @@ pub enum Start<'a> {
 
 /// A fitted model, or a failed one.
 #[derive(Default, Clone)]
-struct Link {
+struct Ancestor {
     columns: Vec<usize>,
     solution: Solution,
     loglik: Option<Result<f64, Skip>>,
@@ -72,7 +72,7 @@ pub struct WarmFitters {
     model: Arc<dyn Iterative>,
     is_well_conditioned: bool,
     /// The model with every term, from which each fitter starts.
-    largest: Option<Link>,
+    largest: Option<Ancestor>,
     /// Every candidate's, if the likelihood is not concave and they are not too many.
     maxima: Option<Maxima>,
 }
@@ -98,21 +98,21 @@ impl WarmFitters {
         {
             let (mut chain, mut columns) = (fitters.chain(p, None, job), Vec::new());
             space.columns_into(0..space.terms.len(), &mut columns);
-            let largest = chain.fit(&columns).is_ok().then(|| chain.links.pop()).flatten();
+            let largest = chain.fit(&columns).is_ok().then(|| chain.ancestors.pop()).flatten();
             drop(chain);
             fitters.largest = largest;
         }
         Ok(Arc::new(fitters))
     }
 
-    fn chain<'a>(&'a self, widest: usize, maxima: Option<&'a Maxima>, job: &'a Job) -> Chain<'a> {
+    fn chain<'a>(&'a self, widest: usize, maxima: Option<&'a Maxima>, job: &'a Job) -> WarmFitter<'a> {
         let (model, design) = (&*self.model, self.model.design());
-        Chain {
+        WarmFitter {
             model,
             solver: model.solver(widest.min(design.n_rows), job),
             qr: (!self.is_well_conditioned).then(|| SubsetQr::new(design, widest, job)),
             maxima,
-            links: self.largest.iter().cloned().collect(),
+            ancestors: self.largest.iter().cloned().collect(),
             depth: usize::from(self.largest.is_some()),
             x: Vec::new(),
             places: Vec::new(),
@@ -130,24 +130,24 @@ impl Fitters for WarmFitters {
     }
 }
 
-struct Chain<'a> {
+struct WarmFitter<'a> {
     model: &'a dyn Iterative,
     solver: Box<dyn Solver + 'a>,
     /// Absent if the largest model is so well conditioned that no other needs checking.
     qr: Option<SubsetQr<'a>>,
     maxima: Option<&'a Maxima>,
     /// The first `depth` are models that each lie inside the one before. The rest are spare.
-    links: Vec<Link>,
+    ancestors: Vec<Ancestor>,
     depth: usize,
     x: Vec<&'a [f64]>,
     /// Where the model's columns are in its parent's.
     places: Vec<usize>,
 }
 
-impl Chain<'_> {
+impl WarmFitter<'_> {
     /// Shortens the chain to a model that has `columns` in this order, and fills `places`.
     fn find_parent(&mut self, columns: &[usize]) {
-        while let Some(parent) = self.links[..self.depth].last() {
+        while let Some(parent) = self.ancestors[..self.depth].last() {
             let mut remaining = parent.columns.iter().enumerate();
             self.places.clear();
             let place =
@@ -160,13 +160,13 @@ impl Chain<'_> {
         }
     }
 
-    fn solve(&mut self, columns: &[usize], link: &mut Link) -> Result<f64, Skip> {
+    fn solve(&mut self, columns: &[usize], ancestor: &mut Ancestor) -> Result<f64, Skip> {
         self.screen(columns)?;
         self.x.clear();
         self.x.extend(columns.iter().map(|&column| self.model.columns().column(column)));
         let collinear = self.qr.as_ref().filter(|qr| qr.worst_vif(columns.len()) > PLAIN_VIF);
         let parent =
-            self.links[..self.depth].last().filter(|parent| parent.is_regular && collinear.is_none());
+            self.ancestors[..self.depth].last().filter(|parent| parent.is_regular && collinear.is_none());
         let start = match (self.maxima, parent) {
             (Some(maxima), _) => match maxima.get(columns) {
                 Some(known) => Start::Known(known?),
@@ -175,14 +175,14 @@ impl Chain<'_> {
             (None, Some(parent)) => Start::Parent { parent: &parent.solution, places: &self.places },
             (None, None) => Start::Cold,
         };
-        let solution = &mut link.solution;
+        let solution = &mut ancestor.solution;
         let loglik = match collinear {
             Some(qr) => solve_orthonormal(&mut *self.solver, &self.x, qr, start, solution),
             None => self.solver.solve_columns(columns, &self.x, start, solution),
         }?;
         solution.tidy_flat_directions();
         let is_interior = solution.inverse.null.is_empty() && !solution.is_on_edge;
-        link.is_regular = collinear.is_none() && is_interior && self.model.is_concave();
+        ancestor.is_regular = collinear.is_none() && is_interior && self.model.is_concave();
         Ok(loglik)
     }
 }
@@ -199,35 +199,30 @@ fn solve_orthonormal(
     let inverse: Vec<f64> = qr.inverse[..triangle(k)].iter().map(|entry| entry * scale).collect();
     let mut basis = Columns::zeros(x[0].len(), k);
     (0..k).for_each(|j| add_combination(basis.column_mut(j), x, packed_column(&inverse, j)));
-    let map = |vector: &mut [f64], matrix: &[f64], scale: f64| {
-        let original = vector.to_vec();
-        vector.fill(0.0);
-        add_product(vector, matrix, &original, scale);
-    };
     if let Start::Known(point) | Start::Submodel(point) = &mut start {
-        map(&mut point.params, &qr.r, scale.recip());
+        let original = std::mem::replace(&mut point.params, vec![0.0; k]);
+        add_product(&mut point.params, &qr.r, &original, scale.recip());
     }
     let loglik = solver.solve(&basis.all(), start, solution)?;
-    map(&mut solution.params, &inverse, 1.0);
-    (0..k).for_each(|j| map(&mut solution.inverse.factor[triangle(j)..][..=j], &inverse, 1.0));
+    solution.change_basis(&inverse);
     Ok(loglik)
 }
 
-impl Fitter for Chain<'_> {
+impl Fitter for WarmFitter<'_> {
     fn fit(&mut self, columns: &[usize]) -> Result<Fit<'_>, Skip> {
         self.find_parent(columns);
-        if self.links[..self.depth].last().is_none_or(|parent| parent.columns.len() > columns.len()) {
-            if self.links.len() == self.depth {
-                self.links.push(Link::default());
+        if self.ancestors[..self.depth].last().is_none_or(|parent| parent.columns.len() > columns.len()) {
+            if self.ancestors.len() == self.depth {
+                self.ancestors.push(Ancestor::default());
             }
-            let mut link = std::mem::take(&mut self.links[self.depth]);
-            link.is_regular = false;
-            link.loglik = Some(self.solve(columns, &mut link));
-            columns.clone_into(&mut link.columns);
-            self.links[self.depth] = link;
+            let mut ancestor = std::mem::take(&mut self.ancestors[self.depth]);
+            ancestor.is_regular = false;
+            ancestor.loglik = Some(self.solve(columns, &mut ancestor));
+            columns.clone_into(&mut ancestor.columns);
+            self.ancestors[self.depth] = ancestor;
             self.depth += 1;
         }
-        let Link { solution, loglik, .. } = &self.links[self.depth - 1];
+        let Ancestor { solution, loglik, .. } = &self.ancestors[self.depth - 1];
         Ok(solution.fit(loglik.unwrap_or(Err(Skip::NotConverged))?))
     }
 

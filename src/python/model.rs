@@ -93,11 +93,6 @@ impl Model {
     }
 
     #[getter]
-    fn replications(&self) -> Vec<(usize, Vec<usize>)> {
-        self.inner.replications().iter().map(|each| (each.n_groups, each.columns.clone())).collect()
-    }
-
-    #[getter]
     pub fn largest_cost(&self) -> f64 {
         // A fit from a cold start takes a few times as long as a warm one.
         3.0 * self.inner.cost(self.inner.design().n_columns as f64)

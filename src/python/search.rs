@@ -201,8 +201,9 @@ impl Search {
             entries.iter().for_each(|&(column, multiple)| row[column] = multiple);
         }
         let aliases: Out = shaped(py, aliases, &[count, p])?;
-        let count = union.covariance_slopes.len() / (p * p);
-        let slopes: Out = shaped(py, union.covariance_slopes, &[count, p, p])?;
+        let k = union.fit.n_directions;
+        let count = union.covariance_slopes.len() / (k * k).max(1);
+        let slopes: Out = shaped(py, union.covariance_slopes, &[count, k, k])?;
         Ok((batch_fields(py, union.fit)?, aliases, slopes).into_pyobject(py)?.into_any())
     }
 

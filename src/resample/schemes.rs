@@ -123,8 +123,7 @@ impl Resampler {
     fn pairs(&self, rng: &mut ChaCha8Rng) -> Option<Data<'static>> {
         let mut counts = self.multiplicities(rng)?;
         if let Some((clusters, _)) = &self.groups {
-            let repeated = (self.model.repeat_clusters(&self.data, &counts))
-                .or_else(|| self.model.repeat_strata(&self.data, &counts, clusters));
+            let repeated = self.model.repeat_clusters(&self.data, &counts, clusters);
             if repeated.is_some() {
                 return repeated;
             }

@@ -7,7 +7,6 @@ use super::order::order;
 use crate::accumulate::{Batch, BatchSink, Scored, Sink, Tally};
 use crate::criterion::Criterion;
 use crate::error::{Error, Result};
-use crate::linalg::symmetric;
 use crate::model::{Collinearity, Estimate, Fitter, Fitters, Model, Plan, Skip};
 use crate::scorer::Scorer;
 use crate::space::Space;
@@ -39,7 +38,7 @@ pub struct Union {
     pub fit: Batch,
     /// For each column left out, a direction in working coordinates that changes no fitted value.
     pub aliases: Vec<Vec<(usize, f64)>>,
-    /// For a REML fit, the slopes of `Restricted`, each as a square over all the columns.
+    /// For a REML fit, the slopes of `Restricted`.
     pub covariance_slopes: Vec<f64>,
 }
 
@@ -172,14 +171,8 @@ impl Problem {
         let fit = fitter.fit(&columns)?;
         let log_weight = self.scorer.log_weight(fit.loglik, space, depths);
         let restricted = wants_restricted.then(|| self.model.restricted(&columns, &fit, job)).flatten();
-        let (p, mut covariance_slopes) = (space.n_columns, Vec::new());
-        for slopes in restricted.iter().flat_map(|restricted| &restricted.slopes) {
-            let mut square = vec![0.0; p * p];
-            for (i, j) in (0..columns.len()).flat_map(|i| (0..columns.len()).map(move |j| (i, j))) {
-                square[columns[i] * p + columns[j]] = slopes[symmetric(i, j)];
-            }
-            covariance_slopes.extend(square);
-        }
+        let covariance_slopes =
+            restricted.as_ref().map_or(Vec::new(), |restricted| restricted.slopes.clone());
         let fit = restricted.as_ref().map(|restricted| restricted.fit(fit.loglik)).unwrap_or(fit);
         sink.add(&Scored { space, depths, columns: &columns, fit, log_weight });
         Ok(Union { fit: sink.batch, aliases, covariance_slopes })

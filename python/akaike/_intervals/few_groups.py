@@ -20,9 +20,9 @@ def _quantiles(alpha: float, df: Floats) -> Floats:
 def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> Floats:
     """Of t, for each entry, on 2 over the variance of the log of its variance (Satterthwaite 1946)."""
     assert union.covariance_slopes is not None
-    gradient = quantity.gradient(union.model)
-    variances = np.square(gradient @ union.model.factors[0].T).sum(axis=1)
-    slopes = ((gradient @ union.covariance_slopes) * gradient).sum(axis=2) / np.where(
+    loadings = quantity.gradient(union.model) @ union.model.factors[0].T
+    variances = np.square(loadings).sum(axis=1)
+    slopes = ((loadings @ union.covariance_slopes) * loadings).sum(axis=2) / np.where(
         variances > 0, variances, 1
     )
     df = 2 / (2 / union.model.df_resid[0] + np.square(slopes).sum(axis=0))
@@ -32,17 +32,18 @@ def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> F
 def widened(source: Source, models: Batch, alpha: float) -> Batch:
     """With G groups, the b coefficients that only groups replicate get sqrt(G / (G - b)) and t on G - b.
 
-    One that has only a share s of its information from the groups counts as s towards b. That share of its
-    variance grows by G / (G - b), and its degrees of freedom follow Satterthwaite's rule for a sum.
-    Both go into the errors, so that any combination of coefficients has its part at this level.
+    One that has only a share s of its information from the groups counts as s towards b, and several
+    slopes share their b equally. That share of its variance grows by G / (G - b), and its degrees of
+    freedom follow Satterthwaite's rule for a sum. Both go into the errors, so that any combination of
+    coefficients has its part at this level.
     """
-    if not source.replications:
+    if not source.has_random_effects:
         return models
     ratios, df_resid = np.ones(models.se.shape), models.df_resid[:, None]
-    for n_groups, shares in source.between_shares:
+    for n_groups, n_effects, shares in source.between_shares:
         columns = np.flatnonzero(shares)
         s = shares[columns]
-        df_between = np.maximum(n_groups - (models.se[:, columns] != 0) @ s, _LEAST_DF)[:, None]
+        df_between = np.maximum(n_groups - (models.se[:, columns] != 0) @ s / n_effects, _LEAST_DF)[:, None]
         df = 1 / (s**2 / df_between + (1 - s) ** 2 / df_resid)
         inflation = np.sqrt(1 - s + s * n_groups / df_between)
         ratio = inflation * _quantiles(alpha, df) / _quantiles(alpha, df_resid)

@@ -42,7 +42,7 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         f"The intervals are those of the model with {terms}, so they hold whichever effects are zero. They "
         "assume that this model is right."
     )
-    if quantity.source.replications:
+    if quantity.source.has_random_effects:
         by_reml = union.covariance_slopes is not None
         note += " They allow for the number of groups" + ", by REML with Satterthwaite's rule" * by_reml + "."
     return Interval(lower, upper, note=note)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,32 +11,88 @@ from .model import Data
 
 #: A smaller share would widen an interval by a few percent at most, and counts as none.
 _LEAST_SHARE = 0.1
+#: A sum of squares this small beside its column's is rounding.
+_ROUNDING = 1e-12
 
 
-def between_shares(data: Data, derived: Floats) -> Iterator[tuple[int, Floats]]:
-    """For each random intercept: its number of groups, and each column's share B / (B + W).
+class BetweenShares(NamedTuple):
+    """For a grouping's intercept, or for its slopes together."""
 
-    W is the column's sum of squares within groups over a row's variance, and B its sum of squares between
-    groups over the variance of a group's mean. A column that is constant within groups has a share of 1.
-    """
-    roles, intercepts = data.roles, list(_intercepts(data, derived))
-    weights = np.ones(len(data.x)) * roles.get("freq_weights", 1.0) * roles.get("var_weights", 1.0)
+    n_groups: int
+    n_effects: int
+    #: By column, the share B / (B + W). W is its sum of squares about the groups' own effects, over a row's
+    #: variance, and B the sum of squares that those effects explain, over the variance of their estimates.
+    shares: Floats
+
+
+class _Grouping(NamedTuple):
+    """Depends on the span of its random columns alone, and not on how the formula wrote them."""
+
+    codes: Integers
+    #: An orthonormal basis of its columns, less their mean if they span the intercept.
+    slopes: Floats
+    #: Of the effects at the columns' mean; None unless they span the intercept.
+    intercept_variance: float | None
+    #: Each row's effect, as a combination of standard normals.
+    loadings: Floats
+
+
+def between_shares(data: Data, derived: Floats) -> Iterator[BetweenShares]:
+    roles, x = data.roles, data.x
+    weights = np.ones(len(x)) * roles.get("freq_weights", 1.0) * roles.get("var_weights", 1.0)
     weights *= roles.get("trials", 1.0)
     mean = np.average(roles["y"] / roles.get("trials", 1.0), weights=weights)
-    row_variance = _row_variance(data.family, mean, derived[0])
-    for codes, variance in intercepts:
-        sizes = np.bincount(codes, weights)
+    row_variance, groupings = _row_variance(data.family, mean, derived[0]), _groupings(data, derived, weights)
+    x = x if data.intercept is None else np.where(np.arange(x.shape[1]) == data.intercept, x, x - x[0])
+    x = x / np.maximum(np.abs(x).max(axis=0), np.finfo(float).tiny)
+    for grouping in groupings:
+        codes, variance = grouping.codes, grouping.intercept_variance
         # To these groups, the effects of smaller ones are part of the noise.
-        noise = row_variance + sum(other for finer, other in intercepts if finer.max() > codes.max())
-        precisions, shares = sizes / (noise + variance * sizes), np.ones(data.x.shape[1])
-        for j, column in enumerate(data.x.T):
-            if j != data.intercept and (spread := np.ptp(column)):
-                column = (column if data.intercept is None else column - column[0]) / spread
-                means = np.bincount(codes, weights * column) / sizes
-                center = 0.0 if data.intercept is None else np.average(means, weights=precisions)
-                between = precisions @ (means - center) ** 2
-                shares[j] = between / (between + weights @ (column - means[codes]) ** 2 / noise)
-        yield len(sizes), np.where(shares >= _LEAST_SHARE, shares, 0.0)
+        finer = (other.intercept_variance or 0.0 for other in groupings if other.codes.max() > codes.max())
+        noise, sizes, within = row_variance + sum(finer), np.bincount(codes, weights), x
+        if variance is not None:
+            means, precisions = _sums(codes, weights, x) / sizes[:, None], sizes / (noise + variance * sizes)
+            center = 0.0 if data.intercept is None else np.average(means, 0, precisions)
+            within = x - means[codes]
+            shares = _shares(precisions @ (means - center) ** 2, weights @ within**2 / noise)
+            shares[weights @ within**2 <= _ROUNDING * (weights @ x**2)] = 1.0
+            yield BetweenShares(len(sizes), 1, shares)
+        if n_slopes := grouping.slopes.shape[1]:
+            shares = _slope_shares(grouping, within, weights, noise, data.intercept)
+            shares[weights @ within**2 <= _ROUNDING * (weights @ x**2)] = 0.0
+            yield BetweenShares(len(sizes), n_slopes, shares)
+
+
+def _slope_shares(
+    grouping: _Grouping, x: Floats, weights: Floats, noise: float, intercept: int | None
+) -> Floats:
+    """From each group's regression of `x` on the slopes' columns."""
+    codes, z, loadings = grouping.codes, grouping.slopes, grouping.loadings
+    if grouping.intercept_variance is not None:
+        sizes = np.bincount(codes, weights)[:, None]
+        z, loadings = (each - (_sums(codes, weights, each) / sizes)[codes] for each in (z, loadings))
+    products, moments = (
+        np.stack([_sums(codes, weights * own, each) for own in z.T], axis=1) for each in (z, x)
+    )
+    coefficients = np.linalg.pinv(products, _ROUNDING, hermitian=True) @ moments
+    fitted = sum(own[:, None] * coefficients[codes, c] for c, own in enumerate(z.T))
+    residuals = x - fitted
+    if grouping.intercept_variance is None and intercept is not None:
+        # A column's origin is arbitrary, so it takes the one that fits best.
+        ones = residuals[:, intercept]
+        shifts = (weights * ones) @ residuals / (weights @ ones**2) * (np.arange(x.shape[1]) != intercept)
+        fitted, residuals = fitted - np.outer(1 - ones, shifts), residuals - np.outer(ones, shifts)
+    variances = noise + np.bincount(codes, weights * np.square(loadings).sum(axis=1)) / z.shape[1]
+    return _shares((1 / variances) @ _sums(codes, weights, np.square(fitted)), weights @ residuals**2 / noise)
+
+
+def _sums(codes: Integers, weights: Floats, columns: Floats) -> Floats:
+    return np.column_stack([np.bincount(codes, weights * column) for column in columns.T])
+
+
+def _shares(between: Floats, within: Floats) -> Floats:
+    shares = between / np.maximum(between + within, np.finfo(float).tiny)
+    return np.where(shares >= _LEAST_SHARE, shares, 0.0)
 
 
 def _row_variance(family: str, mean: float, dispersion: float) -> float:
@@ -47,17 +104,23 @@ def _row_variance(family: str, mean: float, dispersion: float) -> float:
     return 1 / mean + (dispersion if family == "negative_binomial" else 0.0)
 
 
-def _intercepts(data: Data, derived: Floats) -> Iterator[tuple[Integers, float]]:
-    """For each term with an intercept: its rows' groups, and their variance at the mean of any slopes."""
-
+def _groupings(data: Data, derived: Floats, weights: Floats) -> list[_Grouping]:
     def numbered(prefix: str) -> list[Floats]:
         names = takewhile(data.roles.__contains__, (f"{prefix} {i}" for i in count()))
         return [data.roles[name] for name in names]
 
-    start = 1
+    terms: dict[bytes, list[tuple[Floats, Floats]]] = {}
+    start, groupings = 1, []
     for t, codes in enumerate(numbered("group")):
-        z = numbered(f"z {t}")
-        covariance = derived[start : (start := start + len(z) ** 2)].reshape(len(z), len(z))
-        if (z[0] == 1).all():
-            means = np.average(z, axis=1, weights=data.roles.get("freq_weights"))
-            yield codes.astype(np.int64), max(float(means @ covariance @ means), 0.0)
+        z = np.column_stack(numbered(f"z {t}"))
+        covariance = derived[start : (start := start + z.shape[1] ** 2)].reshape(z.shape[1], -1)
+        values, vectors = np.linalg.eigh(covariance)
+        terms.setdefault(codes.tobytes(), []).append((z, z @ (vectors * np.sqrt(values.clip(0)))))
+    for key, parts in terms.items():
+        z, loadings = map(np.hstack, zip(*parts, strict=True))
+        basis, variance = np.linalg.qr(z)[0], None
+        if np.square(1 - basis @ basis.sum(axis=0)).mean() < _ROUNDING:
+            basis = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)[0][:, :-1]
+            variance = float(np.square(np.average(loadings, 0, weights)).sum())
+        groupings.append(_Grouping(np.frombuffer(key).astype(np.int64), basis, variance, loadings))
+    return groupings

@@ -60,8 +60,8 @@ class Cox(Model):
             facts["Strata"] = f"{len(strata.labels):,}, by {strata.name}"
         return facts
 
-    def check_resampling(self, kind: str, c_hat: float | None) -> None:
-        super().check_resampling(kind, c_hat)
+    def check_resampling(self, kind: str, c_hat: float | None, has_groups: bool) -> None:
+        super().check_resampling(kind, c_hat, has_groups)
         if kind == "parametric" and "start" in self.data.roles:
             raise AkaikeError(
                 'start-stop rows cannot be simulated: bootstrap with kind="pairs", and the subjects as groups'

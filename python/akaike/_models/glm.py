@@ -40,8 +40,8 @@ class Glm(Model):
             facts["Response"] += f" (success: {self._success})"
         return facts
 
-    def check_resampling(self, kind: str, c_hat: float | None) -> None:
-        super().check_resampling(kind, c_hat)
+    def check_resampling(self, kind: str, c_hat: float | None, has_groups: bool) -> None:
+        super().check_resampling(kind, c_hat, has_groups)
         if kind != "parametric" or not self.family.is_discrete:
             return
         name, roles = self.family.name, self.data.roles

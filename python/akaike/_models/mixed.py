@@ -154,10 +154,30 @@ class Mixed(Glm):
         groups = {term.groups.name: len(term.groups.labels) for term in self._terms}
         return facts | {"Groups": "; ".join(f"{count:,} of {name}" for name, count in groups.items())}
 
+    def _is_nested(self, clusters: Integers) -> bool:
+        return all(_is_constant_within(clusters, self._codes(t)) for t in range(len(self._terms)))
+
+    @property
+    def _outermost(self) -> int:
+        return min(range(len(self._terms)), key=lambda t: len(self._terms[t].groups.labels))
+
+    def check_resampling(self, kind: str, c_hat: float | None, has_groups: bool) -> None:
+        if has_groups and kind == "parametric":
+            raise AkaikeError(
+                "a parametric bootstrap draws new effects for the formula's own groups: drop groups"
+            )
+        cannot_simulate = self.family.is_discrete and "var_weights" in self.data.roles
+        if cannot_simulate and not has_groups and not self._is_nested(self._codes(self._outermost)):
+            raise AkaikeError(
+                f"this fit has no bootstrap: crossed groups cannot be drawn whole, and the {self.family.name} "
+                "family cannot be simulated with var_weights. Refit without those weights"
+            )
+        super().check_resampling(kind, c_hat, has_groups)
+
     def clusters(self, kind: str, given: Integers | None) -> Integers | None:
         if kind != "pairs":
             return None
-        outermost = min(range(len(self._terms)), key=lambda t: len(self._terms[t].groups.labels))
+        outermost = self._outermost
         clusters = self._codes(outermost) if given is None else given
         for t, term in enumerate(self._terms):
             if not _is_constant_within(clusters, self._codes(t)):

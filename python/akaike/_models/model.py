@@ -76,11 +76,15 @@ class Model:
                 'effects: use "aic"'
             )
 
-    def check_resampling(self, kind: str, c_hat: float | None) -> None:
+    def check_resampling(self, kind: str, c_hat: float | None, has_groups: bool) -> None:
         if kind in ("residual", "wild") and not self.is_least_squares:
             raise AkaikeError(
                 f"a {kind} bootstrap is for Gaussian models with the identity link and no random effects: "
                 'use "pairs" or "parametric"'
+            )
+        if has_groups and kind not in ("pairs", "wild"):
+            raise AkaikeError(
+                f'a {kind} bootstrap treats rows as independent: with groups, use "pairs" or "wild"'
             )
 
     def clusters(self, kind: str, given: Integers | None) -> Integers | None:

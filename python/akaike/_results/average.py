@@ -129,6 +129,8 @@ class Average(Estimate):
             For a mixed model, add the effects of each row's groups, which must be among those fitted.
             Otherwise the random effects are 0, and `new` needs no groups.
         """
+        if not isinstance(random, bool | np.bool_):
+            raise AkaikeError(f"random must be True, for all the random effects, or False, not {random!r}")
         if random:
             is_linear = choice(which, ("mean", "linear"), "which") == "linear"
             return self._source.model.predict_in_groups(new, offset, is_linear, self._source.mean_derived)

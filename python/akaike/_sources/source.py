@@ -12,6 +12,7 @@ from .._candidates import Candidates
 from .._checks import Bools, Floats
 from .._criteria import Criterion
 from .._errors import AkaikeError
+from .._models.between_groups import BetweenShares
 from .._models.model import Component, Model
 from .._parallel import Progress
 
@@ -51,8 +52,8 @@ class Union(NamedTuple):
     model: Batch
     #: (dependencies, parameters): directions, in working coordinates, that change no fitted value.
     aliases: Floats
-    #: For a REML fit, (directions, parameters, parameters): how the working covariance changes over one
-    #: standard error of the variance parameters, in each of some independent directions.
+    #: For a REML fit, square matrices S: over one standard error of the variance parameters, in each of
+    #: some independent directions, the covariance `f.T @ f` changes by `f.T @ S @ f`.
     covariance_slopes: Floats | None = None
 
 
@@ -116,6 +117,7 @@ class Source(ABC):
     n_skipped: int
     threads: int | None = None
     has_covariances = True
+    has_random_effects = False
     #: None if the search was exact.
     sampling: Sampling | None = None
     #: Why the limit theory for submodels of one largest model does not apply, if it does not.
@@ -166,13 +168,7 @@ class Source(ABC):
         )
 
     @property
-    def replications(self) -> Sequence[tuple[int, list[int]]]:
-        """For each random effect: its number of groups, and the parameters that have no more replicates."""
-        return ()
-
-    @property
-    def between_shares(self) -> Sequence[tuple[int, Floats]]:
-        """For some random effects: the number of groups, and their share in each parameter's information."""
+    def between_shares(self) -> Sequence[BetweenShares]:
         return ()
 
     @property

@@ -39,8 +39,10 @@ impl Observations {
         let x = design.working_columns(data, len, |i| if i < n { i } else { 0 });
         let y = padded(&|i| data.y[i] / data.response(i).trials);
         let mut weights: Vec<f64> = (0..n).map(|i| data.weight(i)).collect();
-        let (total_weight, least_weight): (f64, _) =
-            (weights.iter().sum(), weights.iter().copied().fold(1.0, f64::min));
+        let (total_weight, least_weight): (f64, _) = (
+            weights.iter().sum(),
+            weights.iter().copied().filter(|&weight| weight > 0.0).fold(1.0, f64::min),
+        );
         let negative_binomial = family.distribution == Distribution::NegativeBinomial;
         let counts = negative_binomial || family.distribution == Distribution::Poisson;
         let count_terms =

@@ -16,7 +16,7 @@ use subtree::{LANE_TERMS, Subtree};
 use super::fit::Dispersion;
 use super::subset_qr::SubsetQr;
 use super::{
-    Data, Design, Estimate, Fit, Fitter, Fitters, Layout, Mixture, Model, Plan, Quadratic, Skip, Truth,
+    Data, Design, Estimate, Fit, Fitter, Fitters, Layout, Model, Plan, PooledMoments, Quadratic, Skip, Truth,
     Values, glm,
 };
 use crate::error::Result;
@@ -136,7 +136,7 @@ impl Fitter for LinearFitter<'_> {
         LANE_TERMS.contains(&open) && cursor.is_unlinked() && (open <= room || pays() && all_plain())
     }
 
-    fn subtree_moments(&mut self, cursor: &Cursor, scorer: &Scorer) -> Option<Mixture> {
+    fn subtree_moments(&mut self, cursor: &Cursor, scorer: &Scorer) -> Option<PooledMoments> {
         Subtree { cursor, qr: &self.qr, n: self.model.n }.moments(scorer, self.loglik)
     }
 

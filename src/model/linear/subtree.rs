@@ -10,7 +10,7 @@ use std::ops::{Range, RangeInclusive};
 use super::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
 use super::steps::{self, Lanes, factor_len, moments_len};
 use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
-use crate::model::fit::{Dispersion, Fit, Mixture};
+use crate::model::fit::{Dispersion, Fit, PooledMoments};
 use crate::model::subset_qr::SubsetQr;
 use crate::scorer::Scorer;
 use crate::simd::{Simd, with_simd};
@@ -73,7 +73,7 @@ impl Subtree<'_> {
     }
 
     /// `loglik` is the largest model's. None if the lanes would lose accuracy.
-    pub fn moments(&self, scorer: &Scorer, loglik: f64) -> Option<Mixture> {
+    pub fn moments(&self, scorer: &Scorer, loglik: f64) -> Option<PooledMoments> {
         let (cursor, (terms, Range { start: fixed, end: k })) = (self.cursor, self.open());
         let collinear = |i: usize| {
             let own = &packed_column(&self.qr.r, i)[fixed..];
@@ -104,7 +104,7 @@ impl Subtree<'_> {
         let scale = scorer.log_weight(loglik, cursor.space, &cursor.chosen);
         let best = cursor.open_terms().enumerate().filter(|(bit, _)| subtree.best.1 >> bit & 1 == 1);
         let best = cursor.chosen.iter().copied().chain(best.map(|(_, depth)| depth));
-        Some(Mixture {
+        Some(PooledMoments {
             log_weight: scale + subtree.total.ln(),
             columns: self.qr.columns[..k].to_vec(),
             mean,

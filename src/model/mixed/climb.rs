@@ -17,6 +17,7 @@ const TOLERANCE: f64 = 1e-9;
 pub const VALUE_ERROR: f64 = 1e-7;
 /// For a difference, in working units, or relative to an entry of theta that is above 1.
 const DIFFERENCE: f64 = 1e-5;
+const WIDEST_DIFFERENCE: f64 = 2e-3;
 /// A step changes an entry of theta by at most this share of its size.
 const LONGEST_THETA_STEP: f64 = 0.5;
 /// A step changes eta by at most this much, unless the coefficients are larger already.
@@ -202,7 +203,13 @@ impl<'a> Climber<'a> {
     pub fn errors<M: Marginal>(&mut self, marginal: &mut M, solution: &mut Solution) -> Option<Vec<f64>> {
         self.theta.set_sizes(&solution.auxiliary, &mut self.sizes);
         marginal.evaluate(solution, &mut self.gradient, 0.0)?;
+        // Rounding in the gradient grows as theta's square, so a large theta needs a wider difference.
+        let sizes = self.sizes.clone();
+        self.sizes.iter_mut().for_each(|size| {
+            *size *= (DIFFERENCE * *size * *size).clamp(1.0, WIDEST_DIFFERENCE / DIFFERENCE)
+        });
         self.difference(marginal, solution, self.gradient.len())?;
+        self.sizes = sizes;
         self.curvature.invert_theta(&mut solution.curvature, &self.sizes);
         Some(self.curvature.directions.clone())
     }

@@ -21,9 +21,7 @@ use crate::model::glm::{self, Glm};
 use crate::model::newton::Solution;
 use crate::model::separation::flat_product;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
-use crate::model::{
-    Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Replication, Separable, Skip, Truth,
-};
+use crate::model::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Separable, Skip, Truth};
 use crate::threads::Job;
 
 /// About so many evaluations find a maximum from the parent's.
@@ -120,13 +118,17 @@ impl GeneralisedSolver<'_> {
             };
             *weight *= f64::from(!null.iter().any(moves));
         }
+        let has_rows = self.laplace.weights.iter().any(|&weight| weight > 0.0);
         let (columns, mut reduced): (Vec<&[f64]>, _) =
             (free.iter().map(|&j| x[j]).collect(), Solution::default());
         let cold = || free.iter().map(|&j| solution.params[j]).collect();
         let mut candidate = Candidate { laplace: &mut self.laplace, x: &columns };
-        let converged = find_highest(&mut self.climber, &mut candidate, &mut reduced, false, cold);
+        let converged =
+            !has_rows || find_highest(&mut self.climber, &mut candidate, &mut reduced, false, cold);
+        // With every row fitted perfectly, the supremum is 0 and needs no random effects.
+        reduced.auxiliary.resize(self.model.theta.entries.len(), 0.0);
         (self.laplace.offset, self.laplace.weights) = (rows.offset[..].into(), rows.weights[..].into());
-        for (place, &j) in free.iter().enumerate().filter(|_| converged) {
+        for (place, &j) in free.iter().enumerate().filter(|_| converged && has_rows) {
             solution.params[j] = reduced.params[place];
             let direction = &mut solution.inverse.factor[triangle(j)..][..=j];
             direction.fill(0.0);
@@ -233,11 +235,7 @@ impl Model for GeneralisedMixed {
         self.random.figures(self.alpha(theta), theta, 1.0, &modes, 1.0)
     }
 
-    fn replications(&self) -> &[Replication] {
-        &self.random.replications
-    }
-
-    fn repeat_clusters(&self, data: &Data, counts: &[f64]) -> Option<Data<'static>> {
+    fn repeat_clusters(&self, data: &Data, counts: &[f64], _: &[usize]) -> Option<Data<'static>> {
         Some(repeat_clusters(data, counts))
     }
 

@@ -14,12 +14,11 @@ use super::tabulated::Tabulated;
 use super::terms::{RandomTerms, repeat_clusters};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
-use crate::linalg::{Columns, add_scaled, dot};
+use crate::linalg::{Columns, add_combination, add_scaled, dot, packed_column, symmetric};
 use crate::model::newton::Solution;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{
-    Data, Design, Estimate, Fit, Fitters, Layout, Model, Plan, Quadratic, Replication, Restricted, Skip,
-    Truth, glm,
+    Data, Design, Estimate, Fit, Fitters, Layout, Model, Plan, Quadratic, Restricted, Skip, Truth, glm,
 };
 use crate::threads::Job;
 
@@ -35,6 +34,8 @@ const CELLS: f64 = 2.0;
 const CELLS_CROSSED: f64 = 6.0;
 /// A residual standard deviation this small beside the response's size is rounding.
 const PERFECT_FIT: f64 = 1e-13;
+/// Beyond this, the residuals are so small beside the groups' effects that rounding decides the gradient.
+const LARGEST_THETA: f64 = 3e5;
 /// For the covariance's derivatives, in standard errors of theta.
 const DIFFERENCE: f64 = 1e-3;
 
@@ -104,11 +105,38 @@ impl LinearMixed {
         ]
     }
 
+    /// Whether these columns and the groups' effects together leave next to no residuals. As theta grows, r then
+    /// falls as its inverse square, and otherwise levels off.
+    fn fits_perfectly(&self, x: &[&[f64]], job: &Job) -> bool {
+        let (mut direct, entries) = (Direct::new(&self.rows, x.len(), job), &self.random.theta.entries);
+        let mut marginal = Profiled { direct: &mut direct, x, n: self.n, is_restricted: false };
+        let (mut solution, mut gradient) =
+            (Solution::at(vec![0.0; x.len()], Vec::new()), vec![0.0; entries.len()]);
+        let squares = [0.1, 0.1, 1.0].map(|share| {
+            solution.auxiliary =
+                entries.iter().map(|entry| f64::from(entry.is_diagonal()) * share * LARGEST_THETA).collect();
+            marginal.evaluate(&mut solution, &mut gradient, 0.0);
+            solution.dispersion.map_or(f64::NAN, |dispersion| dispersion.value * self.n)
+        });
+        squares[2] < 0.1 * squares[1] || squares[2] <= self.least_squares()
+    }
+
+    /// A smaller r is rounding.
+    fn least_squares(&self) -> f64 {
+        (PERFECT_FIT * self.design.scaling.magnitude[self.design.n_columns] * self.design.unit_length).powi(2)
+    }
+
     /// The log-likelihood of the user's response, from the maximum that was or was not found.
-    fn loglik(&self, solution: &Solution, converged: bool) -> Result<f64, Skip> {
+    fn loglik(&self, x: &[&[f64]], solution: &Solution, converged: bool, job: &Job) -> Result<f64, Skip> {
         let (scaling, p) = (&self.design.scaling, self.design.n_columns);
-        let least = (PERFECT_FIT * scaling.magnitude[p] * self.design.unit_length).powi(2);
-        if solution.dispersion.is_some_and(|dispersion| dispersion.value * self.n <= least) {
+        let is_perfect = match solution.dispersion.filter(|_| converged) {
+            Some(dispersion) => {
+                dispersion.value * self.n <= self.least_squares()
+                    || solution.auxiliary.iter().any(|entry| entry.abs() > LARGEST_THETA)
+            }
+            None => job.check().is_ok() && self.fits_perfectly(x, job),
+        };
+        if is_perfect {
             return Err(Skip::PerfectFit);
         }
         // The constants give the log-likelihood at r = 1.
@@ -145,9 +173,8 @@ impl LinearSolver<'_> {
 
 impl Solver for LinearSolver<'_> {
     fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
-        solution.dispersion = None;
         let converged = self.solve_directly(x, &start, false, solution);
-        self.model.loglik(solution, converged)
+        self.model.loglik(x, solution, converged, self.job)
     }
 
     fn solve_columns(
@@ -159,14 +186,13 @@ impl Solver for LinearSolver<'_> {
     ) -> Result<f64, Skip> {
         let Some(tabulated) = &mut self.tabulated else { return self.solve(x, start, solution) };
         tabulated.choose(columns);
-        solution.dispersion = None;
         let has_maximum = self.climber.climb_from_parent(tabulated, &start, solution);
         let converged = if self.is_tabulated_for_all_starts || is_highest(solution, has_maximum) {
             find_highest(&mut self.climber, tabulated, solution, has_maximum, || vec![0.0; x.len()])
         } else {
             self.solve_directly(x, &Start::Cold, has_maximum, solution)
         };
-        self.model.loglik(solution, converged)
+        self.model.loglik(x, solution, converged, self.job)
     }
 }
 
@@ -231,37 +257,47 @@ impl Model for LinearMixed {
         self.random.figures(variance, theta, variance.sqrt(), &modes, unit)
     }
 
-    fn replications(&self) -> &[Replication] {
-        &self.random.replications
-    }
-
+    /// Works in columns that V^-1 makes orthonormal, so that collinearity costs no accuracy.
     fn restricted(&self, columns: &[usize], fit: &Fit, job: &Job) -> Option<Restricted> {
-        let x: Vec<&[f64]> = columns.iter().map(|&column| self.rows.x.column(column)).collect();
+        let (x, k): (Vec<&[f64]>, _) =
+            (columns.iter().map(|&column| self.rows.x.column(column)).collect(), columns.len());
+        let basis_for = |factor: &[f64]| {
+            let mut basis = Columns::zeros(self.rows.y.len(), k);
+            (0..k).for_each(|j| add_combination(basis.column_mut(j), &x, packed_column(factor, j)));
+            basis
+        };
         let (mut direct, mut climber) =
-            (Direct::new(&self.rows, x.len(), job), Climber::new(&self.random.theta, job));
-        let mut marginal = Profiled { direct: &mut direct, x: &x, n: self.n, is_restricted: true };
-        let mut solution = Solution::at(fit.params.to_vec(), fit.auxiliary.to_vec());
+            (Direct::new(&self.rows, k, job), Climber::new(&self.random.theta, job));
+        let basis = basis_for(fit.factor);
+        let mut marginal = Profiled { direct: &mut direct, x: &basis.all(), n: self.n, is_restricted: true };
+        let mut solution = Solution::at(vec![0.0; k], fit.auxiliary.to_vec());
         let has_maximum = climber.climb(&mut marginal, &mut solution, Origin::Cold);
-        find_highest(&mut climber, &mut marginal, &mut solution, has_maximum, || fit.params.to_vec())
+        find_highest(&mut climber, &mut marginal, &mut solution, has_maximum, || vec![0.0; k])
             .then_some(())?;
         let (errors, mut gradient) = (climber.errors(&mut marginal, &mut solution)?, fit.auxiliary.to_vec());
+        solution.change_basis(fit.factor);
+
+        let (basis, variance) = (basis_for(&solution.inverse.factor), solution.dispersion?.value);
+        let mut marginal = Profiled { direct: &mut direct, x: &basis.all(), n: self.n, is_restricted: true };
         let mut covariance_at = |direction: &[f64], multiple: f64| {
-            let (mut moved, mut covariance) = (solution.clone(), Vec::new());
+            let (mut moved, mut covariance) =
+                (Solution::at(vec![0.0; k], solution.auxiliary.clone()), Vec::new());
             add_scaled(&mut moved.auxiliary, multiple, direction);
             marginal.evaluate(&mut moved, &mut gradient, 0.0)?;
-            moved.fit(0.0).covariance_into(1.0, &mut covariance);
+            moved.fit(0.0).covariance_into(variance.recip(), &mut covariance);
             Some(covariance)
         };
-        let slope = |direction: &[f64]| {
+        let mut slopes = Vec::new();
+        for direction in errors.chunks_exact(fit.auxiliary.len()) {
             let [ahead, behind] =
                 [covariance_at(direction, DIFFERENCE)?, covariance_at(direction, -DIFFERENCE)?];
-            Some(ahead.iter().zip(behind).map(|(a, b)| (a - b) / (2.0 * DIFFERENCE)).collect())
-        };
-        let slopes = errors.chunks_exact(fit.auxiliary.len()).map(slope).collect::<Option<_>>()?;
+            let entries = (0..k * k).map(|at| symmetric(at / k, at % k));
+            slopes.extend(entries.map(|at| (ahead[at] - behind[at]) / (2.0 * DIFFERENCE)));
+        }
         Some(Restricted { solution, slopes })
     }
 
-    fn repeat_clusters(&self, data: &Data, counts: &[f64]) -> Option<Data<'static>> {
+    fn repeat_clusters(&self, data: &Data, counts: &[f64], _: &[usize]) -> Option<Data<'static>> {
         Some(repeat_clusters(data, counts))
     }
 

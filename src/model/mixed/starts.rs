@@ -114,8 +114,6 @@ pub fn find_highest(
             Origin::Cold
         };
         if !climber.climb(marginal, &mut other, origin) {
-            // A perfect fit has no maximum, and is known by its dispersion.
-            solution.dispersion = solution.dispersion.or(other.dispersion);
             continue;
         }
         if !has_maximum || other.value > solution.value + VALUE_ERROR {

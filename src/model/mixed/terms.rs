@@ -13,12 +13,10 @@ use super::structure::Grouping;
 use super::theta::{Entry, Theta};
 use crate::error::{Error, Result};
 use crate::linalg::{add_scaled, dot};
-use crate::model::{Data, Replication};
+use crate::model::Data;
 
 /// A column is dependent if less than this much of its length is outside the span of the earlier ones.
 const RANK_TOLERANCE: f64 = 1e-10;
-/// Products that differ by this much of their size are equal.
-const SAME: f64 = 1e-12;
 
 struct Term {
     /// Where its columns start among all those of Z, and its entries in theta.
@@ -32,7 +30,6 @@ pub struct RandomTerms {
     /// In the user's order.
     terms: Vec<Term>,
     pub theta: Theta,
-    pub replications: Vec<Replication>,
 }
 
 /// Each random term's groups and columns.
@@ -78,23 +75,6 @@ fn orthogonalise(columns: &[&[f64]], weights: &[f64], length: f64) -> Option<[Ve
     Some([working, basis])
 }
 
-/// The columns of X that are, within each group, a multiple of `z`.
-fn replication(data: &Data, grouping: &Grouping, z: &[f64]) -> Replication {
-    let mut pivots = vec![usize::MAX; grouping.n_groups];
-    for (row, &group) in grouping.groups.iter().enumerate().filter(|(row, _)| z[*row] != 0.0) {
-        pivots[group as usize] = row;
-    }
-    let mut columns: Vec<usize> = (0..data.n_columns).collect();
-    for (row, &group) in grouping.groups.iter().enumerate() {
-        let (x, pivot) = (data.row(row), pivots[group as usize]);
-        columns.retain(|&j| match z.get(pivot) {
-            Some(other) => (x[j] * other - data.row(pivot)[j] * z[row]).abs() <= SAME * (x[j] * other).abs(),
-            None => x[j] == 0.0,
-        });
-    }
-    Replication { n_groups: pivots.iter().filter(|&&pivot| pivot != usize::MAX).count(), columns }
-}
-
 impl RandomTerms {
     /// `information` is what a typical row of unit weight has about eta. `total_information` is what all the rows
     /// have, in units where the effects' standard deviation is expected to be near 1. Also returns the groupings,
@@ -116,8 +96,7 @@ impl RandomTerms {
         members[1..].sort_by_key(|(grouping, _)| Reverse(grouping.n_groups));
 
         let weights: Vec<f64> = (0..data.n_rows()).map(|i| information * data.weight(i)).collect();
-        let (mut terms, mut theta, mut replications, mut first_column) =
-            (Vec::new(), Theta::default(), Vec::new(), 0);
+        let (mut terms, mut theta, mut first_column) = (Vec::new(), Theta::default(), 0);
         for (grouping, own) in &mut members {
             let n_groups = grouping.n_groups as f64;
             let typical = (total_information / n_groups).sqrt();
@@ -133,7 +112,6 @@ impl RandomTerms {
                             t + 1
                         ))
                     })?;
-                replications.extend(given[t].1.iter().map(|z| replication(data, grouping, z)));
                 terms.push((t, Term { first_column, first_entry: theta.entries.len(), basis }));
                 for (a, b) in (0..working.len()).flat_map(|a| (0..=a).map(move |b| (a, b))) {
                     grouping.entries.push((grouping.z.len() + a, grouping.z.len() + b));
@@ -148,7 +126,7 @@ impl RandomTerms {
         terms.sort_by_key(|(t, _)| *t);
         let groupings: Vec<Grouping> = members.into_iter().map(|(grouping, _)| grouping).collect();
         let terms: Vec<Term> = terms.into_iter().map(|(_, term)| term).collect();
-        Ok((Self { terms, theta, replications }, groupings))
+        Ok((Self { terms, theta }, groupings))
     }
 
     /// For each term, the rows of a root of the covariance of the user's effects, times `unit`.

@@ -51,7 +51,7 @@ class RegressionSource(SearchedSource):
 
     @cached_property
     def variance_components(self) -> list[Component]:
-        return self.model.variance_components(self._best_estimates[1]) if self.replications else []
+        return self.model.variance_components(self._best_estimates[1]) if self.has_random_effects else []
 
     @cached_property
     def _dispersion(self) -> tuple[float, float] | None:
@@ -77,15 +77,11 @@ class RegressionSource(SearchedSource):
         params: Any = None,
     ) -> Resampling:
         kind, data = choice(kind, ("pairs", "parametric", "residual", "wild"), "kind"), self.model.data
-        if groups is not None and kind not in ("pairs", "wild"):
-            raise AkaikeError(
-                f'a {kind} bootstrap treats rows as independent: with groups, use "pairs" or "wild"'
-            )
         if any(self.divergence):
             raise AkaikeError(
                 "the data are separated, and so would every resample be: merge or drop the terms at fault"
             )
-        self.model.check_resampling(kind, self.criterion.c_hat)
+        self.model.check_resampling(kind, self.criterion.c_hat, groups is not None)
         if kind != "pairs":
             largest = self.generating_params
             self.model.check_truth(largest if params is None else params)

@@ -82,9 +82,10 @@ class Problem(Sendable):
             return function(*arguments)
         except _core.PerfectFit as error:
             model = self.candidates.label(self.candidates.row(error.args[0]))
+            groups = " and the groups' effects, or very nearly" * ("group 0" in self.data.roles)
             raise AkaikeError(
                 f"the model {model!r} is a perfect fit, so its likelihood has no maximum: the response is "
-                "constant, or an exact function of these terms. Drop the terms that determine it"
+                f"constant, or an exact function of these terms{groups}. Drop the terms that determine it"
             ) from None
         except _core.TooLong as error:
             other = "raise tolerance, " if self.settings.search != "exact" else 'use search="auto", '

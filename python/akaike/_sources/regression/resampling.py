@@ -69,6 +69,6 @@ def count_impossible(source: Source) -> float:
 
 class _Replicate(SearchedSource):
     def resample(self, kind: str, rng: "np.random.Generator", *_: object, **__: object) -> Resampling:
-        kind = "parametric" if self.replications else kind
+        kind = "parametric" if self.has_random_effects else kind
         groups = small_strata(self.problem.data) if kind == "pairs" else None
         return Resampling(self.problem, count_impossible(self), kind, rng.bytes(32), groups)

@@ -11,7 +11,7 @@ from ..._candidates import FEWER_MODELS
 from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
-from ..._models.between_groups import between_shares
+from ..._models.between_groups import BetweenShares, between_shares
 from ..source import Batch, Source, Union
 from .diagnostics import require_scores
 from .problem import Problem
@@ -40,6 +40,7 @@ class SearchedSource(Source):
             self.criterion = self.criterion._replace(c_hat=problem.search.c_hat)
         self.nobs, self.n_models = problem.model.nobs, problem.candidates.count
         self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
+        self.has_random_effects = "group 0" in problem.data.roles
         self._kept: dict[Any, list[Batch]] = {}
         require_scores(problem, self.moments)
 
@@ -51,15 +52,9 @@ class SearchedSource(Source):
     def facts(self) -> Mapping[str, str]:
         return {}
 
-    @property
-    def replications(self) -> Sequence[tuple[int, list[int]]]:
-        return self.problem.model.replications
-
     @cached_property
-    def between_shares(self) -> Sequence[tuple[int, Floats]]:
-        places = np.arange(len(self.candidates.terms.parameters))
-        whole = [(n, np.isin(places, columns).astype(np.float64)) for n, columns in self.replications]
-        return [*whole, *between_shares(self.problem.data, self._best_estimates[1])]
+    def between_shares(self) -> Sequence[BetweenShares]:
+        return list(between_shares(self.problem.data, self._best_estimates[1]))
 
     def _derive(self, model: Batch) -> Floats:
         return np.asarray(self.problem.model.derive(model.params, model.auxiliary, np.zeros(0), 1)[0])
@@ -105,7 +100,7 @@ class SearchedSource(Source):
             return "is ruled out by `exclusive`"
         if len(self.candidates.terms.parameters) > len(self.problem.data.x) >= self.problem.model.nobs:
             return "has more columns than there are rows"
-        return self._finite(self.scored_terms, restricted=bool(self.replications))
+        return self._finite(self.scored_terms, restricted=self.has_random_effects)
 
     @cached_property
     def scored_terms(self) -> Bools:

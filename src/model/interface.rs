@@ -1,0 +1,149 @@
+//! What every model offers a search.
+
+use std::sync::Arc;
+
+use rand_chacha::ChaCha8Rng;
+
+use super::data::Data;
+use super::design::Design;
+use super::fit::{Fit, PooledMoments, Skip};
+use super::layout::Layout;
+use super::newton::Solution;
+use super::quadratic::Quadratic;
+use super::separation::Separable;
+use crate::error::Result;
+use crate::scorer::Scorer;
+use crate::space::{Cursor, Space};
+use crate::threads::Job;
+
+pub trait Model: Send + Sync {
+    fn design(&self) -> &Design;
+
+    fn layout(&self) -> &Layout;
+
+    /// The n of AICc and BIC.
+    fn nobs(&self) -> f64;
+
+    /// About how many nanoseconds a fit of so many columns takes.
+    fn cost(&self, columns: f64) -> f64;
+
+    /// Whether no submodel can have a higher likelihood than a fit, or lack a fit where it has one.
+    /// Pruning rests on this.
+    fn bounds_submodels(&self) -> bool {
+        true
+    }
+
+    /// Whether fitters can take whole subtrees of the candidates at once.
+    fn takes_subtrees(&self) -> bool {
+        false
+    }
+
+    /// Does the work that all of a search's fitters share.
+    fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>>;
+
+    /// What decides the signs of infinite estimates, if the model can have them.
+    fn separable(&self) -> Option<Separable<'_>> {
+        None
+    }
+
+    /// Whether the rows are Poisson counts, or binomial with several trials. They can then show overdispersion,
+    /// and a model may have a parameter for each.
+    fn is_table(&self) -> bool {
+        false
+    }
+
+    /// Pearson's statistic at unit dispersion, for a model that takes `c_hat`.
+    fn pearson(&self, _estimate: &Estimate) -> Option<f64> {
+        None
+    }
+
+    /// Figures that follow from a fit, such as a baseline hazard at the times `at`. Each kind states its own.
+    fn derive(&self, _estimate: &Estimate, _at: &[f64]) -> Vec<f64> {
+        Vec::new()
+    }
+
+    /// An approximation to every candidate's log-likelihood, which is best near `estimate`.
+    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic>;
+
+    /// The REML fit of these columns, from their ordinary one, if the model has such a thing.
+    fn restricted(&self, _columns: &[usize], _fit: &Fit, _job: &Job) -> Option<Restricted> {
+        None
+    }
+
+    /// A resample of these clusters, which has each row so many times, if frequency weights cannot stand for it.
+    fn repeat_clusters(&self, _data: &Data, _counts: &[f64], _clusters: &[usize]) -> Option<Data<'static>> {
+        None
+    }
+
+    /// `data` with a new response. None if `truth` allows no draw.
+    fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>>;
+}
+
+/// A fit's parameters: a working coefficient for every column, and the auxiliary ones.
+pub struct Estimate<'a> {
+    pub params: &'a [f64],
+    pub auxiliary: &'a [f64],
+}
+
+pub struct Restricted {
+    pub(super) solution: Solution,
+    /// With the covariance as F F', the square matrices F^-1 dV F^-T, in turn, for its changes dV along independent
+    /// directions of theta, each one standard error long. Satterthwaite's degrees of freedom come from them.
+    pub slopes: Vec<f64>,
+}
+
+impl Restricted {
+    pub fn fit(&self, loglik: f64) -> Fit<'_> {
+        self.solution.fit(loglik)
+    }
+}
+
+/// What a simulation draws from.
+#[derive(Default)]
+pub struct Truth {
+    /// The linear predictor of each row, offset included.
+    pub eta: Vec<f64>,
+    pub auxiliary: Vec<f64>,
+    /// The factor on the family's variance.
+    pub dispersion: f64,
+}
+
+/// What a model is told of the search that it is to serve.
+pub struct Plan<'a> {
+    /// In the order in which the terms will come.
+    pub space: &'a Space,
+    pub n_models: f64,
+    /// No candidate has a larger variance inflation factor. Infinite if some may be rank-deficient.
+    pub worst_vif: f64,
+}
+
+pub trait Fitters: Send + Sync {
+    /// For models of up to `widest` columns.
+    fn fitter<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Fitter + 'a>;
+
+    /// Whether every candidate has been fitted already, so that other processes would only repeat the work.
+    fn has_every_fit(&self) -> bool {
+        false
+    }
+}
+
+/// It is fastest when each model's columns are a sublist of a recent one's, as in a walk down the tree.
+pub trait Fitter {
+    fn fit(&mut self, columns: &[usize]) -> Result<Fit<'_>, Skip>;
+
+    /// Fails if every model with these columns would.
+    fn screen(&mut self, columns: &[usize]) -> Result<(), Skip>;
+
+    /// Whether the next two methods are worth trying below `cursor`. They follow a fit of every open term.
+    fn wants_subtree(&self, _cursor: &Cursor) -> bool {
+        false
+    }
+
+    /// The weighted moments of all the models below `cursor`, if they can be had accurately at once.
+    fn subtree_moments(&mut self, _cursor: &Cursor, _scorer: &Scorer) -> Option<PooledMoments> {
+        None
+    }
+
+    /// The log-likelihood of each subset of the open terms, where bit j of its position stands for the j-th.
+    fn subtree_logliks(&mut self, _cursor: &Cursor, _logliks: &mut Vec<f64>) {}
+}
