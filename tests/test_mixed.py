@@ -594,7 +594,7 @@ def test_a_separated_level_with_a_random_slope():
     ],
 )
 def test_a_perfect_fit_given_the_groups_is_refused(formula):
-    with pytest.raises(akaike.AkaikeError, match="perfect fit.*groups' effects"):
+    with pytest.raises(akaike.AkaikeError, match=r"perfect fit.*groups' effects"):
         akaike.average(formula, simulate())
 
 

@@ -169,8 +169,8 @@ class Mixed(Glm):
         cannot_simulate = self.family.is_discrete and "var_weights" in self.data.roles
         if cannot_simulate and not has_groups and not self._is_nested(self._codes(self._outermost)):
             raise AkaikeError(
-                f"this fit has no bootstrap: crossed groups cannot be drawn whole, and the {self.family.name} "
-                "family cannot be simulated with var_weights. Refit without those weights"
+                f"this fit has no bootstrap: crossed groups cannot be drawn whole, and the "
+                f"{self.family.name} family cannot be simulated with var_weights. Refit without those"
             )
         super().check_resampling(kind, c_hat, has_groups)
 
