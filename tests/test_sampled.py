@@ -256,6 +256,15 @@ def test_many_terms_for_the_rows():
     assert fit.importance.iloc[:3].min() > 0.95
 
 
+def test_chains_that_disagree_are_refused():
+    # Either of two groups carries the signal. Each column has copies, so no one jump leads between them.
+    rng = np.random.default_rng(0)
+    signal, groups = rng.normal(size=300), rng.normal(size=(300, 2, 3))
+    x = (30 * (groups - groups.mean(axis=2, keepdims=True)) + signal[:, None, None]).reshape(300, -1)
+    with pytest.raises(AkaikeError, match="chains disagree"):
+        akaike.average_arrays(np.tile(x, 3), signal + rng.normal(size=300), criterion=20.0, search="sample")
+
+
 def test_auto_goes_by_the_work_that_pruning_leaves():
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=(500, 44)), rng.normal(size=500)
