@@ -33,6 +33,7 @@ pub mod criterion;
 pub mod error;
 pub mod family;
 mod linalg;
+pub mod many;
 pub mod model;
 #[cfg(feature = "python")]
 mod python;

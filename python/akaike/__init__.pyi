@@ -11,6 +11,8 @@ from ._candidates import Subsets as Subsets
 from ._candidates import subset_matrix as subset_matrix
 from ._entry.compare import compare as compare
 from ._entry.likelihood import average_likelihood as average_likelihood
+from ._entry.many import average_by as average_by
+from ._entry.many import average_many as average_many
 from ._entry.regression import average as average
 from ._entry.regression import average_arrays as average_arrays
 from ._errors import AkaikeError as AkaikeError
@@ -20,6 +22,7 @@ from ._results.bootstrap import Bootstrap as Bootstrap
 from ._results.bootstrap import BootstrapEstimate as BootstrapEstimate
 from ._results.comparison import Comparison as Comparison
 from ._results.estimate import Estimate as Estimate
+from ._results.many import Averages as Averages
 from ._sources.outside.fit import Fit as Fit
 
 __version__: str

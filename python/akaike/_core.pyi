@@ -203,6 +203,14 @@ class Sampler:
     def log_total(self) -> float:
         """An estimate, for the weights of all the candidates."""
 
+def average_each(items: Sequence[_Data], space: Space, settings: _Settings) -> _Batch:
+    """The fields of `Figures`."""
+
+def average_responses(
+    data: _Data, responses: _Floats, is_by_column: bool, space: Space, settings: _Settings
+) -> _Batch:
+    """The same for a linear model, with a column of `responses` for each item, or a row if `is_by_column`."""
+
 class Resampler:
     #: Of one replicate.
     cost: float

@@ -5,6 +5,7 @@ mod convert;
 mod family;
 mod layout;
 mod loglik;
+mod many;
 mod model;
 mod moments;
 mod rank;
@@ -30,6 +31,8 @@ mod _core {
     use super::layout::Layout;
     #[pymodule_export]
     use super::loglik::loglik;
+    #[pymodule_export]
+    use super::many::{average_each, average_responses};
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]

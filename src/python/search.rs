@@ -18,7 +18,7 @@ use crate::threads::Job;
 
 /// The Python class of this name.
 #[derive(FromPyObject)]
-struct Settings {
+pub struct Settings {
     criterion: NamedCriterion,
     estimate_c_hat: bool,
     prune: bool,
@@ -26,7 +26,25 @@ struct Settings {
     tolerance: f64,
     seed: u64,
     most_cost: f64,
-    threads: Option<usize>,
+    pub threads: Option<usize>,
+}
+
+impl Settings {
+    pub fn for_core(&self) -> search::Settings {
+        let Self { estimate_c_hat, prune, tolerance, seed, most_cost, .. } = *self;
+        let optimal = match &*self.criterion.name {
+            "mallows" => Some(Optimal::Mallows),
+            "jackknife" => Some(Optimal::Jackknife),
+            _ => None,
+        };
+        let method = match &*self.search {
+            "exact" => Method::Exact,
+            "sample" => Method::Sample,
+            _ => Method::Auto,
+        };
+        let (criterion, sampling) = ((&self.criterion).into(), Sampling { tolerance, seed });
+        search::Settings { criterion, estimate_c_hat, optimal, prune, method, sampling, most_cost }
+    }
 }
 
 #[pyclass(frozen, module = "akaike._core")]
@@ -70,25 +88,9 @@ impl Search {
 impl Search {
     #[new]
     fn new(py: Python, model: Py<Model>, space: &Space, settings: Settings) -> PyResult<Self> {
-        let (
-            fitted,
-            Settings { criterion, estimate_c_hat, prune, search, tolerance, seed, most_cost, threads },
-        ) = (model.get(), settings);
+        let (fitted, threads, mut settings) = (model.get(), settings.threads, settings.for_core());
         ensure(fitted.inner.design().n_columns == space.inner.n_columns, "the space is for other data")?;
-        let optimal = match &*criterion.name {
-            "mallows" => Some(Optimal::Mallows),
-            "jackknife" => Some(Optimal::Jackknife),
-            _ => None,
-        };
-        let method = match &*search {
-            "exact" => Method::Exact,
-            "sample" => Method::Sample,
-            _ => Method::Auto,
-        };
-        let (criterion, sampling) = ((&criterion).into(), Sampling { tolerance, seed });
-        let mut settings =
-            search::Settings { criterion, estimate_c_hat, optimal, prune, method, sampling, most_cost };
-        let arrays: Option<Data> = optimal.map(|_| fitted.data.extract(py)).transpose()?;
+        let arrays: Option<Data> = settings.optimal.map(|_| fitted.data.extract(py)).transpose()?;
         let data = arrays.as_ref().map(Data::borrow).transpose()?;
         let (cost, largest) = (
             search::walk_cost(&*fitted.inner, &space.inner, space.count, space.inner.n_free_terms()),

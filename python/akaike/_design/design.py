@@ -52,6 +52,10 @@ class Design(NamedTuple):
     table: Table | None
     strata: Groups | None = None
     random: tuple[RandomEffects, ...] = ()
+    #: The user's rows that are not this item's, where it is one of many.
+    n_elsewhere: int = 0
+    #: The parameters that are measured from a reference level which these rows lack.
+    unreferenced: tuple[int, ...] = ()
 
 
 class Observed(NamedTuple):

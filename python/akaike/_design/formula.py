@@ -26,15 +26,25 @@ from .text import numbers_of
 
 
 def design_from_formula(
-    formula: str, data: Any, given: Mapping[str, Any], *, missing: str, has_baseline: bool
+    formula: str,
+    data: Any,
+    given: Mapping[str, Any],
+    *,
+    missing: str,
+    has_baseline: bool,
+    has_response: bool = True,
+    by: Sequence[str] = (),
 ) -> tuple[Design, Observed]:
-    """`given` holds the options that are columns. With a baseline, factors are coded as with an intercept."""
+    """`given` holds the options that are columns. With a baseline, factors are coded as with an intercept.
+
+    The columns `by` divide the rows, and so `.` leaves them out.
+    """
     table, scope = Table(data), caller_scope()
     options = read_options(given, table.order, table, has_baseline)
 
     columns: dict[str, Column] = {}
     lags = Lags(columns, table.order)
-    in_options = [table.name_of(value) for value in given.values() if isinstance(value, str)]
+    in_options = [table.name_of(value) for value in (*given.values(), *by) if isinstance(value, str)]
 
     @cache
     def bound(code: str) -> tuple[ast.expr, Binder]:
@@ -54,7 +64,7 @@ def design_from_formula(
         taken = {*in_options, *(name for code in codes for name in bound(code)[1].columns.values())}
         return [name for name in table.names if name not in taken]
 
-    parsed = parse_formula(formula, other_columns)
+    parsed = parse_formula(formula, other_columns, has_response)
     for code in parsed.removed:
         bound(code)  # A misspelt name would silently remove nothing.
     response = [expression(code) for code in parsed.response_parts]
@@ -70,7 +80,11 @@ def design_from_formula(
     table.pickle_only(name for name in (*columns, *in_options) if name in table)
     lagged = lags.first_among(factor.expression for factor in everything)
 
-    if response[0].is_lookup:
+    if by and lagged:
+        raise AkaikeError(
+            f"{lagged!r} would mix the rows of different groups: compute it by group, as a column"
+        )
+    if response and response[0].is_lookup:
         refuse_successes_without_trials(response[0].evaluate(columns), options)
     rows = select_rows(table.order.count, missing_masks(_required(expressions, columns)), options, missing)
     lags.relearn(rows.used, rows.options.get("freq_weights"))

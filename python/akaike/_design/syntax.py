@@ -83,21 +83,28 @@ class Formula(NamedTuple):
     removed: list[str]
 
 
-def parse_formula(text: Any, other_columns: Callable[[list[str]], Iterable[str]]) -> Formula:
+def parse_formula(
+    text: Any, other_columns: Callable[[list[str]], Iterable[str]], has_response: bool
+) -> Formula:
     """`other_columns` gives the names that `.` stands for, from the code that is no term."""
     if not isinstance(text, str):
         raise AkaikeError(f"formula must be a string such as 'y ~ a + b', not {type(text).__name__}")
     root = _parse(text)
-    if not (isinstance(root, ASTNode) and root.operator.symbol == "~" and len(root.args) == 2):
+    n_sides = len(root.args) if isinstance(root, ASTNode) and root.operator.symbol == "~" else 0
+    if not has_response and n_sides != 1:
+        raise AkaikeError(
+            f"the responses are in Y, so the formula {text!r} must start with ~, as in '~ a + b'"
+        )
+    if has_response and n_sides != 2:
         raise AkaikeError(f"the formula {text!r} needs a response, then ~, then the terms, as in 'y ~ a + b'")
-    left, right = root.args
-    if not isinstance(left, Token) or left.kind is Token.Kind.VALUE:
+    *left, right = root.args
+    if left and (not isinstance(left[0], Token) or left[0].kind is Token.Kind.VALUE):
         raise AkaikeError(
             f"the formula {text!r} must have one response left of ~: wrap arithmetic in I(), put a name with "
             "spaces or signs in backticks, and pass a binomial's totals as trials"
         )
-    response = _code(left)
-    parts = _survival_parts(response) if response.startswith("Surv(") else [response]
+    response = _code(left[0]) if left else ""
+    parts = _survival_parts(response) if response.startswith("Surv(") else [response] * len(left)
     special = dict.fromkeys(
         node.token for sign, node in _summands(right) if sign == "+" and _is_special(node)
     )

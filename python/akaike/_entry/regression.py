@@ -1,31 +1,21 @@
 """`average` and `average_arrays`."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from .._candidates import Candidates, Subsets
-from .._checks import between, choice, generator
-from .._criteria import Criterion
 from .._design.arrays import design_from_arrays
-from .._design.design import Design, Observed
-from .._models.cox import Cox
+from .._models.choice import model_for
 from .._models.family import Family
-from .._models.glm import Glm
-from .._models.mixed import Mixed
-from .._models.model import Model
-from .._parallel import thread_count
 from .._results.average import Average
-from .._sources.failures import Failures, parse_failures
+from .._sources.failures import Failures
 from .._sources.regression.fitted import RegressionSource
-from .._sources.regression.problem import Settings
+from .settings import parse_settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-_TOLERANCES = (1e-4, 0.25)
 
 Column = str | ArrayLike | None
 
@@ -136,8 +126,8 @@ def average(
     given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
     read = design_from_formula(formula, data, given, missing=missing, has_baseline=named.name == "cox")
     model, settings = (
-        _model(named, *read),
-        _settings(criterion, c_hat, threads, failures, search, tolerance, rng),
+        model_for(named, *read),
+        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng),
     )
     space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
     return Average(RegressionSource(model, space, settings, executor, progress))
@@ -187,37 +177,8 @@ def average_arrays(
         X, y, given, intercept=intercept, missing=missing, has_baseline=named.name == "cox"
     )
     model, settings = (
-        _model(named, *read),
-        _settings(criterion, c_hat, threads, failures, search, tolerance, rng),
+        model_for(named, *read),
+        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng),
     )
     space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
     return Average(RegressionSource(model, space, settings, executor, progress))
-
-
-def _model(family: Family, design: Design, observed: Observed) -> Model:
-    return (Cox if family.name == "cox" else Mixed if design.random else Glm)(family, design, observed)
-
-
-def _settings(
-    criterion: Any, c_hat: Any, threads: Any, failures: Any, search: Any, tolerance: Any, rng: Any
-) -> Settings:
-    if estimate_c_hat := isinstance(c_hat, str):
-        choice(c_hat, ["pearson"], "c_hat (unless it is a number)")
-    criterion = Criterion.parse(criterion, 1.0 if estimate_c_hat else c_hat, optimal=True)
-    return Settings(
-        criterion,
-        estimate_c_hat,
-        thread_count(threads),
-        parse_failures(failures),
-        choice(search, ("auto", "exact", "sample"), "search"),
-        between(tolerance, "tolerance", *_TOLERANCES),
-        (_whole_seed if type(rng) is int else _seed)(rng),
-    )
-
-
-def _seed(rng: Any) -> int:
-    return int(generator(rng).integers(2**63))
-
-
-# Making a generator takes as long as a small search.
-_whole_seed = lru_cache(maxsize=16)(_seed)

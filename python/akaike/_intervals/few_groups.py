@@ -5,16 +5,10 @@ import numpy as np
 from .._checks import Floats
 from .._sources.source import Batch, Source, Union
 from .quantities import Quantity
+from .request import critical_values
 
 #: Stands for none, and makes an interval tens of thousands of standard errors long.
 _LEAST_DF = 0.25
-
-
-def _quantiles(alpha: float, df: Floats) -> Floats:
-    from scipy import special
-
-    distinct, places = np.unique(df, return_inverse=True)
-    return np.asarray(-special.stdtrit(distinct, alpha / 2)[places])
 
 
 def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> Floats:
@@ -26,7 +20,7 @@ def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> F
         variances > 0, variances, 1
     )
     df = 2 / (2 / union.model.df_resid[0] + np.square(slopes).sum(axis=0))
-    return _quantiles(alpha, np.fmax(df, _LEAST_DF))
+    return critical_values(alpha, np.fmax(df, _LEAST_DF))
 
 
 def widened(source: Source, models: Batch, alpha: float) -> Batch:
@@ -46,7 +40,7 @@ def widened(source: Source, models: Batch, alpha: float) -> Batch:
         df_between = np.maximum(n_groups - (models.se[:, columns] != 0) @ s / n_effects, _LEAST_DF)[:, None]
         df = 1 / (s**2 / df_between + (1 - s) ** 2 / df_resid)
         inflation = np.sqrt(1 - s + s * n_groups / df_between)
-        ratio = inflation * _quantiles(alpha, df) / _quantiles(alpha, df_resid)
+        ratio = inflation * critical_values(alpha, df) / critical_values(alpha, df_resid)
         ratios[:, columns] = np.maximum(ratios[:, columns], ratio)
     factors = models.factors * np.where(models.unbounded[:, :, None], 1.0, ratios[:, None, :])
     return models._replace(se=models.se * ratios, factors=factors)

@@ -31,6 +31,14 @@ def largest_model(source: Source) -> Batch:
     return source.largest
 
 
+def critical_values(alpha: float, df: Floats) -> Floats:
+    """`critical_value` for each of many degrees of freedom, of which few differ."""
+    from scipy import special
+
+    distinct, places = np.unique(df, return_inverse=True)
+    return np.asarray(-special.stdtrit(distinct, alpha / 2)[places])
+
+
 def critical_value(alpha: float, df: float = np.inf) -> float:
     """The two-sided quantile of Student's t, or of the normal law."""
     from scipy import special

@@ -40,6 +40,16 @@ class Component(NamedTuple):
     correlations: dict[str, float]
 
 
+def check_criterion(criterion: Criterion, family: Family, is_least_squares: bool) -> None:
+    if criterion.c_hat is not None and family.name not in ("binomial", "poisson"):
+        raise AkaikeError(f"c_hat is for binomial and Poisson models, not family={family.name!r}")
+    if criterion.is_optimal and not is_least_squares:
+        raise AkaikeError(
+            f"{criterion.label} weights are for Gaussian models with the identity link and no random "
+            'effects: use "aic"'
+        )
+
+
 class Model:
     def __init__(self, family: Family, design: Design, terms: Terms, data: Data) -> None:
         self.family, self.design, self.terms, self.data = family, design, terms, data
@@ -60,21 +70,12 @@ class Model:
         """What the summary says of the model and data."""
         design, used = self.design, len(self.data.x)
         rows = f"{used:,} used, {design.n_dropped:,} dropped for missing values"
-        if unweighted := design.order.count - design.n_dropped - used:
+        if unweighted := design.order.count - design.n_dropped - design.n_elsewhere - used:
             rows += f", {unweighted:,} with no weight"
         facts = {"Response": design.response, "Family": self.family.label, "Rows": rows}
         if "freq_weights" in self.data.roles:
             facts["Observations"] = f"{self.data.roles['freq_weights'].sum():,.0f}, by frequency weights"
         return facts
-
-    def check_criterion(self, criterion: Criterion) -> None:
-        if criterion.c_hat is not None and self.family.name not in ("binomial", "poisson"):
-            raise AkaikeError(f"c_hat is for binomial and Poisson models, not family={self.family.name!r}")
-        if criterion.is_optimal and not self.is_least_squares:
-            raise AkaikeError(
-                f"{criterion.label} weights are for Gaussian models with the identity link and no random "
-                'effects: use "aic"'
-            )
 
     def check_resampling(self, kind: str, c_hat: float | None, has_groups: bool) -> None:
         if kind in ("residual", "wild") and not self.is_least_squares:

@@ -21,6 +21,8 @@ def index_of(labels: Any) -> "pd.Index":
     """A tuple of names comes from a cache, as building an index takes longer than a small fit."""
     import pandas as pd
 
+    if isinstance(labels, pd.MultiIndex):
+        return labels.copy()
     return _named_index(labels).view() if isinstance(labels, tuple) else pd.Index(labels, copy=True)
 
 

@@ -118,6 +118,8 @@ class Source(ABC):
     threads: int | None = None
     has_covariances = True
     has_random_effects = False
+    #: As in `Design`.
+    unreferenced: tuple[int, ...] = ()
     #: None if the search was exact.
     sampling: Sampling | None = None
     #: Why the limit theory for submodels of one largest model does not apply, if it does not.
@@ -215,6 +217,12 @@ class Source(ABC):
 
     @cached_property
     def inestimable(self) -> Bools:
+        inestimable = self.unscored.copy()
+        inestimable[list(self.unreferenced)] = True
+        return inestimable
+
+    @cached_property
+    def unscored(self) -> Bools:
         """The parameters of the terms whose candidates were all skipped."""
         candidates = self.candidates
         if not self.n_skipped or self.scored_terms.all():
@@ -242,7 +250,7 @@ class Source(ABC):
 
     def with_limits(self, figures: Floats) -> Floats:
         """Makes the figures of parameters with no finite estimate infinite or NaN."""
-        if self.n_skipped:
+        if self.n_skipped or self.unreferenced:
             figures = np.where(self.inestimable, np.nan, figures)
         if not any(divergence := self.divergence):
             return figures
@@ -251,7 +259,7 @@ class Source(ABC):
     def importance(self) -> Floats:
         """By term."""
         by_parameter = np.where(self.candidates.term_of < 0, 1.0, np.exp(self.moments.log_importance()))
-        by_parameter[self.inestimable] = np.nan
+        by_parameter[self.unscored] = np.nan
         return by_parameter[[start for start, _ in self.candidates.terms.spans]]
 
     def full_average(self) -> Floats:

@@ -12,7 +12,7 @@ from ..._checks import Integers, choice
 from ..._design.design import Design
 from ..._design.rows import read_option
 from ..._errors import AkaikeError
-from ..._models.model import Component, Model
+from ..._models.model import Component, Model, check_criterion
 from ..._parallel import thread_count
 from .diagnostics import warn_if_piled, warn_of_fits
 from .problem import Problem, Settings
@@ -30,10 +30,10 @@ class RegressionSource(SearchedSource):
     def __init__(
         self, model: Model, candidates: Candidates, settings: Settings, executor: Any, progress: bool | None
     ) -> None:
-        model.check_criterion(settings.criterion)
+        check_criterion(settings.criterion, model.family, model.is_least_squares)
         super().__init__(Problem(model.data, candidates, settings), executor, progress)
-        self._model = model
-        warn_of_fits(self.problem, self.moments, self.inestimable if self.n_skipped else None)
+        self._model, self.unreferenced = model, model.design.unreferenced
+        warn_of_fits(self.problem, self.moments, self.unscored if self.n_skipped else None)
         if not any(self.divergence):
             model.check_best(lambda: self._best_estimates)
         if self.sampling:

@@ -1,0 +1,200 @@
+"""`average_many` and `average_by`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._candidates import Candidates
+from .._checks import Floats, Integers, choice, floats
+from .._design.arrays import design_from_arrays
+from .._design.columns import is_pandas
+from .._design.design import Design, Observed
+from .._design.table import Table, has_named_columns
+from .._design.text import numbers_of
+from .._errors import AkaikeError, held_warnings, warn
+from .._models.family import Family
+from .._models.model import check_criterion
+from .._results.many import Averages
+from .._sources.regression.items import Items
+from .settings import parse_settings
+
+
+class _Options(NamedTuple):
+    """Those of `average`."""
+
+    family: str = "gaussian"
+    link: str | None = None
+    criterion: Any = "aic"
+    keep: Any = ()
+    candidates: Any = "all"
+    offset: Any = None
+    trials: Any = None
+    var_weights: Any = None
+    freq_weights: Any = None
+    c_hat: Any = None
+    prior: Any = None
+    search: str = "auto"
+    tolerance: float = 0.005
+    rng: Any = 0
+    missing: str = "drop"
+    failures: str = "raise"
+    threads: int | None = None
+    executor: Any = None
+    progress: bool | None = None
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("offset", "trials", "var_weights", "freq_weights")}
+
+
+def average_many(X: Any, Y: Any, *, data: Any = None, intercept: bool = True, **options: Any) -> Averages:
+    """Average the same candidates for each of many responses.
+
+    Parameters
+    ----------
+    X : array or data frame, (n, p); or a formula with no response, such as ``"~ a + b * c"``
+    Y : array or data frame of numbers, (n, responses)
+        A missing value drops its row for that response alone. For Cox models, an array (n, responses, 2) of
+        times and statuses, or (n, responses, 3) with starts.
+    data : data frame, optional
+        The columns of a formula.
+    intercept : bool
+        As for `average_arrays`. A formula has its own say.
+    **options
+        Those of `average`. An offset, trials and weights are shared by all the responses.
+    """
+    given = _Options(**options)
+    family = Family.parse(given.family, given.link)
+    reading: dict[str, Any] = {"missing": given.missing, "has_baseline": family.name == "cox"}
+    if isinstance(X, str) != (data is not None) or (isinstance(X, str) and intercept is not True):
+        raise AkaikeError("give either a formula with data, or a matrix X with no data and any intercept=")
+    if isinstance(X, str):
+        from .._design.formula import design_from_formula
+
+        design, observed = design_from_formula(X, data, given.columns, has_response=False, **reading)
+    else:
+        design, observed = design_from_arrays(X, 0.0, given.columns, intercept=intercept, **reading)
+    labels, responses = _read_responses(Y, design, family)
+    observed = observed._replace(response=[], every_status=None)
+    return _fit(family, design, observed, given, labels, responses=responses)
+
+
+def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Any) -> Averages:
+    """Average the same candidates within each group of rows.
+
+    Factors are coded once, and transforms such as `center` learn once, from all the rows. In a group that
+    lacks a factor's reference level, that factor's contrasts and the intercept are NaN.
+
+    Parameters
+    ----------
+    formula, data
+        As for `average`.
+    by : str or list of str
+        The columns whose values, or combinations of values, name the groups.
+    **options
+        Those of `average`.
+    """
+    from .._design.formula import design_from_formula
+
+    given, names = _Options(**options), [by] if isinstance(by, str) else by
+    if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
+        raise AkaikeError(f"by must be the name of a column, or a list of them, not {by!r}")
+    family = Family.parse(given.family, given.link)
+    design, observed = design_from_formula(
+        formula, data, given.columns, missing=given.missing, has_baseline=family.name == "cox", by=names
+    )
+    labels, rows = _read_groups(names, design, given.missing)
+    return _fit(family, design, observed, given, labels, rows=rows)
+
+
+def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats]:
+    """Their labels, and a copy of their values in the rows used."""
+    if is_pandas(Y) and Y.ndim == 2 and all(dtype.kind in "biuf" for dtype in set(Y.dtypes)) and Y.shape[1]:
+        design.order.read(Y.iloc[:, 0], "Y")
+        labels, values = Y.columns, Y.to_numpy(np.float64, na_value=np.nan, copy=True)
+    elif has_named_columns(Y):
+        table = Table(Y, "Y")
+        columns = [numbers_of(table.read(name)) for name in table.names]
+        labels, values = (
+            list(Y) if isinstance(Y, Mapping) or is_pandas(Y) else table.names,
+            np.array(columns).T,
+        )
+    else:
+        is_plain = type(Y) is np.ndarray and Y.dtype.kind in "biuf"
+        values = np.array(Y if is_plain else floats(Y, "Y"), np.float64, order="K")
+        labels = range(values.shape[1] if values.ndim > 1 else 0)
+    is_cox, count = family.name == "cox", design.order.count
+    if values.shape[2:] not in ([(2,), (3,)] if is_cox else [()]) or not len(labels) or len(values) != count:
+        wanted = f"({count}, responses{', 2 or 3' * is_cox})"
+        raise AkaikeError(
+            f"Y must have a column for each response, so the shape {wanted}, not {values.shape}"
+        )
+    if not isinstance(labels, range) and len(set(labels)) < len(labels):
+        raise AkaikeError("Y has two columns with one name: rename or drop one")
+    return labels, values if design.rows is None else values[design.rows]
+
+
+def _read_groups(names: Sequence[str], design: Design, missing: str) -> tuple[Any, list[Integers]]:
+    """Their labels, and their positions among the rows used."""
+    import pandas as pd
+
+    assert design.table is not None
+    columns = [design.table.read(name).as_labels() for name in names]
+    codes = np.array([column.values for column in columns])
+    if (is_missing := (codes < 0).any(axis=0)).any():
+        if is_missing.all() or missing.lower() == "raise":
+            raise AkaikeError(
+                f"by has a missing value at row {is_missing.argmax()}: fill it in, or drop that row"
+            )
+        warn(
+            f"dropped {is_missing.sum():,} of {len(is_missing):,} rows that are in no group, as by is missing"
+        )
+    group_of = np.zeros(len(is_missing), np.int64)
+    for own in codes[:, ~is_missing]:
+        pairs = group_of[~is_missing] * (own.max() + 1) + own
+        _, first, group_of[~is_missing] = np.unique(pairs, return_index=True, return_inverse=True)
+    group_of[is_missing] = len(first)
+    levels = [
+        pd.Index(column.levels)[own]
+        for column, own in zip(columns, codes[:, ~is_missing][:, first], strict=True)
+    ]
+    labels = pd.MultiIndex.from_arrays(levels, names=names) if len(names) > 1 else levels[0].rename(names[0])
+    used = group_of if design.rows is None else group_of[design.rows]
+    ends = np.bincount(used, minlength=len(first)).cumsum()
+    return labels, np.split(np.argsort(used, kind="stable"), ends)[: len(first)]
+
+
+def _fit(
+    family: Family, design: Design, observed: Observed, given: _Options, labels: Any, **which: Any
+) -> Averages:
+    settings = parse_settings(
+        given.criterion, given.c_hat, given.threads, given.failures, given.search, given.tolerance, given.rng
+    )
+    check_criterion(settings.criterion, family, family.is_linear and not design.random)
+    terms = design.terms.absorbing_intercept() if family.name == "cox" else design.terms
+    if "trials" in observed.options and family.name != "binomial":
+        raise AkaikeError(f"trials applies only to family='binomial', not {family.name!r}")
+    candidates = Candidates.build(terms, keep=given.keep, candidates=given.candidates, prior=given.prior)
+    missing = choice(given.missing, ("drop", "raise"), "missing")
+    items = Items(family, design, observed, candidates, settings, list(labels), missing=missing, **which)
+    found = items.fit(given.executor, given.progress)
+
+    names, count = items.names, len(items.names)
+    if found.errors:
+        item, error = next(iter(found.errors.items()))
+        if len(found.errors) == count:
+            raise AkaikeError(f"every item failed. For {names[item]!r}: {error}")
+        warn(
+            f"{len(found.errors):,} of {count:,} items failed, and are NaN: see .errors. "
+            f"For {names[item]!r}: {error}"
+        )
+    if found.warnings:
+        item, messages = next(iter(found.warnings.items()))
+        warn(f"{len(found.warnings):,} of {count:,} items have warnings. For {names[item]!r}: {messages[0]}")
+    if (found.figures.excess > 0).any():
+        with held_warnings() as messages:
+            items.source(item := int(np.nanargmax(found.figures.excess)))
+        for message in messages:
+            warn(f"For {names[item]!r}, the most dispersed item: {message}")
+    return Averages(items, found, labels)

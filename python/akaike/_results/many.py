@@ -1,0 +1,127 @@
+"""The results of many averages."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._checks import Floats, between, near_match
+from .._errors import AkaikeError, held_warnings
+from .._intervals.methods import interval
+from .._intervals.quantities import Coefficients
+from .._intervals.request import critical_values
+from .._sources.regression.items import Figures, Findings, Items
+from .average import Average
+from .estimate import Frozen
+from .frames import frame, index_of, series
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Averages(Frozen):
+    """A full average for each response or group. `averages[item]` gives one whole `Average`.
+
+    The frames have a row for each item, which is NaN if the item failed.
+    """
+
+    def __init__(self, items: Items, found: Findings, labels: Any) -> None:
+        self._items, self._found, self._labels = items, found, labels
+
+    @property
+    def params(self) -> "pd.DataFrame":
+        """The weighted averages."""
+        return frame(self._found.figures.params, self._labels, self._items.candidates.terms.parameters)
+
+    @property
+    def bse(self) -> "pd.DataFrame":
+        """Their unconditional standard errors."""
+        return frame(self._found.figures.se, self._labels, self._items.candidates.terms.parameters)
+
+    @property
+    def importance(self) -> "pd.DataFrame":
+        """For each term, the total weight of the models that contain it."""
+        candidates, figures = self._items.candidates, self._found.figures
+        importance = np.outer(figures.nobs * 0 + 1, np.ones(len(candidates.terms.names)))
+        importance[:, list(candidates.optional)] = figures.importance
+        return frame(importance, self._labels, candidates.terms.names)
+
+    @property
+    def best(self) -> "pd.Series":
+        """The name of the model with the most weight."""
+        candidates, figures = self._items.candidates, self._found.figures
+        names = np.array([*map(candidates.name, candidates.term_names(figures.best))], object)
+        names[np.isnan(figures.nobs)] = np.nan
+        return series(names, self._labels)
+
+    @property
+    def nobs(self) -> "pd.Series":
+        """As in `Average.nobs`."""
+        nobs = self._found.figures.nobs
+        return series(nobs if self._found.errors else nobs.astype(np.int64), self._labels)
+
+    @property
+    def errors(self) -> "pd.Series":
+        """A message for each item that failed."""
+        errors = self._found.errors
+        return series(np.array([*errors.values()], object), index_of(self._labels)[list(errors)])
+
+    def conf_int(self, alpha: float = 0.05) -> "pd.DataFrame":
+        """Each item's default intervals, by (item, parameter), as columns "lower" and "upper"."""
+        import pandas as pd
+
+        alpha, items, figures = between(alpha, "alpha", 0, 1), self._items, self._found.figures
+        largest = self._largest
+        margins = critical_values(alpha, largest.df)[:, None] * largest.se
+        limits: Floats = np.stack(
+            [
+                np.minimum(largest.params - margins, figures.params),
+                np.maximum(largest.params + margins, figures.params),
+            ]
+        )
+        is_known = self._found.is_ordinary & ~np.isnan(largest.nobs)
+        limits[:, ~is_known] = np.nan
+        for item in np.flatnonzero(~is_known & ~np.isnan(figures.nobs)).tolist():
+            with held_warnings():
+                source = items.source(item)
+            limits[:, item] = items.spread(
+                source, np.array(interval(Coefficients(source), alpha, None)[1][:2])
+            )
+        index, names = index_of(self._labels), items.candidates.terms.parameters
+        levels = [index.get_level_values(level).repeat(len(names)) for level in range(index.nlevels)]
+        rows = pd.MultiIndex.from_arrays([*levels, pd.Index(names * len(index), name="parameter")])
+        return frame(limits.reshape(2, -1).T, rows, ("lower", "upper"))
+
+    @cached_property
+    def _largest(self) -> Figures:
+        """Those of the model with every term, if that gives the default interval."""
+        items, candidates = self._items, self._items.candidates
+        everything = frozenset(candidates.optional)
+        is_candidate = everything in candidates.models if candidates.models else not candidates.exclusive
+        if not (is_candidate and candidates.shares().all()):
+            return Figures.unknown(len(self), candidates)
+        alone = type(candidates)(candidates.terms, tuple(range(len(candidates.terms.names))))
+        return replace(items, candidates=alone).ordinary_figures()
+
+    def __len__(self) -> int:
+        return len(self._items.names)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items.names)
+
+    def __getitem__(self, name: Any) -> Average:
+        """Fits that item again. If it failed, this raises its error."""
+        if name not in (names := self._items.names):
+            raise _UnknownItem(f"there is no item {name!r}: {near_match(name, [*map(str, names)])}")
+        with held_warnings():
+            return Average(self._items.source(names.index(name)))
+
+    def __repr__(self) -> str:
+        failed = f", of which {len(self._found.errors):,} failed" if self._found.errors else ""
+        return f"Full averages of {len(self):,} items{failed}\n{self.params!r}"
+
+
+class _UnknownItem(AkaikeError, KeyError):
+    __str__ = AkaikeError.__str__

@@ -1,0 +1,71 @@
+//! Many averages at once.
+
+use numpy::{PyArray1, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::convert::{In, ensure, run, shaped, slice};
+use super::model::Data;
+use super::search::Settings;
+use super::space::Space;
+use crate::many::{self, Figures, Responses, SharedDesign};
+
+/// About how many nanoseconds an item takes at least, and for each cell of its design and each model.
+const COSTS: [f64; 3] = [1e4, 1.0, 10.0];
+
+/// The fields of the Python class `Figures`.
+fn fields<'py>(py: Python<'py>, figures: Figures, space: &Space) -> PyResult<Bound<'py, PyDict>> {
+    let (fields, count, p, q) =
+        (PyDict::new(py), figures.nobs.len(), space.inner.n_columns, space.inner.terms.len());
+    fields.set_item("params", shaped(py, figures.params, &[count, p])?)?;
+    fields.set_item("se", shaped(py, figures.se, &[count, p])?)?;
+    fields.set_item("importance", shaped(py, figures.importance, &[count, q])?)?;
+    fields.set_item("best", shaped(py, figures.best, &[count, q])?)?;
+    fields.set_item("nobs", PyArray1::from_vec(py, figures.nobs))?;
+    fields.set_item("df", PyArray1::from_vec(py, figures.df))?;
+    fields.set_item("excess", PyArray1::from_vec(py, figures.excess))?;
+    Ok(fields)
+}
+
+#[pyfunction]
+pub fn average_each<'py>(
+    py: Python<'py>,
+    items: Vec<Data<'py>>,
+    space: &Space,
+    settings: Settings,
+) -> PyResult<Bound<'py, PyDict>> {
+    let items = items.iter().map(Data::borrow).collect::<PyResult<Vec<_>>>()?;
+    ensure(items.iter().all(|data| data.n_columns == space.inner.n_columns), "the space is for other data")?;
+    let cost =
+        items.iter().map(|data| COSTS[0] + (COSTS[1] * data.x.len() as f64 + COSTS[2]) * space.count).sum();
+    let chosen = settings.for_core();
+    fields(
+        py,
+        run(py, cost, settings.threads, None, |job| many::average_each(&items, &space.inner, chosen, job))?,
+        space,
+    )
+}
+
+#[pyfunction]
+pub fn average_responses<'py>(
+    data: Data<'py>,
+    responses: In<'py>,
+    is_by_column: bool,
+    space: &Space,
+    settings: Settings,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (py, data, chosen) = (responses.py(), data.borrow()?, settings.for_core());
+    ensure(data.n_columns == space.inner.n_columns, "the space is for other data")?;
+    ensure(
+        responses.ndim() == 2 && responses.shape()[usize::from(is_by_column)] == data.n_rows(),
+        "responses have the wrong shape",
+    )?;
+    let responses =
+        Responses { values: slice(&responses)?, count: responses.len() / data.n_rows(), is_by_column };
+    let average = |job: &_| match SharedDesign::new(&data, &space.inner, chosen, job)? {
+        Some(design) => design.average(&responses, job),
+        None => Ok(Figures::unknown(responses.count, &space.inner)),
+    };
+    let cost = responses.count as f64 * (COSTS[1] * data.x.len() as f64 + COSTS[2] * space.count);
+    fields(py, run(py, cost, settings.threads, None, average)?, space)
+}

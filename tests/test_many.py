@@ -1,0 +1,215 @@
+"""Many averages in one call, against each item's own."""
+
+import pickle
+import warnings
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import akaike
+from akaike import AkaikeError, AkaikeWarning, Subsets
+
+
+def simulate(family="gaussian", n=60, p=4, count=21, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, p)) + np.arange(p)
+    eta = (x - x.mean(axis=0)) @ (0.4 * rng.normal(size=(p, count)) * (rng.random((p, count)) < 0.5))
+    draws = {
+        "gaussian": lambda: 5 + eta + rng.normal(size=eta.shape),
+        "binomial": lambda: rng.random(eta.shape) < 1 / (1 + np.exp(-eta)),
+        "poisson": lambda: rng.poisson(np.exp(eta)),
+        "negative_binomial": lambda: rng.poisson(rng.gamma(2, np.exp(eta))),
+        "gamma": lambda: rng.gamma(3, np.exp(eta)),
+        "cox": lambda: np.stack([rng.exponential(np.exp(-eta)), rng.random(eta.shape) < 0.8], axis=2),
+    }
+    return x, draws[family]()
+
+
+def assert_row_is(many, name, fit, limits=None):
+    limits = many.conf_int() if limits is None else limits
+    for field in ("params", "bse", "importance"):
+        expected = getattr(fit, field)
+        assert_allclose(getattr(many, field).loc[name][expected.index], expected, rtol=1e-6, atol=1e-9)
+    assert (many.best[name], many.nobs[name]) == (fit.best, fit.nobs)
+    assert_allclose(limits.loc[name].loc[fit.params.index], fit.conf_int(), rtol=1e-6, atol=1e-8)
+
+
+def quietly(function, *arguments, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AkaikeWarning)
+        return function(*arguments, **options)
+
+
+WEIGHTS = np.random.default_rng(1).integers(0, 4, 60)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"intercept": False, "criterion": "bic"},
+        {"criterion": "aicc", "keep": [2], "prior": 0.2},
+        {"keep": [0, 1, 2, 3]},
+        {"candidates": "nested"},
+        {"candidates": [[0], [1, 2]]},
+        {"candidates": Subsets(min_size=1, max_size=2, requires={1: 0})},
+        {"candidates": Subsets(exclusive=[(0, 3)])},
+        {"freq_weights": WEIGHTS, "var_weights": WEIGHTS[::-1] + 0.5, "offset": np.arange(60) / 30},
+        {"prior": "beta-binomial"},
+        {"criterion": "mallows"},
+        {"search": "sample", "tolerance": 0.05},
+        {"family": "binomial"},
+        {"family": "poisson", "c_hat": "pearson"},
+        {"family": "negative_binomial"},
+        {"family": "gamma"},
+        {"family": "cox"},
+    ],
+)
+def test_each_response_has_its_own_average(options):
+    x, y = simulate(options.get("family", "gaussian"))
+    many = akaike.average_many(x, y, **options)
+    limits = many.conf_int()
+    assert len(many) == 21 and many.errors.empty
+    for item in (0, 7, 20):
+        assert_row_is(many, item, akaike.average_arrays(x, y[:, item], **options), limits)
+    assert_row_is(many, 3, many[3], limits)
+
+
+def test_layouts_threads_and_executors_agree():
+    x, y = simulate(count=700)
+    y[3, 5] = np.nan
+    plain = akaike.average_many(x, y, threads=1)
+    with ThreadPoolExecutor(2) as threads, ProcessPoolExecutor(2) as processes:
+        others = [akaike.average_many(x, y, executor=executor) for executor in (threads, processes)]
+    others += [akaike.average_many(x, each, threads=2) for each in (np.asfortranarray(y), pd.DataFrame(y))]
+    y[:] = 0
+    for other in (*others, pickle.loads(pickle.dumps(plain))):
+        assert_array_equal(other.params, plain.params)
+        assert_array_equal(other.conf_int(), plain.conf_int())
+
+
+def test_awkward_responses_fail_or_succeed_alone():
+    x, y = simulate(count=8)
+    y[:4, 0], y[:, 1], y[:, 2], y[5, 3], y[:, 4] = np.nan, 3.0, np.nan, np.inf, x[:, 0]
+    y[:, 5], y[:, 6] = y[:, 5] * 1e150, y[:, 6] + 1e9
+    with pytest.warns(AkaikeWarning, match="4 of 8 items failed") as caught:
+        many = akaike.average_many(x, pd.DataFrame(y, columns=list("abcdefgh")))
+    assert len(caught) == 1 and list(many.errors.index) == list("bcde")
+    assert "perfect fit" in many.errors["e"] and "row 5" in many.errors["d"]
+    for table in (many.params, many.bse, many.importance, many.conf_int(), many.best, many.nobs):
+        assert table.loc[list("bcde")].isna().all(axis=None)
+    for item in (0, 5, 6, 7):
+        assert_row_is(many, "abcdefgh"[item], quietly(akaike.average_arrays, x, y[:, item]))
+    with pytest.raises(AkaikeError, match="perfect fit"):
+        many["e"]
+    with pytest.raises(KeyError):
+        many["z"]
+
+
+def test_separation_and_overdispersion_are_reported():
+    x, y = simulate("binomial", count=3)
+    y[:, 1] = x[:, 0] > 0
+    with pytest.warns(AkaikeWarning, match="1 of 3 items have warnings. For 1: separation"):
+        assert akaike.average_many(x, y, family="binomial").params.loc[1, "x0"] == np.inf
+    with pytest.warns(AkaikeWarning, match="most dispersed item: overdispersion"):
+        akaike.average_many(x, simulate("poisson")[1] * 5, family="poisson")
+
+
+@pytest.fixture
+def sites():
+    rng, n = np.random.default_rng(2), 480
+    data = pd.DataFrame(
+        {"a": rng.normal(size=n), "f": rng.choice(list("pqr"), n), "g": rng.integers(0, 9, n)}
+    )
+    data = data.assign(
+        site=rng.choice(list("WXYZ"), n), year=rng.integers(2000, 2002, n), dead=rng.random(n) < 0.7
+    )
+    y = data.a * 0.3 + (data.f == "q") + 0.7 * rng.normal(size=9)[data.g] + rng.normal(size=n)
+    return data.assign(y=y, count=rng.poisson(np.exp(y / 4)), time=np.exp(-y))
+
+
+def test_a_formula_for_many_responses(sites):
+    sites.loc[3, "a"] = np.nan
+    responses = sites[["y", "time"]].mask(np.eye(len(sites), 2, -9, bool))
+    for formula in ("~ a * f", "~ a + (1 | g)"):
+        many = quietly(akaike.average_many, formula, responses, data=sites)
+        for name in many:
+            fit = quietly(akaike.average, name + formula, sites.assign(**responses))
+            assert_row_is(many, name, fit)
+            assert_allclose(many[name].predict(sites[:3]), fit.predict(sites[:3]))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ a * f", {}),
+        ("count ~ a + f + offset(a / 9)", {"family": "poisson", "criterion": "bic"}),
+        ("Surv(time, dead) ~ a + strata(f)", {"family": "cox"}),
+        ("y ~ a + f + (1 | g)", {}),
+    ],
+)
+@pytest.mark.parametrize("by", ["site", ["site", "year"]])
+def test_each_group_has_its_own_average(sites, formula, options, by):
+    sites = sites[(sites.site != "X") | (sites.g != 2)]
+    many = akaike.average_by(formula, sites, by=by, **options)
+    with ThreadPoolExecutor(2) as executor:
+        assert_array_equal(
+            akaike.average_by(formula, sites, by=by, executor=executor, **options).bse, many.bse
+        )
+    limits = many.conf_int()
+    assert list(many.params.index) == list(sites.groupby(by).groups)
+    for name, rows in sites.groupby(by):
+        fit = akaike.average(formula, rows, **options)
+        assert_row_is(many, name, fit, limits)
+        assert_allclose(
+            many[name].predict(random="|" in formula), fit.predict(random="|" in formula), rtol=1e-6
+        )
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + f", "y ~ a * f"])
+def test_groups_that_lack_a_level(sites, formula):
+    sites = sites[~((sites.site + sites.f).isin(["Wp", "Xq"]))]
+    many = akaike.average_by(formula, sites, by="site")
+    own = {name: akaike.average(formula, rows) for name, rows in sites.groupby("site")}
+    assert_row_is(many, "X", own["X"])
+    assert many.params.loc["X"].filter(like="T.q").isna().all()
+
+    lost = many.params.columns if "*" in formula else many.params.columns.drop("a")
+    for table in (many.params.loc["W"], many.bse.loc["W"], many.conf_int().loc["W"]["lower"]):
+        assert list(table.index[table.isna()]) == list(lost)
+    assert many["W"].params.drop("a").isna().all()
+    assert_allclose(many.importance.loc["W"], own["W"].importance)
+    new = pd.DataFrame({"a": 0.5, "f": list("pqr")})
+    assert_allclose(many["W"].predict(new), [np.nan, *own["W"].predict(new[1:])])
+    assert_allclose(many["X"].predict(new), np.insert(own["X"].predict(new[::2]), 1, np.nan))
+
+
+def test_missing_groups_and_empty_ones(sites):
+    sites.loc[0, "site"], sites.loc[sites.site == "Y", "a"] = None, np.nan
+    many = quietly(akaike.average_by, "y ~ .", sites[["y", "a", "site"]], by="site")
+    assert list(many.errors.index) == ["Y"] and list(many.params) == ["Intercept", "a"]
+    assert many.nobs.sum() == len(sites.dropna())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda d: akaike.average_many("y ~ a", d[["y"]], data=d), "must start with ~"),
+        (lambda d: akaike.average_many("~ a", d[["y"]]), "formula with data"),
+        (lambda d: akaike.average_many(d[["a"]], d.y.to_numpy()), "column for each response"),
+        (lambda d: akaike.average_many(d[["a"]], d[["y"]][::-1]), "index of Y"),
+        (lambda d: akaike.average_many(d[["a"]], d[["y", "f"]]), "must be numeric"),
+        (lambda d: akaike.average_many(d[["a"]], d[["y", "y"]]), "one name"),
+        (lambda d: akaike.average_many(d[["a"]], d[["y"]], family="poisson"), "every item failed"),
+        (lambda d: akaike.average_many(d[["a"]], d[["y"]], c_hat=2), "c_hat is for"),
+        (lambda d: akaike.average_by("y ~ a", d, by="sight"), "did you mean"),
+        (lambda d: akaike.average_by("y ~ a", d, by=[]), "by must be"),
+        (lambda d: akaike.average_by("y ~ a.shift(1)", d, by="site"), "mix the rows"),
+    ],
+)
+def test_bad_input(sites, call, message):
+    with pytest.raises(AkaikeError, match=message):
+        call(sites)
