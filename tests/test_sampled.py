@@ -256,6 +256,15 @@ def test_many_terms_for_the_rows():
     assert fit.importance.iloc[:3].min() > 0.95
 
 
+def test_many_rival_groups_are_all_found():
+    rng = np.random.default_rng(0)
+    signal, groups = rng.normal(size=300), rng.normal(size=(300, 8, 3))
+    x = (30 * (groups - groups.mean(axis=2, keepdims=True)) + signal[:, None, None]).reshape(300, -1)
+    x += 0.001 * rng.normal(size=x.shape)
+    average = arrays(x, signal + rng.normal(size=300), criterion=20.0)
+    assert_allclose(average(search="sample", tolerance=0.02).importance, average().importance, atol=0.03)
+
+
 def test_chains_that_disagree_are_refused():
     # Either of two groups carries the signal. Each column has copies, so no one jump leads between them.
     rng = np.random.default_rng(0)

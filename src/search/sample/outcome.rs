@@ -15,9 +15,11 @@ use crate::linalg::{add_scaled, log_add};
 use crate::model::Skip;
 use crate::threads::Job;
 
-/// A term is in at least so many models of the list, unless all those added would be over this share of it.
-const LEAST_MEMBERS: usize = 256;
+/// A term that is in fewer models of the list than the first number gets up to the second added.
+const MEMBERS: [usize; 2] = [256, 1024];
+/// All those added are at most this share of the list, or as many as take so many nanoseconds to fit.
 const MOST_ADDED: f64 = 0.5;
+const ADDED_COST: f64 = 2e7;
 const RAKING_PASSES: usize = 20;
 /// No importance is taken to be nearer to 0 or to 1.
 const LEAST_IMPORTANCE: f64 = 1e-250;
@@ -103,11 +105,11 @@ fn represent_rare_terms(
     let (rules, drawn) = (&plan.target.problem.space.rules, sample.len());
     let (total, members) =
         (sample.iter().map(|model| model.weight).sum::<f64>(), members(sample, importance.len()));
-    let is_rare = |term: &usize| {
-        members[*term].len() < LEAST_MEMBERS && importance[*term] < LEAST_MEMBERS as f64 * per_model
-    };
+    let is_rare =
+        |term: &usize| members[*term].len() < MEMBERS[0] && importance[*term] < MEMBERS[0] as f64 * per_model;
     let rare: Vec<usize> = (0..importance.len()).filter(is_rare).collect();
-    let count = ((MOST_ADDED / per_model) as usize / rare.len().max(1)).clamp(1, LEAST_MEMBERS);
+    let most_added = (MOST_ADDED / per_model).max(ADDED_COST / plan.target.problem.model_cost());
+    let count = (most_added as usize / rare.len().max(1)).clamp(1, MEMBERS[1]);
     let bases = thin(
         0,
         &sample.iter().map(|model| (model.depths.clone(), model.weight)).collect::<Vec<_>>(),

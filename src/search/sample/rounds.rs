@@ -27,15 +27,17 @@ const LARGEST_LOG_RATIO: f64 = 300.0;
 /// Two chains are in different modes if some term's share differs by the first. The terms whose shares differ by
 /// the second make a jump.
 const APART: [f64; 2] = [0.7, 0.5];
+/// A chain that already jumps has a small share of each mode. So the jump also has the terms of its last model
+/// whose shares are this many times the other chain's.
+const OWN: f64 = 20.0;
 const MOST_JUMPS: usize = 96;
-const MOST_JUMPS_PER_ROUND: usize = 24;
 /// Chains of this many sweeps cannot be made to agree, if a term takes this many to forget its past.
 const LONG_CHAIN: f64 = 8192.0;
 const LONGEST_MEMORY: f64 = 2000.0;
 /// A round is at least and at most these multiples of the sweeps so far, and otherwise this multiple of those
-/// that seem to be needed, less those so far.
+/// that seem to be needed, less those so far. The largest of many noisy errors makes too many seem needed.
 const GROWTH: [f64; 2] = [0.125, 3.0];
-const MARGIN: f64 = 1.05;
+const AIM: f64 = 0.75;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Round {
@@ -94,18 +96,33 @@ impl Round {
     }
 }
 
-/// The sets of terms by which pairs of chains differ, commonest first.
-fn differences(traces: &[Trace]) -> Vec<Vec<usize>> {
+/// New sets of terms by which pairs of chains differ, commonest first, and no more than connect all the chains.
+fn differences(traces: &[Trace], known: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let mut sets = Vec::new();
-    for (a, b) in (0..traces.len()).flat_map(|a| (0..a).map(move |b| (&traces[a], &traces[b]))) {
+    for (i, j) in (0..traces.len()).flat_map(|i| (0..i).map(move |j| (i, j))) {
+        let (a, b) = (&traces[i], &traces[j]);
         let gap = |term: usize| (a.probabilities[term] - b.probabilities[term]).abs() / a.sweeps;
-        let terms: Vec<usize> = (0..a.probabilities.len()).filter(|&term| gap(term) > APART[1]).collect();
-        sets.extend((terms.len() > 1 && terms.iter().any(|&term| gap(term) > APART[0])).then_some(terms));
+        let is_own = |term: usize, own: &Trace, other: &Trace| {
+            own.probabilities[term] > OWN * other.probabilities[term] && own.last.binary_search(&term).is_ok()
+        };
+        let differs = |&term: &usize| gap(term) > APART[1] || is_own(term, a, b) || is_own(term, b, a);
+        let terms: Vec<usize> = (0..a.probabilities.len()).filter(differs).collect();
+        let is_jump = terms.len() > 1 && terms.iter().any(|&term| gap(term) > APART[0]);
+        sets.extend((is_jump && !known.contains(&terms)).then_some((terms, i, j)));
     }
     sets.sort_unstable();
-    let mut runs: Vec<_> = sets.chunk_by(|a, b| a == b).collect();
+    let mut runs: Vec<_> = sets.chunk_by(|a, b| a.0 == b.0).collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
-    runs.into_iter().map(|run| run[0].clone()).collect()
+    let mut groups: Vec<usize> = (0..traces.len()).collect();
+    runs.retain(|run| {
+        let connects = run.iter().any(|&(_, i, j)| groups[i] != groups[j]);
+        for &(_, i, j) in *run {
+            let (from, to) = (groups[i], groups[j]);
+            groups.iter_mut().filter(|group| **group == from).for_each(|group| *group = to);
+        }
+        connects
+    });
+    runs.into_iter().map(|run| run[0].0.clone()).collect()
 }
 
 /// The chains once they agree.
@@ -139,9 +156,8 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
         let traces = runner(&round)?;
         (round.number, round.starts) =
             (round.number + 1, std::array::from_fn(|chain| Some(traces[chain].last.clone())));
-        let room = MOST_JUMPS_PER_ROUND.min(MOST_JUMPS - round.jumps.len());
-        let jumps: Vec<_> =
-            differences(&traces).into_iter().filter(|set| !round.jumps.contains(set)).take(room).collect();
+        let mut jumps = differences(&traces, &round.jumps);
+        jumps.truncate(MOST_JUMPS - round.jumps.len());
         totals.resize(CHAINS, Trace::default());
         totals.iter_mut().zip(traces).for_each(|(total, trace)| total.extend(trace));
         let [fits, weight, squares] = powers(&totals);
@@ -176,7 +192,7 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
                     "the sampled search's chains disagree: after {done:.0} sweeps each, some importance is uncertain by {error:.2}. Some terms may matter only together, or rival one another: `keep` or drop those, or use search=\"exact\" on fewer terms"
                 )));
             }
-            ((MARGIN * needed - done).clamp(GROWTH[0] * done, GROWTH[1] * done), done / needed)
+            ((least.max(AIM * needed) - done).clamp(GROWTH[0] * done, GROWTH[1] * done), done / needed)
         };
         round.spacing = per_record * (sweeps / least).max(1.0) as usize;
         round.sweeps = (sweeps as usize).next_multiple_of(round.spacing);
