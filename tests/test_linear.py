@@ -262,3 +262,12 @@ def test_results_are_immutable_and_pickle():
         assert str(same) == text and same.params.index.name is None
     with pytest.raises(AttributeError):
         fit.params = 1
+
+
+@pytest.mark.filterwarnings("ignore::akaike.AkaikeWarning")
+@pytest.mark.parametrize("shift", [1e4, 1e8, 1e10])
+def test_a_shifted_copy_is_a_dependent_column(shift):
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 100))
+    shifted, copied = (akaike.average_arrays(np.c_[x, x + by, z], x + noise) for by in (shift, 0))
+    assert shifted.n_skipped == copied.n_skipped == 2
+    np.testing.assert_allclose(shifted.importance, copied.importance, rtol=1e-4)

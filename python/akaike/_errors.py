@@ -21,7 +21,8 @@ _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 @contextmanager
 def held_warnings() -> Iterator[list[str]]:
     """Gathers this thread's warnings in a list, instead of showing them."""
-    token = _held.set(messages := [])
+    messages: list[str] = []
+    token = _held.set(messages)
     try:
         yield messages
     finally:

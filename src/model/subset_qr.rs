@@ -15,6 +15,8 @@ use crate::threads::Job;
 const RANK_TOLERANCE: f64 = 1e-10;
 /// Residuals within so many units in the last place of the data are rounding.
 const PERFECT_ULPS: f64 = 16.0;
+/// A column with less than this share of its length left is checked against the data's rounding.
+const NEARLY_DEPENDENT: f64 = 1e-4;
 
 /// All fields hold an entry, or a packed column, for each of `columns`, so every prefix is a fitted model.
 pub struct SubsetQr<'a> {
@@ -89,7 +91,17 @@ impl<'a> SubsetQr<'a> {
         if r[k] <= RANK_TOLERANCE * self.design.lengths[column] || k == self.design.n_rows {
             return false;
         }
-        extend_inverse(&mut self.inverse, &r[..k], r[k]);
+        let pivot = r[k];
+        extend_inverse(&mut self.inverse, &r[..k], pivot);
+        if pivot < NEARLY_DEPENDENT * self.design.lengths[column] {
+            // The column may differ from a combination of the others by the data's rounding alone, as x + 1e8
+            // does from x. The inverse's new column is that combination divided by the difference's length.
+            let parts = self.columns.iter().chain([&column]).zip(packed_column(&self.inverse, k));
+            let size: f64 = parts.map(|(&j, value)| value.abs() * self.design.scaling.magnitude[j]).sum();
+            if 2.0 * f64::EPSILON * size * self.design.unit_length >= 1.0 {
+                return false;
+            }
+        }
 
         let (earlier, residual) = self.residuals.split(k + 1);
         residual.copy_from_slice(&earlier[k * stride..]);

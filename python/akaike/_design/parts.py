@@ -62,7 +62,7 @@ def without_absent_levels(design: Design, observed: Observed) -> tuple[Design, O
             margins = [
                 column for margin in terms.margins.get(term, ()) for column in spans[margin] if kept[column]
             ]
-            columns = [*ones, *margins, *own]
+            columns = np.array([*ones, *margins, *own])
             independent = _core.independent_columns(x[:, columns], 0 if ones else None)[-len(own) :]
             if independent.any():
                 kept[own] = independent
@@ -71,7 +71,7 @@ def without_absent_levels(design: Design, observed: Observed) -> tuple[Design, O
         return design, observed
     edges = accumulate((int(kept[own].sum()) for own in spans), initial=len(ones))
     names = tuple(np.array(terms.parameters, object)[kept])
-    multiples = np.linalg.lstsq(x[:, kept], x[:, ~kept])[0]
+    multiples = np.linalg.lstsq(x[:, kept], x[:, ~kept])[0].astype(np.float64)
     design = design._replace(
         terms=replace(terms, parameters=names, spans=tuple(pairwise(edges))),
         encode=_SomeColumns(design.encode, kept, multiples),

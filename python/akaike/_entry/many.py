@@ -142,7 +142,7 @@ def _read_groups(names: Sequence[str], design: Design, missing: str) -> tuple[An
     assert design.table is not None
     columns = [design.table.read(name).as_labels() for name in names]
     codes = np.array([column.values for column in columns])
-    if (is_missing := (codes < 0).any(axis=0)).any():
+    if (is_missing := np.asarray((codes < 0).any(axis=0))).any():
         if is_missing.all() or missing.lower() == "raise":
             raise AkaikeError(
                 f"by has a missing value at row {is_missing.argmax()}: fill it in, or drop that row"

@@ -198,11 +198,14 @@ class Average(Estimate):
 
     def table(self, top: int | None = 20) -> "pd.DataFrame":
         """The `top` models by weight, or all of them for None, with weights over the whole set."""
-        return tables.table_frame(self._source.ranking(tables.checked_top(top, self._n_scored)))
+        count = tables.checked_top(top, self._n_scored, tables.row_limit(self._source))
+        return tables.table_frame(self._source.ranking(count))
 
     def confidence_set(self, level: float = 0.95) -> "pd.DataFrame":
         """The table's first rows that together reach this weight."""
-        return tables.confidence_set(self._source.ranking, self._n_scored, level)
+        return tables.confidence_set(
+            self._source.ranking, self._n_scored, level, tables.row_limit(self._source)
+        )
 
     def interpret(self) -> str:
         """A sentence for a report: the best model, the others' relative support, and the candidate set."""

@@ -10,7 +10,7 @@ from .._intervals.methods import interval
 from .._intervals.quantities import Quantity
 from .._sources.source import Source
 from .report import WEIGHTS_NOTE, Summary, TextTable, criterion_fact, fixed, model_table, significant
-from .tables import checked_top
+from .tables import checked_top, row_limit
 
 _TERMS_NAMED = 8
 
@@ -46,7 +46,9 @@ def summarise(
     )
     tables = (
         model_table(
-            "Best models" + " found" * bool(sampling), source.ranking(checked_top(top, n_scored)), label
+            "Best models" + " found" * bool(sampling),
+            source.ranking(checked_top(top, n_scored, row_limit(source))),
+            label,
         ),
         TextTable(title, columns),
     )

@@ -7,23 +7,29 @@ import numpy as np
 
 from .._checks import is_number, whole
 from .._errors import AkaikeError
-from .._sources.source import Ranking
+from .._sources.source import Ranking, Source
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_ROWS = 2**20 + 1
+#: A sampled search has to look for each model that it ranks.
+MAX_SAMPLED_ROWS = 10_000
 #: A sum of weights that is this close to a level has reached it.
 _ROUNDING = 1e-12
 _RIVALS_NAMED = 3
 
 
-def checked_top(top: Any, n_scored: int) -> int:
+def row_limit(source: Source) -> int:
+    return MAX_ROWS if source.sampling is None else MAX_SAMPLED_ROWS
+
+
+def checked_top(top: Any, n_scored: int, limit: int = MAX_ROWS) -> int:
     """How many rows a table will have."""
     count = n_scored if top is None else min(whole(top, "top"), n_scored)
-    if count > MAX_ROWS:
+    if count > limit:
         raise AkaikeError(
-            f"a table of {count:,} models is past the limit of {MAX_ROWS:,} rows: "
+            f"a table of {count:,} models is past the limit of {limit:,} rows: "
             "pass a smaller top, use confidence_set, or narrow the candidates"
         )
     return count
@@ -46,12 +52,14 @@ def table_frame(ranking: Ranking) -> "pd.DataFrame":
     return pd.DataFrame(columns, index=pd.Index(ranking.names, name="model", tupleize_cols=False))
 
 
-def confidence_set(ranking_of: Callable[[int], Ranking], n_scored: int, level: Any) -> "pd.DataFrame":
+def confidence_set(
+    ranking_of: Callable[[int], Ranking], n_scored: int, level: Any, limit: int = MAX_ROWS
+) -> "pd.DataFrame":
     """The table's first rows that together reach the weight `level`."""
     if not is_number(level) or not 0 < float(level) <= 1:
         raise AkaikeError(f"level must be a number above 0 and at most 1, such as 0.95, not {level!r}")
     if level == 1:
-        return table_frame(ranking_of(checked_top(None, n_scored)))
+        return table_frame(ranking_of(checked_top(None, n_scored, limit)))
     target = float(level) - _ROUNDING
     count = min(256, n_scored)
     while True:
@@ -62,12 +70,12 @@ def confidence_set(ranking_of: Callable[[int], Ranking], n_scored: int, level: A
             return table_frame(ranking).iloc[:size].copy()
         # No later model outweighs the last one seen.
         at_least = count + (target - cumulative[-1]) / ranking.weight[-1]
-        if at_least > MAX_ROWS:
+        if at_least > limit:
             raise AkaikeError(
-                f"the confidence set at level {level} holds more than {MAX_ROWS:,} of the {n_scored:,} "
+                f"the confidence set at level {level} holds more than {limit:,} of the {n_scored:,} "
                 "models, which is the limit for a table: lower the level, or narrow the candidates"
             )
-        count = min(max(8 * count, int(2 * at_least)), n_scored, MAX_ROWS)
+        count = min(max(8 * count, int(2 * at_least)), n_scored, limit)
 
 
 def interpret(ranking: Ranking, n_scored: int, criterion_label: str) -> str:

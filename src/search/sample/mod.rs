@@ -37,7 +37,6 @@ const SAMPLE_SIZE: f64 = 0.2;
 const SAMPLE_SIZES: [f64; 2] = [2048.0, 65_536.0];
 /// For the list by the square roots of the weights.
 const ROOT_TOLERANCE: f64 = 0.03;
-const MOST_RANKED: usize = 10_000;
 /// About so many sweeps are needed, over the square of the tolerance. One takes about so many nanoseconds for each
 /// term, and a share of an exact fit.
 const SWEEPS: f64 = 1.0;
@@ -164,11 +163,6 @@ impl Search for Sampler {
     }
 
     fn best(&self, count: usize, job: &Job) -> Result<Batch> {
-        if count > MOST_RANKED {
-            return Err(Error::Refused(format!(
-                "a sampled search ranks at most {MOST_RANKED} models, and this needs more: ask for fewer, or for a lower level"
-            )));
-        }
         let (outcome, Problem { space, scorer, .. }) = (self.sample(None, job)?, &*self.problem);
         let found = space
             .depths(&(0..space.terms.len()).map(|id| outcome.tally.best.1.contains(&id)).collect::<Vec<_>>());

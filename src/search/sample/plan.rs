@@ -51,7 +51,7 @@ pub enum Purpose {
 impl Plan {
     pub fn new(problem: Arc<Problem>, power: f64, seed: u64, job: &Job) -> Result<Self> {
         let (space, model, p) = (&problem.space, &*problem.model, problem.space.n_columns);
-        let most_columns = MOST_COLUMNS_PER_ROW * model.nobs();
+        let most_columns = (MOST_COLUMNS_PER_ROW * model.nobs()).floor();
         if space.widest_model() as f64 > most_columns {
             return Err(Error::Refused(format!(
                 "a sampled search needs models of at most {most_columns:.0} columns for these {} observations, as larger ones fit by chance: pass candidates=Subsets(max_size=...), and consider prior=\"beta-binomial\"",
