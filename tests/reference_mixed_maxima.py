@@ -1,4 +1,4 @@
-"""Small random mixed models, and their maxima by dense NumPy algebra and SciPy's optimiser from five starts."""
+"""Small random mixed models, and their maxima by dense NumPy algebra and SciPy from five starts."""
 
 import warnings
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Problem:
 
 
 def draw(seed, groups=(5, 12)):
-    """Unequal groups, variances that may be 0, and predictors that vary within groups, between them or both."""
+    """Unequal groups, variances that may be 0, and predictors that vary within or between groups."""
     rng = np.random.default_rng(seed)
     random = str(rng.choice(list(RANDOM_PARTS)))
     family = str(rng.choice(["gaussian", "binomial", "poisson"], p=[0.8, 0.1, 0.1]))
@@ -83,7 +83,7 @@ def _design(problem):
 
 
 def _profiled(u, x, y):
-    """The Gaussian log-likelihood at its best coefficients and variance, for each Z Lambda in the stack `u`."""
+    """The Gaussian log-likelihood at its best coefficients and variance, for each Z Lambda in `u`."""
     (count, n, q), fixed = u.shape, np.column_stack([x, y])
     columns = np.concatenate([u, np.broadcast_to(fixed, (count, *fixed.shape))], axis=2)
     penalty = np.diag(np.arange(columns.shape[2]) < q)
@@ -136,7 +136,7 @@ def maximum(problem, terms):
 
 
 def compare(problem, seed, count):
-    """The average, and how far `count` of its candidates, chosen at random, are below their reference maxima."""
+    """The average, and how far `count` candidates, chosen at random, are below their reference maxima."""
     with warnings.catch_warnings(action="ignore", category=akaike.AkaikeWarning):
         average = problem.average()
         table = average.table(None)

@@ -10,7 +10,7 @@
 //! The groups' small matrices are worked out side by side in the lanes, and N within its envelope.
 
 use super::structure::{Base, Structure};
-use crate::linalg::{Columns, add_multiple, add_products, long_dot, multiply, symmetric, triangle};
+use crate::linalg::{Columns, PADDING, add_multiple, add_products, long_dot, multiply, symmetric, triangle};
 use crate::simd::{Aligned, Pack, Simd, with_simd};
 use crate::threads::Job;
 
@@ -90,6 +90,74 @@ impl<'a> System<'a> {
             for ((row, u), &effect) in rows.iter().zip(self.u.column(width + c)).zip(&other.effect) {
                 effects[effect as usize] += row * u;
             }
+        }
+    }
+
+    /// In each of the first `count` columns, which start with the rows x: sets the modes u = H^-1 U'x from position
+    /// `modes_at`, and takes U u from the rows.
+    #[inline(always)]
+    pub fn remove_effects<S: Simd>(&self, simd: S, columns: &mut Columns, count: usize, modes_at: usize) {
+        let Structure { len, width, ref others, .. } = *self.structure;
+        for j in 0..count {
+            let (rows, modes) = columns.column_mut(j).split_at_mut(modes_at);
+            match (width, others.is_empty()) {
+                (1, true) => self.remove_by_slice::<S, 1>(simd, rows, modes),
+                (2, true) => self.remove_by_slice::<S, 2>(simd, rows, modes),
+                _ => {
+                    self.sum_rows(simd, &rows[..len], modes);
+                    self.solve(simd, modes);
+                    self.add_effects(simd, &mut rows[..len], Base::Own, modes, -1.0);
+                }
+            }
+        }
+    }
+
+    /// The same for one factor with `WIDTH` effects a group. A slice's three steps then stay in the registers.
+    #[inline(always)]
+    fn remove_by_slice<S: Simd, const WIDTH: usize>(&self, simd: S, rows: &mut [f64], modes: &mut [f64]) {
+        let Structure { len, lanes, ref slice_ends, .. } = *self.structure;
+        let (rows, zero, mut start) = (&mut rows[..len], Pack::<S, 1>::splat(simd, 0.0), 0);
+        let (mut u, mut roots, step) = ([&[][..]; WIDTH], [[&[][..]; WIDTH]; WIDTH], Pack::<S, 1>::LEN);
+        for a in 0..WIDTH {
+            u[a] = &self.u.column(a)[..len];
+            for (b, root) in roots[a][..=a].iter_mut().enumerate() {
+                *root = &self.inverse_root.column(triangle(a) + b)[..lanes];
+            }
+        }
+        for (slice, &end) in slice_ends.iter().enumerate() {
+            for lane in (0..PADDING / step).map(|vector| vector * step) {
+                let (group, places) = (
+                    slice * PADDING + lane,
+                    (start / PADDING..end / PADDING).map(|row| row * PADDING + lane),
+                );
+                let (mut sums, mut found) = ([zero; WIDTH], [zero; WIDTH]);
+                for at in places.clone() {
+                    for (a, sum) in sums.iter_mut().enumerate() {
+                        *sum = Pack::load(simd, &u[a][at..]).mul_add(Pack::load(simd, &rows[at..]), *sum);
+                    }
+                }
+                for (a, roots) in roots.iter().enumerate() {
+                    let (mut row, mut whitened) = ([zero; WIDTH], zero);
+                    for b in 0..=a {
+                        row[b] = Pack::load(simd, &roots[b][group..]);
+                        whitened = row[b].mul_add(sums[b], whitened);
+                    }
+                    for b in 0..=a {
+                        found[b] = row[b].mul_add(whitened, found[b]);
+                    }
+                }
+                for at in places {
+                    let mut row = Pack::load(simd, &rows[at..]);
+                    for (a, mode) in found.iter().enumerate() {
+                        row = (-*mode).mul_add(Pack::load(simd, &u[a][at..]), row);
+                    }
+                    row.store(&mut rows[at..at + step]);
+                }
+                for (a, mode) in found.iter().enumerate() {
+                    mode.store(&mut modes[a * lanes + group..][..step]);
+                }
+            }
+            start = end;
         }
     }
 

@@ -13,7 +13,6 @@
 use super::cells::Reduced;
 use super::climb::Marginal;
 use super::effects::System;
-use super::structure::Base;
 use crate::linalg::{
     Columns, PADDING, add_multiple, add_scaled, long_dot, packed_column, symmetric, triangle,
 };
@@ -62,25 +61,14 @@ impl<'a> Direct<'a> {
 
     #[inline(always)]
     fn sum_columns<S: Simd>(&mut self, simd: S, x: &[&[f64]], fitted: Fitted) {
-        let (y, len) = (&self.rows.y[..], self.rows.structure.len);
+        let y = &self.rows.y[..];
         for (j, source) in x.iter().chain([&y]).enumerate() {
-            let (residuals, modes) = self.stacked.column_mut(j).split_at_mut(y.len());
-            residuals.copy_from_slice(&source[..y.len()]);
-            if j == x.len() {
-                for (column, value) in fitted.0.iter().zip(fitted.1) {
-                    add_multiple(simd, residuals, -value, column);
-                }
-            }
-            self.system.sum_rows(simd, &residuals[..len], modes);
+            self.stacked.column_mut(j)[..y.len()].copy_from_slice(&source[..y.len()]);
         }
-        // Each step is taken for all the columns before the next, so that the processor can overlap them.
-        for j in 0..=x.len() {
-            self.system.solve(simd, &mut self.stacked.column_mut(j)[y.len()..]);
+        for (column, value) in fitted.0.iter().zip(fitted.1) {
+            add_multiple(simd, &mut self.stacked.column_mut(x.len())[..y.len()], -value, column);
         }
-        for j in 0..=x.len() {
-            let (residuals, modes) = self.stacked.column_mut(j).split_at_mut(y.len());
-            self.system.add_effects(simd, &mut residuals[..len], Base::Own, modes, -1.0);
-        }
+        self.system.remove_effects(simd, &mut self.stacked, x.len() + 1, y.len());
         self.sums.clear();
         for j in 0..=x.len() {
             for first in (0..=j).step_by(4) {

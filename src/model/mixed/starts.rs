@@ -19,7 +19,7 @@ use crate::model::newton::Solution;
 /// are well determined.
 const MARGINS: [f64; 2] = [0.05, 0.8];
 /// With fewer effective groups, maxima can also differ in which effects vary, or in a correlation's sign.
-const FEW_GROUPS: f64 = 15.0;
+const FEW_GROUPS: f64 = 20.0;
 /// With more, even a variance of 0 is as well determined as effects with this reliability.
 const RELIABILITY_OF_MANY: f64 = 0.7;
 /// For equal groups, no diagonal entry of Lambda starts nearer to zero, where the gradient always vanishes. A group

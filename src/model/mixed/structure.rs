@@ -68,7 +68,7 @@ pub struct Structure {
     /// By row: where it was among the rows given.
     source: Vec<u32>,
     /// The row at which each slice ends.
-    slice_ends: Vec<usize>,
+    pub slice_ends: Vec<usize>,
     /// The leading factor's groups, padded to whole slices, and its effects for each group.
     pub lanes: usize,
     pub width: usize,
