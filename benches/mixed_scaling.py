@@ -38,9 +38,9 @@ def measure(job):
     akaike.average("y ~ x0 + (1 | g)", simulate("gaussian", 100, [10]))
     data = simulate(FAMILIES[family], n, levels, terms=FEW_TERMS, nested=layout == "nested")
     Path("/proc/self/clear_refs").write_text("5")
-    before, start = megabytes("VmRSS"), time.perf_counter()
+    before, start = megabytes("VmRSS"), time.process_time()
     akaike.average(formula(FEW_TERMS, random), data, family=FAMILIES[family], threads=1)
-    each, memory = (time.perf_counter() - start) / 2 ** len(FEW_TERMS), megabytes("VmHWM") - before
+    each, memory = (time.process_time() - start) / 2 ** len(FEW_TERMS), megabytes("VmHWM") - before
     is_compared = layout == "crossed" and family == "linear"
     other = is_compared and lme4_time(data, [formula(FEW_TERMS[:2], random)], "gaussian")
     cells = [f"{family}, {layout}", f"{n:,}", " and ".join(f"{count:,}" for count in levels), duration(each)]

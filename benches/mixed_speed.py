@@ -1,6 +1,6 @@
 """Times mixed models beside `glmm` and lme4, and rewrites that table of docs/performance.md.
 
-lme4 is left out unless `Rscript` is on the path.
+Times are the processor's. lme4 is left out unless `Rscript` is on the path.
 """
 
 import shutil
@@ -68,9 +68,9 @@ def formula(terms, random):
 def best_time(call, seconds=0.3):
     times = []
     while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
+        start = time.process_time()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
@@ -94,7 +94,7 @@ def lme4_time(data, formulas, family):
             invisible(glmer(cbind(incidence, size - incidence) ~ (1 | herd), cbpp, binomial))
             invisible(lmer(Yield ~ (1 | Batch), Dyestuff))
             fit <- function(f) {call.get(family, f"glmer(f, d, {family})")}
-            cat(system.time(for (f in c({", ".join(formulas)})) fit(f))[["elapsed"]])"""
+            cat(sum(system.time(for (f in c({", ".join(formulas)})) fit(f))[1:2]))"""
         output = subprocess.run(["Rscript", "-e", code], capture_output=True, text=True, check=True)
     return float(output.stdout) / len(formulas)
 
