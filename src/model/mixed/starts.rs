@@ -13,6 +13,7 @@ use std::cell::LazyCell;
 
 use super::climb::{Climber, Marginal, Origin, VALUE_ERROR};
 use super::theta::{Entry, Theta};
+use crate::linalg::{add_scaled, packed_column};
 use crate::model::newton::Solution;
 
 /// The margin for each effective group: at least the first, and up to the second for equal groups whose effects
@@ -25,6 +26,10 @@ const RELIABILITY_OF_MANY: f64 = 0.7;
 /// For equal groups, no diagonal entry of Lambda starts nearer to zero, where the gradient always vanishes. A group
 /// that is much larger than the rest can confine a maximum at zero more narrowly.
 const LEAST_START: f64 = 0.1;
+/// Groups of at least this balance count as equal.
+const EQUAL_GROUPS: f64 = 0.8;
+/// For each effective group, the fall in log-likelihood within which coefficients count as the same.
+const SAME_COEFFICIENTS: f64 = 0.25;
 
 /// Entries of Lambda, in units of the residual's standard deviation or of eta.
 struct Start {
@@ -87,6 +92,34 @@ fn margin(theta: &Theta, values: &[f64]) -> f64 {
     diagonal.map(of_entry).fold(f64::INFINITY, f64::min)
 }
 
+/// With many equal groups, a second maximum needs quite different coefficients. Whether a profiled likelihood's
+/// best ones at `start` are so near those of `maximum` that the climb can be left out.
+fn leads_back<M: Marginal>(
+    theta: &Theta,
+    marginal: &mut M,
+    start: &mut Solution,
+    maximum: &Solution,
+) -> bool {
+    let is_regular =
+        !has_few_groups(theta) && theta.entries.iter().all(|entry| entry.balance >= EQUAL_GROUPS);
+    if !(M::IS_PROFILED && is_regular)
+        || marginal.evaluate(start, &mut vec![0.0; theta.entries.len()], 0.0).is_none()
+    {
+        return false;
+    }
+    // The covariance is a multiple of F F', so the fall comes from |F^-1 change|^2, by back substitution.
+    let (mut change, mut squares) = (start.params.clone(), 0.0);
+    add_scaled(&mut change, -1.0, &maximum.params);
+    for j in (0..change.len()).rev() {
+        let column = packed_column(&maximum.inverse.factor, j);
+        let along = change[j] / column[j];
+        add_scaled(&mut change, -along, column);
+        squares += along * along;
+    }
+    let fall = 0.5 * squares / maximum.fit(0.0).scale();
+    theta.entries.iter().all(|entry| fall < SAME_COEFFICIENTS * entry.effective_groups)
+}
+
 /// Leaves the highest maximum in `solution`, which already holds one if `has_maximum`. False if none is found.
 /// `cold` gives first coefficients, and is called only if they are needed.
 pub fn find_highest(
@@ -106,6 +139,9 @@ pub fn find_highest(
         other.auxiliary.extend(theta.entries.iter().map(|entry| start.value(entry)));
         let origin = if has_maximum {
             other.params.clone_from(&solution.params);
+            if leads_back(theta, marginal, &mut other, solution) {
+                continue;
+            }
             other.curvature.clone_from(&solution.curvature);
             Origin::Rival { known: &solution.auxiliary }
         } else {
