@@ -27,12 +27,12 @@ def test_problems_where_the_parent_leads_to_a_lower_maximum(seed):
 
 
 @pytest.mark.parametrize("n_groups", [8, 30, 60])
-@pytest.mark.parametrize("seed", range(3))
-def test_an_effect_that_differs_within_and_between_groups(n_groups, seed):
+@pytest.mark.parametrize("between, spread", [(5, 0.2), (10, 0.1), (30, 0.03), (60, 0.02)])
+def test_an_effect_that_differs_within_and_between_groups(n_groups, between, spread):
     """Without the groups' means, x0 has one maximum near each effect, however many groups there are."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     g = np.repeat(np.arange(n_groups), 12)
-    means, within = rng.normal(size=n_groups)[g], 0.1 * rng.normal(size=len(g))
-    y = 10 * means - 5 * within + rng.normal(size=len(g))
+    means, within = rng.normal(size=n_groups)[g], spread * rng.normal(size=len(g))
+    y = between * means - 5 * within + rng.normal(size=len(g))
     data = pd.DataFrame({"y": y, "one": 1.0, "g": g, "x0": means + within, "x1": means})
     check(Problem(data, ["x0", "x1"], "(1 | g)", "gaussian"), 4)

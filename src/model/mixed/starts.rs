@@ -50,6 +50,10 @@ const STARTS: [Start; 9] = [
     Start { diagonal: [10.0, 10.0], off_diagonal: 0.0 },
 ];
 
+/// Only in a linear model can the effects dwarf the residuals, as they do where a predictor that hardly varies
+/// within groups takes its coefficient from that variation.
+const FAR_START: Start = Start { diagonal: [50.0, 50.0], off_diagonal: 0.0 };
+
 impl Start {
     fn value(&self, entry: &Entry) -> f64 {
         match entry.is_diagonal() {
@@ -122,9 +126,9 @@ fn leads_back<M: Marginal>(
 
 /// Leaves the highest maximum in `solution`, which already holds one if `has_maximum`. False if none is found.
 /// `cold` gives first coefficients, and is called only if they are needed.
-pub fn find_highest(
+pub fn find_highest<M: Marginal>(
     climber: &mut Climber,
-    marginal: &mut impl Marginal,
+    marginal: &mut M,
     solution: &mut Solution,
     mut has_maximum: bool,
     cold: impl FnOnce() -> Vec<f64>,
@@ -134,7 +138,7 @@ pub fn find_highest(
     }
     let (theta, cold) = (climber.theta, LazyCell::new(cold));
     let (mut other, mut runner_up) = (Solution::default(), f64::NEG_INFINITY);
-    for start in starts(theta, has_maximum) {
+    for start in starts(theta, has_maximum).iter().chain(M::IS_PROFILED.then_some(&FAR_START)) {
         other.auxiliary.clear();
         other.auxiliary.extend(theta.entries.iter().map(|entry| start.value(entry)));
         let origin = if has_maximum {
