@@ -4,10 +4,7 @@ Each job is all subsets of four terms, on one thread, in a process of its own. M
 imports and the input. lme4 is left out unless `Rscript` is on the path.
 """
 
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import conftest  # noqa: F401
 
@@ -16,7 +13,7 @@ import akaike
 from mixed_speed import TERMS, formula, lme4_time, simulate
 from pages import replace_section
 from report import duration
-from scaling import megabytes
+from scaling import in_own_processes, time_and_memory
 
 FEW_TERMS = TERMS[:4]
 FAMILIES = {"linear": "gaussian", "logistic": "binomial"}
@@ -37,10 +34,11 @@ def measure(job):
     random = "(1 | g)" if layout == "one factor" else "(1 | g) + (1 | h)"
     akaike.average("y ~ x0 + (1 | g)", simulate("gaussian", 100, [10]))
     data = simulate(FAMILIES[family], n, levels, terms=FEW_TERMS, nested=layout == "nested")
-    Path("/proc/self/clear_refs").write_text("5")
-    before, start = megabytes("VmRSS"), time.process_time()
-    akaike.average(formula(FEW_TERMS, random), data, family=FAMILIES[family], threads=1)
-    each, memory = (time.process_time() - start) / 2 ** len(FEW_TERMS), megabytes("VmHWM") - before
+    seconds, memory = time_and_memory(
+        lambda: akaike.average(formula(FEW_TERMS, random), data, family=FAMILIES[family], threads=1),
+        time.process_time,
+    )
+    each = seconds / 2 ** len(FEW_TERMS)
     is_compared = layout == "crossed" and family == "linear"
     other = is_compared and lme4_time(data, [formula(FEW_TERMS[:2], random)], "gaussian")
     cells = [f"{family}, {layout}", f"{n:,}", " and ".join(f"{count:,}" for count in levels), duration(each)]
@@ -49,8 +47,5 @@ def measure(job):
 
 if __name__ == "__main__":
     lines = ["| model | rows | groups | time a model | memory | lme4, a model |", "|---|---|---|---|---|---|"]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for line in pool.map(measure, JOBS):
-            print(line, flush=True)
-            lines.append(line)
+    lines.extend(in_own_processes(measure, JOBS))
     replace_section("performance.md", "mixed scaling", "\n".join(lines))

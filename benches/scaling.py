@@ -88,19 +88,29 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
+def time_and_memory(job, clock):
+    """Seconds by `clock`, and the peak megabytes beyond those already in use."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before, start = megabytes("VmRSS"), clock()
+    job()
+    return clock() - start, megabytes("VmHWM") - before
+
+
+def in_own_processes(measure, jobs):
+    """Each job's line of a table, printed as it comes."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for line in pool.map(measure, jobs):
+            print(line, flush=True)
+            yield line
+
+
 def measure(name):
     akaike.average("y ~ x", {"y": np.sin(np.arange(9)), "x": np.arange(9)}).conf_int()
     job = JOBS[name]()
-    Path("/proc/self/clear_refs").write_text("5")
-    before, start = megabytes("VmRSS"), time.perf_counter()
-    job()
-    return f"| {name} | {duration(time.perf_counter() - start)} | {megabytes('VmHWM') - before:,.0f} MB |"
+    seconds, memory = time_and_memory(job, time.perf_counter)
+    return f"| {name} | {duration(seconds)} | {memory:,.0f} MB |"
 
 
 if __name__ == "__main__":
-    lines = ["| job | time | memory |", "|---|---|---|"]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for line in pool.map(measure, JOBS):
-            print(line, flush=True)
-            lines.append(line)
+    lines = ["| job | time | memory |", "|---|---|---|", *in_own_processes(measure, JOBS)]
     replace_section("performance.md", "scaling", "\n".join(lines))
