@@ -10,7 +10,8 @@ from scipy import special
 import akaike
 from pages import replace_section
 
-SEEDS = 3
+#: One seed can take twice as long as another.
+SEEDS = 9
 
 
 def simulated(n, p, n_effects, family="gaussian"):

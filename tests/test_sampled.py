@@ -118,18 +118,17 @@ def test_against_enumeration(name):
     # Four standard errors.
     assert_allclose(sampled.importance, exact.importance, atol=1.6 * TOLERANCE)
     assert ((sampled.params - exact.params).abs() < 0.05 * exact.bse).all()
-    # The errors are absolute, so a rare term's small standard error is known less well.
-    is_rare = exact.bse < 0.2 * exact.scaled.bse
-    assert_allclose(sampled.bse[~is_rare], exact.bse[~is_rare], rtol=0.05)
+    assert_allclose(sampled.bse, exact.bse, rtol=0.05)
     found, best = sampled.table(10), exact.table(10)
     assert_allclose(found["loglik"], best["loglik"], rtol=1e-6)
     assert_allclose(found["weight"], best["weight"], rtol=0.1)
 
 
-@pytest.mark.xfail(reason="the search stops on absolute errors, and a rare term's standard error is small")
-def test_rare_terms_standard_errors_are_within_five_percent():
-    for sampled, exact in map(both, PROBLEMS):
-        assert_allclose(sampled.bse, exact.bse, rtol=0.05)
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_very_rare_interactions_have_the_right_standard_errors(seed):
+    exact = both("marginality, bic")[1]
+    assert exact.importance.min() < 1e-5
+    assert_allclose(PROBLEMS["marginality, bic"]()(search="sample", rng=seed).bse, exact.bse, rtol=0.05)
 
 
 def test_tables_stop_at_their_limit():
@@ -151,11 +150,6 @@ def test_stated_errors_cover(figure):
     assert np.mean(np.less(ratios, 1.96)) >= 0.9
     # Nor are they far too large: for a normal error the median is 0.67.
     assert np.median(ratios) > 0.3
-
-
-def test_nearly_all_standard_errors_are_within_five_percent():
-    gaps = np.concatenate([(sampled.bse / exact.bse - 1).abs() for sampled, exact in map(both, PROBLEMS)])
-    assert np.mean(gaps < 0.05) > 0.98
 
 
 def test_no_bias_over_seeds():
@@ -279,6 +273,18 @@ def test_many_rival_groups_are_all_found():
     x += 0.001 * rng.normal(size=x.shape)
     average = arrays(x, signal + rng.normal(size=300), criterion=20.0)
     assert_allclose(average(search="sample", tolerance=0.02).importance, average().importance, atol=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_one_of_twenty_rival_groups_is_missed(seed):
+    rng = np.random.default_rng(seed)
+    signal, groups = rng.normal(size=300), rng.normal(size=(300, 20, 3))
+    x = (30 * (groups - groups.mean(axis=2, keepdims=True)) + signal[:, None, None]).reshape(300, -1)
+    x += 0.001 * rng.normal(size=x.shape)
+    average = arrays(x, signal + rng.normal(size=300), criterion=20.0)
+    # All but a few hundredths of the weight is on one whole group or another.
+    exact = average(candidates=np.arange(60).reshape(20, 3).tolist())
+    assert_allclose(average(search="sample", tolerance=0.01).importance, exact.importance, atol=0.02)
 
 
 def test_chains_that_disagree_are_refused():

@@ -12,6 +12,10 @@ use crate::threads::Job;
 
 /// The nodes that stand for a level.
 const WIDTH: usize = 48;
+/// A first forecast has so few nodes, and settles the matter if it is so many times too long. It is unbiased, so by
+/// Markov's inequality it is that far too high at most once in so many problems.
+const FIRST_WIDTH: usize = 4;
+const FAR_TOO_LONG: f64 = 1e4;
 /// The fractional parts of its multiples keep the spacing out of step with the tree's own pattern.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 
@@ -19,7 +23,11 @@ impl Enumeration {
     /// Lowers the cost to the forecast, and spends the shards on what pruning leaves.
     pub fn allow_for_pruning(&mut self, enough: f64, job: &Job) -> Result<()> {
         if self.pruning.is_some() {
-            self.cost = self.cost.min(self.forecast(enough, job)?);
+            let far_too_long = FAR_TOO_LONG * enough;
+            let first =
+                if self.cost > far_too_long { self.forecast(FIRST_WIDTH, far_too_long, job)? } else { 0.0 };
+            self.cost =
+                self.cost.min(if first > far_too_long { first } else { self.forecast(WIDTH, enough, job)? });
             if self.cost <= enough {
                 self.shards = self.split(LEAST_SHARD_SIZE, MOST_SHARDS, true, job)?;
             }
@@ -28,7 +36,7 @@ impl Enumeration {
     }
 
     /// In nanoseconds. It stops early with some figure that is above `enough`.
-    fn forecast(&self, enough: f64, job: &Job) -> Result<f64> {
+    fn forecast(&self, width: usize, enough: f64, job: &Job) -> Result<f64> {
         let (problem, space) = (&*self.problem, &self.problem.space);
         let (mut walk, mut cursor, mut counter) =
             (self.walk(self.pruning.as_ref(), job), Cursor::new(space), Counter::default());
@@ -55,11 +63,11 @@ impl Enumeration {
                     below.extend([true, false].map(|include| [&path[..], &[include]].concat()));
                 }
             }
-            let (count, step) = (below.len(), (below.len() as f64 / WIDTH as f64).max(1.0));
+            let (count, step) = (below.len(), (below.len() as f64 / width as f64).max(1.0));
             let place = |i: usize| {
                 ((i as f64 + ((i + below[0].len()) as f64 * GOLDEN_RATIO).fract()) * step) as usize
             };
-            paths = (0..count.min(WIDTH)).map(|i| below[place(i).min(count - 1)].clone()).collect();
+            paths = (0..count.min(width)).map(|i| below[place(i).min(count - 1)].clone()).collect();
             copies *= step;
         }
         Ok(cost)

@@ -12,8 +12,8 @@ use crate::threads::Job;
 const LEAST_KEPT: usize = 32;
 /// The search starts from at most so many models of the sample, evenly spaced, or as many as are wanted.
 const SEEDS: usize = 512;
-/// A neighbour is fitted if the cross-products put it within this of getting in: exact ones, and approximate ones.
-const MARGINS: [f64; 2] = [1e-4, 2.0];
+/// A neighbour is fitted if approximate cross-products put it within this of getting in.
+const MARGIN: f64 = 2.0;
 
 /// The depths and log weights of `count` models, best first. There is at least one if a seed has a fit.
 pub fn best<'a>(
@@ -25,16 +25,20 @@ pub fn best<'a>(
 ) -> Result<Vec<(Vec<usize>, f64)>> {
     let gram = plan.gram.as_ref().filter(|_| !fits_exactly);
     let (mut state, mut exact) = (State::new(&plan.target, gram, job), State::new(&plan.target, None, job));
-    let (capacity, margin) = (count.max(LEAST_KEPT), MARGINS[usize::from(state.is_approximate())]);
+    let (capacity, margin) = (count.max(LEAST_KEPT), if state.is_approximate() { MARGIN } else { 0.0 });
+    let trusts_state = !state.is_approximate();
     let (mut kept, mut waiting, mut seen) = (BTreeSet::<Ranked>::new(), BTreeSet::new(), HashSet::new());
     let threshold = |kept: &BTreeSet<Ranked>| {
         kept.last().filter(|_| kept.len() == capacity).map_or(f64::NEG_INFINITY, |worst| worst.log_weight)
     };
-    let mut offer = |terms: Vec<usize>, kept: &mut BTreeSet<Ranked>, waiting: &mut BTreeSet<Ranked>| {
+    let mut offer = |terms: Vec<usize>,
+                     known: Option<f64>,
+                     kept: &mut BTreeSet<Ranked>,
+                     waiting: &mut BTreeSet<Ranked>| {
         if seen.insert(terms.clone()) {
-            exact.place(&terms)?;
-            if exact.log_weight > threshold(kept) {
-                let model = Ranked { log_weight: exact.log_weight, loglik: 0.0, terms };
+            let log_weight = known.map_or_else(|| exact.place(&terms).map(|()| exact.log_weight), Ok)?;
+            if log_weight > threshold(kept) {
+                let model = Ranked { log_weight, loglik: 0.0, terms };
                 waiting.insert(model.clone());
                 kept.insert(model);
                 (kept.len() > capacity).then(|| kept.pop_last().map(|worst| waiting.remove(&worst)));
@@ -43,7 +47,7 @@ pub fn best<'a>(
         job.check()
     };
     let spacing = seeds.len().div_ceil(SEEDS.max(count)).max(1);
-    seeds.step_by(spacing).try_for_each(|depths| offer(depths.to_vec(), &mut kept, &mut waiting))?;
+    seeds.step_by(spacing).try_for_each(|depths| offer(depths.to_vec(), None, &mut kept, &mut waiting))?;
 
     let (all, mut near) = (0..state.included.len(), Vec::new());
     while let Some(model) = waiting.pop_first() {
@@ -62,7 +66,7 @@ pub fn best<'a>(
         for term in all.clone().filter(|_| shift.is_finite()) {
             let changed = if state.included[term] { vec![term] } else { state.lacking(term) };
             weigh(&mut state, &changed)?;
-            for &inside in model.terms.iter().filter(|_| !model.terms.contains(&term)) {
+            for &inside in &model.terms[..if state.included[term] { 0 } else { model.terms.len() }] {
                 // With exact fits, only rivals are worth swapping.
                 if gram.is_some()
                     || plan.target.moves.pairs.binary_search(&[inside.min(term), inside.max(term)]).is_ok()
@@ -74,9 +78,18 @@ pub fn best<'a>(
         near.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (log_weight, terms) in near.drain(..) {
             if log_weight > threshold(&kept) - margin {
-                offer(terms, &mut kept, &mut waiting)?;
+                offer(terms, trusts_state.then_some(log_weight), &mut kept, &mut waiting)?;
             }
         }
     }
-    Ok(kept.into_iter().take(count).map(|model| (model.terms, model.log_weight)).collect())
+    // Cross-products lose digits, so the weights that are reported come from exact fits.
+    let refit =
+        |model: Ranked| exact.place(&model.terms).map(|()| Ranked { log_weight: exact.log_weight, ..model });
+    let kept = kept.into_iter().map(refit).collect::<Result<BTreeSet<_>>>()?;
+    Ok(kept
+        .into_iter()
+        .filter(|model| model.log_weight.is_finite())
+        .take(count)
+        .map(|model| (model.terms, model.log_weight))
+        .collect())
 }

@@ -6,9 +6,11 @@
 
 mod best;
 mod chain;
+mod drawn;
 mod moves;
 mod outcome;
 mod plan;
+mod rare;
 mod rounds;
 mod sweep;
 mod target;

@@ -5,24 +5,19 @@
 //! list, and so they agree with each other as an exact search's do.
 
 use super::best::best;
+use super::drawn::{Drawn, members, thin};
 use super::plan::Plan;
+use super::rare::{LEAST_IMPORTANCE, represent_rare_terms};
 use super::rounds::{CHAINS, Round, Run};
-use super::target::State;
 use super::trace::mean_and_error;
 use crate::accumulate::{AverageSink, Tally, Weighted};
 use crate::error::Result;
-use crate::linalg::{add_scaled, log_add};
+use crate::linalg::add_scaled;
 use crate::model::Skip;
 use crate::threads::Job;
 
-/// A term that is in fewer models of the list than the first number gets up to the second added.
-const MEMBERS: [usize; 2] = [256, 1024];
-/// All those added are at most this share of the list, or as many as take so many nanoseconds to fit.
-const MOST_ADDED: f64 = 0.5;
-const ADDED_COST: f64 = 2e7;
 const RAKING_PASSES: usize = 20;
-/// No importance is taken to be nearer to 0 or to 1.
-const LEAST_IMPORTANCE: f64 = 1e-250;
+/// No importance is taken to be nearer to 1.
 const MOST_IMPORTANCE: f64 = 1.0 - 1e-12;
 
 pub struct Outcome {
@@ -37,39 +32,6 @@ pub struct Outcome {
     pub round: Round,
     pub sweeps: f64,
     pub log_mean_ratio: f64,
-}
-
-struct Drawn {
-    chain: usize,
-    depths: Vec<usize>,
-    weight: f64,
-}
-
-/// At most `size` of one chain's models by systematic sampling, with repeats merged.
-fn thin(chain: usize, models: &[(Vec<usize>, f64)], size: usize) -> Vec<Drawn> {
-    let step = models.iter().map(|model| model.1).sum::<f64>() / size as f64;
-    let (mut drawn, mut reached) = (Vec::new(), 0.5);
-    for (depths, weight) in models {
-        reached += weight / step;
-        let weight = if models.len() <= size { *weight } else { step * reached.floor() };
-        reached = reached.fract();
-        drawn.extend((weight > 0.0).then(|| Drawn { chain, depths: depths.clone(), weight }));
-    }
-    drawn.sort_by(|a, b| a.depths.cmp(&b.depths));
-    drawn.dedup_by(|later, first| {
-        first.weight += if later.depths == first.depths { later.weight } else { 0.0 };
-        later.depths == first.depths
-    });
-    drawn
-}
-
-fn members(sample: &[Drawn], n_terms: usize) -> Vec<Vec<usize>> {
-    let mut members = vec![Vec::new(); n_terms];
-    sample
-        .iter()
-        .enumerate()
-        .for_each(|(at, model)| model.depths.iter().for_each(|&term| members[term].push(at)));
-    members
 }
 
 /// Also makes the weights add up to 1.
@@ -92,75 +54,6 @@ fn rake(sample: &mut [Drawn], importance: &[f64]) {
     sample.iter_mut().zip(weights).for_each(|(model, weight)| model.weight = weight);
 }
 
-/// Adds models with the terms that were seldom drawn. Each is a drawn model into which the term is forced, weighted
-/// by what that does to its weight. Those weights also give the importance of a term that the chains never offered.
-fn represent_rare_terms(
-    plan: &Plan,
-    sample: &mut Vec<Drawn>,
-    importance: &mut [f64],
-    best: &[usize],
-    per_model: f64,
-    job: &Job,
-) -> Result<()> {
-    let (rules, drawn) = (&plan.target.problem.space.rules, sample.len());
-    let (total, members) =
-        (sample.iter().map(|model| model.weight).sum::<f64>(), members(sample, importance.len()));
-    let is_rare =
-        |term: &usize| members[*term].len() < MEMBERS[0] && importance[*term] < MEMBERS[0] as f64 * per_model;
-    let rare: Vec<usize> = (0..importance.len()).filter(is_rare).collect();
-    let most_added = (MOST_ADDED / per_model).max(ADDED_COST / plan.target.problem.model_cost());
-    let count = (most_added as usize / rare.len().max(1)).clamp(1, MEMBERS[1]);
-    let bases = thin(
-        0,
-        &sample.iter().map(|model| (model.depths.clone(), model.weight)).collect::<Vec<_>>(),
-        count.min(drawn),
-    );
-    let mut state = State::new(&plan.target, None, job);
-    let log_bases = bases
-        .iter()
-        .map(|base| state.place(&base.depths).map(|()| state.log_weight))
-        .collect::<Result<Vec<_>>>()?;
-    state.place(best)?;
-    let log_best = state.log_weight;
-
-    for term in rare {
-        let mut forced = Vec::new();
-        for (i, (base, log_base)) in bases.iter().zip(&log_bases).enumerate() {
-            job.check()?;
-            // At a limit on size, a different term gives way each time.
-            let others = base.depths.iter().copied().cycle().skip(i).take(base.depths.len());
-            let Some(depths) = plan.target.moves.forcing(term, others, rules.max_size) else { break };
-            state.place(&depths)?;
-            let log_weight = state.log_weight - log_base + (base.weight / total).ln();
-            forced.extend(
-                (depths.len() >= rules.min_size && log_weight.is_finite()).then_some((depths, log_weight)),
-            );
-        }
-        // The term may depend on those that it was put with.
-        let order: Vec<usize> = [term].iter().chain(best).copied().chain(0..importance.len()).collect();
-        if forced.is_empty() && state.grow(&order, best.len().max(1))? && state.included[term] {
-            forced.push((state.depths(), state.log_weight - log_best));
-        }
-        let log_sum = forced.iter().fold(f64::NEG_INFINITY, |sum, model| log_add(sum, model.1));
-        if importance[term] <= 0.0 {
-            importance[term] = log_sum.exp().min(per_model);
-        }
-        // They share the term's weight with the drawn ones, by their numbers.
-        let (share, own) =
-            (forced.len() as f64 / (forced.len() + members[term].len()) as f64, &members[term]);
-        own.iter().for_each(|&at| sample[at].weight *= 1.0 - share);
-        let weight = total * importance[term].max(LEAST_IMPORTANCE) * share;
-        for (i, (depths, log_weight)) in forced.into_iter().enumerate() {
-            sample.push(Drawn {
-                chain: (term + i) % CHAINS,
-                depths,
-                weight: weight * (log_weight - log_sum).exp(),
-            });
-        }
-    }
-    Ok(())
-}
-
 impl Outcome {
     pub fn new(plan: &Plan, run: Run, sample_size: usize, job: &Job) -> Result<Self> {
         let (problem, per_model) = (&*plan.target.problem, (sample_size as f64).recip());
@@ -176,7 +69,7 @@ impl Outcome {
         let top = best(plan, run.round.fits_exactly, seeds, 1, job)?.swap_remove(0);
 
         let mut tally = Tally::new(space.n_columns);
-        represent_rare_terms(plan, &mut sample, &mut importance, &top.0, per_model, job)?;
+        represent_rare_terms(plan, &run, &mut sample, &mut importance, &top.0, per_model, job)?;
         importance.iter_mut().for_each(|value| {
             *value = if *value < 0.0 { per_model } else { value.clamp(LEAST_IMPORTANCE, MOST_IMPORTANCE) }
         });

@@ -46,6 +46,7 @@ pub enum Purpose {
     Round,
     Pilot,
     Total,
+    Rare,
 }
 
 impl Plan {

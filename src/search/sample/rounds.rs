@@ -31,6 +31,9 @@ const APART: [f64; 2] = [0.7, 0.5];
 /// whose shares are this many times the other chain's.
 const OWN: f64 = 20.0;
 const MOST_JUMPS: usize = 96;
+/// After a new jump, the chains from above start again so many times for each known mode. One of as many equally
+/// likely modes would then escape their eight starts a time with a chance of e^-6.
+const LOOKS_PER_MODE: f64 = 0.75;
 /// Chains of this many sweeps cannot be made to agree, if a term takes this many to forget its past.
 const LONG_CHAIN: f64 = 8192.0;
 const LONGEST_MEMORY: f64 = 2000.0;
@@ -151,7 +154,7 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
         jumps: vec![],
         starts: Default::default(),
     };
-    let (mut totals, mut is_burn_in, mut steps) = (Vec::<Trace>::new(), true, 0);
+    let (mut totals, mut is_burn_in, mut steps, mut looks) = (Vec::<Trace>::new(), true, 0, 0);
     loop {
         let traces = runner(&round)?;
         (round.number, round.starts) =
@@ -162,8 +165,12 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
         totals.iter_mut().zip(traces).for_each(|(total, trace)| total.extend(trace));
         let [fits, weight, squares] = powers(&totals);
         let is_poor = !is_burn_in && fits > 0.0 && weight * weight <= LEAST_EFFECTIVE_SHARE * fits * squares;
-        if is_poor || !jumps.is_empty() {
+        if !jumps.is_empty() {
+            looks = (LOOKS_PER_MODE * (round.jumps.len() + jumps.len() + 1) as f64) as usize;
+        }
+        if is_poor || looks > 0 {
             // Where there are two modes there may be more, so the chains from above look again.
+            looks = looks.saturating_sub(1);
             round.starts.iter_mut().skip(1).step_by(2).for_each(|start| *start = None);
             round.jumps.extend(jumps);
             (round.fits_exactly, round.sweeps, is_burn_in) = (round.fits_exactly || is_poor, BURN_IN, true);
@@ -189,7 +196,7 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
             // Independent draws of a term would have a variance of at most 1 / 4.
             if done >= LONG_CHAIN && 4.0 * error * error * done * CHAINS as f64 > LONGEST_MEMORY {
                 return Err(Error::Refused(format!(
-                    "the sampled search's chains disagree: after {done:.0} sweeps each, some importance is uncertain by {error:.2}. Some terms may matter only together, or rival one another: `keep` or drop those, or use search=\"exact\" on fewer terms"
+                    "the sampled search's chains disagree: after {done:.0} sweeps each, some importance is uncertain by {error:.2}. Some terms may matter only together, or rival one another: `keep` or drop those, lower `max_size`, or use search=\"exact\" on fewer terms"
                 )));
             }
             ((least.max(AIM * needed) - done).clamp(GROWTH[0] * done, GROWTH[1] * done), done / needed)
