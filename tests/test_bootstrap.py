@@ -45,6 +45,100 @@ def test_each_replicate_is_a_whole_refit(options, kind):
     assert_allclose(boot.conf_int(0.2), np.quantile(boot.replicates, [0.1, 0.9], axis=0).T)
 
 
+def refits_of(boot, **options):
+    drawn = map(boot._resampling._resampler.draw, boot.replicates.index)
+    return [akaike.average_arrays(each["x"][:, 1:], **options | each["roles"]) for each in drawn]
+
+
+@pytest.mark.parametrize("kind", ["pairs", "wild"])
+@pytest.mark.parametrize("origin", [0, 1e9])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"criterion": "aicc", "var_weights": np.geomspace(1e-3, 1e3, 900), "offset": np.arange(900) % 3},
+        {"criterion": "bic", "freq_weights": 1 + np.arange(900) % 4},
+        {"criterion": "mallows"},
+        {"criterion": "jackknife"},
+    ],
+)
+def test_large_clusters_give_the_refits_of_their_rows(options, origin, kind):
+    x, y = simulate("gaussian", 900, 4)
+    groups = np.random.default_rng(0).choice(7, 900, p=[0.45, 0.2, 0.15, 0.1, 0.09, 0.006, 0.004])
+    x[:, 1] += origin
+    x[:, 2] = 1e-80 * np.sin(groups)
+    boot = akaike.average_arrays(x, y, **options).bootstrap(20, kind=kind, groups=groups, rng=0)
+    refits = refits_of(boot, criterion=options.get("criterion", "aic"))
+    assert len(refits) == 20
+    for found, expected in [
+        (boot, [fit.params for fit in refits]),
+        (boot.scaled, [fit.scaled.params for fit in refits]),
+        (
+            boot.focus(lambda b: np.exp(b["x1"])),
+            [fit.focus(lambda b: np.exp(b["x1"])).params for fit in refits],
+        ),
+    ]:
+        assert_allclose(found.replicates / found.bse, expected / found.bse.to_numpy(), rtol=0, atol=1e-9)
+
+
+def test_large_clusters_keep_the_accuracy_of_collinear_columns():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 1)) + 1e-6 * rng.normal(size=(2000, 3))
+    fit = akaike.average_arrays(x, x[:, 0] + rng.normal(size=2000), keep=[0, 1, 2])
+    boot = fit.bootstrap(10, groups=np.arange(2000) % 8, rng=0)
+    for number, found in boot.replicates.iterrows():
+        drawn = boot._resampling._resampler.draw(number)
+        root = np.sqrt(drawn["roles"]["freq_weights"])
+        expected = np.linalg.lstsq(drawn["x"] * root[:, None], drawn["roles"]["y"] * root)[0]
+        assert_allclose((found - expected) / boot.bse, 0, atol=1e-7)
+
+
+def test_a_level_is_lost_with_its_large_cluster():
+    x, y = simulate("gaussian", 1000, 2)
+    groups = np.arange(1000) % 5
+    x[:, 1] = np.where(groups == 3, 0.7, 0.1)
+    with pytest.warns(AkaikeWarning, match="lost a level"):
+        boot = akaike.average_arrays(x, y).bootstrap(100, groups=groups, rng=0)
+    levels = [len(np.unique(boot._resampling._resampler.draw(i)["x"][:, 2])) for i in range(100)]
+    assert list(boot.replicates.index) == [i for i in range(100) if levels[i] == 2]
+
+
+@pytest.mark.parametrize(("p", "count"), [(3, 300), (14, 3)])
+def test_a_focus_is_called_on_batches_of_bounded_size(p, count):
+    x, y = simulate("gaussian", 40, p)
+    fit, sizes = akaike.average_arrays(x, y), []
+
+    def focus(b):
+        sizes.append(len(b["x0"]))
+        return np.exp(b["x0"]) * b["Intercept"]
+
+    boots = [fit.bootstrap(count, rng=0, threads=threads) for threads in (1, 3)]
+    found = boots[0].focus(focus).replicates
+    assert len(sizes) < 30 and max(sizes) <= 2**14
+    assert found.equals(boots[1].focus(focus).replicates)
+    assert_allclose(found[:3], [fit.focus(focus).params for fit in refits_of(boots[0])[:3]], rtol=1e-10)
+
+
+def test_a_focus_that_fails_in_a_replicate_names_the_model():
+    x, y = simulate("gaussian", 40, 2)
+    fit = akaike.average_arrays(x, y, keep=[0, 1])
+    least = fit.params["x0"] - 0.1 * fit.bse["x0"]
+    with pytest.raises(AkaikeError, match=r"not finite.*x0"):
+        fit.bootstrap(50, rng=0).focus(lambda b: np.log(b["x0"] - least))
+
+
+def test_bootstrap_means_are_accurate_far_from_the_origin():
+    x, y = simulate("binomial", 200, 3)
+    x = np.round(x * 64) / 64
+    near, far = (
+        akaike.average_arrays(x + origin, y, family="binomial")
+        .bootstrap(20, rng=0)
+        .get_prediction(x + origin)
+        for origin in (0, 2.0**30)
+    )
+    assert_allclose(far.replicates, near.replicates, atol=1e-11)
+
+
 @pytest.mark.parametrize(
     "scheme", ["pairs", "parametric", "residual", "wild", "clusters", "wild clusters", "frequencies"]
 )

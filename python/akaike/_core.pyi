@@ -219,10 +219,20 @@ class Resampler:
         search: Search,
         *,
         kind: str,
-        groups: Sequence[int] | None,
+        groups: NDArray[np.uintp] | None,
         params: Sequence[float] | None,
         seed: bytes,
     ) -> Resampler: ...
+    def means(
+        self,
+        space: Space,
+        replicates: Sequence[int],
+        function: Callable[[_Floats, _Bools], _Floats],
+        size: int,
+        threads: int | None,
+        progress: Callable[[int], object],
+    ) -> _Floats:
+        """(replicates, size): averages of a function of the models' working parameters and their terms."""
     def draw(self, replicate: int) -> dict[str, Any] | None:
         """The fields of `Data` that change."""
     def bootstrap(

@@ -4,16 +4,15 @@
 //! their own.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::schemes::Resampler;
 use crate::error::{Error, Result};
+use crate::model::Layout;
 use crate::model::linear::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
 use crate::model::linear::steps::{Lanes, factor_len, remove_roots};
 use crate::model::linear::subtree::within_range;
-use crate::model::{self, Layout, Model};
 use crate::scorer::Scorer;
-use crate::search::{self, Method, Settings};
+use crate::search::{Method, Settings};
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
@@ -90,13 +89,10 @@ impl Bootstrap<'_> {
         Ok(done?.into_iter().flatten().collect())
     }
 
-    fn model(&self, replicate: usize, job: &Job) -> Result<Option<Arc<dyn Model>>> {
-        self.resampler.draw(replicate).map(|data| model::build(&data, job)).transpose()
-    }
-
     fn run_one(&self, replicate: usize, job: &Job) -> Result<Option<Replicate>> {
-        let Some(data) = self.resampler.draw(replicate) else { return Ok(None) };
-        let search = search::plan(model::build(&data, job)?, Some(&data), self.space, self.settings, job)?;
+        let Some(search) = self.resampler.search(replicate, self.space, self.settings, job)? else {
+            return Ok(None);
+        };
         let (problem, tally) = (search.problem(), search.average(0..search.n_shards(), job, &|| ())?);
         let (moments, columns) = (&tally.moments, 0..self.space.n_columns);
         let separated = tally.divergence.iter().any(|&signs| signs != 0);
@@ -112,7 +108,8 @@ impl Bootstrap<'_> {
         }
         let scaled = columns.clone().map(|j| moments.scaled(j).0).collect();
         let importance = columns.map(|j| moments.log_importance(j).exp()).collect();
-        Ok(Some(Replicate::new(problem.model.layout(), moments.mean(), scaled, importance, tally.best.1)))
+        let layout = self.resampler.layout(&*problem.model);
+        Ok(Some(Replicate::new(&layout, moments.mean(), scaled, importance, tally.best.1)))
     }
 
     /// Fills the results of the replicates that are regular enough for the lanes.
@@ -133,7 +130,7 @@ impl Bootstrap<'_> {
         for (pack, results) in results.chunks_mut(width).enumerate() {
             let (mut entries, mut members) = (vec![1.0; factor_len(p) * width], Vec::new());
             for lane in 0..results.len() {
-                let Some(model) = self.model(first + pack * width + lane, job)? else { continue };
+                let Some(model) = self.resampler.model(first + pack * width + lane, job)? else { continue };
                 let scorer = Scorer::new(self.settings.criterion, model.nobs(), model.layout().n_nuisance());
                 let in_range =
                     within_range(&scorer, space.terms.iter(), space.kept.len(), p) && !scorer.is_saturated(p);
@@ -177,8 +174,9 @@ impl Bootstrap<'_> {
                     let scaled = params.iter().zip(&importance).map(|(full, share)| full / share).collect();
                     let id = walk.best_id.lane(lane) as u64;
                     let best: Vec<_> = (0..space.terms.len()).filter(|depth| id >> depth & 1 == 1).collect();
+                    let layout = self.resampler.layout(&*model);
                     results[lane] =
-                        Some(Replicate::new(model.layout(), params, scaled, importance, space.ids(&best)));
+                        Some(Replicate::new(&layout, params, scaled, importance, space.ids(&best)));
                 }
             }
         }

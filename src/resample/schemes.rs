@@ -6,11 +6,14 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Binomial, Distribution as _, Uniform};
 
+use super::condensed::{Condensed, Rows};
 use crate::error::{Error, Result};
-use crate::linalg::dot;
+use crate::family::Family;
+use crate::linalg::{add_scaled, dot};
 use crate::model::linear::residuals::Residuals;
-use crate::model::{Data, Model, Truth};
-use crate::search::Problem;
+use crate::model::{self, Data, Design, Kind, Layout, Model, Truth};
+use crate::search::{self, Problem, Search, Settings};
+use crate::space::Space;
 use crate::threads::Job;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +30,7 @@ pub enum Scheme {
 
 pub struct Resampler {
     pub model: Arc<dyn Model>,
-    pub data: Data<'static>,
+    data: Data<'static>,
     scheme: Scheme,
     truth: Truth,
     /// Adjusted for leverage, and for unit variance weight.
@@ -35,6 +38,8 @@ pub struct Resampler {
     /// Each row's cluster, and the number of clusters.
     groups: Option<(Vec<usize>, usize)>,
     seed: [u8; 32],
+    /// Draws the same replicates in fewer rows, and about the original centres.
+    condensed: Option<Box<Self>>,
 }
 
 impl Resampler {
@@ -54,12 +59,31 @@ impl Resampler {
         let count = |groups: &[usize]| groups.iter().max().map_or(0, |last| last + 1);
         let groups = groups.map(|groups| (rows.iter().map(|&i| groups[i]).collect(), count(&groups)));
         let (model, truth, residuals) = (problem.model.clone(), Truth::default(), Vec::new());
-        let mut resampler = Self { model, data: data.take(&rows), scheme, truth, residuals, groups, seed };
+        let mut resampler =
+            Self { model, data: data.take(&rows), scheme, truth, residuals, groups, seed, condensed: None };
         if scheme != Scheme::Pairs {
             resampler.data.freq_weights = None;
             resampler.take_largest(problem, params, job)?;
         }
         Ok(resampler)
+    }
+
+    /// Prepares a linear model's clusters for fits that need only their sums of squares and products.
+    pub fn condense(&mut self, job: &Job) -> Result<()> {
+        let (data, scheme, seed) = (&self.data, self.scheme, self.seed);
+        let is_linear = data.kind == Kind::Glm(Family::LINEAR) && data.roles.is_empty();
+        let (y, (clusters, count)) = match (scheme, &self.groups) {
+            (Scheme::Pairs, Some(groups)) if is_linear => (&data.y[..], groups),
+            (Scheme::Wild, Some(groups)) if is_linear => (&self.truth.eta[..], groups),
+            _ => return Ok(()),
+        };
+        let rows = Rows { data, design: self.model.design(), y, errors: &self.residuals };
+        self.condensed = rows.condense(clusters, *count, job)?.map(|Condensed { data, errors, clusters }| {
+            let (model, groups) = (self.model.clone(), Some((clusters, *count)));
+            let truth = Truth { eta: data.y.to_vec(), ..Truth::default() };
+            Box::new(Self { model, data, scheme, truth, residuals: errors, groups, seed, condensed: None })
+        });
+        Ok(())
     }
 
     fn take_largest(&mut self, problem: &Problem, replaced: Option<&[f64]>, job: &Job) -> Result<()> {
@@ -96,6 +120,42 @@ impl Resampler {
             self.residuals.iter_mut().for_each(|residual| *residual -= mean);
         }
         Ok(())
+    }
+
+    fn cheapest(&self) -> &Self {
+        self.condensed.as_deref().unwrap_or(self)
+    }
+
+    /// About how many nanoseconds a replicate takes before its search.
+    pub fn cost(&self) -> f64 {
+        Design::cost(&self.cheapest().data)
+    }
+
+    /// The model of one replicate. Its coefficients go with the `layout` from here, and not with its own.
+    pub fn model(&self, replicate: usize, job: &Job) -> Result<Option<Arc<dyn Model>>> {
+        self.cheapest().draw(replicate).map(|data| model::build(&data, job)).transpose()
+    }
+
+    /// The search of one replicate, whose model is like that from `model`.
+    pub fn search(
+        &self,
+        replicate: usize,
+        space: &Space,
+        settings: Settings,
+        job: &Job,
+    ) -> Result<Option<Arc<dyn Search>>> {
+        let plan = |data| search::plan(model::build(&data, job)?, Some(&data), space, settings, job);
+        self.cheapest().draw(replicate).map(plan).transpose()
+    }
+
+    /// The map from the working coefficients of a replicate's `model` to the user's.
+    pub fn layout(&self, model: &dyn Model) -> Layout {
+        let (mut layout, original) = (model.layout().clone(), self.model.layout());
+        if self.condensed.is_some() {
+            add_scaled(&mut layout.center, 1.0, &original.center);
+            add_scaled(&mut layout.origin, 1.0, &original.origin);
+        }
+        layout
     }
 
     /// None if the model cannot be simulated at its parameters.

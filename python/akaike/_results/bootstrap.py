@@ -11,6 +11,7 @@ from .._checks import Bools, Floats, between, generator, whole
 from .._errors import AkaikeError, warn
 from .._intervals.limit_law import quantiles
 from .._parallel import Progress, map_tasks, refuse_if_endless, split
+from .._sources.regression.resampling import Resampling
 from .._sources.source import Replicates, Source
 from . import targets
 from .estimate import Frozen
@@ -128,17 +129,20 @@ class Bootstrap(BootstrapEstimate):
 
     def _of(self, target: targets.Target) -> BootstrapEstimate:
         _check_size(len(self._numbers), len(target.labels), "predict fewer rows at a time")
-        estimate = targets.reported(target, self._source).estimate
+        quantity = targets.reported(target, self._source)
+        estimate = quantity.estimate
         if target.linear is not None:
             # A parameter that was never estimated adds nothing to a prediction.
             replicates = estimate + np.nan_to_num(self._replicates - self._estimate) @ target.linear[0].T
         else:
-            replicates = np.full((len(self._numbers), len(estimate)), np.nan)
-            with Progress(len(replicates), "replicates", None) as bar:
-                for row, number in enumerate(self._numbers.tolist()):
-                    if source := self._resampling.source(number):
-                        replicates[row] = target.of(source).estimate
-                    bar(row + 1)
+            assert isinstance(self._resampling, Resampling)
+            # No replicate is separated, so the values need none of a batch's other fields.
+            blank = self._source.best_fit().take(slice(0))
+            replicates = self._resampling.means(
+                self._numbers,
+                lambda params, included: quantity.values(blank._replace(params=params, included=included)),
+                quantity.size,
+            )
         return BootstrapEstimate(estimate, replicates, target.labels, self._numbers)
 
 

@@ -1,19 +1,24 @@
 """New data sets for a regression, drawn in the Rust core, and the fits to them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ... import _core
+from ..._candidates import FEWER_MODELS
 from ..._checks import Bools, Floats, Integers
 from ..._errors import AkaikeError
 from ..._models.cox import small_strata
-from ..._parallel import Progress, Sendable
+from ..._parallel import Progress, Sendable, refuse_if_endless
 from ..failures import tolerated_log_odds
 from ..source import Source
 from .problem import Problem
 from .searched import SearchedSource
+
+#: For the estimate of a refit's time: the parts in which its models are counted, and a value's nanoseconds.
+_PARTS, _VALUE_COST = 4096, 3.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,8 @@ class Resampling(Sendable):
 
     @cached_property
     def _resampler(self) -> _core.Resampler:
-        groups, params = (None if array is None else array.tolist() for array in (self.groups, self.params))
+        groups = None if self.groups is None else self.groups.astype(np.uintp)
+        params = None if self.params is None else self.params.tolist()
         return _core.Resampler(
             self.problem.search, kind=self.kind, groups=groups, params=params, seed=self.seed
         )
@@ -60,6 +66,18 @@ class Resampling(Sendable):
             threads=self.threads or self.problem.settings.threads,
             progress=bar,
         )
+
+    def means(self, replicates: Integers, function: Callable[[Floats, Bools], Floats], size: int) -> Floats:
+        search, count = self.problem.search, len(replicates)
+        visited = search.divided(_PARTS, _PARTS).n_visited
+        refuse_if_endless(
+            self.cost(count) + count * visited * (search.model_cost + _VALUE_COST * size),
+            lambda: f"the estimates of {visited:,.0f} models in each of {count:,} replicates",
+            f"lower n_resamples, {FEWER_MODELS}",
+        )
+        space, threads = self.problem.candidates.space, self.threads or self.problem.settings.threads
+        with Progress(count, "replicates", None) as bar:
+            return self._resampler.means(space, replicates.tolist(), function, size, threads, bar)
 
 
 def count_impossible(source: Source) -> float:

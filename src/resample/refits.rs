@@ -1,0 +1,209 @@
+//! The bootstrap of a quantity that is not linear in the parameters, and so needs each model's own estimates.
+//!
+//! `Refits` fits the replicates again and hands out their models in batches of bounded size. The caller
+//! evaluates the quantity on a whole batch, and `Means` averages the values within each replicate.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::schemes::Resampler;
+use crate::accumulate::{Needs, Scored, Sink};
+use crate::error::{Error, Result};
+use crate::linalg::add_scaled;
+use crate::model::Layout;
+use crate::search::{Search, Settings};
+use crate::space::Space;
+use crate::threads::Job;
+
+/// A batch holds about so many numbers, unless fitting it would take more than so many nanoseconds.
+const BATCH_CELLS: f64 = (1 << 17) as f64;
+const BATCH_COST: f64 = 1e7;
+const MOST_SHARDS: usize = 1 << 19;
+/// No log weight counts as lower than this, since a weight of zero would turn an infinite value into NaN.
+const LEAST_LOG_WEIGHT: f64 = -700.0;
+
+/// Fitted models, one to a row.
+#[derive(Default)]
+pub struct Models {
+    /// The position of each model's replicate among those asked for. They ascend.
+    pub owners: Vec<usize>,
+    pub log_weights: Vec<f64>,
+    /// In the working coordinates of the original data.
+    pub params: Vec<f64>,
+    /// By term id.
+    pub included: Vec<bool>,
+}
+
+/// One replicate's search, with the map from its working coordinates to those of the original data.
+struct Refit {
+    owner: usize,
+    search: Arc<dyn Search>,
+    layout: Layout,
+}
+
+struct ModelSink<'a> {
+    refit: &'a Refit,
+    models: &'a mut Models,
+}
+
+impl Sink for ModelSink<'_> {
+    fn needs(&self) -> Needs {
+        Needs::Fits
+    }
+
+    fn add(&mut self, model: &Scored) {
+        let (Models { owners, log_weights, params, included }, space) = (&mut *self.models, model.space);
+        owners.push(self.refit.owner);
+        log_weights.push(model.log_weight);
+        let (first_column, first_term) = (params.len(), included.len());
+        params.resize(first_column + space.n_columns, 0.0);
+        model.columns.iter().zip(model.fit.params).for_each(|(j, &value)| params[first_column + j] = value);
+        self.refit.layout.to_user(&mut params[first_column..]);
+        included.resize(first_term + space.terms.len(), false);
+        model.depths.iter().for_each(|&depth| included[first_term + space.terms[depth].id] = true);
+    }
+}
+
+/// Tasks depend on the problem alone, so batches are the same on any number of threads.
+enum Task {
+    /// Whole replicates, by position.
+    Replicates(Range<usize>),
+    /// Part of a replicate that is too large for one batch.
+    Shard(Arc<Refit>, usize),
+}
+
+pub struct Refits<'a> {
+    resampler: &'a Resampler,
+    space: &'a Space,
+    settings: Settings,
+    replicates: &'a [usize],
+    /// The models in a batch, if a replicate has more than that.
+    shard_size: Option<f64>,
+    queue: VecDeque<Task>,
+}
+
+impl<'a> Refits<'a> {
+    /// For `replicates` that did not fail. `search` is that of the original data.
+    pub fn new(
+        resampler: &'a Resampler,
+        search: &dyn Search,
+        space: &'a Space,
+        settings: Settings,
+        replicates: &'a [usize],
+    ) -> Self {
+        let (problem, count) = (search.problem(), replicates.len());
+        let model_cost = problem.model_cost() + resampler.cost() / problem.n_models;
+        let size = (BATCH_CELLS / space.n_columns as f64).min(BATCH_COST / model_cost).max(1.0);
+        let step = ((size / problem.n_models) as usize).max(1);
+        let queue = (0..count).step_by(step).map(|first| Task::Replicates(first..count.min(first + step)));
+        let shard_size = Some(BATCH_CELLS / space.n_columns as f64).filter(|&size| problem.n_models > size);
+        Self { resampler, space, settings, replicates, shard_size, queue: queue.collect() }
+    }
+
+    /// Up to `count` more batches, some of which may be empty. There are none once all is done.
+    pub fn next(&mut self, count: usize, job: &Job) -> Result<Vec<Models>> {
+        let tasks: Vec<Task> = self.queue.drain(..count.min(self.queue.len())).collect();
+        let (batches, later): (_, Vec<_>) =
+            job.map(tasks.into_iter(), |_, task| self.run(task, job))?.into_iter().unzip();
+        later.into_iter().flatten().rev().for_each(|task| self.queue.push_front(task));
+        Ok(batches)
+    }
+
+    /// A batch, and the tasks that are left over.
+    fn run(&self, task: Task, job: &Job) -> Result<(Models, Vec<Task>)> {
+        let (mut models, mut later) = (Models::default(), Vec::new());
+        let mut visit = |refit: &Refit, shard: usize| {
+            refit.search.visit(shard, &mut ModelSink { refit, models: &mut models }, job)
+        };
+        match task {
+            Task::Shard(refit, shard) => visit(&refit, shard)?,
+            Task::Replicates(owners) => {
+                for owner in owners {
+                    let Some(refit) = self.plan(owner, job)?.map(Arc::new) else { continue };
+                    for shard in 0..refit.search.n_shards() {
+                        match self.shard_size {
+                            Some(_) => later.push(Task::Shard(refit.clone(), shard)),
+                            None => visit(&refit, shard)?,
+                        }
+                    }
+                }
+            }
+        }
+        Ok((models, later))
+    }
+
+    fn plan(&self, owner: usize, job: &Job) -> Result<Option<Refit>> {
+        let Some(mut search) =
+            self.resampler.search(self.replicates[owner], self.space, self.settings, job)?
+        else {
+            return Ok(None);
+        };
+        if let Some(size) = self.shard_size {
+            search = search.divided(size, MOST_SHARDS, job)?;
+        }
+        if search.n_shards() >= MOST_SHARDS {
+            return Err(Error::Refused(
+                "this needs each model's own estimates, and too many models matter in a replicate: drop terms, \
+                 or put some in `keep`"
+                    .into(),
+            ));
+        }
+        let layout = between(&self.resampler.layout(&*search.problem().model), self.resampler.model.layout());
+        Ok(Some(Refit { owner, search, layout }))
+    }
+}
+
+/// A layout whose `to_user` turns the working coefficients of `from` into those of `to`. It skips the user's
+/// intercept, which would cancel if a predictor's mean dwarfed its spread.
+fn between(from: &Layout, to: &Layout) -> Layout {
+    let mut layout = from.clone();
+    for j in (0..to.n_coefficients()).filter(|&j| to.unit[j] > 0.0) {
+        layout.unit[j] = from.unit[j] / to.unit[j];
+        layout.origin[j] = (from.origin[j] - to.origin[j]) / to.unit[j];
+        layout.center[j] =
+            to.intercept.map_or(0.0, |ones| (from.center[j] - to.center[j]) * (to.unit[j] / to.unit[ones]));
+    }
+    layout
+}
+
+/// For each replicate, the weighted mean over its models of a vector of values.
+pub struct Means {
+    size: usize,
+    /// By replicate: the largest log weight so far, and the total weight and sums in units of that weight.
+    log_units: Vec<f64>,
+    totals: Vec<f64>,
+    sums: Vec<f64>,
+}
+
+impl Means {
+    pub fn new(replicates: usize, size: usize) -> Self {
+        let (log_units, totals) = (vec![f64::NEG_INFINITY; replicates], vec![0.0; replicates]);
+        Self { size, log_units, totals, sums: vec![0.0; replicates * size] }
+    }
+
+    /// `values` has a row for each of these `rows` of `models`.
+    pub fn add(&mut self, models: &Models, rows: Range<usize>, values: &[f64]) {
+        let weight_of = |log_weight: f64| log_weight.max(LEAST_LOG_WEIGHT).exp();
+        for (i, row) in rows.enumerate() {
+            let (owner, log_weight) = (models.owners[row], models.log_weights[row]);
+            let sums = &mut self.sums[owner * self.size..][..self.size];
+            if log_weight > self.log_units[owner] {
+                let shrink =
+                    weight_of(std::mem::replace(&mut self.log_units[owner], log_weight) - log_weight);
+                sums.iter_mut().chain([&mut self.totals[owner]]).for_each(|sum| *sum *= shrink);
+            }
+            let weight = weight_of(log_weight - self.log_units[owner]);
+            self.totals[owner] += weight;
+            add_scaled(sums, weight, &values[i * self.size..]);
+        }
+    }
+
+    /// A row for each replicate, which is NaN if it had no models.
+    pub fn finish(mut self) -> Vec<f64> {
+        for (sums, total) in self.sums.chunks_exact_mut(self.size.max(1)).zip(self.totals) {
+            sums.iter_mut().for_each(|sum| *sum /= total);
+        }
+        self.sums
+    }
+}
