@@ -61,6 +61,7 @@ impl Family {
 
     pub const LINEAR: Self = Self { distribution: Distribution::Gaussian, link: Link::Identity };
     pub const LOGISTIC: Self = Self { distribution: Distribution::Binomial, link: Link::Logit };
+    pub const PROBIT: Self = Self { distribution: Distribution::Binomial, link: Link::Probit };
     pub const POISSON: Self = Self { distribution: Distribution::Poisson, link: Link::Log };
 
     pub fn is_linear(self) -> bool {

@@ -78,7 +78,10 @@ impl Family {
                 let positive = eta.gt(0.0);
                 let (y_likelier, y_rarer) = (positive.select(y, -y + 1.0), positive.select(-y + 1.0, y));
                 let mut loglik = -(y_rarer * half_square);
-                if with_loglik {
+                if with_loglik && (y_likelier * y_rarer).sum() == 0.0 {
+                    // With responses of 0 and 1, one logarithm is enough.
+                    loglik += y_likelier.mul_add(likelier, y_rarer * scaled).ln();
+                } else if with_loglik {
                     loglik += y_likelier * likelier.ln() + y_rarer * scaled.ln();
                 }
                 let outward = y_likelier * common - y_rarer * rare;

@@ -3,6 +3,8 @@
 //! With the Cholesky factorisation A = R'R, the factor is F = R^-1, built a column at a time. A column whose
 //! pivot vanishes is kept as a null vector of A, and F F' without those columns is a generalised inverse.
 
+use std::ops::Range;
+
 use super::{add_product, add_scaled, dot, extend_inverse, packed_column, triangle};
 
 /// A pivot this far below zero, relative to the terms that it is summed from, is more than rounding.
@@ -23,10 +25,24 @@ impl InverseFactor {
     /// terms, become null vectors. False if the matrix is clearly indefinite.
     #[inline(always)]
     pub fn compute(&mut self, matrix: &[f64], k: usize, tolerance: f64) -> bool {
-        self.factor.resize(triangle(k), 0.0);
-        self.above.resize(k, 0.0);
+        self.compute_after(&[], matrix, 0..k, tolerance)
+    }
+
+    /// The same for these last `columns`. The earlier ones are copied from the `known` factor of a matrix that
+    /// starts with the same block and has no null vector there.
+    #[inline(always)]
+    pub fn compute_after(
+        &mut self,
+        known: &[f64],
+        matrix: &[f64],
+        columns: Range<usize>,
+        tolerance: f64,
+    ) -> bool {
+        self.factor.resize(triangle(columns.end), 0.0);
+        self.factor[..triangle(columns.start)].copy_from_slice(&known[..triangle(columns.start)]);
+        self.above.resize(columns.end, 0.0);
         self.null.clear();
-        for j in 0..k {
+        for j in columns {
             let (column, above) = (packed_column(matrix, j), &mut self.above[..j]);
             for (i, value) in above.iter_mut().enumerate() {
                 *value = dot(packed_column(&self.factor, i), column);

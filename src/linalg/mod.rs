@@ -12,7 +12,7 @@ mod vectors;
 pub use columns::{Columns, PADDING};
 pub use cone::Cone;
 pub use inverse::InverseFactor;
-pub use products::{BLOCK, Products, cross_product};
+pub use products::{BLOCK, CHUNK, Products, cross_product};
 pub use simplex::least_norm_minimiser;
 pub use vectors::*;
 

@@ -7,6 +7,8 @@ use crate::simd::{Aligned, Pack, Simd, WIDEST, with_simd};
 
 /// The rows whose products are summed together. Callers pad their rows to a multiple of this.
 pub const BLOCK: usize = WIDEST;
+/// So many rows of a model's columns stay in the nearest cache.
+pub const CHUNK: usize = 4 * BLOCK;
 /// The most lanes in one vector.
 const LANES: usize = 8;
 
@@ -24,28 +26,37 @@ impl Products {
         self.0[..Pack::<S, 1>::LEN * (k + if with_matrix { triangle(k) } else { 0 })].fill(0.0);
     }
 
-    /// Adds to X'v the block of rows from `at`, for which `v` has the values.
+    /// Adds to X'v the whole blocks of rows from `at` for which `v` has the values.
     #[inline(always)]
-    pub fn add_vector<S: Simd>(&mut self, simd: S, x: &[&[f64]], at: usize, v: &[f64]) {
-        let v = &v[..BLOCK];
-        for (column, slot) in x.iter().zip(self.0.chunks_exact_mut(Pack::<S, 1>::LEN)) {
-            let column = &column[at..at + BLOCK];
-            let mut products = Pack::<S, 4>::load(simd, column) * Pack::load(simd, v);
-            for row in (0..BLOCK).step_by(Pack::<S, 4>::LEN).skip(1) {
-                products = Pack::load(simd, &column[row..]).mul_add(Pack::load(simd, &v[row..]), products);
+    pub fn add_vector<S: Simd>(&mut self, simd: S, x: &[&[f64]], mut at: usize, v: &[f64]) {
+        let half = Pack::<S, 4>::LEN;
+        for v in v.chunks_exact(2 * half) {
+            let v = [Pack::<S, 4>::load(simd, v), Pack::load(simd, &v[half..])];
+            for (column, slot) in x.iter().zip(self.0.chunks_exact_mut(Pack::<S, 1>::LEN)) {
+                let column = &column[at..at + 2 * half];
+                let products =
+                    Pack::load(simd, column).mul_add(v[0], Pack::load(simd, &column[half..]) * v[1]);
+                (Pack::load(simd, slot) + products.narrowed()).store(slot);
             }
-            (Pack::load(simd, slot) + products.narrowed()).store(slot);
+            at += 2 * half;
         }
     }
 
     /// Adds to X'WX the block of rows from `at`, which have these `weights`.
     #[inline(always)]
     pub fn add_matrix<S: Simd>(&mut self, simd: S, x: &[&[f64]], at: usize, weights: &[f64]) {
+        self.add_blocks(simd, x, at, &weights[..BLOCK]);
+    }
+
+    /// The same for as many whole blocks as there are weights for.
+    #[inline(always)]
+    pub fn add_blocks<S: Simd>(&mut self, simd: S, x: &[&[f64]], at: usize, weights: &[f64]) {
         let (k, sums) = (x.len(), &mut self.0[Pack::<S, 1>::LEN * x.len()..]);
         // Two rows of the triangle at a time; with an odd number, the first is paired with itself.
-        for upper in (1 - k % 2..k).step_by(2) {
+        for count in 0..k.div_ceil(2) {
+            let upper = 2 * count + 1 - k % 2;
             let pair = [upper.saturating_sub(1), upper];
-            for first in (0..=upper).step_by(6) {
+            for first in (0..upper / 6 + 1).map(|tile| 6 * tile) {
                 let tile = Tile { x, at, pair, first, weights };
                 match upper + 1 - first {
                     1 => tile.add::<S, 1>(simd, sums),
@@ -74,9 +85,9 @@ impl Products {
     #[inline(always)]
     fn totals<S: Simd>(&self, simd: S, entries: std::ops::Range<usize>, out: &mut Vec<f64>) {
         let width = Pack::<S, 1>::LEN;
-        out.clear();
-        for slot in self.0[width * entries.start..width * entries.end].chunks_exact(width) {
-            out.push(Pack::<S, 1>::load(simd, slot).sum());
+        out.resize(entries.len(), 0.0);
+        for (total, slot) in out.iter_mut().zip(self.0[width * entries.start..].chunks_exact(width)) {
+            *total = Pack::<S, 1>::load(simd, slot).sum();
         }
     }
 
@@ -88,8 +99,8 @@ impl Products {
     #[inline(always)]
     fn sum_blocks<S: Simd>(&mut self, simd: S, x: &[&[f64]], weights: &[f64], out: &mut Vec<f64>) {
         self.clear::<S>(x.len(), true);
-        for (block, weights) in weights.chunks_exact(BLOCK).enumerate() {
-            self.add_matrix(simd, x, block * BLOCK, weights);
+        for (count, weights) in weights.chunks(CHUNK).enumerate() {
+            self.add_blocks(simd, x, count * CHUNK, weights);
         }
         self.matrix(simd, x.len(), out);
     }
@@ -102,7 +113,7 @@ pub fn cross_product(x: &[&[f64]], weights: &[f64]) -> Vec<f64> {
     matrix
 }
 
-/// The weighted products of a pair of columns with a few others, over one block. Their sums fit the registers.
+/// The weighted products of a pair of columns with a few others, over some blocks. Their sums fit the registers.
 struct Tile<'a> {
     x: &'a [&'a [f64]],
     at: usize,
@@ -111,25 +122,34 @@ struct Tile<'a> {
     weights: &'a [f64],
 }
 
+/// One vector from one block of a column. In this form the bounds are checked once for the block, or not at all.
+#[inline(always)]
+fn load<S: Simd>(simd: S, column: &[f64], block: usize, vector: usize) -> Pack<S, 1> {
+    Pack::load(simd, &column.as_chunks::<BLOCK>().0[block][vector * Pack::<S, 1>::LEN..])
+}
+
 impl Tile<'_> {
     #[inline(always)]
     fn add<S: Simd, const COLUMNS: usize>(&self, simd: S, sums: &mut [f64]) {
-        let (native, block) = (Pack::<S, 1>::LEN, self.at..self.at + BLOCK);
+        let (native, block) = (Pack::<S, 1>::LEN, self.at..self.at + self.weights.len());
         let pair = [&self.x[self.pair[0]][block.clone()], &self.x[self.pair[1]][block.clone()]];
         let mut others = [pair[0]; COLUMNS];
         for (other, column) in others.iter_mut().zip(&self.x[self.first..][..COLUMNS]) {
             *other = &column[block.clone()];
         }
-        let weights = &self.weights[..BLOCK];
         let mut totals = [[Pack::<S, 1>::splat(simd, 0.0); COLUMNS]; 2];
-        for row in (0..BLOCK / native).map(|vector| vector * native) {
-            let weight = Pack::load(simd, &weights[row..]);
-            let weighted =
-                [Pack::load(simd, &pair[0][row..]) * weight, Pack::load(simd, &pair[1][row..]) * weight];
-            for (j, other) in others.iter().enumerate() {
-                let other = Pack::load(simd, &other[row..]);
-                totals[0][j] = weighted[0].mul_add(other, totals[0][j]);
-                totals[1][j] = weighted[1].mul_add(other, totals[1][j]);
+        for (count, weights) in self.weights.as_chunks::<BLOCK>().0.iter().enumerate() {
+            for vector in 0..BLOCK / native {
+                let weight = Pack::load(simd, &weights[vector * native..]);
+                let weighted = [
+                    load(simd, pair[0], count, vector) * weight,
+                    load(simd, pair[1], count, vector) * weight,
+                ];
+                for (j, other) in others.iter().enumerate() {
+                    let other = load(simd, other, count, vector);
+                    totals[0][j] = weighted[0].mul_add(other, totals[0][j]);
+                    totals[1][j] = weighted[1].mul_add(other, totals[1][j]);
+                }
             }
         }
         for side in usize::from(self.pair[0] == self.pair[1])..2 {

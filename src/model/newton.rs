@@ -104,11 +104,15 @@ impl Solution {
     }
 
     /// Moves to the maximum of the `parent`'s quadratic approximation with only the coefficients at `places`,
-    /// which ascend. Returns roughly the mean square of the change in eta.
+    /// which ascend. The parent has no null vectors. Returns the weighted mean square of the change in eta.
     pub fn restrict(&mut self, parent: &Self, places: &[usize]) -> Option<f64> {
+        // Up to the first coefficient that is dropped, the information and its factor are the parent's.
+        let shared = places.iter().enumerate().take_while(|&(i, &place)| i == place).count();
         self.information.clear();
+        self.information.extend_from_slice(&parent.information[..triangle(shared)]);
         self.params.clear();
-        for (i, &place) in places.iter().enumerate() {
+        self.params.extend_from_slice(&parent.params[..shared]);
+        for (i, &place) in places.iter().enumerate().skip(shared) {
             let row = packed_column(&parent.information, place);
             self.information.extend(places[..=i].iter().map(|&other| row[other]));
             self.params.push(parent.params[place]);
@@ -116,15 +120,21 @@ impl Solution {
         // The gradient once the other coefficients are set to zero.
         self.step.clear();
         self.step.resize(places.len(), 0.0);
-        let (mut change, mut kept) = (0.0, places.iter().peekable());
-        for dropped in (0..parent.params.len()).filter(|place| kept.next_if_eq(&place).is_none()) {
-            change += parent.information[symmetric(dropped, dropped)] * parent.params[dropped].powi(2);
+        let (mut change, omitted) = (
+            0.0,
+            (shared..parent.params.len()).filter(|place| places[shared..].binary_search(place).is_err()),
+        );
+        for dropped in omitted.clone() {
+            let entry = |other: usize| parent.information[symmetric(other, dropped)] * parent.params[other];
+            change += omitted.clone().map(entry).sum::<f64>() * parent.params[dropped];
             for (slope, &place) in self.step.iter_mut().zip(places) {
                 *slope += parent.information[symmetric(place, dropped)] * parent.params[dropped];
             }
         }
         self.auxiliary.clone_from(&parent.auxiliary);
-        self.inverse.compute(&self.information, places.len(), ROUNDING).then_some(())?;
+        self.inverse
+            .compute_after(&parent.inverse.factor, &self.information, shared..places.len(), ROUNDING)
+            .then_some(())?;
         Some((change - self.inverse.solve_into(&self.step, &mut self.params)).abs() / parent.weight)
     }
 

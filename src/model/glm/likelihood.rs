@@ -4,9 +4,8 @@
 use super::by_row::{ByRow, combination};
 use super::edge::Edge;
 use super::observations::Observations;
-use super::pass::{Pass, PassSums};
+use super::pass::{Pass, PassSums, Scratch};
 use crate::family::Family;
-use crate::linalg::Products;
 use crate::model::fit::Dispersion;
 use crate::model::newton::{LEAST_DECREMENT, Solution, TOLERANCE};
 use crate::threads::Job;
@@ -38,12 +37,12 @@ pub struct Likelihood<'a> {
     pub job: &'a Job,
     /// From the last pass.
     pub sums: PassSums,
-    products: Products,
+    scratch: Scratch,
 }
 
 impl<'a> Likelihood<'a> {
     pub fn new(family: Family, rows: &'a Observations, n: f64, widest: usize, job: &'a Job) -> Self {
-        let (weights, is_unweighted, products) = (&rows.weights, rows.is_unweighted, Products::new(widest));
+        let (weights, is_unweighted, scratch) = (&rows.weights, rows.is_unweighted, Scratch::new(widest));
         Self {
             family,
             rows,
@@ -53,7 +52,7 @@ impl<'a> Likelihood<'a> {
             is_alpha_fixed: false,
             job,
             sums: PassSums::default(),
-            products,
+            scratch,
         }
     }
 
@@ -83,7 +82,7 @@ impl<'a> Likelihood<'a> {
     }
 
     pub fn run(&mut self, pass: Pass, solution: &Solution) {
-        pass.run(&solution.params, alpha(&solution.auxiliary), &mut self.sums, &mut self.products);
+        pass.run(&solution.params, alpha(&solution.auxiliary), &mut self.sums, &mut self.scratch);
     }
 
     /// The linear predictors, offset + X `params`.

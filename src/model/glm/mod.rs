@@ -36,8 +36,12 @@ use crate::threads::Job;
 
 /// A fit from several starts takes about as long as this many warm-started ones.
 const SEVERAL_STARTS: f64 = 30.0;
-/// And one whose maximum may lie on the edge of the mean's range: between 1, if it does not, and about 12.
-const ON_EDGE: f64 = 4.0;
+/// And one whose maximum may lie on the edge of the mean's range, by whether the largest model's does.
+const ON_EDGE: f64 = 8.0;
+const OFF_EDGE: f64 = 1.5;
+/// With more columns the largest model is not fitted to find that out, as it may dwarf every candidate.
+const MOST_PROBED_COLUMNS: usize = 32;
+const PERHAPS_ON_EDGE: f64 = 4.0;
 /// A deviance this small, beside the rows' information, is rounding.
 const PERFECT_FIT: f64 = 1e-26;
 
@@ -49,6 +53,8 @@ pub struct Glm {
     constants: Constants,
     n: f64,
     is_table: bool,
+    /// A typical fit's time, in warm-started fits of a concave likelihood.
+    effort: f64,
 }
 
 impl Glm {
@@ -61,7 +67,7 @@ impl Glm {
         let means: Vec<f64> = responses.clone().map(|row| row.y / row.trials).collect();
         let design = Design::new(data, &means, n - f64::from(!is_table), job)?;
         drop(means);
-        Ok(Self {
+        let mut model = Self {
             family,
             layout: Layout::new(&design, family.n_auxiliary(), family.has_dispersion()),
             rows: Observations::new(data, family, &design),
@@ -69,7 +75,27 @@ impl Glm {
             design,
             n,
             is_table,
-        })
+            effort: 1.0,
+        };
+        model.effort = model.typical_effort(job);
+        job.check().map(|()| model)
+    }
+
+    fn typical_effort(&self, job: &Job) -> f64 {
+        let (x, mut largest) = (self.rows.x.all(), Solution::default());
+        if !self.family.is_concave() {
+            SEVERAL_STARTS
+        } else if !self.rows.edge.as_ref().is_some_and(|edge| edge.has_constraints()) {
+            1.0
+        } else if x.len() > MOST_PROBED_COLUMNS
+            || self.likelihood(x.len(), job).maximise_cold(&x, &mut largest).is_err()
+        {
+            PERHAPS_ON_EDGE
+        } else if largest.is_on_edge {
+            ON_EDGE
+        } else {
+            OFF_EDGE
+        }
     }
 
     pub fn rows(&self) -> &Observations {
@@ -101,15 +127,7 @@ impl Model for Glm {
 
     fn cost(&self, k: f64) -> f64 {
         let passes = 1000.0 + self.rows.len as f64 * (6.0 + 0.15 * k * k);
-        let has_edge = self.rows.edge.as_ref().is_some_and(|edge| edge.has_constraints());
-        let effort = if !self.family.is_concave() {
-            SEVERAL_STARTS
-        } else if has_edge {
-            ON_EDGE
-        } else {
-            1.0
-        };
-        self.design.fit_cost(k) + effort * passes
+        self.design.fit_cost(k) + self.effort * passes
     }
 
     /// Without an intercept, a submodel may have no means in range.
@@ -216,6 +234,7 @@ fn solve_concave(
     start: Start,
     solution: &mut Solution,
 ) -> Result<(), Skip> {
+    let poisson_bound = if let Start::Parent { parent, .. } = start { parent.highest_above } else { None };
     let mut outcome = match start {
         Start::Parent { parent, places } if likelihood.maximise_warm(x, parent, places, solution) => Ok(()),
         _ => likelihood.maximise_cold(x, solution),
@@ -228,6 +247,7 @@ fn solve_concave(
             (*solution, outcome) = (pushed, Ok(()));
         }
     }
+    solution.highest_above = poisson_bound;
     if let Some(other) = outcome.ok().and_then(|()| likelihood.other_maximum(x, solution)) {
         *solution = other;
     }

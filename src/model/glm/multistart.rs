@@ -44,14 +44,21 @@ fn is_higher(loglik_kernel: f64, than: &Solution) -> bool {
 impl Likelihood<'_> {
     /// A negative binomial's likelihood can have a maximum at the Poisson limit and another far from it.
     /// Given one, this returns the other if it is higher.
-    pub fn other_maximum(&mut self, x: &[&[f64]], solution: &Solution) -> Option<Solution> {
+    ///
+    /// `highest_above` bounds the Poisson likelihood of this model and its submodels. It saves the Poisson fit if
+    /// it is known and low enough, and is set otherwise.
+    pub fn other_maximum(&mut self, x: &[&[f64]], solution: &mut Solution) -> Option<Solution> {
         let near_poisson =
             solution.auxiliary.first()? * solution.weight < NEAR_POISSON * self.rows.total_weight;
+        if !near_poisson && solution.highest_above.is_some_and(|bound| solution.value > bound) {
+            return None;
+        }
         let mut other =
             Solution::at(solution.params.clone(), vec![if near_poisson { FAR_ALPHA } else { 0.0 }]);
         self.is_alpha_fixed = true;
         let held = self.maximise_from(x, &mut other);
         self.is_alpha_fixed = false;
+        solution.highest_above = (held && !near_poisson && self.family.is_concave()).then_some(other.value);
         let may_be_higher = held && (near_poisson || is_higher(other.value, solution));
         (may_be_higher && self.maximise_from(x, &mut other) && is_higher(other.value, solution))
             .then_some(other)
@@ -66,9 +73,9 @@ impl Likelihood<'_> {
         for start in [Some(self.start_at_mean(x)?), in_range.then_some(near), submodel] {
             start.map(|start| self.try_start(x, start, &mut attempts));
         }
-        while let Some(best) = attempts.best.clone() {
+        while let Some(mut best) = attempts.best.clone() {
             let mut improved =
-                self.other_maximum(x, &best).is_some_and(|other| self.try_start(x, other, &mut attempts));
+                self.other_maximum(x, &mut best).is_some_and(|other| self.try_start(x, other, &mut attempts));
             for (i, weight) in self.reweightings(x, &best) {
                 let (mut weights, mut start) = (self.weights.to_vec(), best.clone());
                 weights[i] = weight;

@@ -10,6 +10,8 @@ pub struct Observations {
     pub count: usize,
     pub len: usize,
     pub x: Columns,
+    /// The column of ones, if there is one.
+    pub intercept: Option<usize>,
     /// A proportion, for the binomial.
     pub y: Vec<f64>,
     /// ln(max(y, 1)) for counts, and otherwise zero.
@@ -54,6 +56,7 @@ impl Observations {
             count: n,
             len,
             x,
+            intercept: design.intercept,
             // Zeros that are never written take no memory.
             log_y: if counts { padded(&|i| y[i].max(1.0).ln()) } else { vec![0.0; len] },
             offset: if data.offset.is_some() { padded(&|i| data.offset(i)) } else { vec![0.0; len] },

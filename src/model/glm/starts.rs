@@ -7,7 +7,7 @@
 use super::likelihood::Likelihood;
 use super::pass::Pass;
 use super::{constrained, interior};
-use crate::family::{Distribution, Link};
+use crate::family::{Distribution, Family, Link};
 use crate::linalg::{cross_product, products};
 use crate::model::Skip;
 use crate::model::newton::{ROUNDING, Solution, Stage};
@@ -39,6 +39,7 @@ impl Likelihood<'_> {
         solution: &mut Solution,
     ) -> bool {
         let Some(change) = solution.restrict(parent, places) else { return false };
+        self.restore_mean(x, change, solution);
         if !self.family.is_canonical() || change.powi(3) * x.len() as f64 > NEAR_PARENT * self.rows.len as f64
         {
             return interior::maximise(self, x, solution, Stage::Trusted);
@@ -51,6 +52,21 @@ impl Likelihood<'_> {
         );
         solution.inverse.solve_into(&self.sums.gradient, &mut solution.params);
         interior::maximise(self, x, solution, Stage::Search)
+    }
+
+    /// The quadratic approximation misses that a change in eta with this mean square also moves the average of
+    /// the means. That is most of a warm start's error, and under a canonical link the intercept can undo it.
+    fn restore_mean(&self, x: &[&[f64]], change: f64, solution: &mut Solution) {
+        // The inverse link's second derivative over its first.
+        let bend = match self.family {
+            Family::POISSON => 1.0,
+            Family::LOGISTIC => 1.0 - 2.0 * self.rows.mean,
+            _ => return,
+        };
+        let ones = self.rows.intercept.map(|ones| self.rows.x.column(ones));
+        if let Some(place) = ones.and_then(|ones| x.iter().position(|&column| std::ptr::eq(column, ones))) {
+            solution.params[place] -= bend * change / (2.0 + change);
+        }
     }
 
     fn origin(&self, k: usize) -> Solution {
