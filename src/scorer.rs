@@ -3,7 +3,7 @@
 //! They are not normalised. Penalties here are on the scale of log weights, and so half those of a score.
 
 use crate::criterion::Criterion;
-use crate::space::Space;
+use crate::space::{Cursor, Space};
 
 #[derive(Clone)]
 pub struct Scorer {
@@ -41,20 +41,15 @@ impl Scorer {
         self.penalised_loglik(loglik, space.width_at(depths)) + space.log_prior(depths)
     }
 
-    /// Sets `log_weights` for the subsets of the `open` terms, each added to the `chosen` ones. Bit j of an
-    /// index into `logliks` stands for the j-th open term. Models over the size limit get -inf.
-    pub fn subset_log_weights(
-        &self,
-        space: &Space,
-        [chosen, open]: [&[usize]; 2],
-        logliks: &[f64],
-        log_weights: &mut Vec<f64>,
-    ) {
+    /// Sets `log_weights` for the subsets of the open terms, each added to the chosen ones. Bit j of an
+    /// index into `logliks` stands for the j-th open term. Models that are no candidates get -inf.
+    pub fn subset_log_weights(&self, cursor: &Cursor, logliks: &[f64], log_weights: &mut Vec<f64>) {
+        let (space, chosen, rules) = (cursor.space, &cursor.chosen, cursor.open_rules());
         let (fixed, mut widths) = (space.width_at(chosen), Vec::with_capacity(logliks.len()));
         widths.push(0);
         log_weights.clear();
         log_weights.push(chosen.iter().map(|&depth| space.terms[depth].log_odds).sum());
-        for term in open.iter().map(|&depth| &space.terms[depth]) {
+        for term in cursor.open_terms().map(|depth| &space.terms[depth]) {
             let without = widths.len();
             widths.extend_from_within(..);
             log_weights.extend_from_within(..);
@@ -63,8 +58,7 @@ impl Scorer {
         }
         let penalties: Vec<f64> =
             (0..=widths[widths.len() - 1]).map(|width| self.penalty(fixed + width)).collect();
-        let (room, per_loglik) =
-            (space.rules.max_size.saturating_sub(chosen.len()), -0.5 * self.criterion.fit_term(1.0));
+        let per_loglik = -0.5 * self.criterion.fit_term(1.0);
         for ((log_weight, loglik), width) in log_weights.iter_mut().zip(logliks).zip(widths) {
             *log_weight += per_loglik * loglik - penalties[width];
         }
@@ -73,10 +67,13 @@ impl Scorer {
         {
             *log_weight += space.size_prior(chosen.len() + subset.count_ones() as usize);
         }
-        if room < open.len() {
-            let barred =
-                log_weights.iter_mut().enumerate().filter(|(subset, _)| subset.count_ones() as usize > room);
-            barred.for_each(|(_, log_weight)| *log_weight = f64::NEG_INFINITY);
+        if !cursor.is_free() {
+            let sizes = rules.min_size..=rules.max_size;
+            for (subset, log_weight) in log_weights.iter_mut().enumerate() {
+                if !(sizes.contains(&(subset.count_ones() as usize)) && rules.is_consistent(subset)) {
+                    *log_weight = f64::NEG_INFINITY;
+                }
+            }
         }
     }
 

@@ -89,6 +89,23 @@ def test_a_binding_size_limit(effect, n, most):
     assert_matches(fit, fit_all(x, y, akaike.subset_matrix(11, max_size=most)), 1e-8)
 
 
+@pytest.mark.parametrize("criterion", ["aic", "aicc", 90])
+@pytest.mark.parametrize("effect", [0, 0.2, 1000])
+def test_many_nested_models(criterion, effect):
+    x, y = simulate("gaussian", 150, 60, effect)
+    fit = akaike.average_arrays(x, y, candidates="nested", criterion=criterion)
+    assert_matches(fit, fit_all(x, y, np.tri(61, 60, -1, bool), criterion=criterion))
+
+
+@pytest.mark.parametrize("effect", [0, 0.3, 30])
+def test_exclusive_pairs_and_a_least_size(effect):
+    x, y = simulate("gaussian", 90, 12, effect)
+    rows = subsets(12)
+    rows = rows[~(rows[:, ::2] & rows[:, 1::2]).any(axis=1) & (rows.sum(axis=1) >= 2)]
+    candidates = Subsets(exclusive=[(j, j + 1) for j in range(0, 12, 2)], min_size=2)
+    assert_matches(akaike.average_arrays(x, y, candidates=candidates), fit_all(x, y, rows))
+
+
 def test_nested_and_listed():
     x, y = simulate("gaussian", 40, 5)
     assert_matches(akaike.average_arrays(x, y, candidates="nested"), fit_all(x, y, np.tri(6, 5, -1, bool)))

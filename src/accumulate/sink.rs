@@ -47,9 +47,9 @@ pub struct Scores<'a> {
 
 impl Scores<'_> {
     /// The depths of the terms in the model at this position.
-    pub fn depths(&self, subset: usize) -> Vec<usize> {
-        let added = self.open.iter().enumerate().filter(|(bit, _)| subset >> bit & 1 == 1);
-        self.chosen.iter().chain(added.map(|(_, depth)| depth)).copied().collect()
+    pub fn depths(&self, subset: usize) -> impl Iterator<Item = usize> {
+        let added = self.open.iter().enumerate().filter(move |(bit, _)| subset >> bit & 1 == 1);
+        self.chosen.iter().chain(added.map(|(_, depth)| depth)).copied()
     }
 }
 

@@ -150,7 +150,7 @@ impl Sink for SystematicSink {
             if self.position >= 1.0 {
                 self.position -= 1.0;
                 let log_weight = 0.5 * models.log_weights[subset] - logs[subset];
-                self.drawn.push(Weighted { depths: models.depths(subset), log_weight });
+                self.drawn.push(Weighted { depths: models.depths(subset).collect(), log_weight });
             }
         }
     }

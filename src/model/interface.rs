@@ -134,12 +134,8 @@ pub trait Fitter {
     /// Fails if every model with these columns would.
     fn screen(&mut self, columns: &[usize]) -> Result<(), Skip>;
 
-    /// Whether the next two methods are worth trying below `cursor`. They follow a fit of every open term.
-    fn wants_subtree(&self, _cursor: &Cursor) -> bool {
-        false
-    }
-
-    /// The weighted moments of all the models below `cursor`, if they can be had accurately at once.
+    /// The weighted moments of all the models below `cursor`, if they can be had accurately at once. This
+    /// method and the next are for a model that `takes_subtrees`, and follow a fit of every open term.
     fn subtree_moments(&mut self, _cursor: &Cursor, _scorer: &Scorer) -> Option<PooledMoments> {
         None
     }

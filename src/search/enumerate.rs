@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::cost::walk_cost;
+use super::cost::{linked_cost, walk_cost};
 use super::greedy::plan_pruning;
 use super::interface::Search;
 use super::order::n_lane_terms;
 use super::problem::Problem;
 use super::prune::{Bounds, Pruning};
 use super::walk::Walk;
-use crate::accumulate::{Batch, Best, RankingSink, Sink};
+use crate::accumulate::{Batch, Best, Needs, NestedSink, RankingSink, Sink};
 use crate::error::Result;
+use crate::model::linear::subtree::LANE_VIF;
 use crate::space::{Cursor, Shard};
 use crate::threads::Job;
 
@@ -33,6 +34,8 @@ const COST_PER_PAIR: f64 = 100.0;
 pub struct Enumeration {
     pub(super) problem: Arc<Problem>,
     bounds: Bounds,
+    /// Whether the first model's factorisation holds all the others', so that one shard is best.
+    is_one_fit: bool,
     pub(super) pruning: Option<Pruning>,
     /// Without pruning, and what is expected with it.
     unpruned_cost: f64,
@@ -49,10 +52,16 @@ impl Enumeration {
             *n_models,
             n_lane_terms(space, &problem.collinearity, scorer.per_column),
         );
+        let cost = if problem.worst_vif <= LANE_VIF {
+            cost.min(linked_cost(&**model, space, *n_models))
+        } else {
+            cost
+        };
         let bounds = Bounds::new(space, scorer);
         let mut search = Self {
             problem: problem.clone(),
             bounds,
+            is_one_fit: model.takes_subtrees() && space.is_nested(),
             pruning: None,
             unpruned_cost: cost,
             cost,
@@ -65,7 +74,12 @@ impl Enumeration {
         let size =
             (n_models * SHARD_COST.max(merging) / cost).max((n_models / FEW_SHARDS).min(LEAST_SHARD_SIZE));
         // Bounds that need an iterative fit are left to the shards, which run in parallel.
-        search.shards = search.split(size, MOST_SHARDS, model.takes_subtrees(), job)?;
+        search.shards = search.split(
+            size,
+            if search.is_one_fit { 1 } else { MOST_SHARDS },
+            model.takes_subtrees(),
+            job,
+        )?;
         Ok(search)
     }
 
@@ -118,7 +132,12 @@ impl Search for Enumeration {
     }
 
     fn visit(&self, shard: usize, sink: &mut dyn Sink, job: &Job) -> Result<()> {
-        self.visit_below(&self.shards[shard], self.pruning.as_ref(), sink, job)
+        let (shard, pruning) = (&self.shards[shard], self.pruning.as_ref());
+        if self.is_one_fit && sink.needs() == Needs::Moments {
+            let mut nested = NestedSink::new(&self.problem.space, sink);
+            return self.visit_below(shard, pruning, &mut nested, job).map(|()| nested.flush());
+        }
+        self.visit_below(shard, pruning, sink, job)
     }
 
     fn divided(&self, size: f64, most: usize, job: &Job) -> Result<Arc<dyn Search>> {
@@ -131,7 +150,7 @@ impl Search for Enumeration {
             (&*self.problem, AtomicU64::new(f64::NEG_INFINITY.to_bits()));
         let size = (SHARD_COST / self.problem.model_cost())
             .max(self.problem.n_models * SHARD_COST / self.unpruned_cost);
-        let shards = self.split(size, MOST_RANKING_SHARDS, false, job)?;
+        let shards = self.split(size, if self.is_one_fit { 1 } else { MOST_RANKING_SHARDS }, false, job)?;
         let shard = |i: usize| {
             let mut sink = RankingSink { best: Best::new(count), threshold: &threshold };
             self.visit_below(&shards[i], None, &mut sink, job).map(|()| sink.best)
@@ -139,11 +158,17 @@ impl Search for Enumeration {
         let mut widths = vec![0; space.terms.len()];
         space.terms.iter().for_each(|term| widths[term.id] = term.columns.len());
         let mut batch = Batch { n_terms: widths.len(), ..Batch::default() };
-        for model in job.reduce(0..shards.len(), &shard, &Best::merge)?.into_sorted() {
+        let merge = |first: Best, second| {
+            let best = first.merge(second);
+            best.share_threshold(&threshold);
+            best
+        };
+        for (log_weight, loglik, ids) in job.reduce(0..shards.len(), &shard, &merge)?.sorted() {
+            let ids = ids.iter().map(|&id| id as usize);
             let k = space.kept.len()
-                + model.terms.iter().map(|&id| widths[id]).sum::<usize>()
+                + ids.clone().map(|id| widths[id]).sum::<usize>()
                 + scorer.nuisance_parameters;
-            batch.push_score(scorer, model.terms.into_iter(), k, [model.loglik, model.log_weight, f64::NAN]);
+            batch.push_score(scorer, ids, k, [loglik, log_weight, f64::NAN]);
         }
         Ok(batch)
     }

@@ -1,9 +1,11 @@
 //! Every instruction set against plain arithmetic. The Python tests compare with other software.
 
+use std::sync::Arc;
+
 use rand::{RngExt, SeedableRng};
 
 use super::sample::Sampling;
-use super::{Method, Settings, plan};
+use super::{Method, Search, Settings, plan};
 use crate::criterion::{Criterion, Penalty};
 use crate::family::{Distribution, Family, Link};
 use crate::linalg::dot;
@@ -39,16 +41,14 @@ fn data(family: Family, n_columns: usize) -> Data<'static> {
     }
 }
 
-/// The log of the total weight, the working covariance, and the user's coefficients.
-fn average(data: &Data, rules: Rules) -> (f64, Vec<f64>, Vec<f64>) {
-    let (job, p) = (Job::default(), data.n_columns);
-    let terms = (1..p).map(|j| Term { id: j - 1, columns: j..j + 1, log_odds: 0.1 * j as f64 }).collect();
-    let (model, space) = (model::build(data, &job).unwrap(), Space::new(p, terms, rules));
+fn exact_search(data: &Data, space: &Space) -> Arc<dyn Search> {
+    let job = Job::default();
+    let model = model::build(data, &job).unwrap();
     let criterion = Criterion { penalty: Penalty::Aicc, c_hat: None };
-    let search = plan(
-        model.clone(),
+    plan(
+        model,
         None,
-        &space,
+        space,
         Settings {
             criterion,
             estimate_c_hat: false,
@@ -60,17 +60,24 @@ fn average(data: &Data, rules: Rules) -> (f64, Vec<f64>, Vec<f64>) {
         },
         &job,
     )
-    .unwrap();
+    .unwrap()
+}
+
+/// The log of the total weight, the working covariance, and the user's coefficients.
+fn average(data: &Data, rules: Rules) -> (f64, Vec<f64>, Vec<f64>) {
+    let (job, p) = (Job::default(), data.n_columns);
+    let terms = (1..p).map(|j| Term { id: j - 1, columns: j..j + 1, log_odds: 0.1 * j as f64 }).collect();
+    let search = exact_search(data, &Space::new(p, terms, rules));
     let tally = search.average(0..search.n_shards(), &job, &|| ()).unwrap();
     assert!(tally.skipped.0.iter().all(|skipped| skipped.0 == 0.0));
     let mut params = tally.moments.mean();
-    model.layout().to_user(&mut params);
+    search.problem().model.layout().to_user(&mut params);
     (tally.moments.log_total(), tally.moments.covariance(), params)
 }
 
 fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
-    for (found, expected) in found.iter().zip(expected) {
-        assert!((found - expected).abs() < tolerance, "{found} against {expected}");
+    for (at, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!((found - expected).abs() < tolerance, "{found} against {expected}, at {at}");
     }
 }
 
@@ -86,6 +93,73 @@ fn the_lanes_match_fitting_each_model() {
             assert_close(&[found.0], &[expected.0], 1e-11);
             assert_close(&found.1, &expected.1, 1e-14);
             assert_close(&found.2, &expected.2, 1e-12);
+        });
+    }
+}
+
+/// Twelve terms, some of them wide and some with priors, under rules of every kind.
+fn random_space(seed: u64) -> Space {
+    let (mut rng, mut end) = (rand_chacha::ChaCha8Rng::seed_from_u64(seed), 1);
+    let term = |id| {
+        let start = end;
+        end += if rng.random_ratio(1, 5) { rng.random_range(2..4) } else { 1 };
+        Term {
+            id,
+            columns: start..end,
+            log_odds: if seed % 3 == 0 { rng.random_range(-3.0..3.0) } else { 0.0 },
+        }
+    };
+    let terms: Vec<Term> = (0..12).map(term).collect();
+    let mut pairs = |wanted: bool| -> Vec<(usize, usize)> {
+        let count = if wanted { rng.random_range(1..7) } else { 0 };
+        (0..count).map(|_| (rng.random_range(0..12), rng.random_range(0..12))).collect()
+    };
+    let (exclusive, requires) = (pairs(seed & 1 > 0), pairs(seed & 2 > 0));
+    let min_size = if seed & 4 > 0 { rng.random_range(1..5) } else { 0 };
+    let max_size = if seed & 8 > 0 { rng.random_range(4..11) } else { 12 };
+    let size_priors =
+        (0..=12).map(|size| (f64::from(size) - 6.0).powi(2) / 6.0).filter(|_| seed % 5 == 0).collect();
+    Space::new(end, terms, Rules { exclusive, requires, min_size, max_size, size_priors, listed: None })
+}
+
+#[test]
+fn the_lanes_keep_to_every_rule() {
+    for seed in 0..192 {
+        let (space, job) = (random_space(seed), Job::default());
+        let mut data = data(Family::LINEAR, space.n_columns);
+        // With so few rows, the widest models have no AICc, or no fit.
+        let rows = if seed & 16 > 0 { space.n_columns + seed as usize % 4 - 1 } else { ROWS };
+        (data.x, data.y) = (data.x[..rows * space.n_columns].to_vec().into(), data.y[..rows].to_vec().into());
+        let sizes = space.rules.min_size..=space.rules.max_size;
+        let is_model =
+            |bits: &usize| sizes.contains(&(bits.count_ones() as usize)) && space.rules.is_consistent(*bits);
+        let subset = |bits: usize| (0..12).filter(|term| bits >> term & 1 == 1).collect();
+        let listed = Some((0..1 << 12).filter(is_model).map(subset).collect());
+        let rules = Rules { listed, size_priors: space.rules.size_priors.clone(), ..Rules::default() };
+        let figures = |space: &Space| {
+            let search = exact_search(&data, space);
+            let tally = search.average(0..search.n_shards(), &job, &|| ()).unwrap();
+            let (moments, best) = (&tally.moments, search.best(40, &job).unwrap());
+            let mut figures = [moments.mean(), moments.covariance(), best.log_weight].concat();
+            for j in (0..space.n_columns).filter(|&j| moments.log_importance(j).is_finite()) {
+                figures.extend([moments.log_importance(j), moments.scaled(j).0, moments.scaled(j).1]);
+            }
+            figures.extend([
+                moments.log_total(),
+                tally.skipped.n_impossible(),
+                tally.skipped.0[1].1.len() as f64,
+            ]);
+            (figures, tally.best.1, best.included)
+        };
+        let expected = figures(&Space::new(space.n_columns, space.terms.clone(), rules));
+        on_each_level(|| {
+            let found = figures(&space);
+            assert_eq!(
+                (found.0.len(), &found.1, &found.2),
+                (expected.0.len(), &expected.1, &expected.2),
+                "{seed}"
+            );
+            assert_close(&found.0, &expected.0, 1e-9);
         });
     }
 }

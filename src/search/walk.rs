@@ -4,18 +4,21 @@
 //! for the fits within it. The subtree is then skipped if it is negligible, taken at once if the fitter can
 //! do that, or else split by including and excluding the next term.
 
+use super::cost::{LANE_TERMS, repays_lanes};
 use super::problem::Problem;
 use super::prune::{Bound, Bounds, Pruning};
 use crate::accumulate::{Needs, Scores, Sink};
 use crate::error::Result;
-use crate::model::Fitter;
-use crate::space::{Counter, Cursor};
+use crate::model::{Fitter, Skip};
+use crate::space::{Counter, Cursor, subsets};
 use crate::threads::Job;
 
 /// Subtrees with fewer open terms are cheaper to walk than to examine.
 const WORTH_EXAMINING: usize = 3;
 /// The scores of a subtree with more open terms would not stay in the cache.
 const MOST_SCORED_TERMS: usize = 11;
+/// With so many terms that no rule joins, it is faster to decide the others first, one subtree at a time.
+const ENOUGH_FREE_TERMS: usize = 11;
 
 pub struct Walk<'a> {
     problem: &'a Problem,
@@ -53,10 +56,7 @@ impl<'a> Walk<'a> {
             if cursor.is_leaf() {
                 self.leaf(&cursor.chosen, sink)?;
                 break;
-            } else if cursor.n_open() >= WORTH_EXAMINING
-                && (cursor.has_largest() || self.can_take_subtree(cursor, sink))
-                && self.take_subtree(cursor, sink)?
-            {
+            } else if cursor.n_open() >= WORTH_EXAMINING && self.take_subtree(cursor, sink)? {
                 break;
             }
             let depth = cursor.depth();
@@ -80,50 +80,88 @@ impl<'a> Walk<'a> {
     /// Whether pruning skips everything below `cursor`.
     pub fn prunes(&mut self, cursor: &Cursor) -> bool {
         let Some(pruning) = self.pruning.filter(|_| cursor.has_largest()) else { return false };
-        self.bound(cursor).is_some_and(|bound| pruning.is_negligible(bound))
+        self.list_largest(cursor) && self.bound(cursor).is_some_and(|bound| pruning.is_negligible(bound))
     }
 
-    /// The bound from the largest model below. None unless that model, and so every one below, has the rank
-    /// and degrees of freedom to be scored.
+    /// Sets `columns` to those of the largest model below, and returns whether the criterion can score it.
+    fn list_largest(&mut self, cursor: &Cursor) -> bool {
+        cursor
+            .space
+            .columns_into(cursor.chosen.iter().copied().chain(cursor.open_terms()), &mut self.columns);
+        self.problem.scorer.penalty(self.columns.len()).is_finite()
+    }
+
+    /// The bound from the model with `columns`. None unless that model, and so every one below, has a fit.
     fn bound(&mut self, cursor: &Cursor) -> Option<Bound> {
-        let (space, scorer) = (cursor.space, &self.problem.scorer);
         self.problem.model.bounds_submodels().then_some(())?;
-        space.columns_into(cursor.chosen.iter().copied().chain(cursor.open_terms()), &mut self.columns);
-        scorer.penalty(self.columns.len()).is_finite().then_some(())?;
         let loglik = self.fitter.fit(&self.columns).ok()?.loglik;
-        Some(self.bounds.bound(scorer.log_weight(loglik, space, &cursor.chosen), cursor))
+        Some(self.bounds.bound(self.problem.scorer.log_weight(loglik, cursor.space, &cursor.chosen), cursor))
     }
 
-    fn can_take_subtree(&self, cursor: &Cursor, sink: &dyn Sink) -> bool {
-        self.fitter.wants_subtree(cursor)
-            && match sink.needs() {
-                Needs::Fits => false,
-                Needs::Moments => true,
-                Needs::Scores => cursor.n_open() <= MOST_SCORED_TERMS,
-            }
+    /// Whether the fitter should be asked for all the models below at once.
+    fn suits_lanes(&mut self, cursor: &mut Cursor, sink: &dyn Sink) -> Result<bool> {
+        let (open, [least, most]) = (cursor.n_open(), cursor.sizes());
+        let is_wanted = match sink.needs() {
+            Needs::Fits => false,
+            Needs::Moments => true,
+            Needs::Scores => open <= MOST_SCORED_TERMS,
+        };
+        if !(is_wanted
+            && LANE_TERMS.contains(&open)
+            && cursor.has_open_rules()
+            && self.problem.model.takes_subtrees())
+        {
+            return Ok(false);
+        }
+        Ok(cursor.is_free()
+            || if cursor.is_unlinked() {
+                repays_lanes(subsets(open, least, most), open)
+            } else {
+                cursor.n_unlinked() < ENOUGH_FREE_TERMS && repays_lanes(self.counter.count(cursor)?, open)
+            })
     }
 
     /// Skips the subtree, or hands it to `sink` whole. False if it must be walked instead.
     fn take_subtree(&mut self, cursor: &mut Cursor, sink: &mut dyn Sink) -> Result<bool> {
-        let (space, scorer) = (cursor.space, &self.problem.scorer);
-        let Some(bound) = self.bound(cursor) else {
-            space.columns_into(cursor.chosen.iter().copied(), &mut self.columns);
-            let Err(reason) = self.fitter.screen(&self.columns) else { return Ok(false) };
+        let (space, scorer, at_once) = (cursor.space, &self.problem.scorer, self.suits_lanes(cursor, sink)?);
+        if !(at_once || cursor.has_largest()) {
+            return Ok(false);
+        }
+        let (fixed, all_have_scores) = (space.width_at(&cursor.chosen), self.list_largest(cursor));
+        let (any_has_score, widest) = (scorer.penalty(fixed).is_finite(), self.columns.len());
+        let can_count = all_have_scores || at_once && any_has_score && cursor.is_unlinked();
+        let Some(bound) = can_count.then(|| self.bound(cursor)).flatten() else {
+            let screened = if any_has_score {
+                self.fitter.screen(&self.columns[..fixed])
+            } else {
+                Err(Skip::NoDegreesOfFreedom)
+            };
+            let Err(reason) = screened else { return Ok(false) };
             let count = self.counter.count(cursor)?;
             sink.skip(space, &cursor.chosen, reason, count);
             return Ok(true);
         };
-        if bound.each < sink.threshold() || self.pruning.is_some_and(|pruning| pruning.is_negligible(bound)) {
-            return Ok(true);
-        } else if !self.can_take_subtree(cursor, sink) {
-            return Ok(false);
-        } else if sink.needs() == Needs::Moments {
+        let is_taken = bound.each < sink.threshold()
+            || self.pruning.is_some_and(|pruning| pruning.is_negligible(bound))
+            || at_once && self.hand_over(cursor, sink);
+        if is_taken && !all_have_scores {
+            let scored = (fixed..widest).rfind(|&columns| scorer.penalty(columns).is_finite());
+            let (count, example) = cursor.wider_than(scored.unwrap_or(fixed));
+            sink.skip(space, &example, Skip::NoDegreesOfFreedom, count);
+        }
+        Ok(is_taken)
+    }
+
+    /// Gives `sink` all the models below at once, after a fit of the largest. False if that would lose accuracy.
+    fn hand_over(&mut self, cursor: &Cursor, sink: &mut dyn Sink) -> bool {
+        let (space, scorer) = (cursor.space, &self.problem.scorer);
+        if sink.needs() == Needs::Moments {
             let models = self.fitter.subtree_moments(cursor, scorer);
-            return Ok(models.inspect(|models| sink.add_mixture(space, models)).is_some());
+            return models.inspect(|models| sink.add_mixture(space, models)).is_some();
         }
         let (chosen, open) = (&cursor.chosen[..], &cursor.open_terms().collect::<Vec<_>>()[..]);
         self.fitter.subtree_logliks(cursor, &mut self.logliks);
-        scorer.subset_log_weights(space, [chosen, open], &self.logliks, &mut self.log_weights);
+        scorer.subset_log_weights(cursor, &self.logliks, &mut self.log_weights);
         sink.add_scores(&Scores {
             space,
             chosen,
@@ -131,6 +169,6 @@ impl<'a> Walk<'a> {
             logliks: &self.logliks,
             log_weights: &self.log_weights,
         });
-        Ok(true)
+        true
     }
 }

@@ -3,6 +3,7 @@
 //! Two nodes at one depth have equal counts if their sizes and the rules still in force agree. Where no rule
 //! joins the undecided terms, the count is a sum of binomial coefficients.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::cursor::Cursor;
@@ -90,6 +91,31 @@ impl Counter {
             self.known.insert(key, count);
         }
         Ok(count)
+    }
+}
+
+impl Cursor<'_> {
+    /// How many of the models below have more than `columns` columns, and the depths of a smallest one's terms. For a
+    /// node that `is_unlinked`.
+    pub fn wider_than(&self, columns: usize) -> (f64, Vec<usize>) {
+        let (space, [least, most]) = (self.space, self.sizes());
+        let extra = |depth: usize| space.terms[depth].columns.len() - 1;
+        let mut open: Vec<usize> = self.open_terms().collect();
+        open.sort_by_key(|&depth| Reverse(extra(depth)));
+        // The subsets by their number of terms, and then by their columns beyond one for each term.
+        let stride = 1 + open.iter().map(|&depth| extra(depth)).sum::<usize>();
+        let mut ways = vec![0.0; (open.len() + 1) * stride];
+        ways[0] = 1.0;
+        for step in open.iter().map(|&depth| stride + extra(depth)) {
+            (step..ways.len()).rev().for_each(|at| ways[at] += ways[at - step]);
+        }
+        let (fixed, mut example) = (space.width_at(&self.chosen), self.chosen.clone());
+        let counts = |at: &usize| {
+            (least..=most).contains(&(at / stride)) && fixed + at / stride + at % stride > columns
+        };
+        let size = (0..ways.len()).find(|at| ways[*at] > 0.0 && counts(at)).map_or(0, |at| at / stride);
+        example.extend(&open[..size]);
+        ((0..ways.len()).filter(counts).map(|at| ways[at]).sum(), example)
     }
 }
 

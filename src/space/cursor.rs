@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::tree::{END, Space};
+use super::tree::{END, Rules, Space};
 
 pub struct Cursor<'a> {
     pub space: &'a Space,
@@ -87,22 +87,51 @@ impl<'a> Cursor<'a> {
     /// Whether every subset of the open terms completes a model.
     #[inline]
     pub fn is_free(&self) -> bool {
-        self.has_largest() && self.is_unlinked()
+        self.has_largest() && self.is_unlinked() && self.chosen.len() >= self.space.rules.min_size
     }
 
-    /// How many more terms a model may have.
+    /// The least and most of the open terms that a model may add.
     #[inline]
-    pub fn room(&self) -> usize {
-        self.space.rules.max_size.saturating_sub(self.chosen.len())
+    pub fn sizes(&self) -> [usize; 2] {
+        [self.space.rules.min_size, self.space.rules.max_size]
+            .map(|size| size.saturating_sub(self.chosen.len()))
     }
 
-    /// Whether every subset of the open terms for which there is room completes a model.
+    /// Whether `open_rules` say all that there is to say of the models below.
+    #[inline]
+    pub fn has_open_rules(&self) -> bool {
+        self.space.listed.is_none() && self.n_forced == 0
+    }
+
+    /// Whether every subset of the open terms that has an allowed size completes a model.
     #[inline]
     pub fn is_unlinked(&self) -> bool {
-        self.space.listed.is_none()
-            && self.depth() >= self.space.unlinked_at
-            && self.n_forced == 0
-            && self.chosen.len() >= self.space.rules.min_size
+        self.has_open_rules() && self.depth() >= self.space.unlinked_at
+    }
+
+    /// How many open terms are left once no rule joins two undecided ones.
+    pub fn n_unlinked(&self) -> usize {
+        self.open_terms().filter(|&depth| depth >= self.space.unlinked_at).count()
+    }
+
+    /// Which subsets of the open terms complete a model. Terms are named by their places among the open ones.
+    pub fn open_rules(&self) -> Rules {
+        let ([min_size, max_size], Space { terms, rules, .. }) = (self.sizes(), self.space);
+        let mut open = Rules { min_size, max_size, ..Rules::default() };
+        if !self.is_unlinked() {
+            let mut places = vec![None; terms.len()];
+            self.open_terms().enumerate().for_each(|(place, depth)| places[terms[depth].id] = Some(place));
+            let is_chosen = |id: usize| self.chosen.iter().any(|&depth| terms[depth].id == id);
+            open.exclusive.extend(rules.exclusive.iter().filter_map(|&(a, b)| places[a].zip(places[b])));
+            for &(a, b) in &rules.requires {
+                match (places[a], places[b]) {
+                    (Some(a), Some(b)) => open.requires.push((a, b)),
+                    (Some(a), None) if !is_chosen(b) => open.exclusive.push((a, a)),
+                    _ => {}
+                }
+            }
+        }
+        open
     }
 
     /// False where the rules clearly leave no model. A walk can still meet dead ends further down.

@@ -35,6 +35,14 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Whether the model that has term j where `subset` has bit j keeps to `requires` and `exclusive`.
+    #[inline]
+    pub fn is_consistent(&self, subset: usize) -> bool {
+        let has = |term: usize| subset >> term & 1 == 1;
+        self.requires.iter().all(|&(a, b)| !has(a) || has(b))
+            && !self.exclusive.iter().any(|&(a, b)| has(a) && has(b))
+    }
+
     /// `model` with `term` and all that it needs, less what those exclude. It may still break a rule.
     pub fn extended(&self, model: &[bool], term: usize) -> Vec<bool> {
         let (mut model, mut pending) = (model.to_vec(), vec![term]);
@@ -190,6 +198,12 @@ impl Space {
             }
         };
         self.kept.len() + optional
+    }
+
+    /// Whether the models are listed, and each is the one before without its last terms.
+    pub fn is_nested(&self) -> bool {
+        let is_prefix = |pair: &[Vec<usize>]| pair[0].starts_with(&pair[1][..pair[1].len() - 1]);
+        self.listed.as_ref().is_some_and(|models| models.windows(2).all(is_prefix))
     }
 
     /// How many of the last terms may be chosen freely, whatever was decided before them.

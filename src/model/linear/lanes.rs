@@ -8,7 +8,7 @@
 
 use super::steps::{Lanes, exclude, factor_len, include, merge, moments_len};
 use crate::simd::Simd;
-use crate::space::{Cursor, Space};
+use crate::space::{Cursor, Space, Term};
 use crate::threads::Job;
 
 /// Penalties and priors may spread the log weights this far. Log-likelihood ratios are cut off at twice this,
@@ -75,22 +75,19 @@ impl<S: Simd> LikelihoodRatio<S> {
 /// What a set of included terms adds to every model that has them.
 #[derive(Clone, Copy)]
 struct Choices {
-    columns: usize,
+    /// The sum of their keys, which indexes `by_size`.
+    key: usize,
     prior: f64,
     /// A bit for each included term; only the first `ID_BITS` terms have one.
     id: f64,
 }
 
 impl Choices {
-    const NONE: Self = Self { columns: 0, prior: 1.0, id: 0.0 };
+    const NONE: Self = Self { key: 0, prior: 1.0, id: 0.0 };
 
     #[inline(always)]
     fn and(self, other: Self) -> Self {
-        Self {
-            columns: self.columns + other.columns,
-            prior: self.prior * other.prior,
-            id: self.id + other.id,
-        }
+        Self { key: self.key + other.key, prior: self.prior * other.prior, id: self.id + other.id }
     }
 }
 
@@ -102,6 +99,11 @@ pub struct LaneWalk<'a, S: Simd, const COVARIANCE: bool> {
     likelihood: LikelihoodRatio<S>,
     /// By the number of optional columns: the penalty's factor, and the reciprocal of the degrees of freedom.
     pub by_size: Vec<[Lanes<S>; 2]>,
+    /// In each lane, the most that a model's penalty and prior may together multiply its likelihood by. A tiny
+    /// cap bars the lane's models.
+    pub cap: Lanes<S>,
+    /// By depth, as far as any term has one: a cap on the models that include the term.
+    pub caps: Vec<Lanes<S>>,
     by_term: Vec<Choices>,
     /// For each subset of the terms in the bottom levels. The last term is the lowest bit of the index.
     by_subset: Vec<Choices>,
@@ -116,11 +118,17 @@ pub struct LaneWalk<'a, S: Simd, const COVARIANCE: bool> {
 impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
     #[inline(always)]
     pub fn new(simd: S, space: &'a Space, job: &'a Job) -> Self {
+        Self::keyed(simd, space, job, |term| term.columns.len())
+    }
+
+    /// A walk whose `by_size` goes by the sum of each included term's `key`, rather than by the columns.
+    #[inline(always)]
+    pub fn keyed(simd: S, space: &'a Space, job: &'a Job, key: impl Fn(&Term) -> usize) -> Self {
         let zero = Lanes::splat(simd, 0.0);
         let mut by_term = Vec::with_capacity(space.terms.len());
         for (depth, term) in space.terms.iter().enumerate() {
             let id = if depth < ID_BITS { (1u64 << depth) as f64 } else { 0.0 };
-            by_term.push(Choices { columns: term.columns.len(), prior: term.log_odds.exp(), id });
+            by_term.push(Choices { key: key(term), prior: term.log_odds.exp(), id });
         }
         let mut by_subset = vec![Choices::NONE];
         for &term in by_term.iter().rev().take(BOTTOM_LEVELS) {
@@ -128,9 +136,9 @@ impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
             (0..without).for_each(|subset| by_subset.push(by_subset[subset].and(term)));
         }
         let (mut d, mut scratch_len) = (0, 0);
-        for term in by_term.iter().rev() {
-            scratch_len += factor_len(d) + moments_len::<COVARIANCE>(d + term.columns);
-            d += term.columns;
+        for width in space.terms.iter().rev().map(|term| term.columns.len()) {
+            scratch_len += factor_len(d) + moments_len::<COVARIANCE>(d + width);
+            d += width;
         }
         Self {
             simd,
@@ -138,6 +146,8 @@ impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
             job,
             likelihood: LikelihoodRatio::Exponential,
             by_size: Vec::with_capacity(d + 1),
+            cap: zero + f64::INFINITY,
+            caps: Vec::new(),
             bottom: vec![zero; (FACTOR_SLOT + MOMENTS_SLOT) * by_subset.len()],
             scratch: vec![zero; scratch_len],
             masses: vec![[zero; 2]; by_term.len()],
@@ -170,7 +180,11 @@ impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
         scratch: &mut [Lanes<S>],
     ) {
         let simd = self.simd;
-        if (2..=BOTTOM_LEVELS).contains(&d) && self.cursor.n_open() == d && self.cursor.is_free() {
+        if (2..=BOTTOM_LEVELS).contains(&d)
+            && self.cursor.n_open() == d
+            && self.cursor.is_free()
+            && self.cursor.depth() >= self.caps.len()
+        {
             simd.vectorize(
                 #[inline(always)]
                 || self.walk_bottom(d, made, factor, moments),
@@ -198,23 +212,28 @@ impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
         scratch: &mut [Lanes<S>],
     ) {
         let depth = self.cursor.depth();
-        let term = self.by_term[depth];
-        let rest = d - term.columns;
+        let (term, width, cap) =
+            (self.by_term[depth], self.cursor.space.terms[depth].columns.len(), self.cap);
+        let rest = d - width;
         let (folded, scratch) = scratch.split_at_mut(factor_len(rest));
         let (other, scratch) = scratch.split_at_mut(moments_len::<COVARIANCE>(d));
-        exclude(d, term.columns, factor, folded, other);
+        exclude(d, width, factor, folded, other);
         let shorter = &factor[factor_len(d) - factor_len(rest)..];
         for (included, made, factor, moments) in
             [(true, made.and(term), shorter, &mut *moments), (false, made, folded, other)]
         {
             if self.cursor.decide(included) {
+                if let Some(&own) = self.caps.get(depth).filter(|_| included) {
+                    self.cap = cap.min(own);
+                }
                 self.descend(rest, made, factor, moments, scratch);
+                self.cap = cap;
                 self.cursor.rewind(depth);
             } else {
                 moments[..moments_len::<COVARIANCE>(rest)].fill(Lanes::splat(self.simd, 0.0));
             }
         }
-        Self::join(d, term.columns, factor, [moments, other], &mut self.masses[depth]);
+        Self::join(d, width, factor, [moments, other], &mut self.masses[depth]);
     }
 
     /// Merges the moments of the branch `without` a term into those of the branch `with` it.
@@ -245,12 +264,17 @@ impl<'a, S: Simd, const COVARIANCE: bool> LaneWalk<'a, S, COVARIANCE> {
         moments[2..moments_len::<COVARIANCE>(d)].fill(rss.constant(0.0));
         self.weigh(made, rss, self.likelihood.of([rss])[0], moments);
         self.update_best(made, moments[0]);
+        if COVARIANCE {
+            for masses in &mut self.masses[self.cursor.depth()..] {
+                masses[1] += moments[0];
+            }
+        }
     }
 
     #[inline(always)]
     fn weigh(&self, made: Choices, rss: Lanes<S>, likelihood: Lanes<S>, moments: &mut [Lanes<S>]) {
-        let [penalty, per_df] = &self.by_size[made.columns];
-        moments[0] = likelihood * (*penalty * made.prior);
+        let [penalty, per_df] = &self.by_size[made.key];
+        moments[0] = likelihood * (*penalty * made.prior).min(self.cap);
         if COVARIANCE {
             moments[1] = rss * *per_df;
         }

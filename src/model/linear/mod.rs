@@ -2,6 +2,7 @@
 //!
 //! The log-likelihood is -n (log(2 pi RSS / n) + 1) / 2, and the covariance is (X'X)^-1 RSS / (n - k).
 
+mod bars;
 pub mod lanes;
 pub mod limit_law;
 pub mod residuals;
@@ -22,14 +23,8 @@ use super::{
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
 use crate::scorer::Scorer;
-use crate::space::{Cursor, Term, subsets};
+use crate::space::Cursor;
 use crate::threads::Job;
-
-/// Under a limit on size the lanes still walk every subset, and give the larger ones next to no weight. That
-/// pays if the candidates are more than this share of the subsets, plus the single fits that setting up is
-/// worth.
-const LEAST_CANDIDATE_SHARE: f64 = 0.01;
-const SET_UP_FITS: f64 = 40.0;
 
 pub struct Linear {
     design: Design,
@@ -124,16 +119,6 @@ impl Fitter for LinearFitter<'_> {
 
     fn screen(&mut self, columns: &[usize]) -> Result<(), Skip> {
         self.qr.factor(columns)
-    }
-
-    fn wants_subtree(&self, cursor: &Cursor) -> bool {
-        let (open, room) = (cursor.n_open(), cursor.room());
-        let pays = || subsets(open, 0, room) > SET_UP_FITS + LEAST_CANDIDATE_SHARE * (1 << open) as f64;
-        // The lanes tell a model's size by its columns, and a favourable prior could give a barred model
-        // weight.
-        let plain = |term: &Term| term.columns.len() == 1 && term.log_odds <= 0.0;
-        let all_plain = || cursor.open_terms().all(|depth| plain(&cursor.space.terms[depth]));
-        LANE_TERMS.contains(&open) && cursor.is_unlinked() && (open <= room || pays() && all_plain())
     }
 
     fn subtree_moments(&mut self, cursor: &Cursor, scorer: &Scorer) -> Option<PooledMoments> {

@@ -7,6 +7,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use super::bars::{LaneRules, Penalties};
 use super::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
 use super::steps::{self, Lanes, factor_len, moments_len};
 use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
@@ -45,7 +46,7 @@ struct OpenMoments {
 
 impl OpenMoments {
     /// Whether each term's weight is far above the cutoff, and its variance over the models that contain it
-    /// does not cancel. This can fail only if a size limit bars the largest model.
+    /// does not cancel. This can fail only if some models are barred.
     fn is_accurate(&self) -> bool {
         self.shares.iter().zip(&self.mean).enumerate().all(|(i, (&(with, without), mean))| {
             let between = without * mean * mean / with;
@@ -79,25 +80,15 @@ impl Subtree<'_> {
             let own = &packed_column(&self.qr.r, i)[fixed..];
             self.qr.variance(i, k) * dot(own, own) > LANE_VIF
         };
-        if !within_range(scorer, terms.iter().copied(), fixed, k) || (fixed..k).any(collinear) {
+        let priors: f64 = terms.iter().map(|term| term.log_odds.abs()).sum();
+        let spread = scorer.per_column * (k - fixed) as f64 + priors;
+        if k - fixed > LANE_COLUMNS || spread > LOG_RANGE || (fixed..k).any(collinear) {
             return None;
         }
 
-        // The lanes count columns, which is all that a prior on size needs if each term has one.
-        let (space, chosen) = (cursor.space, cursor.chosen.len());
-        (space.rules.size_priors.is_empty() || terms.len() == k - fixed).then_some(())?;
-        let size_prior = |size: usize| space.size_prior(chosen + size - fixed) - space.size_prior(chosen);
-        let most = if terms.len() > cursor.room() { fixed + cursor.room() } else { k };
-        let penalty = |size: usize| {
-            if size <= most {
-                scorer.penalty(fixed) - scorer.penalty(size) + size_prior(size)
-            } else {
-                -LOG_RANGE
-            }
-        };
-        let penalties: Vec<f64> = (fixed..=k).map(|size| penalty(size).exp()).collect();
-        let subtree = with_simd!(simd => self.walk(simd, &terms, fixed, &penalties));
-        if most < k && !subtree.is_accurate() {
+        let (rules, penalties) = (cursor.open_rules(), Penalties::new(cursor, &terms, scorer));
+        let subtree = with_simd!(simd => self.walk(simd, &terms, fixed..k, &rules, &penalties))?;
+        if (penalties.has_bars || !cursor.is_unlinked()) && !subtree.is_accurate() {
             return None;
         }
         let (mean, covariance) = self.complete(&subtree, fixed, k);
@@ -147,29 +138,44 @@ impl Subtree<'_> {
         }
     }
 
-    /// Walks the subsets of `terms`, whose columns follow the `fixed` ones, with a penalty factor for each
-    /// number of them. The lanes take one choice each of the first few terms, and walk the rest together.
+    /// Walks the subsets of `terms`, which have these columns. The lanes take one choice each of the first few terms,
+    /// and walk the rest together. None if the rules do not allow that.
     #[inline(always)]
-    fn walk<S: Simd>(&self, simd: S, terms: &[&Term], fixed: usize, penalties: &[f64]) -> OpenMoments {
-        let (d, zero) = (penalties.len() - 1, Lanes::splat(simd, 0.0));
-        let (k, n) = (fixed + d, self.n);
+    fn walk<S: Simd>(
+        &self,
+        simd: S,
+        terms: &[&Term],
+        Range { start: fixed, end: k }: Range<usize>,
+        rules: &Rules,
+        penalties: &Penalties,
+    ) -> Option<OpenMoments> {
+        let (d, n, zero) = (k - fixed, self.n, Lanes::splat(simd, 0.0));
         let (lane_terms, walked_terms) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
-        let space = free_space(walked_terms);
+        let LaneRules { walked, allowed, allowed_by_term } = LaneRules::new(rules, lane_terms.len())?;
+        let space = packed_space(walked_terms, walked);
         let factor = factor_by_lane(simd, self.qr, fixed..k, lane_terms);
         let mut buffer = vec![zero; moments_len::<true>(d)];
-        let (moments, mut left, mut columns, mut log_prior) = (&mut buffer[..], d, zero, zero);
+        let (moments, mut left, mut keys, mut log_prior) = (&mut buffer[..], d, zero, zero);
         let has = |bit: usize| has_bit(simd, bit);
         for (bit, term) in lane_terms.iter().enumerate() {
-            let (width, has) = (term.columns.len(), has(bit));
-            (left, columns, log_prior) =
-                (left - width, columns + has * width as f64, log_prior + has * term.log_odds);
+            let (key, has) = (penalties.key(term) as f64, has(bit));
+            (left, keys, log_prior) =
+                (left - term.columns.len(), keys + has * key, log_prior + has * term.log_odds);
         }
 
         let (prior, job) = (log_prior.exp(), Job::default());
-        let mut walk = LaneWalk::<S, true>::new(simd, &space, &job);
-        for size in 0..=left {
-            let penalty = Lanes::from_fn(simd, |lane| penalties[columns.lane(lane) as usize + size]);
-            walk.by_size.push([penalty * prior, (-columns + (n - (fixed + size) as f64)).recip()]);
+        let mut walk = LaneWalk::<S, true>::keyed(simd, &space, &job, |term| penalties.key(term));
+        for key in 0..=walked_terms.iter().map(|term| penalties.key(term)).sum() {
+            let entry = |lane: usize| penalties.by_key[keys.lane(lane) as usize + key];
+            let (factor, columns) =
+                (Lanes::from_fn(simd, |lane| entry(lane).0), Lanes::from_fn(simd, |lane| entry(lane).1));
+            walk.by_size.push([factor * prior, (-columns + n).recip()]);
+        }
+        let barred = (-LOG_RANGE).exp();
+        let cap = |allowed: u32, lane: usize| if allowed >> lane & 1 == 1 { f64::INFINITY } else { barred };
+        walk.cap = Lanes::from_fn(simd, |lane| cap(allowed, lane));
+        for allowed in allowed_by_term {
+            walk.caps.push(Lanes::from_fn(simd, |lane| cap(allowed, lane)));
         }
 
         let likelihood = LikelihoodRatio::power(zero + self.qr.rss[k], n);
@@ -201,7 +207,14 @@ impl Subtree<'_> {
         });
         let best =
             (walk.best_weight.lane(lane), (walk.best_id.lane(lane) as u64) << lane_terms.len() | lane as u64);
-        OpenMoments { total, error_variance: (share * moments[1]).sum(), mean, covariance, shares, best }
+        Some(OpenMoments {
+            total,
+            error_variance: (share * moments[1]).sum(),
+            mean,
+            covariance,
+            shares,
+            best,
+        })
     }
 
     /// The mean and covariance of all `k` columns. The fixed ones come by back-substitution, which stays
@@ -258,15 +271,15 @@ fn factor_by_lane<S: Simd>(simd: S, qr: &SubsetQr, columns: Range<usize>, first:
     factor
 }
 
-/// All subsets of terms with these widths and priors.
-fn free_space(terms: &[&Term]) -> Space {
+/// The subsets of terms with these widths and priors that the `rules` allow.
+fn packed_space(terms: &[&Term], rules: Rules) -> Space {
     let mut end = 0;
     let packed = |(id, term): (usize, &&Term)| {
         end += term.columns.len();
         Term { id, columns: end - term.columns.len()..end, log_odds: term.log_odds }
     };
     let terms = terms.iter().enumerate().map(packed).collect();
-    Space::new(end, terms, Rules { max_size: usize::MAX, ..Rules::default() })
+    Space::new(end, terms, rules)
 }
 
 /// Whether the penalties and priors of the models with `fixed` to `k` columns stay within `LOG_RANGE`.

@@ -38,7 +38,7 @@ pub fn best<'a>(
         if seen.insert(terms.clone()) {
             let log_weight = known.map_or_else(|| exact.place(&terms).map(|()| exact.log_weight), Ok)?;
             if log_weight > threshold(kept) {
-                let model = Ranked { log_weight, loglik: 0.0, terms };
+                let model = Ranked { log_weight, terms };
                 waiting.insert(model.clone());
                 kept.insert(model);
                 (kept.len() > capacity).then(|| kept.pop_last().map(|worst| waiting.remove(&worst)));
