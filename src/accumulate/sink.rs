@@ -1,7 +1,7 @@
 //! What a search hands its models to.
 
-use crate::model::{Fit, Layout, PooledMoments, Skip};
-use crate::space::Space;
+use crate::model::{Fit, Fitter, Layout, PooledMoments, Skip};
+use crate::space::{Cursor, Space};
 
 /// A flat direction makes a parameter infinite if it moves it by more than this, in working units. Less is
 /// rounding.
@@ -53,13 +53,14 @@ impl Scores<'_> {
     }
 }
 
-/// What a sink needs of the models: each one's fit, only their pooled moments, or only their scores. A linear
-/// model gives the last two for whole subtrees at once.
+/// What a sink needs of the models: each one's fit, only their pooled moments, only their scores, or their
+/// scores and some combinations of their coefficients. A linear model gives all but the first for whole subtrees at once.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Needs {
     Fits,
     Moments,
     Scores,
+    Combinations,
 }
 
 pub trait Sink {
@@ -81,6 +82,11 @@ pub trait Sink {
 
     /// For a sink that needs `Scores`.
     fn add_scores(&mut self, _models: &Scores) {}
+
+    /// All the models below `cursor`. A sink that needs `Combinations` asks `fitter` for them.
+    fn add_subtree(&mut self, models: &Scores, _cursor: &Cursor, _fitter: &dyn Fitter) {
+        self.add_scores(models);
+    }
 
     /// Takes `count` candidates that have no score, of which the smallest has the terms at these depths.
     fn skip(&mut self, _space: &Space, _depths: &[usize], _reason: Skip, _count: f64) {}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rand_chacha::ChaCha8Rng;
 
+use super::combinations::Combinations;
 use super::data::Data;
 use super::design::Design;
 use super::fit::{Fit, PooledMoments, Skip};
@@ -142,4 +143,13 @@ pub trait Fitter {
 
     /// The log-likelihood of each subset of the open terms, where bit j of its position stands for the j-th.
     fn subtree_logliks(&mut self, _cursor: &Cursor, _logliks: &mut Vec<f64>) {}
+
+    /// Gives `emit` each row of the `wanted` figures, with its number, for the subsets in that same order.
+    fn subtree_combinations(
+        &self,
+        _cursor: &Cursor,
+        _wanted: &Combinations,
+        _emit: &mut dyn FnMut(usize, &[f64]),
+    ) {
+    }
 }

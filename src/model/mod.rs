@@ -10,6 +10,7 @@
 //! infinite estimates then come from the files here. `cox.rs` is a whole example. Add it to `Kind`.
 
 mod collinearity;
+mod combinations;
 mod cox;
 mod data;
 mod design;
@@ -29,6 +30,7 @@ mod warm;
 use std::sync::Arc;
 
 pub use collinearity::Collinearity;
+pub use combinations::{Combinations, Detail};
 pub use data::{Data, Kind, Values};
 pub use design::Design;
 pub use fit::{Fit, PooledMoments, Skip};

@@ -104,7 +104,7 @@ impl<'a> Walk<'a> {
         let is_wanted = match sink.needs() {
             Needs::Fits => false,
             Needs::Moments => true,
-            Needs::Scores => open <= MOST_SCORED_TERMS,
+            Needs::Scores | Needs::Combinations => open <= MOST_SCORED_TERMS,
         };
         if !(is_wanted
             && LANE_TERMS.contains(&open)
@@ -162,13 +162,8 @@ impl<'a> Walk<'a> {
         let (chosen, open) = (&cursor.chosen[..], &cursor.open_terms().collect::<Vec<_>>()[..]);
         self.fitter.subtree_logliks(cursor, &mut self.logliks);
         scorer.subset_log_weights(cursor, &self.logliks, &mut self.log_weights);
-        sink.add_scores(&Scores {
-            space,
-            chosen,
-            open,
-            logliks: &self.logliks,
-            log_weights: &self.log_weights,
-        });
+        let models = Scores { space, chosen, open, logliks: &self.logliks, log_weights: &self.log_weights };
+        sink.add_subtree(&models, cursor, &*self.fitter);
         true
     }
 }

@@ -3,9 +3,11 @@
 //! The log-likelihood is -n (log(2 pi RSS / n) + 1) / 2, and the covariance is (X'X)^-1 RSS / (n - k).
 
 mod bars;
+mod combinations;
 pub mod lanes;
 pub mod limit_law;
 pub mod residuals;
+mod shortfall;
 pub mod steps;
 pub mod subtree;
 
@@ -17,8 +19,8 @@ use subtree::{LANE_TERMS, Subtree};
 use super::fit::Dispersion;
 use super::subset_qr::SubsetQr;
 use super::{
-    Data, Design, Estimate, Fit, Fitter, Fitters, Layout, Model, Plan, PooledMoments, Quadratic, Skip, Truth,
-    Values, glm,
+    Combinations, Data, Design, Estimate, Fit, Fitter, Fitters, Layout, Model, Plan, PooledMoments,
+    Quadratic, Skip, Truth, Values, glm,
 };
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
@@ -127,5 +129,14 @@ impl Fitter for LinearFitter<'_> {
 
     fn subtree_logliks(&mut self, cursor: &Cursor, logliks: &mut Vec<f64>) {
         Subtree { cursor, qr: &self.qr, n: self.model.n }.logliks(self.loglik, logliks);
+    }
+
+    fn subtree_combinations(
+        &self,
+        cursor: &Cursor,
+        wanted: &Combinations,
+        emit: &mut dyn FnMut(usize, &[f64]),
+    ) {
+        Subtree { cursor, qr: &self.qr, n: self.model.n }.combinations(wanted, emit);
     }
 }

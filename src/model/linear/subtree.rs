@@ -65,7 +65,7 @@ pub struct Subtree<'a> {
 
 impl Subtree<'_> {
     /// The open terms, and their columns' positions in the factorisation.
-    fn open(&self) -> (Vec<&Term>, Range<usize>) {
+    pub(super) fn open(&self) -> (Vec<&Term>, Range<usize>) {
         let space = self.cursor.space;
         let terms: Vec<&Term> = self.cursor.open_terms().map(|depth| &space.terms[depth]).collect();
         let fixed = space.width_at(&self.cursor.chosen);
@@ -258,7 +258,12 @@ fn has_bit<S: Simd>(simd: S, bit: usize) -> Lanes<S> {
 
 /// The factor of these columns, in which each lane has made its own choice of the first terms.
 #[inline(always)]
-fn factor_by_lane<S: Simd>(simd: S, qr: &SubsetQr, columns: Range<usize>, first: &[&Term]) -> Vec<Lanes<S>> {
+pub(super) fn factor_by_lane<S: Simd>(
+    simd: S,
+    qr: &SubsetQr,
+    columns: Range<usize>,
+    first: &[&Term],
+) -> Vec<Lanes<S>> {
     let (d, mut left) = (columns.len(), columns.len());
     let mut factor: Vec<_> = qr.triangle_rows(columns).map(|entry| Lanes::splat(simd, entry)).collect();
     let mut scratch = vec![Lanes::splat(simd, 0.0); factor_len(d)];
