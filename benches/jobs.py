@@ -405,7 +405,7 @@ def asymptotic():
 
 def afresh(fit):
     """The fit without the intervals and best models that earlier calls left in it."""
-    fit._source._kept.clear()
+    fit._source._passes._kept.clear()
     return akaike.Average(fit._source)
 
 

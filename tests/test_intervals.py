@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 
 import akaike
 from akaike import AkaikeError, Subsets
-from akaike._sources.regression import searched
+from akaike._sources.regression import passes
 from reference import fit_all, glm, least_squares, simulate, subsets
 
 ROWS = np.array([[1, 0.5, -1, 2, 0], [1, 0, 0, 0.3, 1]])
@@ -167,8 +167,8 @@ def test_streaming_in_small_batches_changes_nothing(monkeypatch):
         )
 
     whole = figures()
-    monkeypatch.setattr(searched, "_BATCH_CELLS", 200)
-    monkeypatch.setattr(searched, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(passes, "_BATCH_CELLS", 200)
+    monkeypatch.setattr(passes, "_KEPT_CELLS", 0)
     assert_allclose(figures(), whole, rtol=1e-6, atol=1e-7)
 
 

@@ -70,6 +70,20 @@ def independent_columns(x: _Floats, intercept: int | None) -> _Bools:
 def separation(contrasts: _Floats, rising: _Bools, to_params: _Floats) -> tuple[_Floats, _Floats]:
     """The limits of `to_params @ coefficients` (0 if finite), and a separating direction."""
 
+def combination_errors(factors: _Floats, rows: _Floats, threads: int | None) -> _Floats:
+    """(models, rows): the length of each model's `factors @ row`."""
+
+def shortfalls(
+    space: Space,
+    root: _Floats,
+    per_column: float,
+    chosen: Sequence[bool],
+    level: float,
+    draws: _Floats,
+    threads: int | None,
+) -> _Floats:
+    """By draw of the limit law: the best log weight less the chosen model's. Exact only up to `level`."""
+
 class TailAreas:
     """Add every model, and do so again for as long as `next_pass` says."""
 
@@ -168,6 +182,8 @@ class Search:
     n_visited: float
     #: Whether making the search fitted every candidate, so that other processes would only repeat that.
     has_every_fit: bool
+    #: Whether most models are taken a subtree at a time, so that `combine` is far quicker than `collect`.
+    takes_subtrees: bool
     #: Sets of linearly dependent columns.
     dependencies: list[list[int]]
     def __new__(cls, model: Model, space: Space, settings: _Settings) -> Search: ...
@@ -187,6 +203,10 @@ class Search:
     def divided(self, size: float, most: int) -> Search:
         """In shards of at most `size` models, unless that takes `most` shards."""
     def collect(self, start: int, stop: int, factors: bool) -> list[_Batch]: ...
+    def combine(
+        self, start: int, stop: int, rows: _Floats, offsets: _Floats, detail: int
+    ) -> list[tuple[_Floats, _Floats]]:
+        """By shard: log weights, and the other arrays of `Combined` stacked, with a column for each model."""
 
 class Sampler:
     """The calls of a search that is not exact."""

@@ -43,9 +43,9 @@ class Sendable:
 
 
 class Progress:
-    """Call it with the units done so far. tqdm loads only when a bar is due."""
+    """Call it with the units done, of a `total` that may be unknown. tqdm loads only when a bar is due."""
 
-    def __init__(self, total: int, unit: str, progress: bool | None) -> None:
+    def __init__(self, total: int | None, unit: str, progress: bool | None) -> None:
         self._options = {"total": total, "unit": f" {unit}", "disable": False if progress else None}
         self._due = math.inf if progress is not None else time.monotonic() + _SECONDS_BEFORE_BAR
         self._bar: Any = self._open(0) if progress else None
@@ -66,7 +66,7 @@ class Progress:
 
     def __exit__(self, error: object, *_: object) -> None:
         if self._bar is not None:
-            if error is None:
+            if error is None and self._bar.total is not None:
                 self(self._bar.total)
             self._bar.close()
 

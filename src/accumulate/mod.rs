@@ -3,6 +3,8 @@
 
 mod average;
 mod batch;
+mod combined;
+mod errors;
 mod mass;
 mod moments;
 mod nested;
@@ -15,6 +17,8 @@ mod tally;
 
 pub use average::AverageSink;
 pub use batch::{Batch, BatchSink};
+pub use combined::CombinationSink;
+pub use errors::combination_errors;
 pub use moments::Moments;
 pub use nested::NestedSink;
 pub use ranking::{Best, Ranked, RankingSink};

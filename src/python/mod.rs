@@ -8,6 +8,7 @@ mod loglik;
 mod many;
 mod model;
 mod moments;
+mod passes;
 mod rank;
 mod resample;
 mod sampler;
@@ -37,6 +38,8 @@ mod _core {
     use super::model::Model;
     #[pymodule_export]
     use super::moments::Moments;
+    #[pymodule_export]
+    use super::passes::{combination_errors, shortfalls};
     #[pymodule_export]
     use super::rank::independent_columns;
     #[pymodule_export]

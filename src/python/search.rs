@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyDict;
 
-use super::convert::{NamedCriterion, Out, ensure, run, shaped};
+use super::convert::{In, NamedCriterion, Out, Vector, ensure, run, shaped, sized, slice};
 use super::model::{Data, Model};
 use super::moments::Moments;
 use super::space::Space;
 use crate::accumulate::Batch;
+use crate::model::{Combinations, Detail};
 use crate::search::sample::Sampling;
 use crate::search::{self, Method, Optimal};
 use crate::threads::Job;
+
+/// About how many nanoseconds the lanes take for one figure of one model.
+const FIGURE_COST: f64 = 1.5;
 
 /// The Python class of this name.
 #[derive(FromPyObject)]
@@ -144,6 +148,14 @@ impl Search {
     }
 
     #[getter]
+    fn takes_subtrees(&self) -> bool {
+        let problem = self.inner.problem();
+        let is_walk =
+            self.is_exact() && self.settings.optimal.is_none() && problem.space.rules.listed.is_none();
+        is_walk && problem.model.takes_subtrees() && self.cost() < 0.5 * self.slow_cost()
+    }
+
+    #[getter]
     fn dependencies(&self) -> Vec<Vec<usize>> {
         let (problem, intercept) = (self.inner.problem(), self.model.get().inner.layout().intercept);
         let predictors = |entries: &Vec<(usize, f64)>| {
@@ -239,5 +251,29 @@ impl Search {
         let threads = if shards.len() == 1 { Some(1) } else { self.threads };
         let collect = |job: &Job| job.map(shards, |_, shard| self.inner.collect(shard, factors, job));
         run(py, cost, threads, None, collect)?.into_iter().map(|batch| batch_fields(py, batch)).collect()
+    }
+
+    fn combine<'py>(
+        &self,
+        start: usize,
+        stop: usize,
+        rows: In<'py>,
+        offsets: In<'py>,
+        detail: usize,
+    ) -> PyResult<Vec<(Vector<'py>, Out<'py>)>> {
+        let (py, p, shards) =
+            (rows.py(), self.inner.problem().space.n_columns, start..stop.min(self.n_shards()));
+        ensure(self.inner.problem().model.takes_subtrees() && p > 0, "only linear models give combinations")?;
+        let detail = [Detail::Values, Detail::Errors, Detail::Correlations][detail.min(2)];
+        let wanted = Combinations::new(sized(&rows, offsets.len() * p)?, p, slice(&offsets)?, detail);
+        let models: f64 = shards.clone().map(|shard| self.inner.n_models(shard)).sum();
+        let cost = models * FIGURE_COST * wanted.n_rows() as f64;
+        let threads = if shards.len() == 1 { Some(1) } else { self.threads };
+        let combine = |job: &Job| job.map(shards, |_, shard| self.inner.combine(shard, &wanted, job));
+        let arrays = |(log_weights, figures): (Vec<f64>, _)| {
+            let figures = shaped(py, figures, &[wanted.n_rows(), log_weights.len()])?;
+            Ok((PyArray1::from_vec(py, log_weights), figures))
+        };
+        run(py, cost, threads, None, combine)?.into_iter().map(arrays).collect()
     }
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::problem::Problem;
-use crate::accumulate::{AverageSink, Batch, Sink, Tally};
+use crate::accumulate::{AverageSink, Batch, CombinationSink, Sink, Tally};
 use crate::error::Result;
+use crate::model::Combinations;
 use crate::threads::Job;
 
 pub trait Search: Any + Send + Sync {
@@ -49,5 +50,11 @@ pub trait Search: Any + Send + Sync {
         let directions = if factors { self.problem().space.widest_model() } else { 0 };
         let mut sink = self.problem().batch_sink(directions, self.n_models(shard) as usize);
         self.visit(shard, &mut sink, job).map(|()| sink.batch)
+    }
+
+    /// One shard's log weights and `wanted` figures, for a model that takes subtrees.
+    fn combine(&self, shard: usize, wanted: &Combinations, job: &Job) -> Result<(Vec<f64>, Vec<f64>)> {
+        let mut sink = CombinationSink::new(wanted, self.n_models(shard) as usize);
+        self.visit(shard, &mut sink, job).map(|()| sink.finish())
     }
 }

@@ -61,9 +61,7 @@ def _errors(source: Source, overfitted: Candidates, z: Floats, scaled: bool) -> 
         return errors
     law = LimitLaw(source, overfitted, source.criterion.penalty)
     law.check_cost(len(z))
-    errors, shares = (
-        _nested_mallows(law, overfitted, z) if source.criterion.is_optimal else law.simulate(z)[:2]
-    )
+    errors, shares = _nested_mallows(law, overfitted, z) if source.criterion.is_optimal else law.simulate(z)
     if not scaled:
         return errors
     errors, shares = to_user(errors), np.column_stack([shares, np.ones(len(z))])[:, overfitted.term_of]

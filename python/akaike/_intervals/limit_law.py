@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import _core
 from .._candidates import FEWER_MODELS, Candidates
-from .._checks import Floats
+from .._checks import Bools, Floats
 from .._errors import AkaikeError
-from .._parallel import refuse_if_endless
+from .._parallel import Progress, refuse_if_endless
 from .._sources.source import Source
 from .quantities import CELLS
 from .request import largest_model
@@ -23,6 +24,8 @@ from .request import largest_model
 _MAX_PENALTY = 300
 #: For one model in one draw.
 NANOSECONDS_PER_DRAW = 3.0
+#: Between reports of progress, each thread has about so many nanoseconds of work, and at least so many draws.
+_PART_COST, _LEAST_PART = 5e8, 256
 
 
 class Draws(NamedTuple):
@@ -30,8 +33,6 @@ class Draws(NamedTuple):
     errors: Floats
     #: Each optional term's share of the weight.
     shares: Floats
-    #: The highest log weight: -|z - P_S z|^2 / 2 - penalty * optional parameters / 2 + log prior.
-    best: Floats
 
 
 class LimitLaw:
@@ -56,17 +57,31 @@ class LimitLaw:
         sizes = np.linalg.norm(factors, axis=0)
         self.root = np.ascontiguousarray(np.linalg.qr(np.linalg.inv(factors / sizes).T, mode="r") / sizes)
 
-    def check_cost(self, n_draws: float) -> None:
+    def check_cost(self, n_draws: float, nanoseconds: float = NANOSECONDS_PER_DRAW) -> None:
         refuse_if_endless(
-            NANOSECONDS_PER_DRAW * n_draws * self._space.count,
+            nanoseconds * n_draws * self._space.count,
             lambda: f"simulating the limit law of {self._candidates.describe_count()} models",
             f"lower n_draws, use the default method, or {FEWER_MODELS}",
         )
 
     def simulate(self, z: Floats) -> Draws:
-        figures = self._space.limit_law(self.root, self._penalty / 2, z, self._source.threads)
-        with np.errstate(divide="ignore"):
-            return Draws(figures[:, self._restore], figures[:, len(self.order) : -1], np.log(figures[:, -1]))
+        threads, parts = self._source.threads, []
+        size = max(int(_PART_COST / NANOSECONDS_PER_DRAW / self._space.count), _LEAST_PART)
+        size *= threads or _core.default_threads()
+        with Progress(len(z), "draws", self._source.progress) as bar:
+            for start in range(0, len(z), size):
+                bar(start)
+                parts.append(
+                    self._space.limit_law(self.root, self._penalty / 2, z[start : start + size], threads)
+                )
+        figures = np.concatenate(parts)
+        return Draws(figures[:, self._restore], figures[:, len(self.order) :])
+
+    def shortfalls(self, chosen: Bools, z: Floats, level: float) -> Floats:
+        """How far the model with the `chosen` terms is below the best. Exact only up to `level`."""
+        return _core.shortfalls(
+            self._space, self.root, self._penalty / 2, chosen.tolist(), level, z, self._source.threads
+        )
 
     def solve(self, z: Floats) -> Floats:
         """The largest model's errors."""

@@ -6,11 +6,14 @@ width, as the 1 - alpha quantile of the absolute error.
 """
 
 from collections.abc import Callable
+from functools import partial
+from itertools import count
 
 import numpy as np
 
 from .._checks import Floats, generator
 from .._errors import AkaikeError
+from .._parallel import Progress
 from .limit_law import LimitLaw, by_entry, quantiles
 from .quantities import Quantity
 from .request import Interval, Request, largest_model
@@ -25,29 +28,25 @@ _MAX_LEVELS = 400
 _CHOSEN = 1e-9
 #: A random walk's first step size, which then adapts until this share of the moves is accepted.
 _FIRST_STEP, _ACCEPTANCE = 0.6, 0.35
+#: For one model in one move of one draw.
+_NANOSECONDS_PER_MODEL = 0.05
 
 
 def post_aic(quantity: Quantity, request: Request) -> Interval:
     source, candidates = quantity.source, quantity.source.candidates
     best, law = source.best_fit(), LimitLaw(source, candidates, 2.0)
-    law.check_cost(request.n_draws * (_FINAL_MOVES_BY_TERM + 2 * _MOVES_BY_LEVEL) * (1 + best.included.sum()))
+    moves = (_FINAL_MOVES_BY_TERM + 2 * _MOVES_BY_LEVEL) * (1 + best.included.sum())
+    law.check_cost(request.n_draws * moves, _NANOSECONDS_PER_MODEL)
     estimated = candidates.parameter_mask(best.included[0])[law.order]
     optional = (candidates.term_of[law.order] >= 0)[estimated]
-    basis, triangle = np.linalg.qr(law.root[:, estimated], mode="complete")
-    size = estimated.sum()
+    basis, triangle = np.linalg.qr(law.root[:, estimated])
     #: Maps z to the best model's errors.
-    estimator = np.linalg.solve(triangle[:size], basis[:, :size].T)
-    penalised_prior = candidates.log_prior(best.included[0]) - optional.sum()
-
-    def shortfall(z: Floats) -> Floats:
-        """How far the chosen model's log weight is below the best one's."""
-        left_out = z @ basis[:, size:]
-        return law.simulate(z).best + np.einsum("ij,ij->i", left_out, left_out) / 2 - penalised_prior
-
+    estimator = np.linalg.solve(triangle, basis.T)
     hyperplanes = estimator[optional] / np.linalg.norm(estimator[optional], axis=1, keepdims=True)
     rng = generator(request.rng)
     z = rng.standard_normal((request.n_draws, len(law.order)))
-    z = _multilevel_splitting(shortfall, z, hyperplanes, rng)
+    with Progress(None, "moves", source.progress) as bar:
+        z = _multilevel_splitting(partial(law.shortfalls, best.included[0]), z, hyperplanes, rng, bar)
     errors = np.zeros_like(z)
     errors[:, law.order[estimated]] = z @ estimator.T
     gradient = quantity.gradient(largest_model(source))
@@ -60,7 +59,11 @@ def post_aic(quantity: Quantity, request: Request) -> Interval:
 
 
 def _multilevel_splitting(
-    shortfall: Callable[[Floats], Floats], z: Floats, hyperplanes: Floats, rng: "np.random.Generator"
+    shortfall: Callable[[Floats, float], Floats],
+    z: Floats,
+    hyperplanes: Floats,
+    rng: "np.random.Generator",
+    bar: Progress,
 ) -> Floats:
     """Moves standard normal draws into the rare event that `shortfall` is zero.
 
@@ -68,7 +71,7 @@ def _multilevel_splitting(
     autoregressive steps, and reflections in `hyperplanes`, given by their unit normals. A reflection changes
     one estimate's sign, and so crosses between the event's separate parts.
     """
-    shortfalls, step = shortfall(z), _FIRST_STEP
+    shortfalls, step, moves = shortfall(z, np.inf), _FIRST_STEP, count(1)
     for _ in range(_MAX_LEVELS):
         rank = int(_SURVIVORS * len(z))
         level = max(np.partition(shortfalls, rank)[rank], _CHOSEN)
@@ -83,10 +86,11 @@ def _multilevel_splitting(
                 proposed = z - 2 * np.einsum("ij,ij->i", z, normals)[:, None] * normals
             else:
                 proposed = np.sqrt(1 - step**2) * z + step * rng.standard_normal(z.shape)
-            at_proposed = shortfall(proposed)
+            at_proposed = shortfall(proposed, level)
             accepted = at_proposed <= level
             z = np.where(accepted[:, None], proposed, z)
             shortfalls = np.where(accepted, at_proposed, shortfalls)
+            bar(next(moves))
             if not reflect:
                 step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
         if level == _CHOSEN:

@@ -1,7 +1,7 @@
 """Things that every model estimates: coefficients, linear and smooth functions of them, and means."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,13 +10,13 @@ import numpy as np
 from .. import _core
 from .._checks import Bools, Floats
 from .._models.family import Family
-from .._sources.source import Batch, Source
+from .._sources.source import Batch, Detail, Source
 from .wald_region import WaldRegions
 
 #: The most numbers in a working array.
 CELLS = 2**21
 #: A variance this far below the sum of its terms has lost too many digits, and is redone model by model.
-_CANCELLATION = 1e-7
+CANCELLATION = 1e-7
 #: A mean fitted on the edge of its range is within so many standard errors of it, on either side.
 _ON_EDGE = 1e-6
 
@@ -79,13 +79,15 @@ class Quantity(ABC):
 
     def stream(self, *, errors: bool = True) -> Iterator[Values]:
         """Every model that matters, in bounded pieces. Without `errors`, `se` is zero."""
-        return self.in_models(self.source.batches(factors=self.needs_factors(errors)), errors=errors)
+        batches = self.source.batches(factors=self.needs_factors(errors), entries=self.size)
+        return self.in_models(batches, errors=errors)
 
     def in_models(self, batches: Iterable[Batch], *, errors: bool = True) -> Iterator[Values]:
         for batch in batches:
-            step = max(CELLS // (max(self.size, 1) * (1 + batch.factors.shape[1])), 1)
+            flat_directions = batch.factors.shape[1] * int(batch.unbounded.any())
+            step = max(CELLS // (max(self.size, 1) * (1 + flat_directions)), 1)
             for start in range(0, len(batch.loglik), step):
-                models = batch.take(slice(start, start + step))
+                models = batch.take(slice(start, start + step)) if step < len(batch.loglik) else batch
                 value = self.values(models)
                 se = self.errors(models) if errors else np.broadcast_to(0.0, value.shape)
                 yield Values(models.log_weight, models.df_resid, value, se)
@@ -109,24 +111,43 @@ class Quantity(ABC):
     @cached_property
     def se(self) -> Floats:
         """The revised unconditional standard error."""
-        return np.sqrt(self.mean_of(lambda square: square))
+        return np.sqrt(self.mean_error(root=False))
 
     def weights(self, values: Values) -> Floats:
         """Normalised, by model; for a scaled quantity, by model and entry."""
         return np.exp(values.log_weight - self.source.moments.log_total)
 
-    def mean_of(self, function: Callable[[Floats], Floats]) -> Floats:
-        """The weighted mean of a function of each model's squared error about the average."""
-        total = np.zeros(self.size)
+    def mean_error(self, *, root: bool) -> Floats:
+        """The weighted mean of each model's squared error about the average, or of its `root`."""
+        total, estimate = np.zeros(self.size), self.estimate
         with np.errstate(invalid="ignore"):
             for values in self.stream():
-                weights, gap = self.weights(values), values.value - self.estimate
-                terms = function(gap * gap + values.se * values.se)
+                weights, terms = self.weights(values), values.value - estimate
+                terms *= terms
+                terms += np.square(values.se)
+                if root:
+                    np.sqrt(terms, out=terms)
                 total += weights @ terms if weights.ndim == 1 else np.einsum("mj,mj->j", weights, terms)
-        return np.where(np.isfinite(self.estimate), total, np.abs(self.estimate))
+        return np.where(np.isfinite(estimate), total, np.abs(estimate))
 
 
-class Linear(Quantity):
+class Combination(Quantity):
+    """A quantity that is linear in the parameters, which some sources can give without whole fits."""
+
+    @abstractmethod
+    def working_form(self) -> tuple[Floats, Floats]:
+        """The rows that multiply the working parameters, and the offsets."""
+
+    def stream(self, *, errors: bool = True) -> Iterator[Values]:
+        detail = Detail.ERRORS if errors else Detail.VALUES
+        if not self.source.can_combine(self.size, detail):
+            yield from super().stream(errors=errors)
+            return
+        for log_weight, df_resid, value, se, *_ in self.source.combined(*self.working_form(), detail):
+            yield Values(log_weight, df_resid, value, se if errors else np.broadcast_to(0.0, value.shape))
+
+
+class Linear(Combination):
     """`rows @ parameters + offset`."""
 
     def __init__(self, source: Source, rows: Floats, offset: Floats | None = None) -> None:
@@ -134,6 +155,9 @@ class Linear(Quantity):
         self._rows = source.layout.to_working(rows)
         self._offset = rows @ source.layout.origin + (0.0 if offset is None else offset)
         self.can_be_constant = not rows[:, source.candidates.term_of < 0].any(axis=1).all()
+
+    def working_form(self) -> tuple[Floats, Floats]:
+        return self._rows, self._offset
 
     def values(self, models: Batch) -> Floats:
         values = models.params @ self._rows.T
@@ -156,8 +180,7 @@ class Linear(Quantity):
         return (moves > 1e-6 * self._loadings(np.abs(flat), np.abs(self._rows))).any(axis=1)
 
     def errors(self, models: Batch) -> Floats:
-        loadings = self._loadings(models.factors, self._rows)
-        errors = np.sqrt(np.einsum("mkj,mkj->mj", loadings, loadings))
+        errors = _core.combination_errors(models.factors, self._rows, self.source.threads)
         return np.where(self._unbounded(models), np.inf, errors) if models.unbounded.any() else errors
 
     @cached_property
@@ -176,8 +199,8 @@ class Linear(Quantity):
         covariance = self.source.moments.covariance()
         variances = np.einsum("jk,jk->j", self._rows @ covariance, self._rows)
         sizes = np.abs(self._rows) @ np.sqrt(np.abs(covariance.diagonal()))
-        if (variances < _CANCELLATION * sizes * sizes).any():
-            variances = self.mean_of(lambda square: square)
+        if (variances < CANCELLATION * sizes * sizes).any():
+            variances = self.mean_error(root=False)
         return np.sqrt(variances)
 
 
@@ -193,7 +216,7 @@ class Contrast(Linear):
         return self._inestimable
 
 
-class Coefficients(Quantity):
+class Coefficients(Combination):
     def __init__(self, source: Source, *, scaled: bool = False) -> None:
         self.source, self.scaled, self.size = source, scaled, len(source.candidates.terms.parameters)
 
@@ -203,6 +226,9 @@ class Coefficients(Quantity):
 
     def needs_factors(self, errors: bool) -> bool:
         return any(self.source.divergence)
+
+    def working_form(self) -> tuple[Floats, Floats]:
+        return coefficient_rows(self.source, range(self.size))
 
     def values(self, models: Batch) -> Floats:
         return user_params(self.source, models)
@@ -235,6 +261,12 @@ class Coefficients(Quantity):
         if (ones := source.layout.intercept) is not None and not source.divergence[ones]:
             se[ones] = Linear(source, np.eye(1, self.size, ones)).se_if_finite()[0]
         return np.abs(source.with_limits(se))
+
+
+def coefficient_rows(source: Source, columns: Iterable[int]) -> tuple[Floats, Floats]:
+    """These of the user's parameters, as rows that multiply the working ones, and offsets."""
+    layout, places = source.layout, np.fromiter(columns, int)
+    return layout.to_working(1.0 * (places[:, None] == np.arange(len(layout.unit)))), layout.origin[places]
 
 
 def user_params(source: Source, models: Batch) -> Floats:

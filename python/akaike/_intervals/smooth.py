@@ -1,6 +1,6 @@
 """A user's function g of the parameters. By the delta method its variance is grad(g)' V grad(g)."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from .._checks import Bools, Floats, find_parameter, floats
 from .._errors import AkaikeError
-from .._sources.source import Batch, Source
-from .quantities import Quantity, user_params
+from .._sources.source import Batch, Combined, Detail, Source
+from .quantities import CANCELLATION, Quantity, Values, coefficient_rows, user_params
 from .wald_region import WaldRegions
 
 #: Stands for an infinite standard error, so that a Wald region reaches the ends of the function's range.
@@ -26,14 +26,17 @@ _USE_NUMPY = "each parameter is an array, so use NumPy, as in np.exp for math.ex
 class Parameters(Mapping[str, Floats]):
     """What a focus function gets: each parameter over a batch of models."""
 
-    def __init__(self, names: tuple[str, ...], params: Floats) -> None:
-        self._names, self._params = names, params
+    def __init__(self, names: tuple[str, ...], params: Floats, columns: Sequence[int]) -> None:
+        """`params` has only these `columns`."""
+        self._names, self._params, self._columns = names, params, columns
         self.read: set[int] = set()
 
     def __getitem__(self, name: str) -> Floats:
         column = find_parameter(name, self._names, "the focus", _UnknownParameter)
+        if column not in self._columns:
+            raise _NeedsFits(f"the focus reads {name!r} for only some values of the others: {_USE_NUMPY}")
         self.read.add(column)
-        return self._params[:, column].copy()
+        return self._params[:, self._columns.index(column)].copy()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -46,6 +49,10 @@ class _UnknownParameter(AkaikeError, KeyError):
     __str__ = AkaikeError.__str__
 
 
+class _NeedsFits(AkaikeError):
+    """The few figures at hand do not settle the focus in some model."""
+
+
 class Smooth(Quantity):
     """A user's function of the parameters, with errors by the delta method."""
 
@@ -55,9 +62,10 @@ class Smooth(Quantity):
     def __init__(self, source: Source, function: Callable[[Mapping[str, Floats]], Any]) -> None:
         self.source, self._function = source, function
 
-    def _evaluate(self, names: tuple[str, ...], params: Floats) -> tuple[Floats, set[int]]:
-        """The function's values, and the columns that it read."""
-        parameters = Parameters(names, params)
+    def _evaluate(self, params: Floats, columns: Sequence[int] | None = None) -> tuple[Floats, set[int]]:
+        """The function's values, and the columns that it read. `params` has these `columns`, or else all."""
+        names = self.source.candidates.terms.parameters
+        parameters = Parameters(names, params, range(len(names)) if columns is None else columns)
         try:
             with np.errstate(all="ignore"):
                 values = floats(self._function(parameters), "the focus")
@@ -70,10 +78,10 @@ class Smooth(Quantity):
                 f"the focus must work elementwise, but gave shape {values.shape} for {len(params)} models: "
                 f"{_USE_NUMPY}"
             )
-        return np.broadcast_to(values, len(params)), parameters.read
+        return values if values.ndim else np.full(len(params), values), parameters.read
 
     def _call(self, params: Floats, models: Batch) -> tuple[Floats, set[int]]:
-        values, read = self._evaluate(self.source.candidates.terms.parameters, params)
+        values, read = self._evaluate(params)
         if self.source.inestimable[list(read)].any():
             return np.full(len(params), np.nan), read
         if not (finite := np.isfinite(values)).all():
@@ -95,7 +103,7 @@ class Smooth(Quantity):
     def _at_average(self) -> tuple[Floats, list[int]]:
         # Twice, since a function that is not elementwise could pass for one on a single model.
         averages = np.tile(self.source.full_average(), (2, 1))
-        values, read = self._evaluate(self.source.candidates.terms.parameters, averages)
+        values, read = self._evaluate(averages)
         return values[:1], sorted(read)
 
     def at_average(self) -> Floats:
@@ -110,7 +118,6 @@ class Smooth(Quantity):
     def wald_regions(self, models: Batch) -> WaldRegions:
         """In the parameters that the function reads."""
         read, source = self._at_average[1], self.source
-        names = tuple(source.candidates.terms.parameters[column] for column in read)
         unbounded = np.isinf(models.se[:, read])
         factors = source.layout.direction_to_user(models.factors * ~models.unbounded[:, :, None])
         axes = _VAST * np.eye(len(read)) * unbounded[:, None, :]
@@ -118,10 +125,44 @@ class Smooth(Quantity):
         center = np.where(unbounded, 0.0, source.layout.to_user(models.params)[:, read])
 
         def function(params: Floats) -> Floats:
-            values = self._evaluate(names, params)[0]
+            values = self._evaluate(params, read)[0]
             return np.where(np.abs(values) > _INFINITE, np.copysign(np.inf, values), values)
 
         return WaldRegions(function, center, root * (models.se[:, None, read] != 0))
+
+    def stream(self, *, errors: bool = True) -> Iterator[Values]:
+        source, read = self.source, self._at_average[1]
+        detail = Detail.CORRELATIONS if errors else Detail.VALUES
+        if not source.can_combine(len(read), detail) or self.inestimable.any():
+            yield from super().stream(errors=errors)
+            return
+        for models in source.combined(*coefficient_rows(source, read), detail):
+            try:
+                values = [self._from_read(models, errors)]
+            except _NeedsFits:
+                values = list(self.in_models(models.fits(), errors=errors))
+            yield from values
+
+    def _from_read(self, models: Combined, errors: bool) -> Values:
+        """From the estimates of only the parameters that the function reads."""
+
+        def function(params: Floats) -> Floats:
+            values = self._evaluate(params, self._at_average[1])[0]
+            if not np.isfinite(values).all():
+                raise _NeedsFits
+            return values
+
+        value = function(models.value)
+        variance = np.zeros(len(value))
+        if errors:
+            parts = [se * _slopes(function, models.value, j, se) for j, se in enumerate(models.se.T)]
+            squares = sum(np.square(part) for part in parts)
+            pairs = ((part, earlier) for j, part in enumerate(parts) for earlier in parts[:j])
+            products = (a * b * r for (a, b), r in zip(pairs, models.correlations.T, strict=True))
+            variance += squares + 2 * sum(products)
+            if (variance < CANCELLATION * squares).any():
+                raise _NeedsFits
+        return Values(models.log_weight, models.df_resid, value[:, None], np.sqrt(variance)[:, None])
 
     def values(self, models: Batch) -> Floats:
         return self._call(user_params(self.source, models), models)[0][:, None]
@@ -131,19 +172,25 @@ class Smooth(Quantity):
         params = user_params(self.source, model)
         gradient = np.zeros_like(params)
         for column in self._call(params, model)[1]:
-            estimate, se = params[:, column].copy(), model.se[:, column]
-            free = (se > 0) & np.isfinite(se)
-            # The function may vary on the scale of the estimate or of its error: take their geometric mean.
-            step = np.where(free, _STEP * np.sqrt(se * np.maximum(np.abs(estimate), _LEAST_Z * se)), 0.0)
-            sides = []
-            for side in (step, -step):
-                params[:, column] = estimate + side
-                sides.append(self._call(params, model)[0])
-            params[:, column] = estimate
-            gradient[free, column] = (sides[0] - sides[1])[free] / (2 * step[free])
-            gradient[np.isnan(se), column] = np.nan
+            se = model.se[:, column]
+            slopes = _slopes(lambda moved: self._call(moved, model)[0], params, column, se)
+            gradient[:, column] = np.where(np.isnan(se), np.nan, slopes)
         return self.source.layout.to_working(gradient)
 
     def errors(self, models: Batch) -> Floats:
         loadings = np.einsum("mkp,mp->mk", models.factors, self.gradient(models))
         return np.linalg.norm(loadings, axis=1)[:, None]
+
+
+def _slopes(function: Callable[[Floats], Floats], params: Floats, column: int, se: Floats) -> Floats:
+    """In one parameter, by central differences. Zero in the models where it has no finite error."""
+    estimate, free = params[:, column].copy(), (se > 0) & (se < np.inf)
+    with np.errstate(all="ignore"):
+        # The function may vary on the scale of the estimate or of its error: take their geometric mean.
+        step = np.where(free, _STEP * np.sqrt(se * np.maximum(np.abs(estimate), _LEAST_Z * se)), 0.0)
+        params[:, column] = estimate + step
+        ahead = function(params)
+        params[:, column] = estimate - step
+        behind = function(params)
+        params[:, column] = estimate
+        return np.where(free, (ahead - behind) / (2 * step), 0.0)

@@ -17,7 +17,7 @@ def revised(quantity: Quantity, request: Request) -> Interval:
 
 
 def buckland(quantity: Quantity, request: Request) -> Interval:
-    return _about(quantity.estimate, critical_value(request.alpha) * quantity.mean_of(np.sqrt))
+    return _about(quantity.estimate, critical_value(request.alpha) * quantity.mean_error(root=True))
 
 
 def largest(quantity: Quantity, request: Request) -> Interval:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -44,6 +45,32 @@ class Batch(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
         return Batch._make(field[rows] for field in self)
+
+
+class Detail(IntEnum):
+    """What is wanted of some combinations of the parameters. Each includes those before it."""
+
+    VALUES = 0
+    ERRORS = 1
+    CORRELATIONS = 2
+
+    def count(self, entries: int) -> int:
+        """The numbers for one model."""
+        return 1 + entries * (1 + (self >= 1)) + (self >= 2) * entries * (entries - 1) // 2
+
+
+class Combined(NamedTuple):
+    """Some models' estimates of linear combinations. Arrays that were not asked for have no columns."""
+
+    log_weight: Floats
+    df_resid: Floats
+    #: (models, combinations)
+    value: Floats
+    se: Floats
+    #: (models, pairs), for the pairs (1, 0), (2, 0), (2, 1) and so on. Zero where either is constant.
+    correlations: Floats
+    #: The same models in full, fitted again.
+    fits: Callable[[], Iterator[Batch]]
 
 
 class Union(NamedTuple):
@@ -116,6 +143,8 @@ class Source(ABC):
     n_models: int
     n_skipped: int
     threads: int | None = None
+    #: The fit's setting, which later passes over the models follow too.
+    progress: bool | None = None
     has_covariances = True
     has_random_effects = False
     #: As in `Design`.
@@ -152,8 +181,11 @@ class Source(ABC):
         """(models, rows): +inf, -inf or NaN for the `wanted` combinations, which have no finite estimate."""
 
     @abstractmethod
-    def batches(self, *, factors: bool) -> Iterator[Batch]:
-        """Every model that can change a result, in bounded batches and always in one order."""
+    def batches(self, *, factors: bool, entries: int = 1) -> Iterator[Batch]:
+        """Every model that can change a result, in bounded batches and always in one order.
+
+        Refuses if working out so many `entries` in each model would be endless.
+        """
 
     @abstractmethod
     def best(self, count: int, criterion: Criterion | None = None) -> Batch:
@@ -162,6 +194,14 @@ class Source(ABC):
     @abstractmethod
     def best_fit(self) -> Batch:
         """The model of most weight, with its estimates and factors."""
+
+    def can_combine(self, entries: int, detail: Detail) -> bool:
+        """Whether `combined` works for so many combinations. If so, it is far quicker than `batches`."""
+        return False
+
+    def combined(self, rows: Floats, offsets: Floats, detail: Detail) -> Iterator[Combined]:
+        """Like `batches`, but with only `rows @ params + offsets`, in working coordinates."""
+        raise NotImplementedError
 
     @property
     def model(self) -> Model:

@@ -98,7 +98,7 @@ class StoredSource(Source):
         present = self.candidates.parameter_mask(weighted.included)
         return _core.Moments.of_models(weighted.log_weight, present, weighted.params, factors)
 
-    def batches(self, *, factors: bool) -> Iterator[Batch]:
+    def batches(self, *, factors: bool, entries: int = 1) -> Iterator[Batch]:
         yield self.held.take(slice(np.isfinite(self.held.log_weight).sum()))
 
     @cached_property

@@ -25,10 +25,9 @@ pub struct LimitLaw<'a> {
 }
 
 impl LimitLaw<'_> {
-    /// The numbers for each draw: the averaged error by column, the share of the weight by term, and
-    /// the largest weight, exp(-(Q_largest - Q) / 2 - per_column * optional columns).
+    /// The numbers for each draw: the averaged error by column, and the share of the weight by term.
     pub fn outputs(&self) -> usize {
-        self.space.n_columns + self.space.terms.len() + 1
+        self.space.n_columns + self.space.terms.len()
     }
 
     /// Each row of `draws` is a standard normal z, for the score vector R'z.
@@ -60,7 +59,6 @@ impl LimitLaw<'_> {
                 let per_weight = sums[0].lane(lane).recip();
                 let totals = sums[2..].iter().rev().chain(walk.masses.iter().map(|masses| &masses[0]));
                 out.iter_mut().zip(totals).for_each(|(out, total)| *out = total.lane(lane) * per_weight);
-                out[self.outputs() - 1] = walk.best_weight.lane(lane);
             }
         }
         Ok(())

@@ -1,27 +1,23 @@
 """Candidates that the Rust core fits again whenever they are needed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ... import _core
-from ..._candidates import FEWER_MODELS
 from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._models.between_groups import BetweenShares, between_shares
-from ..source import Batch, Source, Union
+from ..source import Batch, Combined, Detail, Source, Union
 from .diagnostics import require_scores
+from .passes import MOST_COMBINED_FIGURES, Passes
 from .problem import Problem
 
-#: Numbers in a batch, and in all the batches of a source that keeps them.
-_BATCH_CELLS = 2**18
-_KEPT_CELLS = 2**22
-_MAX_BATCHES = 2**19
-#: Slow fits come in batches of about so many nanoseconds, so that threads can share them.
-_BATCH_COST = 1e7
+#: The most numbers that are derived from the models at once.
+_DERIVED_CELLS = 2**22
 
 
 class SearchedSource(Source):
@@ -41,7 +37,7 @@ class SearchedSource(Source):
         self.nobs, self.n_models = problem.model.nobs, problem.candidates.count
         self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
         self.has_random_effects = "group 0" in problem.data.roles
-        self._kept: dict[Any, list[Batch]] = {}
+        self.progress, self._passes = progress, Passes(problem, progress)
         require_scores(problem, self.moments)
 
     @property
@@ -112,40 +108,23 @@ class SearchedSource(Source):
     def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
         return np.inf * self.problem.model.limit_signs(models.factors, models.unbounded, rows, wanted)
 
-    def batches(self, *, factors: bool) -> Iterator[Batch]:
-        return self._batches("all", lambda: self.problem.search, factors)
+    def batches(self, *, factors: bool, entries: int = 1) -> Iterator[Batch]:
+        return self._passes.batches("all", lambda: self.problem.search, factors, entries)
 
     def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
         criterion = self.mixture_criterion(self.layout.has_dispersion)
-        return self._batches(by_term, lambda: self.problem.search.root_sample(criterion, by_term), factors)
+        sample = partial(self.problem.search.root_sample, criterion, by_term)
+        return self._passes.batches(by_term, sample, factors)
 
-    def _batches(self, key: Any, make_search: Callable[[], _core.Search], factors: bool) -> Iterator[Batch]:
-        """A search's models, which are kept under `key` if they take little room."""
-        if (kept := self._kept.get((key, True)) or self._kept.get((key, factors))) is not None:
-            return iter(kept)
-        search = self.problem.call(make_search)
-        cells = len(self.candidates.terms.parameters) * (2 + factors * self.candidates.space.widest_model)
-        size = max(min(_BATCH_CELLS / cells, _BATCH_COST / search.model_cost), 1)
-        search = search.divided(size, _MAX_BATCHES)
-        if search.n_shards >= _MAX_BATCHES:
-            raise AkaikeError(
-                f"this needs each model's own estimates, and too many of the {self.n_models:,} models "
-                f"matter (the limit is about {size * _MAX_BATCHES / 2:.1g}): {FEWER_MODELS}"
-            )
-        if search.n_visited * cells > _KEPT_CELLS:
-            return self._collect(search, factors)
-        self._kept[key, factors] = list(self._collect(search, factors))
-        return iter(self._kept[key, factors])
+    def can_combine(self, entries: int, detail: Detail) -> bool:
+        return self.problem.search.takes_subtrees and detail.count(entries) <= MOST_COMBINED_FIGURES
 
-    def _collect(self, search: _core.Search, factors: bool) -> Iterator[Batch]:
-        step = self.threads or _core.default_threads()
-        for start in range(0, search.n_shards, step):
-            batches = self.problem.call(search.collect, start, start + step, factors)
-            yield from (Batch(**fields) for fields in batches if len(fields["loglik"]))
+    def combined(self, rows: Floats, offsets: Floats, detail: Detail) -> Iterator[Combined]:
+        return self._passes.combined(rows, offsets, detail)
 
     def mean_derived(self, at: Floats, function: Callable[[Floats, Floats], Floats], cells: int) -> Floats:
-        total, step = np.zeros(()), max(_KEPT_CELLS // max(cells, 1), 1)
-        for batch in self.batches(factors=False):
+        total, step = np.zeros(()), max(_DERIVED_CELLS // max(cells, 1), 1)
+        for batch in self.batches(factors=False, entries=cells):
             for models in (batch.take(slice(i, i + step)) for i in range(0, len(batch.loglik), step)):
                 derived = self.problem.model.derive(models.params, models.auxiliary, at, self.threads)
                 figures = function(self.layout.to_user(models.params), derived)
@@ -155,11 +134,10 @@ class SearchedSource(Source):
     def best(self, count: int, criterion: Criterion | None = None) -> Batch:
         if criterion is not None:
             return Batch(**self.problem.search.rescored(criterion).best(count))
-        kept = self._kept.get("best")
+        kept = self._passes.kept("best")
         if kept is None or len(kept[0].loglik) < count:
             kept = [Batch(**self.problem.search.best(count))]
-            if kept[0].included.size < _KEPT_CELLS:
-                self._kept["best"] = kept
+            self._passes.keep("best", kept)
         return kept[0].take(slice(count))
 
     @cached_property
