@@ -14,6 +14,14 @@ pub struct Scorer {
     pub per_column: f64,
 }
 
+/// Takes all weight from the subsets at some positions.
+#[inline]
+fn bar(log_weights: &mut [f64], is_barred: impl Fn(usize) -> bool) {
+    for (subset, log_weight) in log_weights.iter_mut().enumerate() {
+        *log_weight = if is_barred(subset) { f64::NEG_INFINITY } else { *log_weight };
+    }
+}
+
 impl Scorer {
     pub fn new(criterion: Criterion, n: f64, nuisance_parameters: usize) -> Self {
         Self { criterion, n, nuisance_parameters, per_column: 0.5 * criterion.per_parameter(n) }
@@ -49,12 +57,20 @@ impl Scorer {
         widths.push(0);
         log_weights.clear();
         log_weights.push(chosen.iter().map(|&depth| space.terms[depth].log_odds).sum());
-        for term in cursor.open_terms().map(|depth| &space.terms[depth]) {
+        for (bit, term) in cursor.open_terms().map(|depth| &space.terms[depth]).enumerate() {
             let without = widths.len();
             widths.extend_from_within(..);
             log_weights.extend_from_within(..);
             widths[without..].iter_mut().for_each(|width| *width += term.columns.len());
             log_weights[without..].iter_mut().for_each(|log_prior| *log_prior += term.log_odds);
+            for (half, [barred, needed]) in
+                rules.masks(bit).into_iter().enumerate().filter(|half| half.1 != [0; 2])
+            {
+                let breaks_rule = |subset: usize| subset & barred != 0 || !subset & needed != 0;
+                bar(&mut log_weights[half * without..][..without], |earlier| {
+                    breaks_rule(earlier | half << bit)
+                });
+            }
         }
         let penalties: Vec<f64> =
             (0..=widths[widths.len() - 1]).map(|width| self.penalty(fixed + width)).collect();
@@ -67,13 +83,9 @@ impl Scorer {
         {
             *log_weight += space.size_prior(chosen.len() + subset.count_ones() as usize);
         }
-        if !cursor.is_free() {
+        if rules.min_size > 0 || rules.max_size < cursor.n_open() {
             let sizes = rules.min_size..=rules.max_size;
-            for (subset, log_weight) in log_weights.iter_mut().enumerate() {
-                if !(sizes.contains(&(subset.count_ones() as usize)) && rules.is_consistent(subset)) {
-                    *log_weight = f64::NEG_INFINITY;
-                }
-            }
+            bar(log_weights, |subset| !sizes.contains(&(subset.count_ones() as usize)));
         }
     }
 

@@ -12,6 +12,9 @@ use crate::space::Space;
 
 /// Models are pooled until one's log weight is this far above the first's, whose share must not underflow.
 const LOG_RANGE: f64 = 500.0;
+/// Or its dispersion is so many times the first's. The omitted coefficients are then so many standard errors from 0
+/// that their variances would cancel in the pool.
+const DISPERSION_RANGE: f64 = 16.0;
 
 struct Member {
     log_weight: f64,
@@ -94,7 +97,10 @@ impl Sink for NestedSink<'_> {
     }
 
     fn add(&mut self, Scored { depths, columns, fit, log_weight, .. }: &Scored) {
-        if self.members.first().is_some_and(|first| log_weight - first.log_weight > LOG_RANGE) {
+        let is_far = |first: &Member| {
+            log_weight - first.log_weight > LOG_RANGE || fit.scale() > DISPERSION_RANGE * first.dispersion
+        };
+        if self.members.first().is_some_and(is_far) {
             self.flush();
         }
         if self.members.is_empty() {

@@ -55,7 +55,11 @@ impl Problem {
         let collinearity = Collinearity::new(design, &(0..design.n_columns).collect::<Vec<_>>(), job);
         let is_ordered = space.rules.listed.is_none()
             && walk_cost(&*model, space, n_models, space.n_free_terms()) > WORTH_PLANNING;
-        let space = if is_ordered { order(space, &collinearity) } else { space.clone() };
+        let space = if is_ordered {
+            order(space, &collinearity)
+        } else {
+            space.as_nested().unwrap_or_else(|| space.clone())
+        };
         let least_vif = if design.n_columns as f64 <= design.most_columns { 1.0 } else { f64::INFINITY };
         let worst_vif = collinearity.vif.iter().copied().fold(least_vif, f64::max);
         Ok(Self {

@@ -131,8 +131,12 @@ fn the_lanes_keep_to_every_rule() {
         let rows = if seed & 16 > 0 { space.n_columns + seed as usize % 4 - 1 } else { ROWS };
         (data.x, data.y) = (data.x[..rows * space.n_columns].to_vec().into(), data.y[..rows].to_vec().into());
         let sizes = space.rules.min_size..=space.rules.max_size;
-        let is_model =
-            |bits: &usize| sizes.contains(&(bits.count_ones() as usize)) && space.rules.is_consistent(*bits);
+        let is_model = |bits: &usize| {
+            let has = |term: usize| bits >> term & 1 == 1;
+            sizes.contains(&(bits.count_ones() as usize))
+                && space.rules.requires.iter().all(|&(a, b)| !has(a) || has(b))
+                && !space.rules.exclusive.iter().any(|&(a, b)| has(a) && has(b))
+        };
         let subset = |bits: usize| (0..12).filter(|term| bits >> term & 1 == 1).collect();
         let listed = Some((0..1 << 12).filter(is_model).map(subset).collect());
         let rules = Rules { listed, size_priors: space.rules.size_priors.clone(), ..Rules::default() };

@@ -4,6 +4,7 @@
 //! decided. At a node, the terms included so far are *chosen*, and the undecided ones that no rule blocks are
 //! *open*.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 /// Ends each listed model, so that sorting puts a model after its extensions, as a walk meets them.
@@ -35,12 +36,17 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Whether the model that has term j where `subset` has bit j keeps to `requires` and `exclusive`.
-    #[inline]
-    pub fn is_consistent(&self, subset: usize) -> bool {
-        let has = |term: usize| subset >> term & 1 == 1;
-        self.requires.iter().all(|&(a, b)| !has(a) || has(b))
-            && !self.exclusive.iter().any(|&(a, b)| has(a) && has(b))
+    /// For subsets that have bit j for term j: the rules between `term` and earlier ones. For a subset without it,
+    /// and for one with it, they are the bits that it may not have and those that it may not lack.
+    pub fn masks(&self, term: usize) -> [[usize; 2]; 2] {
+        let mut masks = [[0; 2]; 2];
+        for &(a, b) in self.exclusive.iter().filter(|&&(a, b)| a.max(b) == term) {
+            masks[1][0] |= 1 << a.min(b);
+        }
+        for &(a, b) in self.requires.iter().filter(|&&(a, b)| a.max(b) == term) {
+            if a == term { masks[1][1] |= 1 << b } else { masks[0][0] |= 1 << a }
+        }
+        masks
     }
 
     /// `model` with `term` and all that it needs, less what those exclude. It may still break a rule.
@@ -198,6 +204,13 @@ impl Space {
             }
         };
         self.kept.len() + optional
+    }
+
+    /// The same listed models in the order that makes them `is_nested`, if there is one.
+    pub fn as_nested(&self) -> Option<Self> {
+        self.listed.as_ref().filter(|models| models.len() <= self.terms.len() + 1)?;
+        let counts = self.counts_by_term().ok()?;
+        Some(self.sorted_by(|term| Reverse(counts[term.id] as u64))).filter(Self::is_nested)
     }
 
     /// Whether the models are listed, and each is the one before without its last terms.
