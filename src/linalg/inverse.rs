@@ -10,6 +10,18 @@ use super::{add_product, add_scaled, dot, extend_inverse, packed_column, triangl
 /// A pivot this far below zero, relative to the terms that it is summed from, is more than rounding.
 const INDEFINITE: f64 = 1e-8;
 
+/// Evaluates the body with `$j` as a constant if it is small. Short loops then unroll, where otherwise they would
+/// spend longer in starting and ending than in their arithmetic.
+macro_rules! unrolled {
+    ($j:ident => $body:expr) => { unrolled!($j => $body; 0 1 2 3 4 5 6 7 8 9 10 11) };
+    ($j:ident => $body:expr; $($small:literal)*) => {
+        match $j {
+            $($small => { let $j = $small; $body })*
+            _ => $body,
+        }
+    };
+}
+
 /// F, with its null vectors.
 #[derive(Default, Clone)]
 pub struct InverseFactor {
@@ -30,40 +42,43 @@ impl InverseFactor {
 
     /// The same for these last `columns`. The earlier ones are copied from the `known` factor of a matrix that
     /// starts with the same block and has no null vector there.
-    #[inline(always)]
     pub fn compute_after(
         &mut self,
         known: &[f64],
         matrix: &[f64],
-        columns: Range<usize>,
+        mut columns: Range<usize>,
         tolerance: f64,
     ) -> bool {
         self.factor.resize(triangle(columns.end), 0.0);
         self.factor[..triangle(columns.start)].copy_from_slice(&known[..triangle(columns.start)]);
         self.above.resize(columns.end, 0.0);
         self.null.clear();
-        for j in columns {
-            let (column, above) = (packed_column(matrix, j), &mut self.above[..j]);
-            for (i, value) in above.iter_mut().enumerate() {
-                *value = dot(packed_column(&self.factor, i), column);
-            }
-            for &i in &self.null {
-                above[i] = 0.0;
-            }
-            let pivot = column[j] - dot(above, above);
-            // The pivot is the matrix's quadratic form in this direction, and rounds as its terms do.
-            extend_inverse(&mut self.factor, above, 1.0);
-            let direction = &mut self.factor[triangle(j)..][..=j];
-            let size: f64 =
-                direction.iter().enumerate().map(|(i, v)| v * v * matrix[triangle(i) + i].abs()).sum();
-            if pivot > tolerance * size {
-                let scale = pivot.sqrt().recip();
-                direction.iter_mut().for_each(|value| *value *= scale);
-            } else if pivot >= -INDEFINITE * size {
-                self.null.push(j);
-            } else {
-                return false;
-            }
+        columns.all(|j| unrolled!(j => self.add_column(matrix, j, tolerance)))
+    }
+
+    #[inline(always)]
+    fn add_column(&mut self, matrix: &[f64], j: usize, tolerance: f64) -> bool {
+        let (matrix, factor) = (&matrix[..triangle(j + 1)], &mut self.factor[..triangle(j + 1)]);
+        let (column, above) = (packed_column(matrix, j), &mut self.above[..j]);
+        for (i, value) in above.iter_mut().enumerate() {
+            *value = dot(packed_column(factor, i), column);
+        }
+        for &i in &self.null {
+            above[i] = 0.0;
+        }
+        let pivot = column[j] - dot(above, above);
+        // The pivot is the matrix's quadratic form in this direction, and rounds as its terms do.
+        extend_inverse(factor, above, 1.0);
+        let direction = &mut factor[triangle(j)..][..=j];
+        let size: f64 =
+            direction.iter().enumerate().map(|(i, v)| v * v * matrix[triangle(i) + i].abs()).sum();
+        if pivot > tolerance * size {
+            let scale = pivot.sqrt().recip();
+            direction.iter_mut().for_each(|value| *value *= scale);
+        } else if pivot >= -INDEFINITE * size {
+            self.null.push(j);
+        } else {
+            return false;
         }
         true
     }
@@ -83,14 +98,15 @@ impl InverseFactor {
     }
 
     /// Adds the inverse times `vector` to `out`, and returns `vector` times that product.
-    #[inline(always)]
     pub fn solve_into(&self, vector: &[f64], out: &mut [f64]) -> f64 {
         let mut quadratic = 0.0;
         for j in (0..vector.len()).filter(|j| !self.null.contains(j)) {
-            let direction = packed_column(&self.factor, j);
-            let along = dot(direction, vector);
-            add_scaled(out, along, direction);
-            quadratic += along * along;
+            unrolled!(j => {
+                let direction = packed_column(&self.factor, j);
+                let along = dot(direction, &vector[..=j]);
+                add_scaled(&mut out[..=j], along, direction);
+                quadratic += along * along;
+            });
         }
         quadratic
     }

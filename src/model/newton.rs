@@ -24,6 +24,8 @@ const LONG_STEP: f64 = 1e-3;
 const LEAST_SLOPE: f64 = 1e-9;
 /// An entry of a flat direction that is this small beside the largest is rounding.
 const FLAT_ENTRY: f64 = 1e-7;
+/// With more coefficients dropped, working out how far eta moves would cost more than it could save.
+const MOST_DROPPED: usize = 12;
 
 /// A point in the parameters and, once `maximise` succeeds, the fit there.
 #[derive(Default, Clone)]
@@ -104,7 +106,8 @@ impl Solution {
     }
 
     /// Moves to the maximum of the `parent`'s quadratic approximation with only the coefficients at `places`,
-    /// which ascend. The parent has no null vectors. Returns the weighted mean square of the change in eta.
+    /// which ascend. The parent has no null vectors. Returns the weighted mean square of the change in eta,
+    /// or infinity if many are dropped.
     pub fn restrict(&mut self, parent: &Self, places: &[usize]) -> Option<f64> {
         // Up to the first coefficient that is dropped, the information and its factor are the parent's.
         let shared = places.iter().enumerate().take_while(|&(i, &place)| i == place).count();
@@ -124,9 +127,14 @@ impl Solution {
             0.0,
             (shared..parent.params.len()).filter(|place| places[shared..].binary_search(place).is_err()),
         );
+        let is_near = parent.params.len() - places.len() <= MOST_DROPPED;
         for dropped in omitted.clone() {
             let entry = |other: usize| parent.information[symmetric(other, dropped)] * parent.params[other];
-            change += omitted.clone().map(entry).sum::<f64>() * parent.params[dropped];
+            change += if is_near {
+                omitted.clone().map(entry).sum::<f64>() * parent.params[dropped]
+            } else {
+                f64::INFINITY
+            };
             for (slope, &place) in self.step.iter_mut().zip(places) {
                 *slope += parent.information[symmetric(place, dropped)] * parent.params[dropped];
             }

@@ -29,9 +29,8 @@ pub enum Optimal {
 /// Collects each model's vector v_m: its residuals, or its leave-one-out residuals.
 struct ResidualSink<'a> {
     design: &'a Design,
-    data: &'a Data<'a>,
-    /// For the jackknife.
-    by_row: Option<Residuals>,
+    /// For the jackknife, with the root of each row's frequency.
+    by_row: Option<(Residuals, Vec<f64>)>,
     vectors: Vec<f64>,
     /// Each model's depths and log-likelihood.
     models: Vec<(Vec<usize>, f64)>,
@@ -45,31 +44,28 @@ impl Sink for ResidualSink<'_> {
 
     fn add(&mut self, model: &Scored) {
         let (p, reduced) = (self.design.n_columns, &self.design.reduced);
-        let vector = match &self.by_row {
-            Some(by_row) => {
-                let left_out = |(i, (residual, one_less_leverage)): (usize, (f64, Option<f64>))| {
-                    Some(residual / one_less_leverage? * self.data.response(i).frequency.sqrt())
+        let start = self.vectors.len();
+        match &self.by_row {
+            Some((by_row, roots)) => {
+                let left_out = |((residual, one_less_leverage), root): ((f64, Option<f64>), &f64)| {
+                    residual / one_less_leverage.unwrap_or(f64::NAN) * root
                 };
-                by_row.of(model.columns, &model.fit).enumerate().map(left_out).collect()
+                self.vectors.extend(by_row.of(model.columns, &model.fit).zip(roots).map(left_out));
             }
             // The residuals of the design's few rows have the same inner products as those of the data.
             None => {
-                let mut residuals = reduced.column(p).to_vec();
+                self.vectors.extend_from_slice(reduced.column(p));
+                let residuals = &mut self.vectors[start..];
                 for (&column, value) in model.columns.iter().zip(model.fit.params) {
-                    add_scaled(&mut residuals, -value, reduced.column(column));
+                    add_scaled(residuals, -value, reduced.column(column));
                 }
-                Some(
-                    residuals
-                        .iter()
-                        .map(|residual| residual / self.design.scaling.scale[p])
-                        .collect::<Vec<_>>(),
-                )
+                residuals.iter_mut().for_each(|residual| *residual /= self.design.scaling.scale[p]);
             }
-        };
-        let Some(vector) = vector else {
+        }
+        if self.vectors[start..].iter().any(|residual| residual.is_nan()) {
+            self.vectors.truncate(start);
             return self.skip(model.space, model.depths, Skip::NoDegreesOfFreedom, 1.0);
-        };
-        self.vectors.extend(vector);
+        }
         self.models.push((model.depths.to_vec(), model.fit.loglik));
     }
 
@@ -82,9 +78,9 @@ impl Optimal {
     pub fn weigh(self, candidates: &Enumeration, data: &Data, job: &Job) -> Result<WeightedList> {
         let problem = candidates.problem();
         let (space, design) = (&problem.space, problem.model.design());
-        let by_row = (self == Self::Jackknife).then(|| Residuals::new(data, design));
-        let mut sink =
-            ResidualSink { design, data, by_row, vectors: vec![], models: vec![], unscored: vec![] };
+        let roots = (0..data.n_rows()).map(|i| data.response(i).frequency.sqrt());
+        let by_row = (self == Self::Jackknife).then(|| (Residuals::new(data, design), roots.collect()));
+        let mut sink = ResidualSink { design, by_row, vectors: vec![], models: vec![], unscored: vec![] };
         (0..candidates.n_shards()).try_for_each(|shard| candidates.visit(shard, &mut sink, job))?;
         let ResidualSink { vectors, models, unscored, .. } = sink;
 

@@ -71,7 +71,7 @@ impl Constrained<'_> {
         let Self { likelihood, edge, x } = *self;
         [f64::NEG_INFINITY, 0.0].into_iter().find_map(|least| {
             let mut curvature: Vec<f64> = at.observed.iter().map(|observed| observed.max(least)).collect();
-            edge.constraints.iter().for_each(|&i| curvature[i] += RIDGE * likelihood.weights[i] / edge.unit);
+            edge.constraints.iter().for_each(|&i| curvature[i] += RIDGE / edge.unit * likelihood.weights[i]);
             // Steps do not move an active row, so any curvature will do for it. A large one keeps H
             // definite.
             let ample = likelihood.rows.total_weight / active.len() as f64 / edge.unit;

@@ -41,7 +41,8 @@ impl Edge {
     }
 
     fn distance(&self, eta: f64) -> f64 {
-        self.inward * eta / self.unit
+        // This way the division is done once for a whole loop.
+        eta * (self.inward / self.unit)
     }
 
     /// The constraining rows that are at most this far from the edge.
@@ -88,7 +89,8 @@ impl Edge {
     /// The largest fraction of a step that keeps the inactive rows in range. `moves` is its change in `eta`.
     pub fn longest_step(&self, eta: &[f64], moves: &[f64]) -> f64 {
         let gaps = self.constraints.iter().map(|&i| (self.distance(eta[i]), -self.distance(moves[i])));
-        let closing = gaps.filter(|&(gap, fall)| gap > ACTIVE && fall > 0.0);
-        closing.map(|(gap, fall)| (gap - MARGIN) / fall).fold(1.0, f64::min)
+        // Few rows would cross the margin, so testing that first spares the rest a division.
+        let crossing = gaps.filter(|&(gap, fall)| fall > gap - MARGIN && gap > ACTIVE);
+        crossing.map(|(gap, fall)| (gap - MARGIN) / fall).fold(1.0, f64::min)
     }
 }

@@ -37,6 +37,9 @@ pub struct Likelihood<'a> {
     pub job: &'a Job,
     /// From the last pass.
     pub sums: PassSums,
+    pub n_passes: usize,
+    /// The multiple of its usual range in which a warm start tries the chord method.
+    pub chord_reach: f64,
     scratch: Scratch,
 }
 
@@ -52,6 +55,8 @@ impl<'a> Likelihood<'a> {
             is_alpha_fixed: false,
             job,
             sums: PassSums::default(),
+            n_passes: 0,
+            chord_reach: 1.0,
             scratch,
         }
     }
@@ -82,6 +87,7 @@ impl<'a> Likelihood<'a> {
     }
 
     pub fn run(&mut self, pass: Pass, solution: &Solution) {
+        self.n_passes += 1;
         pass.run(&solution.params, alpha(&solution.auxiliary), &mut self.sums, &mut self.scratch);
     }
 

@@ -103,13 +103,16 @@ impl Pass<'_> {
             }
         }
 
-        let Running { totals, product } = running;
+        let Running { mut totals, product } = running;
+        if self.with_loglik && self.family == Family::LOGISTIC {
+            totals[0] = totals[0] - product.ln();
+        }
         products.vector(simd, k, &mut sums.gradient);
         if self.with_information {
             products.matrix(simd, k, &mut sums.information);
         }
         (sums.loglik, sums.unitless_information, sums.pearson) =
-            ((totals[0] - product.ln()).sum(), totals[1].sum(), totals[2].sum());
+            (totals[0].sum(), totals[1].sum(), totals[2].sum());
         sums.by_alpha = [totals[3].sum(), totals[4].sum()];
     }
 

@@ -17,10 +17,12 @@ const LEAST_PROBABILITY: f64 = 0.02;
 /// The negative binomial's starting alpha.
 const FIRST_ALPHA: f64 = 0.5;
 /// The chord method's error grows as the cube of the mean squared change in eta, times columns / rows. Below
-/// this it is within the tolerance.
-const NEAR_PARENT: f64 = 1e-12;
+/// this it is usually within the tolerance. The limit moves by the second factor as that proves true or false.
+const NEAR_PARENT: f64 = 1e-11;
+const REACH_GROWTH: f64 = 4.0;
 /// A row's own response has this share in its starting mean, and the overall mean has the rest.
 const OWN_SHARE: f64 = 0.8;
+
 impl Likelihood<'_> {
     /// Maximises from a point in range, by the method that the family needs.
     pub fn maximise_from(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
@@ -39,9 +41,12 @@ impl Likelihood<'_> {
         solution: &mut Solution,
     ) -> bool {
         let Some(change) = solution.restrict(parent, places) else { return false };
+        if !self.family.is_canonical() || !change.is_finite() {
+            return interior::maximise(self, x, solution, Stage::Trusted);
+        }
         self.restore_mean(x, change, solution);
-        if !self.family.is_canonical() || change.powi(3) * x.len() as f64 > NEAR_PARENT * self.rows.len as f64
-        {
+        let error = change.powi(3) * x.len() as f64 / self.rows.len as f64;
+        if error > NEAR_PARENT * self.chord_reach {
             return interior::maximise(self, x, solution, Stage::Trusted);
         }
         // This near the parent, a first step with its information (the chord method) is enough, at half the
@@ -51,7 +56,14 @@ impl Likelihood<'_> {
             solution,
         );
         solution.inverse.solve_into(&self.sums.gradient, &mut solution.params);
-        interior::maximise(self, x, solution, Stage::Search)
+        let passes = self.n_passes;
+        let converged = interior::maximise(self, x, solution, Stage::Search);
+        // How near is near enough depends on the data, so the limit follows the outcomes.
+        self.chord_reach = match self.n_passes - passes {
+            1 => self.chord_reach.max(REACH_GROWTH * error / NEAR_PARENT),
+            _ => self.chord_reach / REACH_GROWTH,
+        };
+        converged
     }
 
     /// The quadratic approximation misses that a change in eta with this mean square also moves the average of
@@ -86,7 +98,14 @@ impl Likelihood<'_> {
     /// The first step of iteratively reweighted least squares, from means near the responses.
     pub fn start_near_responses(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
         let near = |y: &f64| self.eta_near(OWN_SHARE * y.max(0.0) + (1.0 - OWN_SHARE) * self.rows.mean);
-        let start: Vec<f64> = self.rows.y.iter().map(near).collect();
+        // Most responses are often 0 or 1, and a link is slow to work out.
+        let common = [near(&0.0), near(&1.0)];
+        let start: Vec<f64> = self
+            .rows
+            .y
+            .iter()
+            .map(|y| if y * (1.0 - y) == 0.0 { common[usize::from(*y > 0.0)] } else { near(y) })
+            .collect();
         *solution = self.origin(x.len());
         let pass = Pass { start: Some(&start), with_loglik: false, ..self.pass(x) };
         self.run(pass, solution);
