@@ -119,6 +119,12 @@ def test_a_focus_is_called_on_batches_of_bounded_size(p, count):
     assert_allclose(found[:3], [fit.focus(focus).params for fit in refits_of(boots[0])[:3]], rtol=1e-10)
 
 
+def test_a_focus_sees_exact_zeros_for_omitted_terms():
+    boot = akaike.average_arrays(*simulate("gaussian", 60, 9)).bootstrap(10, rng=0)
+    shares = boot.focus(lambda b: 1.0 * (b["x4"] != 0)).replicates
+    assert_allclose(shares["focus"], [fit.importance["x4"] for fit in refits_of(boot)], atol=1e-10)
+
+
 def test_a_focus_that_fails_in_a_replicate_names_the_model():
     x, y = simulate("gaussian", 40, 2)
     fit = akaike.average_arrays(x, y, keep=[0, 1])

@@ -101,6 +101,30 @@ def test_counts_without_overdispersion_give_the_poisson_fit():
     np.testing.assert_allclose(negative.table()["score"], poisson.table()["score"] + 2, rtol=1e-12)
 
 
+def test_negative_binomial_submodels_on_both_sides_of_the_poisson_limit():
+    x, _ = simulate("poisson", 150, 4)
+    y = np.random.default_rng(4).binomial(12, special.expit(1.5 * x[:, 0] - 1))
+    table = akaike.average_arrays(x, y, family="negative_binomial").table(top=16)
+    gains = []
+    for name, loglik in table["loglik"].items():
+        columns = [j for j in range(4) if f"x{j}" in name]
+        alone, poisson = (
+            akaike.average_arrays(x, y, family=family, candidates=[[f"x{j}" for j in columns]]).table()
+            for family in ("negative_binomial", "poisson")
+        )
+        assert loglik == pytest.approx(alone["loglik"].iloc[0], abs=1e-8)
+        gains.append(loglik - poisson["loglik"].iloc[0])
+    assert abs(min(gains)) < 1e-8 and max(gains) > 1
+
+
+def test_the_estimated_time_knows_whether_maxima_are_on_the_edge():
+    x, chance = np.random.default_rng(0).normal(size=(400, 3)), np.random.default_rng(1).random(400)
+    with pytest.warns(AkaikeWarning, match="edge"):
+        on_edge = akaike.average_arrays(x, chance < special.expit(2 * x[:, 0]), family="binomial", link="log")
+    inside = akaike.average_arrays(x, chance < 0.1, family="binomial", link="log")
+    assert on_edge._source.problem.search.cost > 3 * inside._source.problem.search.cost
+
+
 @pytest.mark.parametrize("mean", [50, 1e5])
 def test_large_negative_binomial_counts(mean):
     x, _ = simulate("poisson", 80, 2)

@@ -8,12 +8,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::schemes::Resampler;
-use crate::accumulate::{Needs, Scored, Sink};
+use crate::accumulate::{Needs, Scored, Scores, Sink};
 use crate::error::{Error, Result};
 use crate::linalg::add_scaled;
-use crate::model::Layout;
+use crate::model::{Combinations, Detail, Fitter, Layout};
 use crate::search::{Search, Settings};
-use crate::space::Space;
+use crate::space::{Cursor, Space};
 use crate::threads::Job;
 
 /// A batch holds about so many numbers, unless fitting it would take more than so many nanoseconds.
@@ -44,24 +44,60 @@ struct Refit {
 
 struct ModelSink<'a> {
     refit: &'a Refit,
+    /// Each working coefficient on its own.
+    coefficients: &'a Combinations,
     models: &'a mut Models,
+}
+
+impl ModelSink<'_> {
+    /// Adds a model with the terms at these depths, and returns its row of coefficients, which are zero.
+    fn push(&mut self, space: &Space, depths: impl Iterator<Item = usize>, log_weight: f64) -> &mut [f64] {
+        let Models { owners, log_weights, params, included } = self.models;
+        owners.push(self.refit.owner);
+        log_weights.push(log_weight);
+        let (first_column, first_term) = (params.len(), included.len());
+        included.resize(first_term + space.terms.len(), false);
+        depths.for_each(|depth| included[first_term + space.terms[depth].id] = true);
+        params.resize(first_column + space.n_columns, 0.0);
+        &mut params[first_column..]
+    }
 }
 
 impl Sink for ModelSink<'_> {
     fn needs(&self) -> Needs {
-        Needs::Fits
+        Needs::Combinations
     }
 
     fn add(&mut self, model: &Scored) {
-        let (Models { owners, log_weights, params, included }, space) = (&mut *self.models, model.space);
-        owners.push(self.refit.owner);
-        log_weights.push(model.log_weight);
-        let (first_column, first_term) = (params.len(), included.len());
-        params.resize(first_column + space.n_columns, 0.0);
-        model.columns.iter().zip(model.fit.params).for_each(|(j, &value)| params[first_column + j] = value);
-        self.refit.layout.to_user(&mut params[first_column..]);
-        included.resize(first_term + space.terms.len(), false);
-        model.depths.iter().for_each(|&depth| included[first_term + space.terms[depth].id] = true);
+        let layout = &self.refit.layout;
+        let params = self.push(model.space, model.depths.iter().copied(), model.log_weight);
+        model.columns.iter().zip(model.fit.params).for_each(|(&j, &value)| params[j] = value);
+        layout.to_user(params);
+    }
+
+    fn add_subtree(&mut self, models: &Scores, cursor: &Cursor, fitter: &dyn Fitter) {
+        let (p, first, log_weights) = (models.space.n_columns, self.models.params.len(), models.log_weights);
+        let subsets: Vec<usize> =
+            (0..log_weights.len()).filter(|&subset| log_weights[subset].is_finite()).collect();
+        for &subset in &subsets {
+            let added = models
+                .open
+                .iter()
+                .enumerate()
+                .filter(|(bit, _)| subset >> bit & 1 == 1)
+                .map(|(_, depth)| depth);
+            self.push(models.space, models.chosen.iter().chain(added).copied(), log_weights[subset]);
+        }
+        let params = &mut self.models.params[first..];
+        fitter.subtree_combinations(cursor, self.coefficients, &mut |row, values| {
+            if let Some(j) = row.checked_sub(self.coefficients.value_row(0)) {
+                params
+                    .chunks_exact_mut(p)
+                    .zip(&subsets)
+                    .for_each(|(params, &subset)| params[j] = values[subset]);
+            }
+        });
+        params.chunks_exact_mut(p).for_each(|params| self.refit.layout.to_user(params));
     }
 }
 
@@ -80,6 +116,7 @@ pub struct Refits<'a> {
     replicates: &'a [usize],
     /// The models in a batch, if a replicate has more than that.
     shard_size: Option<f64>,
+    coefficients: Combinations,
     queue: VecDeque<Task>,
 }
 
@@ -98,7 +135,10 @@ impl<'a> Refits<'a> {
         let step = ((size / problem.n_models) as usize).max(1);
         let queue = (0..count).step_by(step).map(|first| Task::Replicates(first..count.min(first + step)));
         let shard_size = Some(BATCH_CELLS / space.n_columns as f64).filter(|&size| problem.n_models > size);
-        Self { resampler, space, settings, replicates, shard_size, queue: queue.collect() }
+        let p = space.n_columns;
+        let identity: Vec<f64> = (0..p * p).map(|at| f64::from(at / p == at % p)).collect();
+        let coefficients = Combinations::new(&identity, p, &vec![0.0; p], Detail::Values);
+        Self { resampler, space, settings, replicates, shard_size, coefficients, queue: queue.collect() }
     }
 
     /// Up to `count` more batches, some of which may be empty. There are none once all is done.
@@ -114,7 +154,11 @@ impl<'a> Refits<'a> {
     fn run(&self, task: Task, job: &Job) -> Result<(Models, Vec<Task>)> {
         let (mut models, mut later) = (Models::default(), Vec::new());
         let mut visit = |refit: &Refit, shard: usize| {
-            refit.search.visit(shard, &mut ModelSink { refit, models: &mut models }, job)
+            refit.search.visit(
+                shard,
+                &mut ModelSink { refit, coefficients: &self.coefficients, models: &mut models },
+                job,
+            )
         };
         match task {
             Task::Shard(refit, shard) => visit(&refit, shard)?,

@@ -15,6 +15,12 @@ impl Aligned {
         buffer.truncate(start + len);
         Self { buffer, start }
     }
+
+    pub fn from_fn(len: usize, value: impl Fn(usize) -> f64) -> Self {
+        let mut numbers = Self::zeros(len);
+        numbers.iter_mut().enumerate().for_each(|(i, slot)| *slot = value(i));
+        numbers
+    }
 }
 
 impl Deref for Aligned {

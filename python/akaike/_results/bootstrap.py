@@ -142,6 +142,7 @@ class Bootstrap(BootstrapEstimate):
                 self._numbers,
                 lambda params, included: quantity.values(blank._replace(params=params, included=included)),
                 quantity.size,
+                self._source.progress,
             )
         return BootstrapEstimate(estimate, replicates, target.labels, self._numbers)
 

@@ -45,7 +45,7 @@ pub struct Likelihood<'a> {
 
 impl<'a> Likelihood<'a> {
     pub fn new(family: Family, rows: &'a Observations, n: f64, widest: usize, job: &'a Job) -> Self {
-        let (weights, is_unweighted, scratch) = (&rows.weights, rows.is_unweighted, Scratch::new(widest));
+        let (weights, is_unweighted, scratch) = (&rows.weights[..], rows.is_unweighted, Scratch::new(widest));
         Self {
             family,
             rows,

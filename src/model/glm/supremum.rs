@@ -39,7 +39,7 @@ impl Likelihood<'_> {
         let residual = |(mean, &y): (f64, &f64)| {
             if self.family.needs_infinite_eta(y) { (y - mean).abs() } else { f64::INFINITY }
         };
-        eta.into_iter().zip(&self.rows.y).map(residual).collect()
+        eta.into_iter().zip(self.rows.y.iter()).map(residual).collect()
     }
 
     fn is_at_limit(&self, i: usize, residuals: &[f64], solution: &Solution) -> bool {

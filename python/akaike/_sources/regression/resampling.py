@@ -67,7 +67,13 @@ class Resampling(Sendable):
             progress=bar,
         )
 
-    def means(self, replicates: Integers, function: Callable[[Floats, Bools], Floats], size: int) -> Floats:
+    def means(
+        self,
+        replicates: Integers,
+        function: Callable[[Floats, Bools], Floats],
+        size: int,
+        progress: bool | None,
+    ) -> Floats:
         search, count = self.problem.search, len(replicates)
         visited = search.divided(_PARTS, _PARTS).n_visited
         refuse_if_endless(
@@ -76,7 +82,7 @@ class Resampling(Sendable):
             f"lower n_resamples, {FEWER_MODELS}",
         )
         space, threads = self.problem.candidates.space, self.threads or self.problem.settings.threads
-        with Progress(count, "replicates", None) as bar:
+        with Progress(count, "replicates", progress) as bar:
             return self._resampler.means(space, replicates.tolist(), function, size, threads, bar)
 
 
