@@ -9,6 +9,7 @@
 
 use super::mass::Mass;
 use super::sink::{Needs, Scores, Sink};
+use crate::linalg::add_multiple;
 use crate::simd::{Pack, Simd, with_simd};
 
 /// Terms with a share outside this range are not raked, since few sampled models would bear the adjustment.
@@ -22,13 +23,12 @@ pub struct Weighted {
     pub log_weight: f64,
 }
 
-/// Replaces each x by e^(`scale` x + `shift`), which is 0 where x is -inf.
+type Chunk<S> = Pack<S, 2>;
+
+/// e^x, and 0 where x is -inf or NaN.
 #[inline(always)]
-fn exponentiate<S: Simd>(simd: S, values: &mut [f64], scale: f64, shift: f64) {
-    for chunk in values.chunks_mut(Pack::<S, 2>::LEN) {
-        let logs = Pack::<S, 2>::load_or(simd, chunk, 0.0);
-        logs.gt(f64::NEG_INFINITY).select(logs.mul_add(scale, shift).exp(), 0.0).store(chunk);
-    }
+fn exp_or_zero<S: Simd>(logs: Chunk<S>) -> Chunk<S> {
+    logs.gt(f64::NEG_INFINITY).select(logs.exp(), 0.0)
 }
 
 /// The first walk's sink: the totals of r_m.
@@ -49,19 +49,49 @@ impl RootWeightTotals {
         self
     }
 
+    #[inline(always)]
+    fn add_roots<S: Simd>(&mut self, simd: S, models: &Scores) {
+        let (width, mut lowest) = (Chunk::<S>::LEN, Chunk::splat(simd, f64::INFINITY));
+        for chunk in models.log_weights.chunks(width) {
+            lowest = lowest.min(-Chunk::load_or(simd, chunk, f64::NEG_INFINITY));
+        }
+        let scale = -0.5 * lowest.smallest();
+        self.roots.resize(models.log_weights.len(), 0.0);
+        for (roots, chunk) in self.roots.chunks_mut(width).zip(models.log_weights.chunks(width)) {
+            exp_or_zero(Chunk::load_or(simd, chunk, 0.0).mul_add(0.5, -scale)).store(roots);
+        }
+        // The upper half of the subsets have the last term. Adding it to the lower half sums that term out.
+        for (bit, &depth) in models.open.iter().enumerate().rev() {
+            let ((without, with), mut sum) =
+                (self.roots[..2 << bit].split_at_mut(1 << bit), lowest.constant(0.0));
+            for chunk in with.chunks(width) {
+                sum += Chunk::load_or(simd, chunk, 0.0);
+            }
+            self.by_depth[depth].add(Mass::from_log(scale + sum.sum().ln()));
+            add_multiple(simd, without, 1.0, with);
+        }
+        let total = Mass::from_log(scale + self.roots[0].ln());
+        self.total.add(total);
+        models.chosen.iter().for_each(|&depth| self.by_depth[depth].add(total));
+    }
+
     /// Normalises a sample's weights, and adjusts them so that each term has its exact share.
     pub fn rake(&self, sample: &mut [Weighted]) {
         sample.iter_mut().for_each(|model| model.log_weight -= self.total.log());
-        let shares = self.by_depth.iter().map(|mass| (mass.log() - self.total.log()).exp()).enumerate();
-        let with_term = |(depth, share): (usize, f64)| {
-            (share, sample.iter().map(|model| model.depths.binary_search(&depth).is_ok()).collect::<Vec<_>>())
-        };
-        let terms: Vec<_> = shares.filter(|(_, share)| RAKED_SHARES.contains(share)).map(with_term).collect();
+        let shares = self.by_depth.iter().map(|mass| (mass.log() - self.total.log()).exp());
+        let mut has_term = vec![vec![false; sample.len()]; self.by_depth.len()];
+        for (at, model) in sample.iter().enumerate() {
+            model.depths.iter().for_each(|&depth| has_term[depth][at] = true);
+        }
+        let terms: Vec<_> = shares.zip(has_term).filter(|(share, _)| RAKED_SHARES.contains(share)).collect();
         let weights: Vec<f64> = sample.iter().map(|model| model.log_weight.exp()).collect();
         let mut factors = vec![1.0; sample.len()];
         for (share, has_term) in terms.iter().cycle().take(RAKING_SWEEPS * terms.len()) {
             let mut sums = [0.0; 2];
-            (0..sample.len()).for_each(|m| sums[usize::from(has_term[m])] += weights[m] * factors[m]);
+            for ((weight, factor), &has) in weights.iter().zip(&factors).zip(has_term) {
+                let has = f64::from(has);
+                sums = [sums[0] + (1.0 - has) * weight * factor, sums[1] + has * weight * factor];
+            }
             let changes = [(1.0 - share) / sums[0], share / sums[1]];
             if changes.iter().all(|change| change.is_finite()) {
                 factors
@@ -80,18 +110,7 @@ impl Sink for RootWeightTotals {
     }
 
     fn add_scores(&mut self, models: &Scores) {
-        let scale = 0.5 * models.log_weights.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        models.log_weights.clone_into(&mut self.roots);
-        with_simd!(simd => exponentiate(simd, &mut self.roots, 0.5, -scale));
-        // The upper half of the subsets have the last term. Adding it to the lower half sums that term out.
-        for (bit, &depth) in models.open.iter().enumerate().rev() {
-            let (without, with) = self.roots[..2 << bit].split_at_mut(1 << bit);
-            self.by_depth[depth].add(Mass::from_log(scale + with.iter().sum::<f64>().ln()));
-            without.iter_mut().zip(with).for_each(|(sum, root)| *sum += *root);
-        }
-        let total = Mass::from_log(scale + self.roots[0].ln());
-        self.total.add(total);
-        models.chosen.iter().for_each(|&depth| self.by_depth[depth].add(total));
+        with_simd!(simd => self.add_roots(simd, models));
     }
 }
 
@@ -102,8 +121,8 @@ pub struct SystematicSink {
     certain_by_depth: Vec<f64>,
     /// The fractional part of the running sum of p_m.
     position: f64,
-    log_probabilities: Vec<f64>,
-    probabilities: Vec<f64>,
+    /// Scratch space for `certain`, by model.
+    certain_by_model: Vec<f64>,
     pub drawn: Vec<Weighted>,
 }
 
@@ -116,9 +135,43 @@ impl SystematicSink {
             certain: certain(&totals.total),
             certain_by_depth: totals.by_depth.iter().map(certain).collect(),
             position: start,
-            log_probabilities: Vec::new(),
-            probabilities: Vec::new(),
+            certain_by_model: Vec::new(),
             drawn: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn draw<S: Simd>(&mut self, simd: S, models: &Scores) {
+        let (certain, width) = (&mut self.certain_by_model, Chunk::<S>::LEN);
+        certain.resize(models.log_weights.len(), 0.0);
+        certain[0] =
+            models.chosen.iter().map(|&depth| self.certain_by_depth[depth]).fold(self.certain, f64::min);
+        for (bit, own) in models.open.iter().map(|&depth| self.certain_by_depth[depth]).enumerate() {
+            let (without, with) = certain.split_at_mut(1 << bit);
+            for (with, &without) in with.iter_mut().zip(&*without) {
+                *with = if own < without { own } else { without };
+            }
+        }
+        for (chunk, (log_weights, certain)) in
+            models.log_weights.chunks(width).zip(certain.chunks(width)).enumerate()
+        {
+            let log_roots = Chunk::load_or(simd, log_weights, f64::NEG_INFINITY) * 0.5;
+            let logs = log_roots - Chunk::load_or(simd, certain, 0.0);
+            let logs = logs.gt(0.0).select(logs.constant(0.0), logs);
+            let probabilities = exp_or_zero(logs);
+            let end = self.position + probabilities.sum();
+            if end < 1.0 {
+                self.position = end;
+                continue;
+            }
+            for lane in 0..log_weights.len() {
+                self.position += probabilities.lane(lane);
+                if self.position >= 1.0 {
+                    self.position -= 1.0;
+                    let depths = models.depths(chunk * width + lane).collect();
+                    self.drawn.push(Weighted { depths, log_weight: log_roots.lane(lane) - logs.lane(lane) });
+                }
+            }
         }
     }
 }
@@ -129,29 +182,6 @@ impl Sink for SystematicSink {
     }
 
     fn add_scores(&mut self, models: &Scores) {
-        let logs = &mut self.log_probabilities;
-        logs.clear();
-        logs.push(
-            models.chosen.iter().map(|&depth| self.certain_by_depth[depth]).fold(self.certain, f64::min),
-        );
-        for (bit, &depth) in models.open.iter().enumerate() {
-            logs.extend_from_within(..);
-            logs[1 << bit..]
-                .iter_mut()
-                .for_each(|certain| *certain = certain.min(self.certain_by_depth[depth]));
-        }
-        for (log, &log_weight) in logs.iter_mut().zip(models.log_weights) {
-            *log = if log_weight.is_finite() { (0.5 * log_weight - *log).min(0.0) } else { log_weight };
-        }
-        logs.clone_into(&mut self.probabilities);
-        with_simd!(simd => exponentiate(simd, &mut self.probabilities, 1.0, 0.0));
-        for (subset, probability) in self.probabilities.iter().enumerate() {
-            self.position += probability;
-            if self.position >= 1.0 {
-                self.position -= 1.0;
-                let log_weight = 0.5 * models.log_weights[subset] - logs[subset];
-                self.drawn.push(Weighted { depths: models.depths(subset).collect(), log_weight });
-            }
-        }
+        with_simd!(simd => self.draw(simd, models));
     }
 }
