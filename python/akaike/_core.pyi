@@ -82,14 +82,16 @@ def shortfalls(
     draws: _Floats,
     threads: int | None,
 ) -> _Floats:
-    """By draw of the limit law: the best log weight less the chosen model's. Exact only up to `level`."""
+    """By draw of the limit law: the best log weight less the chosen model's. Infinite beyond `level`."""
 
 class TailAreas:
     """Add every model, and do so again for as long as `next_pass` says."""
 
     def __new__(cls, origins: _Floats, *, alpha: float, z: float, is_mixture: bool) -> TailAreas: ...
-    def add(self, models: _Values) -> None: ...
-    def next_pass(self) -> bool: ...
+    def add(self, models: _Values, first: int) -> None:
+        """Their columns are the entries from `first` on."""
+    def next_pass(self, is_sample: bool) -> bool:
+        """A sample's limits have an error of their own, and so take fewer passes."""
     def limits(self, extended: bool) -> _Floats:
         """(entries, 2). With `extended`, they reach any constant that holds enough of the weight."""
 

@@ -26,23 +26,49 @@ pub fn density_at_zero(df: f64) -> f64 {
     log_ratio.exp() / (PI * df).sqrt()
 }
 
-/// P(T > z), the density f(z), and -f'(z) / f(z). `at_zero` is `density_at_zero(df)`.
+/// Two reciprocals for one division, which is what limits the speed of `student`.
 #[inline(always)]
-pub fn student<S: Simd, const K: usize>(z: Pack<S, K>, df: f64, at_zero: f64) -> [Pack<S, K>; 3] {
-    let z = z.max(-LARGEST_DEVIATE).min(LARGEST_DEVIATE);
-    let ratio = z * z * df.recip();
-    let (log, reciprocal_1p) = (ratio.ln_1p(), (ratio + 1.0).recip());
-    let density = (log * (-0.5 * (df + 1.0))).exp() * at_zero;
+fn reciprocals<S: Simd>([a, b]: [Pack<S, 1>; 2]) -> [Pack<S, 1>; 2] {
+    let both = (a * b).recip();
+    [b * both, a * both]
+}
+
+/// For each of two vectors: P(T > z), the density f(z), and -f'(z) / f(z). `at_zero` is `density_at_zero(df)`.
+#[inline(always)]
+pub fn student<S: Simd>(mut z: [Pack<S, 1>; 2], df: f64, at_zero: f64) -> [[Pack<S, 1>; 3]; 2] {
+    let (per_df, mut ratio) = (df.recip(), z);
+    for i in 0..2 {
+        z[i] = z[i].max(-LARGEST_DEVIATE).min(LARGEST_DEVIATE);
+        ratio[i] = z[i] * z[i] * per_df;
+    }
+    let reciprocal_1p = reciprocals([ratio[0] + 1.0, ratio[1] + 1.0]);
+    let (mut log, mut density, mut term, mut terms) = (z, z, z, [z[0].constant(0.0); 2]);
+    for i in 0..2 {
+        // The last term puts back what adding 1 rounded away.
+        let sum = ratio[i] + 1.0;
+        log[i] = (ratio[i] - (sum - 1.0)).mul_add(reciprocal_1p[i], sum.ln());
+        density[i] = (log[i] * (-0.5 * (df + 1.0))).exp() * at_zero;
+        term[i] = density[i] * z[i].abs() * per_df;
+    }
     // At a fixed `ratio`, each two more degrees of freedom take one term from the tail.
-    let (mut raised_df, mut term, mut terms) = (df, density * z.abs() * df.recip(), z.constant(0.0));
+    let mut raised_df = df;
     while raised_df < MANY_DF {
-        terms += term;
-        term = term * reciprocal_1p * ((raised_df + 1.0) / (raised_df + 2.0));
+        for i in 0..2 {
+            terms[i] += term[i];
+            term[i] = term[i] * reciprocal_1p[i] * ((raised_df + 1.0) / (raised_df + 2.0));
+        }
         raised_df += 2.0;
     }
-    let (y, b) = (log * (raised_df - 0.5), 48.0 * (raised_df - 0.5).powi(2));
-    let correction = y.polynomial(&[-85.5, -24.0, -3.3, -0.4]) / (y * y).mul_add(0.8, 100.0 + b) + y + 3.0;
-    let deviate = correction.mul_add(b.recip(), 1.0) * y.sqrt();
-    let tail = deviate.scaled_normal_tail().mul_add((deviate * deviate * -0.5).exp(), terms);
-    [z.gt(0.0).select(tail, -tail + 1.0), density, z * reciprocal_1p * ((df + 1.0) / df)]
+    let (y, b) = ([log[0] * (raised_df - 0.5), log[1] * (raised_df - 0.5)], 48.0 * (raised_df - 0.5).powi(2));
+    let per_divisor =
+        reciprocals([(y[0] * y[0]).mul_add(0.8, 100.0 + b), (y[1] * y[1]).mul_add(0.8, 100.0 + b)]);
+    let mut figures = [[z[0]; 3]; 2];
+    for i in 0..2 {
+        let correction = y[i].polynomial(&[-85.5, -24.0, -3.3, -0.4]).mul_add(per_divisor[i], y[i] + 3.0);
+        let deviate = correction.mul_add(b.recip(), 1.0) * y[i].sqrt();
+        let tail = deviate.scaled_normal_tail().mul_add((deviate * deviate * -0.5).exp(), terms[i]);
+        let decay = z[i] * reciprocal_1p[i] * (1.0 + per_df);
+        figures[i] = [z[i].gt(0.0).select(tail, -tail + 1.0), density[i], decay];
+    }
+    figures
 }

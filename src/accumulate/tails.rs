@@ -20,6 +20,8 @@ use crate::simd::{Pack, Simd, with_simd};
 
 /// Halley's method cubes its error, so a step this small, in standard errors, leaves about 1e-12.
 const LAST_STEP: f64 = 1e-4;
+/// This one leaves about 1e-4, which is far below the error of a sample of the models.
+const LAST_STEP_OF_SAMPLE: f64 = 0.05;
 /// Enough for bisection alone to converge.
 const MAX_PASSES: usize = 200;
 /// In the weights w_m s_m^2, a standard error counts as at most this many times their geometric mean, so that
@@ -35,9 +37,11 @@ const HALLEY_CORRECTION: [f64; 2] = [0.5, 2.0];
 /// A bracket this many units in the last place wide cannot be narrowed.
 const BRACKET_ULPS: f64 = 4.0;
 
-/// Some models, with a row of values and of standard errors each.
+/// Some models, with a row of values and of standard errors each, for a run of `width` entries from the `first`.
 #[derive(Clone, Copy)]
 pub struct ModelEstimates<'a> {
+    pub first: usize,
+    pub width: usize,
     pub log_weights: &'a [f64],
     pub df: &'a [f64],
     pub values: &'a [f64],
@@ -127,10 +131,15 @@ impl TailAreas {
     pub fn add(&mut self, models: ModelEstimates) {
         let mut densities_at_zero: Vec<(f64, f64)> = Vec::new();
         for first in (0..models.df.len()).step_by(MODELS_AT_ONCE) {
-            let (range, start) = (first..models.df.len().min(first + MODELS_AT_ONCE), first * self.entries());
+            let (range, start) = (first..models.df.len().min(first + MODELS_AT_ONCE), first * models.width);
             let (log_weights, df) = (&models.log_weights[range.clone()], &models.df[range]);
-            let models =
-                ModelEstimates { log_weights, df, values: &models.values[start..], se: &models.se[start..] };
+            let models = ModelEstimates {
+                log_weights,
+                df,
+                values: &models.values[start..],
+                se: &models.se[start..],
+                ..models
+            };
             if self.passes == 0 {
                 with_simd!(simd => self.add_first_pass(simd, models));
                 continue;
@@ -152,14 +161,17 @@ impl TailAreas {
     /// Lanes past the last entry read the next model's row, and are ignored.
     #[inline(always)]
     fn add_first_pass<S: Simd>(&mut self, simd: S, models: ModelEstimates) {
-        let (entries, zero) = (self.entries(), Pack::<S, 1>::splat(simd, 0.0));
+        let (first, entries, zero) = (models.first, models.width, Pack::<S, 1>::splat(simd, 0.0));
         let plain_weights: Vec<f64> =
             models.log_weights.iter().map(|log| if self.is_mixture { log.exp() } else { 0.0 }).collect();
-        self.total += plain_weights.iter().sum::<f64>();
+        if first == 0 {
+            self.total += plain_weights.iter().sum::<f64>();
+        }
         // No quantile of Student's distribution is further out.
         let furthest = self.alpha.powf(-1.0 / models.df.iter().copied().fold(1.0, f64::min));
-        for (at, entry_sums) in
-            (0..).step_by(Pack::<S, 1>::LEN).zip(self.entry_sums.chunks_mut(Pack::<S, 1>::LEN))
+        for (at, entry_sums) in (0..)
+            .step_by(Pack::<S, 1>::LEN)
+            .zip(self.entry_sums[first..][..entries].chunks_mut(Pack::<S, 1>::LEN))
         {
             let mut scale =
                 Pack::<S, 1>::from_fn(simd, |lane| entry_sums.get(lane).map_or(0.0, |entry| entry.scale));
@@ -167,7 +179,8 @@ impl TailAreas {
                 let varies = Pack::<S, 1>::load_or(simd, &models.se[model * entries + at..], 0.0).gt(0.0);
                 scale = varies.select(scale.max(log_weight), scale);
             }
-            let (origin, infinity) = (Pack::load_or(simd, &self.origins[at..], 0.0), zero + f64::INFINITY);
+            let (origin, infinity) =
+                (Pack::load_or(simd, &self.origins[first + at..], 0.0), zero + f64::INFINITY);
             let (mut sums, mut lows, mut highs) = ([zero; 7], [infinity; 2], [-infinity; 2]);
             for (model, &log_weight) in models.log_weights.iter().enumerate() {
                 let value = Pack::<S, 1>::load_or(simd, &models.values[model * entries + at..], 0.0);
@@ -221,12 +234,13 @@ impl TailAreas {
 
     #[inline(always)]
     fn add_tails<S: Simd>(&mut self, simd: S, models: ModelEstimates, densities_at_zero: &[f64]) {
-        let (entries, width, zero) = (self.entries(), Pack::<S, 1>::LEN, Pack::<S, 1>::splat(simd, 0.0));
-        for (at, limits) in (0..).step_by(width).zip(self.limits.chunks_mut(width)) {
+        let (first, entries) = (models.first, models.width);
+        let (width, zero) = (Pack::<S, 1>::LEN, Pack::<S, 1>::splat(simd, 0.0));
+        for (at, limits) in (0..).step_by(width).zip(self.limits[first..][..entries].chunks_mut(width)) {
             if limits.iter().flatten().all(|limit| limit.is_settled) {
                 continue;
             }
-            let (entry_sums, last) = (&self.entry_sums[at..], limits.len() - 1);
+            let (entry_sums, last) = (&self.entry_sums[first + at..], limits.len() - 1);
             let scale =
                 Pack::<S, 1>::from_fn(
                     simd,
@@ -251,9 +265,9 @@ impl TailAreas {
                 let ratio = (se * per_typical).min(MOST_ERROR_RATIO);
                 let weights = [weight, weight * ratio * ratio];
                 variance_mass += weights[1];
-                for (sums, distance) in sums.iter_mut().zip([value - lower, -value - upper]) {
-                    let [tail, density, decay] =
-                        student(distance * per_se, models.df[model].min(MOST_DF), at_zero);
+                let deviates = [(value - lower) * per_se, (-value - upper) * per_se];
+                let sides = student(deviates, models.df[model].min(MOST_DF), at_zero);
+                for (sums, [tail, density, decay]) in sums.iter_mut().zip(sides) {
                     let terms = [tail, density * per_se, density * decay * per_se * per_se];
                     for (sums, weight) in sums.iter_mut().zip(weights) {
                         for (sum, term) in sums.iter_mut().zip(terms) {
@@ -263,7 +277,7 @@ impl TailAreas {
                 }
             }
             for (lane, limits) in limits.iter_mut().enumerate() {
-                self.variance_masses[at + lane] += variance_mass.lane(lane);
+                self.variance_masses[first + at + lane] += variance_mass.lane(lane);
                 for (limit, sums) in limits.iter_mut().zip(&sums) {
                     let pairs = limit.sums.as_flattened_mut().iter_mut().zip(sums.as_flattened());
                     pairs.for_each(|(sum, part)| *sum += part.lane(lane));
@@ -273,7 +287,7 @@ impl TailAreas {
     }
 
     /// Ends a pass over the models, and returns whether another is needed.
-    pub fn next_pass(&mut self) -> bool {
+    pub fn next_pass(&mut self, is_sample: bool) -> bool {
         self.passes += 1;
         if self.passes == 1 {
             self.limits = self
@@ -288,7 +302,8 @@ impl TailAreas {
             {
                 let masses = [entry.mass, std::mem::take(variance_mass)];
                 // Where the models' distributions are narrow, only a short step is sure to be the last.
-                let last_step = LAST_STEP / (entry.per_se_cubed / entry.mass).cbrt();
+                let narrow_se = (entry.mass / entry.per_se_cubed).cbrt();
+                let last_step = narrow_se * if is_sample { LAST_STEP_OF_SAMPLE } else { LAST_STEP };
                 for limit in limits.iter_mut().filter(|limit| !limit.is_settled) {
                     limit.step(&masses[..1 + usize::from(self.is_mixture)], 0.5 * self.alpha, last_step);
                 }

@@ -3,7 +3,7 @@
 use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
-use super::convert::{In, Out, shaped, sized, slice};
+use super::convert::{In, Out, ensure, shaped, sized, slice};
 use crate::accumulate::{self, ModelEstimates};
 
 /// The Python class of this name.
@@ -26,10 +26,14 @@ impl TailAreas {
         Ok(Self(accumulate::TailAreas::new(slice(&origins)?.to_vec(), alpha, z, is_mixture)))
     }
 
-    fn add(&mut self, py: Python, models: Values) -> PyResult<()> {
-        let (count, cells) = (models.log_weight.len(), models.log_weight.len() * self.0.entries());
+    fn add(&mut self, py: Python, models: Values, first: usize) -> PyResult<()> {
+        let (count, width) = (models.log_weight.len(), models.value.shape().get(1).copied().unwrap_or(0));
+        ensure(first + width <= self.0.entries(), "too many entries")?;
+        let cells = count * width;
         let (log_weights, df) = (slice(&models.log_weight)?, sized(&models.df_resid, count)?);
         let estimates = ModelEstimates {
+            first,
+            width,
             log_weights,
             df,
             values: sized(&models.value, cells)?,
@@ -39,8 +43,8 @@ impl TailAreas {
         Ok(())
     }
 
-    fn next_pass(&mut self) -> bool {
-        self.0.next_pass()
+    fn next_pass(&mut self, is_sample: bool) -> bool {
+        self.0.next_pass(is_sample)
     }
 
     fn limits<'py>(&self, py: Python<'py>, extended: bool) -> PyResult<Out<'py>> {

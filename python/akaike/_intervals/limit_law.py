@@ -78,7 +78,7 @@ class LimitLaw:
         return Draws(figures[:, self._restore], figures[:, len(self.order) :])
 
     def shortfalls(self, chosen: Bools, z: Floats, level: float) -> Floats:
-        """How far the model with the `chosen` terms is below the best. Exact only up to `level`."""
+        """How far the model with the `chosen` terms is below the best. Infinite beyond `level`."""
         return _core.shortfalls(
             self._space, self.root, self._penalty / 2, chosen.tolist(), level, z, self._source.threads
         )

@@ -27,7 +27,7 @@ def tail_limits(
     areas = _core.TailAreas(origins, alpha=alpha, z=critical_value(alpha), is_mixture=is_mixture)
     while True:
         for values in stream():
-            areas.add(values)
-        if not areas.next_pass():
+            areas.add(values, values.entries.start or 0)
+        if not areas.next_pass(is_mixture and quantity.source.is_mixture_sampled):
             limits = areas.limits(is_mixture and not quantity.scaled).T
             return np.where(np.isnan(quantity.estimate) & (limits[0] == limits[1]), np.nan, limits)

@@ -47,16 +47,20 @@ def mixture(quantity: Quantity, request: Request) -> Interval:
 
 def _linear_limits(quantity: Quantity, batches: Callable[[], Iterator[Batch]], alpha: float) -> Floats:
     # The solver makes several passes, so values that take little room are worked out once.
-    kept: list[Values] | None = []
-    for values in quantity.in_models(batches()):
-        assert kept is not None
-        kept.append(values)
-        if sum(part.value.size for part in kept) > 4 * CELLS:
-            kept = None
-            break
+    kept: list[Values] = []
+    room = 4 * CELLS
 
-    def stream() -> Iterable[Values]:
-        return quantity.in_models(batches()) if kept is None else kept
+    def stream() -> Iterator[Values]:
+        nonlocal room
+        if kept:
+            yield from kept
+            return
+        for values in quantity.in_models(batches()):
+            if (room := room - values.value.size) >= 0:
+                kept.append(values)
+            else:
+                kept.clear()
+            yield values
 
     return tail_limits(quantity, stream, alpha, is_mixture=True)
 
@@ -69,7 +73,7 @@ def _smooth_limits(quantity: Quantity, batches: Iterable[Batch], alpha: float) -
     regions = WaldRegions(parts[0][0].function, center, root)
 
     grid = np.arange(_GRID_STEP, critical_value(alpha) + _GRID_BEYOND, _GRID_STEP)
-    table = QuantileTable(regions, df, np.tile(grid, (len(df), 1)))
+    table = QuantileTable(regions, df, grid)
     value, varies = regions.function(center), ~table.is_constant
     if not varies.any():
         return np.array([[value.min()], [value.max()]])

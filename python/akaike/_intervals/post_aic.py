@@ -82,17 +82,19 @@ def _multilevel_splitting(
         ):
             reflect = move % 3 == 2 and len(hyperplanes) > 0
             if reflect:
-                normals = hyperplanes[rng.integers(len(hyperplanes), size=len(z))]
-                proposed = z - 2 * np.einsum("ij,ij->i", z, normals)[:, None] * normals
+                normals = hyperplanes.take(rng.integers(len(hyperplanes), size=len(z)), axis=0)
+                proposed = normals * (-2 * np.einsum("ij,ij->i", z, normals))[:, None]
+                proposed += z
             else:
-                proposed = np.sqrt(1 - step**2) * z + step * rng.standard_normal(z.shape)
+                proposed = rng.standard_normal(z.shape)
+                proposed *= step
+                proposed += np.sqrt(1 - step**2) * z
             at_proposed = shortfall(proposed, level)
-            accepted = at_proposed <= level
-            z = np.where(accepted[:, None], proposed, z)
-            shortfalls = np.where(accepted, at_proposed, shortfalls)
+            accepted = np.flatnonzero(at_proposed <= level)
+            z[accepted], shortfalls[accepted] = proposed.take(accepted, axis=0), at_proposed[accepted]
             bar(next(moves))
             if not reflect:
-                step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
+                step = min(step * np.exp(len(accepted) / len(z) - _ACCEPTANCE), 1.0)
         if level == _CHOSEN:
             return z
     raise AkaikeError("the choice of the best model is too rare an event to simulate: use the default method")

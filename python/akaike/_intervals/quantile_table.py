@@ -17,35 +17,41 @@ _ROOT_TOLERANCE = 1e-13
 
 
 class QuantileTable:
-    """For each model, a table of the function's limits by their normal scores, from the lowest up."""
+    """A column for each model, of the function's limits by their normal scores, from the lowest up."""
 
     def __init__(self, regions: WaldRegions, df: Floats, scores: Floats) -> None:
-        self._regions, self._df = regions, df[:, None]
-        self._scores, self._limits = np.zeros((len(df), 1)), regions.function(regions.center)[:, None]
-        self._add(scores)
-        self.is_constant = self._limits[:, 0] == self._limits[:, -1]
+        """Every model starts with these `scores`."""
+        self._regions, self._df = regions, df
+        self._scores, self._limits = np.zeros((1, len(df))), regions.function(regions.center)[None]
+        distinct, places = np.unique(df, return_inverse=True)
+        self._add(scores[:, None].repeat(len(df), axis=1), _radii(scores[:, None], distinct)[:, places])
+        self.is_constant = self._limits[0] == self._limits[-1]
 
-    def _add(self, scores: Floats) -> None:
-        from scipy import special
-
-        radii = np.where(np.isinf(self._df), scores, -special.stdtrit(self._df, special.ndtr(-scores)))
-        self._scores = np.sort(np.hstack([self._scores, -scores, scores]))
+    def _add(self, scores: Floats, radii: Floats) -> None:
+        self._scores = np.sort(np.vstack([self._scores, -scores, scores]), axis=0)
         # Limits rise with their scores, so sorting each keeps them paired.
-        self._limits = np.sort(np.hstack([self._limits, *self._regions.ranges(radii)]))
+        self._limits = np.sort(
+            np.vstack([self._limits, *self._regions.ranges(radii.T).swapaxes(1, 2)]), axis=0
+        )
+        self._scores, self._limits = map(np.ascontiguousarray, (self._scores, self._limits))
 
     def _locate(self, side: int, x: float) -> tuple[Floats, Floats]:
         """Each model's score at `x`, by interpolation, and that halfway between its neighbours.
 
-        With a `side` of -1 the function is negated.
+        With a `side` of -1 the function is negated, and so each column is read from its end.
         """
-        order, rows = slice(None, None, side), np.arange(len(self._df))
-        scores, limits = side * self._scores[:, order], side * self._limits[:, order]
-        above = (limits <= x).sum(axis=1).clip(1, limits.shape[1] - 1)
-        low, high = limits[rows, above - 1], limits[rows, above]
+        count, models = self._limits.shape
+        is_passed = self._limits <= x if side == 1 else self._limits >= -x
+        passed = is_passed.sum(axis=0, dtype=np.int16).clip(1, count - 1).astype(int)
+        above = (passed if side == 1 else count - 1 - passed) * models + np.arange(models)
+        low, high, start, end = (
+            side * table.take(at)
+            for table in (self._limits, self._scores)
+            for at in (above - side * models, above)
+        )
         with np.errstate(all="ignore"):
-            share = np.nan_to_num(np.where(x >= high, 1.0, (x - low) / (high - low)), nan=1.0).clip(0, 1)
-        start, width = scores[rows, above - 1], scores[rows, above] - scores[rows, above - 1]
-        return start + share * width, start + width / 2
+            share = np.fmin(np.where(x >= high, 1.0, (x - low) / (high - low)), 1.0).clip(0, 1)
+        return start + share * (end - start), (start + end) / 2
 
     def limit(self, side: int, weights: Floats, alpha: float) -> float:
         """The lower limit for a `side` of 1, and the upper for -1."""
@@ -54,7 +60,7 @@ class QuantileTable:
         def excess(x: float) -> float:
             return weights @ special.ndtr(self._locate(side, x)[0]) - alpha / 2
 
-        knots = np.unique(side * self._limits[weights > 0])
+        knots = np.unique(side * self._limits[:, weights > 0])
         if (knots := knots[np.isfinite(knots)]).size == 0 or excess(-np.finfo(float).max) > 0:
             return -side * np.inf
         above = bisect_left(knots.tolist(), 0.0, key=excess)
@@ -66,4 +72,11 @@ class QuantileTable:
     def refine(self, limits: Floats) -> None:
         """Adds entries near these two limits, by false position and by bisection."""
         scores = [*self._locate(1, limits[0]), *self._locate(-1, -limits[1])]
-        self._add(np.abs(np.column_stack(scores)))
+        self._add(sizes := np.abs(scores), _radii(sizes, self._df))
+
+
+def _radii(scores: Floats, df: Floats) -> Floats:
+    """The quantiles of t that have the same tails as these normal scores."""
+    from scipy import special
+
+    return np.where(np.isinf(df), scores, -special.stdtrit(df, special.ndtr(-scores)))

@@ -1,5 +1,6 @@
 """Things that every model estimates: coefficients, linear and smooth functions of them, and means."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -15,8 +16,12 @@ from .wald_region import WaldRegions
 
 #: The most numbers in a working array.
 CELLS = 2**21
+#: Values come in pieces of so many numbers, which stay in the cache. Many models share a run of entries.
+_PIECE, _LEAST_RUN = 2**16, 512
 #: A variance this far below the sum of its terms has lost too many digits, and is redone model by model.
 CANCELLATION = 1e-7
+#: Below this log importance, the weights of the models with a term need a scale of their own.
+_LEAST_LOG_SHARE = -300.0
 #: A mean fitted on the edge of its range is within so many standard errors of it, on either side.
 _ON_EDGE = 1e-6
 
@@ -30,6 +35,8 @@ class Values(NamedTuple):
     df_resid: Floats
     value: Floats
     se: Floats
+    #: The entries that the columns stand for.
+    entries: slice = slice(None)
 
 
 class Quantity(ABC):
@@ -74,6 +81,10 @@ class Quantity(ABC):
         """The quantity at the averaged parameters, which for a linear one is its average."""
         return self.estimate
 
+    def runs(self, length: int) -> Iterator[tuple[slice, "Quantity"]]:
+        """Runs of about so many entries, each as a quantity of its own, if this one can be split."""
+        yield slice(None), self
+
     def needs_factors(self, errors: bool) -> bool:
         return errors or any(self.source.divergence)
 
@@ -84,24 +95,27 @@ class Quantity(ABC):
 
     def in_models(self, batches: Iterable[Batch], *, errors: bool = True) -> Iterator[Values]:
         for batch in batches:
-            flat_directions = batch.factors.shape[1] * int(batch.unbounded.any())
-            step = max(CELLS // (max(self.size, 1) * (1 + flat_directions)), 1)
-            for start in range(0, len(batch.loglik), step):
-                models = batch.take(slice(start, start + step)) if step < len(batch.loglik) else batch
-                value = self.values(models)
-                se = self.errors(models) if errors else np.broadcast_to(0.0, value.shape)
-                yield Values(models.log_weight, models.df_resid, value, se)
+            count, flat_directions = len(batch.loglik), batch.factors.shape[1] * int(batch.unbounded.any())
+            for entries, run in self.runs(max(_PIECE // count, _LEAST_RUN)):
+                step = max(_PIECE // (max(run.size, 1) * (1 + flat_directions)), 1)
+                for start in range(0, count, step):
+                    models = batch.take(slice(start, start + step)) if step < count else batch
+                    value = run.values(models)
+                    se = run.errors(models) if errors else np.broadcast_to(0.0, value.shape)
+                    yield Values(models.log_weight, models.df_resid, value, se, entries)
 
     @cached_property
     def full_estimate(self) -> Floats:
-        log_total, mean = -np.inf, np.zeros(self.size)
-        for values in self.stream(errors=False):
-            scale = max(log_total, values.log_weight.max())
+        log_totals, mean = np.full(self.size, -np.inf), np.zeros(self.size)
+        for log_weight, _, value, _, entries in self.stream(errors=False):
+            before = log_totals[entries].max(initial=-np.inf)
+            scale = max(before, log_weight.max())
             # No weight is rounded to zero, which would turn an infinite value into NaN.
-            weights = np.exp(np.maximum(np.append(values.log_weight, log_total) - scale, -700))
-            log_total, weights = scale + np.log(weights.sum()), weights / weights.sum()
+            weights = np.exp(np.maximum(np.append(log_weight, before) - scale, -700))
+            total = weights.sum()
+            log_totals[entries], weights = scale + np.log(total), weights / total
             with np.errstate(invalid="ignore"):
-                mean = weights[:-1] @ values.value + weights[-1] * mean
+                mean[entries] = weights[:-1] @ value + weights[-1] * mean[entries]
         return mean
 
     @property
@@ -113,21 +127,21 @@ class Quantity(ABC):
         """The revised unconditional standard error."""
         return np.sqrt(self.mean_error(root=False))
 
-    def weights(self, values: Values) -> Floats:
-        """Normalised, by model; for a scaled quantity, by model and entry."""
-        return np.exp(values.log_weight - self.source.moments.log_total)
+    def weighted_sum(self, values: Values, terms: Floats) -> Floats:
+        """Of a term for each of these models and entries, with normalised weights."""
+        return np.exp(values.log_weight - self.source.moments.log_total) @ terms
 
     def mean_error(self, *, root: bool) -> Floats:
         """The weighted mean of each model's squared error about the average, or of its `root`."""
         total, estimate = np.zeros(self.size), self.estimate
         with np.errstate(invalid="ignore"):
             for values in self.stream():
-                weights, terms = self.weights(values), values.value - estimate
+                terms = values.value - estimate[values.entries]
                 terms *= terms
                 terms += np.square(values.se)
                 if root:
                     np.sqrt(terms, out=terms)
-                total += weights @ terms if weights.ndim == 1 else np.einsum("mj,mj->j", weights, terms)
+                total[values.entries] += self.weighted_sum(values, terms)
         return np.where(np.isfinite(estimate), total, np.abs(estimate))
 
 
@@ -158,6 +172,16 @@ class Linear(Combination):
 
     def working_form(self) -> tuple[Floats, Floats]:
         return self._rows, self._offset
+
+    def runs(self, length: int) -> Iterator[tuple[slice, "Linear"]]:
+        if self.size <= length:
+            yield slice(None), self
+            return
+        for entries in (slice(start, start + length) for start in range(0, self.size, length)):
+            run = copy.copy(self)
+            run._rows, run._offset = self._rows[entries], self._offset[entries]
+            run.size = len(run._rows)
+            yield entries, run
 
     def values(self, models: Batch) -> Floats:
         values = models.params @ self._rows.T
@@ -239,11 +263,15 @@ class Coefficients(Combination):
     def errors(self, models: Batch) -> Floats:
         return models.se
 
-    def weights(self, values: Values) -> Floats:
+    def weighted_sum(self, values: Values, terms: Floats) -> Floats:
         if not self.scaled:
-            return super().weights(values)
-        log_masses = self.source.moments.log_total + self.source.moments.log_importance()
-        return np.exp(np.where(values.se != 0, values.log_weight[:, None] - log_masses, -np.inf))
+            return super().weighted_sum(values, terms)
+        moments, contains = self.source.moments, values.se != 0
+        log_shares = moments.log_importance()
+        if log_shares.min(initial=0.0) > _LEAST_LOG_SHARE:
+            return super().weighted_sum(values, terms * contains) / np.exp(log_shares)
+        log_weights = values.log_weight[:, None] - (moments.log_total + log_shares)
+        return np.asarray(np.einsum("mj,mj->j", np.exp(np.where(contains, log_weights, -np.inf)), terms))
 
     @cached_property
     def full_estimate(self) -> Floats:
@@ -295,6 +323,9 @@ class Mean(Quantity):
         margin = _ON_EDGE * np.where(np.isfinite(self.se), self.se, 0.0)
         return (self.estimate < low - margin) | (self.estimate > high + margin)
 
+    def runs(self, length: int) -> Iterator[tuple[slice, Quantity]]:
+        return ((entries, Mean(run, self.family)) for entries, run in self.linear.runs(length))
+
     def values(self, models: Batch) -> Floats:
         values = self.linear.values(models)
         _core.invert_link(self.family.link, values, False)
@@ -304,9 +335,10 @@ class Mean(Quantity):
         return self.family.mean(self.linear.values(model), derivative=True).T * self.linear.gradient(model)
 
     def errors(self, models: Batch) -> Floats:
-        slopes, errors = (
-            self.family.mean(self.linear.values(models), derivative=True),
-            self.linear.errors(models),
-        )
-        # A mean at its limit does not vary.
-        return np.abs(slopes) * np.where(np.isinf(errors), 0.0, errors)
+        slopes, errors = self.linear.values(models), self.linear.errors(models)
+        _core.invert_link(self.family.link, slopes, True)
+        if models.unbounded.any():
+            # A mean at its limit does not vary.
+            errors[np.isinf(errors)] = 0.0
+        errors *= np.abs(slopes, out=slopes)
+        return errors

@@ -25,7 +25,7 @@ _STILL_RISING = 0.6
 _LEAST_RISE = 1e-3
 _MAX_STEPS = 300
 #: The most numbers in a working array.
-_CELLS = 2**20
+_CELLS = 2**16
 
 
 class WaldRegions(NamedTuple):
@@ -41,33 +41,45 @@ class WaldRegions(NamedTuple):
         step = max(_CELLS // (radii.shape[1] * max(self.root[0].size, 1)), 1)
         parts = []
         for start in range(0, len(radii), step):
-            models = np.arange(start, min(start + step, len(radii))).repeat(radii.shape[1])
-            regions = WaldRegions(self.function, self.center[models], self.root[models])
+            center, root = (
+                np.moveaxis(field[start : start + step], 0, -1).repeat(radii.shape[1], axis=-1)
+                for field in (self.center, self.root)
+            )
             with np.errstate(all="ignore"):
-                parts.append(regions._range(radii[start : start + step].ravel()))
+                parts.append(_Ascent(self.function, center, root).range(radii[start : start + step].ravel()))
         return np.concatenate(parts, axis=1).reshape(2, *radii.shape)
 
     def errors_at(self, params: Floats) -> Floats:
         """Each model's standard error by the delta method, with the gradient at this one point."""
         widths = _DIFFERENCE * np.linalg.norm(self.root, axis=1).max(axis=0)
-        return np.linalg.norm(self.root @ self._gradient(params[None], widths[None])[0], axis=1)
+        return np.linalg.norm(
+            self.root @ _gradient(self.function, params[:, None], widths[:, None])[:, 0], axis=1
+        )
 
-    def _range(self, radius: Floats) -> Floats:
+
+class _Ascent(NamedTuple):
+    """The fields of `WaldRegions`, with the regions on the last axis, along which NumPy is quickest."""
+
+    function: Callable[[Floats], Floats]
+    center: Floats
+    root: Floats
+
+    def range(self, radius: Floats) -> Floats:
         (top, lowest_seen), (bottom, highest_seen) = self._ascend(1.0, radius), self._ascend(-1.0, radius)
         return np.array([np.minimum(-bottom, lowest_seen), np.maximum(top, -highest_seen)])
 
     def _ascend(self, sign: float, radius: Floats) -> tuple[Floats, Floats]:
         """The maximum of `sign` times the function, and the least value met on the way to it."""
-        se = np.linalg.norm(self.root, axis=1)
-        point, height = np.zeros(self.root.shape[:2]), sign * self.function(self.center)
+        se = _lengths(self.root)
+        point, height = np.zeros((len(self.root), len(radius))), sign * self.function(self.center.T)
         at_center = height.copy()
         # The best of the centre and each parameter's own limits is the start.
-        for column in range(se.shape[1]):
-            limit = np.nan_to_num(self.root[:, :, column] * (radius / se[:, column])[:, None])
+        for column, error in enumerate(se):
+            limit = np.nan_to_num(self.root[:, column] * (radius / error))
             for trial in (limit, -limit):
-                value = sign * self.function(self.center + np.einsum("nk,nkp->np", trial, self.root))
+                value = sign * self.function(_params(self.center, self.root, trial).T)
                 better = value > height
-                point[better], height[better] = trial[better], value[better]
+                point, height = np.where(better, trial, point), np.where(better, value, height)
 
         lowest, length = at_center.copy(), 4 * radius
         milestones = np.full((len(_MILESTONES), len(radius)), np.nan)
@@ -75,25 +87,27 @@ class WaldRegions(NamedTuple):
         for _ in range(_MAX_STEPS):
             if not len(active):
                 break
-            center, root, step = self.center[active], self.root[active], length[active]
-            params = center + np.einsum("nk,nkp->np", point[active], root)
-            widths = se[active] * np.minimum(_DIFFERENCE, step / 100)[:, None]
-            direction = sign * np.einsum("nkp,np->nk", root, self._gradient(params, widths))
-            direction /= np.abs(direction).max(axis=1, initial=0)[:, None]
-            trial = point[active] + direction * (step / np.linalg.norm(direction, axis=1))[:, None]
-            trial *= np.minimum(radius[active] / np.linalg.norm(trial, axis=1), 1)[:, None]
-            is_flat = np.isnan(trial).any(axis=1)
-            value = sign * self.function(center + np.einsum("nk,nkp->np", np.nan_to_num(trial), root))
+            center, root, here, errors, step = (
+                field.take(active, axis=-1) for field in (self.center, self.root, point, se, length)
+            )
+            widths = errors * np.minimum(_DIFFERENCE, step / 100)
+            gradient = _gradient(self.function, _params(center, root, here), widths)
+            direction = sign * (root * gradient).sum(axis=1)
+            direction /= np.abs(direction).max(axis=0, initial=0)
+            trial = here + direction * (step / _lengths(direction))
+            trial *= np.minimum(radius[active] / _lengths(trial), 1)
+            is_flat = np.isnan(trial).any(axis=0)
+            value = sign * self.function(_params(center, root, np.where(np.isnan(trial), 0.0, trial)).T)
 
             gain, rise = value - height[active], height[active] - at_center[active]
             better = gain > 0
-            point[active[better]], height[active[better]] = trial[better], value[better]
+            point[:, active] = np.where(better, trial, here)
+            height[active] = np.where(better, value, height[active])
             lowest[active] = np.fmin(lowest[active], value)
-            length[active[~better]] /= 4
+            length[active] = np.where(better, step, step / 4)
             for heights, milestone in zip(milestones, _MILESTONES, strict=True):
-                heights[active] = np.where(
-                    step >= milestone, np.nan, np.fmin(heights[active], height[active])
-                )
+                past = active[step < milestone]
+                heights[past] = np.fmin(heights[past], height[past])
             settled = np.abs(gain) <= _CONVERGED * rise + 4 * np.spacing(np.abs(value))
             active = active[~(settled | is_flat | np.isinf(height[active]) | (step < _MILESTONES[-1]))]
 
@@ -104,15 +118,24 @@ class WaldRegions(NamedTuple):
         changes_sign = unbounded & (at_center - lowest > milestones[0] - at_center)
         return np.where(unbounded, np.inf, height), np.where(changes_sign, -np.inf, lowest)
 
-    def _gradient(self, params: Floats, widths: Floats) -> Floats:
-        """By central differences; one-sided at the edge of the function's domain."""
-        gradient = np.zeros_like(params)
-        for column, width in enumerate(widths.T):
-            move = np.outer(width, np.arange(params.shape[1]) == column)
-            ahead, behind = self.function(params + move), self.function(params - move)
-            change = (ahead - behind) / 2
-            if np.isnan(change).any():
-                here = self.function(params)
-                change = np.where(np.isnan(change), np.fmax(ahead - here, here - behind), change)
-            gradient[:, column] = np.where(width > 0, change / width, 0.0)
-        return gradient
+
+def _params(center: Floats, root: Floats, point: Floats) -> Floats:
+    return np.asarray(center + (root * point[:, None]).sum(axis=0))
+
+
+def _lengths(vectors: Floats) -> Floats:
+    return np.sqrt(np.square(vectors).sum(axis=0))
+
+
+def _gradient(function: Callable[[Floats], Floats], params: Floats, widths: Floats) -> Floats:
+    """(parameters, points), by central differences; one-sided at the edge of the function's domain."""
+    gradient = np.zeros_like(params)
+    for column, width in enumerate(widths):
+        move = np.outer(np.arange(len(params)) == column, width)
+        ahead, behind = function((params + move).T), function((params - move).T)
+        change = (ahead - behind) / 2
+        if np.isnan(change).any():
+            here = function(params.T)
+            change = np.where(np.isnan(change), np.fmax(ahead - here, here - behind), change)
+        gradient[column] = np.where(width > 0, change / width, 0.0)
+    return gradient

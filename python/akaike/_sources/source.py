@@ -147,6 +147,8 @@ class Source(ABC):
     progress: bool | None = None
     has_covariances = True
     has_random_effects = False
+    #: Whether `mixture_batches` has turned out to be a sample.
+    is_mixture_sampled = False
     #: As in `Design`.
     unreferenced: tuple[int, ...] = ()
     #: None if the search was exact.

@@ -1,51 +1,101 @@
 //! How far one model's log weight is below the best one's, in draws from the limit law of `limit_law`.
 //!
-//! A model's *loss* is Q_m / 2 + per_column * columns - its log prior. All the draws share the design R, so a
-//! walk down the tree finds each Givens rotation once, and applies it to a whole block of draws.
-
-use crate::error::Result;
-use crate::simd::{Pack, Simd, with_simd};
-use crate::space::Cursor;
-use crate::threads::Job;
+//! A model's *loss* is Q_m / 2 + per_column * columns - its log prior, and branch and bound finds the least. All
+//! the draws share the design R, so each Givens rotation is found once and applied to a whole block of draws.
+//!
+//! Let the largest model below a node have the t statistics t, with correlations C. Dropping a set of its columns
+//! raises Q by at least the sum of their t_j^2 / sum_k |C_jk|, as the diagonal matrix of those sums exceeds C
+//! (Gershgorin). Each undecided term thus adds at least the lesser of its share of that and its penalty.
 
 use super::limit_law::LimitLaw;
+use crate::error::Result;
+use crate::linalg::{add_scaled, dot, norm};
+use crate::simd::{Pack, Simd, with_simd};
+use crate::space::{Cursor, Term};
+use crate::threads::Job;
 
 /// Draws in one task: enough to repay finding the rotations, and few enough to stay in the cache.
-const TASK: usize = 1024;
+const TASK: usize = 2048;
 /// The last terms, if they are free and have a column each, are walked in registers.
 const BOTTOM: usize = 5;
+
+/// Vectors whose bounds are worked out together, so that no sum waits on its last term.
+const GROUP: usize = 4;
 
 type Draws<S> = Pack<S, 1>;
 /// A cosine and a sine.
 type Rotation = [f64; 2];
 
-/// The triangle without its first column, given the triangle by rows of `d`. Adds the rotations that restore it.
-fn drop_column(triangle: &[f64], d: usize, rotations: &mut Vec<Rotation>) -> Vec<f64> {
-    let (mut carried, mut dropped) = (triangle[..d].to_vec(), vec![0.0; (d - 1) * (d - 1)]);
-    for i in 1..d {
-        let row = &triangle[i * d..][..d];
-        let length = carried[i].hypot(row[i]);
-        let [cosine, sine] = [carried[i] / length, row[i] / length];
-        for j in i..d {
-            dropped[(i - 1) * (d - 1) + j - 1] = cosine * carried[j] + sine * row[j];
-            carried[j] = cosine * row[j] - sine * carried[j];
-        }
-        rotations.push([cosine, sine]);
+fn divide(row: &mut [f64], by: f64) {
+    let factor = by.recip();
+    row.iter_mut().for_each(|entry| *entry *= factor);
+}
+
+/// An upper triangle of `d` columns, in a matrix whose rows are `stride` apart.
+#[derive(Clone, Copy)]
+struct Triangle<'a> {
+    entries: &'a [f64],
+    stride: usize,
+    d: usize,
+}
+
+impl Triangle<'_> {
+    /// From the diagonal on.
+    fn row(&self, i: usize) -> &[f64] {
+        &self.entries[i * (self.stride + 1)..][..self.d - i]
     }
-    dropped
-}
 
-/// The triangle without its first `width` rows and columns.
-fn trailing(triangle: &[f64], d: usize, width: usize) -> Vec<f64> {
-    (width..d).flat_map(|i| &triangle[i * d..][width..d]).copied().collect()
-}
+    /// Without the first `width` rows and columns.
+    fn trailing(self, width: usize) -> Self {
+        let entries = self.entries.get(width * (self.stride + 1)..).unwrap_or_default();
+        Self { entries, d: self.d - width, ..self }
+    }
 
-/// The rotations of every node below, each node's before those of its including and then its excluding branch.
-fn bottom_rotations(triangle: &[f64], d: usize, rotations: &mut Vec<Rotation>) {
-    if d > 1 {
-        let dropped = drop_column(triangle, d, rotations);
-        bottom_rotations(&trailing(triangle, d, 1), d - 1, rotations);
-        bottom_rotations(&dropped, d - 1, rotations);
+    /// Without the first column, in `room` of d^2 numbers. Adds the rotations that make it a triangle again.
+    fn drop_column<'r>(self, room: &'r mut [f64], rotations: &mut Vec<Rotation>) -> Triangle<'r> {
+        let d = self.d;
+        let (carried, dropped) = room.split_at_mut(d);
+        carried.copy_from_slice(self.row(0));
+        for i in 1..d {
+            let (row, carried) = (self.row(i), &mut carried[i..]);
+            let per_length = (carried[0] * carried[0] + row[0] * row[0]).sqrt().recip();
+            let [cosine, sine] = [carried[0] * per_length, row[0] * per_length];
+            for ((new, carried), &old) in dropped[(i - 1) * (d + 1)..].iter_mut().zip(carried).zip(row) {
+                (*new, *carried) = (cosine * *carried + sine * old, cosine * old - sine * *carried);
+            }
+            rotations.push([cosine, sine]);
+        }
+        Triangle { entries: dropped, stride: d, d: d - 1 }
+    }
+
+    /// The rotations of every node below: each node's, then those of its including and its excluding branch.
+    fn bottom_rotations(self, rotations: &mut Vec<Rotation>) {
+        if self.d > 1 {
+            let mut room = [0.0; BOTTOM * BOTTOM];
+            let dropped = self.drop_column(&mut room, rotations);
+            self.trailing(1).bottom_rotations(rotations);
+            dropped.bottom_rotations(rotations);
+        }
+    }
+
+    /// A square matrix whose row j turns a response into t_j over the root of sum_k |C_jk|.
+    fn bounding_rows(self) -> Vec<f64> {
+        let (d, mut rows) = (self.d, vec![0.0; self.d * self.d]);
+        for i in (0..d).rev() {
+            let ((row, later), own) = (rows[i * d..].split_at_mut(d), self.row(i));
+            row[i] = own[0].recip();
+            for (later, entry) in later.chunks_exact(d).zip(&own[1..]) {
+                add_scaled(&mut row[i..], -entry / own[0], &later[i..]);
+            }
+        }
+        rows.chunks_exact_mut(d).for_each(|row| divide(row, norm(row)));
+        let mut sums = vec![1.0; d];
+        for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
+            let correlation = dot(&rows[i * d..][i..d], &rows[j * d..][i..d]).abs();
+            (sums[i], sums[j]) = (sums[i] + correlation, sums[j] + correlation);
+        }
+        rows.chunks_exact_mut(d).zip(sums).for_each(|(row, sum)| divide(row, sum.sqrt()));
+        rows
     }
 }
 
@@ -84,16 +134,26 @@ macro_rules! least_of {
 }
 least_of!(least_of_2 2 least_of_1, least_of_3 3 least_of_2, least_of_4 4 least_of_3, least_of_5 5 least_of_4);
 
-/// A block of draws at a node: for each vector of them, the loss so far and then the response, of which the last
-/// `d` entries are undecided.
+/// The draws that are still in question at a node.
 #[derive(Clone, Copy)]
 struct Node<'a, S: Simd> {
+    /// For each vector of draws: the loss so far, and then a response whose last entries are the undecided columns'.
     vectors: &'a [Draws<S>],
     stride: usize,
-    triangle: &'a [f64],
-    d: usize,
+    /// For each live one: its place among those, and among all the task's.
+    live: &'a [[usize; 2]],
+    triangle: Triangle<'a>,
     /// The part of the loss that all the draws share.
     price: f64,
+}
+
+impl<'a, S: Simd> Node<'a, S> {
+    /// The loss so far and the undecided response of the vector at this place.
+    #[inline(always)]
+    fn vector(&self, place: usize) -> (Draws<S>, &'a [Draws<S>]) {
+        let vector = &self.vectors[place * self.stride..][..self.stride];
+        (vector[0], &vector[self.stride - self.triangle.d..])
+    }
 }
 
 struct Walk<'a, S: Simd> {
@@ -103,156 +163,199 @@ struct Walk<'a, S: Simd> {
     /// By depth: whether the chosen model has the term, and what the term adds to a loss.
     chosen: &'a [bool],
     prices: Vec<f64>,
-    /// Whether no price is negative, so that a loss so far bounds all those below.
-    can_prune: bool,
-    /// The least loss yet, by vector of draws.
+    /// Whether to visit the other models, or only the chosen one.
+    is_searching: bool,
+    /// By vector: the least loss yet. One below its floor becomes -inf, which ends that draw's search.
     least: Vec<Draws<S>>,
+    floors: Vec<Draws<S>>,
     spare: Vec<Vec<Draws<S>>>,
 }
 
 impl<S: Simd> Walk<'_, S> {
-    /// Lowers `least` to the losses of the models below that differ from the chosen one in at most `changes` terms.
-    fn descend(&mut self, node: Node<S>, changes: usize) {
+    /// Lowers `least` to the losses of the models below.
+    fn descend(&mut self, node: Node<S>) {
         let simd = self.simd;
         if self.job.check().is_ok() {
             simd.vectorize(
                 #[inline(always)]
-                || self.visit(node, changes),
+                || self.visit(node),
             );
         }
     }
 
     #[inline(always)]
-    fn visit(&mut self, node: Node<S>, changes: usize) {
-        let (Node { stride, d, .. }, depth) = (node, self.cursor.depth());
-        let vectors = node.vectors.chunks_exact(stride).zip(&mut self.least);
+    fn record(&mut self, id: usize, loss: Draws<S>) {
+        let least = self.least[id].min(loss);
+        self.least[id] = least.lt(self.floors[id]).select(least.constant(f64::NEG_INFINITY), least);
+    }
+
+    #[inline(always)]
+    fn visit(&mut self, node: Node<S>) {
+        let (d, depth) = (node.triangle.d, self.cursor.depth());
         if self.cursor.is_leaf() {
-            for (vector, least) in vectors {
-                let mut loss = vector[0] + node.price;
-                for &z in &vector[stride - d..] {
+            for &[place, id] in node.live {
+                let (mut loss, response) = node.vector(place);
+                for &z in response {
                     loss = z.mul_add(z, loss);
                 }
-                *least = least.min(loss);
+                self.record(id, loss + node.price);
             }
             return;
-        } else if d == BOTTOM && changes >= d && self.cursor.n_open() == d && self.cursor.is_free() {
+        }
+        let live = if self.is_searching && d >= BOTTOM { &self.unbeaten(node) } else { node.live };
+        if live.is_empty() {
+            return;
+        } else if self.is_searching && d == BOTTOM && self.cursor.n_open() == d && self.cursor.is_free() {
             let mut rotations = Vec::with_capacity(n_bottom_rotations(BOTTOM));
-            bottom_rotations(node.triangle, d, &mut rotations);
-            for (vector, least) in vectors {
-                let loss = vector[0] + node.price;
-                if !self.can_prune || (loss - *least).smallest() < 0.0 {
-                    *least = least
-                        .min(loss + least_of_5(&vector[stride - d..], &rotations, &self.prices[depth..]));
-                }
+            node.triangle.bottom_rotations(&mut rotations);
+            for &[place, id] in live {
+                let (loss, z) = node.vector(place);
+                self.record(id, loss + node.price + least_of_5(z, &rotations, &self.prices[depth..]));
             }
             return;
         }
-        let mut is_beaten = self.can_prune;
-        for (vector, least) in vectors {
-            is_beaten = is_beaten && (vector[0] + node.price - *least).smallest() >= 0.0;
-        }
-        let width = self.cursor.space.terms[depth].columns.len();
-        for include in [true, false] {
-            let Some(changes) = changes.checked_sub(usize::from(include != self.chosen[depth])) else {
-                continue;
-            };
-            if is_beaten || !self.cursor.decide(include) {
+        // The chosen model's neighbours come first, as they are the likeliest to beat it.
+        let (width, chosen) = (self.cursor.space.terms[depth].columns.len(), self.chosen[depth]);
+        for &include in &[chosen, !chosen][..1 + usize::from(self.is_searching)] {
+            if !self.cursor.decide(include) {
                 continue;
             } else if include {
-                let (triangle, price) = (&trailing(node.triangle, d, width), node.price + self.prices[depth]);
-                self.descend(Node { triangle, d: d - width, price, ..node }, changes);
+                let (triangle, price) = (node.triangle.trailing(width), node.price + self.prices[depth]);
+                self.descend(Node { live, triangle, price, ..node });
             } else {
-                self.exclude(node, width, changes);
+                self.exclude(Node { live, ..node }, width);
             }
             self.cursor.rewind(depth);
         }
     }
 
-    /// Drops the first `width` columns, and walks on.
+    /// The live vectors in which some draw's bound is below its least loss.
     #[inline(always)]
-    fn exclude(&mut self, node: Node<S>, width: usize, changes: usize) {
-        let (d, mut rotations) = (node.d, Vec::with_capacity(node.d));
-        let (mut vectors, mut triangle) = (self.spare.pop().unwrap_or_default(), node.triangle.to_vec());
-        let len = d * self.least.len();
-        vectors.resize(len.max(vectors.len()), node.vectors[0]);
-        let mut response = vec![node.vectors[0]; d];
-        for left in (d - width + 1..=d).rev() {
-            rotations.clear();
-            triangle = drop_column(&triangle, left, &mut rotations);
-            for (old, new) in node.vectors.chunks_exact(node.stride).zip(vectors.chunks_exact_mut(d)) {
-                let (loss, z) = if left == d {
-                    (old[0], &old[node.stride - d..])
-                } else {
-                    response.copy_from_slice(new);
-                    (response[0], &response[d - left..])
-                };
-                let residual = rotate(z, &rotations, &mut new[d - left + 1..]);
-                new[0] = residual.mul_add(residual, loss);
+    fn unbeaten(&self, node: Node<S>) -> Vec<[usize; 2]> {
+        let (d, depth, rows) = (node.triangle.d, self.cursor.depth(), node.triangle.bounding_rows());
+        let (terms, zero) = (&self.cursor.space.terms[depth..], Draws::splat(self.simd, 0.0));
+        let mut unbeaten = Vec::with_capacity(node.live.len());
+        for group in node.live.chunks(GROUP) {
+            let (mut bounds, mut responses, mut j) = ([zero; GROUP], [node.vector(group[0][0]).1; GROUP], 0);
+            for (i, &[place, id]) in group.iter().enumerate() {
+                (bounds[i], responses[i]) = node.vector(place);
+                bounds[i] = bounds[i] + node.price - self.least[id];
+            }
+            for (term, &price) in terms.iter().zip(&self.prices[depth..]) {
+                let mut rises = [zero; GROUP];
+                for _ in term.columns.clone() {
+                    let (row, mut t) = (&rows[j * d..][..d], [zero; GROUP]);
+                    for k in j..d {
+                        for i in 0..GROUP {
+                            t[i] = responses[i][..d][k].mul_add(row[k], t[i]);
+                        }
+                    }
+                    for i in 0..GROUP {
+                        rises[i] = t[i].mul_add(t[i], rises[i]);
+                    }
+                    j += 1;
+                }
+                for i in 0..GROUP {
+                    bounds[i] += rises[i].min(price);
+                }
+            }
+            for (&vector, bound) in group.iter().zip(bounds) {
+                if bound.smallest() < 0.0 {
+                    unbeaten.push(vector);
+                }
             }
         }
-        self.descend(
-            Node { vectors: &vectors[..len], stride: d, triangle: &triangle, d: d - width, ..node },
-            changes,
-        );
+        unbeaten
+    }
+
+    /// Drops the first `width` columns, and walks on.
+    #[inline(always)]
+    fn exclude(&mut self, node: Node<S>, width: usize) {
+        let (d, mut rotations) = (node.triangle.d, Vec::with_capacity(width * node.triangle.d));
+        let (mut room, mut triangle) = (vec![0.0; width * d * d], node.triangle);
+        for room in room.chunks_exact_mut(d * d) {
+            triangle = triangle.drop_column(room, &mut rotations);
+        }
+        let (mut vectors, mut partial) = (self.spare.pop().unwrap_or_default(), Vec::new());
+        vectors.resize(vectors.len().max(d * node.live.len()), node.vectors[0]);
+        for (&[place, _], new) in node.live.iter().zip(vectors.chunks_exact_mut(d)) {
+            let ((mut loss, z), mut done) = (node.vector(place), 0);
+            for dropped in 0..width {
+                if dropped > 0 {
+                    new[dropped..].clone_into(&mut partial);
+                }
+                let z = if dropped > 0 { &partial } else { z };
+                let residual = rotate(z, &rotations[done..], &mut new[dropped + 1..]);
+                (loss, done) = (residual.mul_add(residual, loss), done + d - dropped - 1);
+            }
+            new[0] = loss;
+        }
+        let live: Vec<_> = node.live.iter().enumerate().map(|(place, &[_, id])| [place, id]).collect();
+        self.descend(Node { vectors: &vectors, stride: d, live: &live, triangle, price: node.price });
         self.spare.push(vectors);
     }
 }
 
 impl LimitLaw<'_> {
     /// For each row of `draws`, the shortfall of the model with the terms that are `chosen`, by depth. One that
-    /// exceeds `level` may be understated, though not to `level` or less.
+    /// exceeds `level` is given as infinite.
     pub fn shortfalls(&self, chosen: &[bool], level: f64, draws: &[f64], job: &Job) -> Result<Vec<f64>> {
-        let rows: Vec<&[f64]> = draws.chunks_exact(self.space.n_columns).collect();
-        let lower = |rows: &[&[f64]], losses: &mut [f64], changes: usize| {
-            job.map(rows.chunks(TASK).zip(losses.chunks_mut(TASK)), |_, (rows, losses)| {
-                with_simd!(simd => self.lower_losses(simd, chosen, changes, rows, losses, job));
-                job.check()
-            })
+        // A column's scale changes no loss, and one of unit size keeps the squares in range.
+        let p = self.space.n_columns;
+        let root: Vec<f64> = (0..p * p).map(|at| self.root[at] / self.root[at % p * (p + 1)]).collect();
+        let triangle = Triangle { entries: &root, stride: p, d: p }.trailing(self.space.kept.len());
+        let task = |_, draws| {
+            let shortfalls = with_simd!(simd => self.search(simd, triangle, chosen, level, draws, job));
+            job.check().map(|()| shortfalls)
         };
-        let mut own = vec![f64::MAX; rows.len()];
-        lower(&rows, &mut own, 0)?;
-        // Most draws that fall short do so against a model that differs in one term.
-        let mut least = own.clone();
-        lower(&rows, &mut least, 1)?;
-        let unsettled: Vec<usize> = (0..rows.len()).filter(|&i| own[i] - least[i] <= level).collect();
-        let (rows, mut losses): (Vec<_>, Vec<_>) = unsettled.iter().map(|&i| (rows[i], least[i])).unzip();
-        lower(&rows, &mut losses, usize::MAX)?;
-        unsettled.into_iter().zip(losses).for_each(|(i, loss)| least[i] = loss);
-        Ok(own.into_iter().zip(least).map(|(own, least)| own - least).collect())
+        Ok(job.map(draws.chunks(TASK * p), task)?.concat())
     }
 
     #[inline(always)]
-    fn lower_losses<S: Simd>(
+    fn search<S: Simd>(
         &self,
         simd: S,
+        triangle: Triangle,
         chosen: &[bool],
-        changes: usize,
-        rows: &[&[f64]],
-        losses: &mut [f64],
+        level: f64,
+        draws: &[f64],
         job: &Job,
-    ) {
-        let (space, width) = (self.space, Draws::<S>::LEN);
-        let (p, kept) = (space.n_columns, space.kept.len());
-        let (mut vectors, mut least) = (Vec::with_capacity(rows.len().div_ceil(width) * (p + 1)), Vec::new());
-        for (rows, losses) in rows.chunks(width).zip(losses.chunks(width)) {
-            vectors.push(Draws::splat(simd, 0.0));
-            for j in kept..p {
-                let z = Draws::from_fn(simd, |lane| rows.get(lane).map_or(0.0, |row| row[j]));
+    ) -> Vec<f64> {
+        let (space, width, zero) = (self.space, Draws::<S>::LEN, Draws::splat(simd, 0.0));
+        let (p, stride) = (space.n_columns, triangle.d + 1);
+        let (mut shortfalls, count) = (vec![0.0; draws.len() / p], draws.len().div_ceil(width * p));
+        let mut vectors = Vec::with_capacity(count * stride);
+        for draws in draws.chunks(width * p) {
+            vectors.push(zero);
+            for j in p - triangle.d..p {
+                let z = Draws::from_fn(simd, |lane| draws[(lane * p).min(draws.len() - p) + j]);
                 vectors.push(z * std::f64::consts::FRAC_1_SQRT_2);
             }
-            least.push(Draws::load_or(simd, losses, 0.0));
         }
-        let prices: Vec<f64> = space
-            .terms
-            .iter()
-            .map(|term| self.per_column * term.columns.len() as f64 - term.log_odds)
-            .collect();
-        let (cursor, can_prune) = (Cursor::new(space), prices.iter().all(|&price| price >= 0.0));
-        let mut walk = Walk { simd, cursor, job, chosen, prices, can_prune, least, spare: Vec::new() };
-        let (triangle, d) = (&trailing(self.root, p, kept), p - kept);
-        walk.descend(Node { vectors: &vectors, stride: d + 1, triangle, d, price: 0.0 }, changes);
-        for (least, losses) in walk.least.iter().zip(losses.chunks_mut(width)) {
-            least.store(losses);
+        let price = |term: &Term| self.per_column * term.columns.len() as f64 - term.log_odds;
+        let mut walk = Walk {
+            simd,
+            cursor: Cursor::new(space),
+            job,
+            chosen,
+            prices: space.terms.iter().map(price).collect(),
+            is_searching: false,
+            least: vec![zero + f64::INFINITY; count],
+            floors: vec![zero - f64::INFINITY; count],
+            spare: Vec::new(),
+        };
+        let live: Vec<_> = (0..count).map(|id| [id, id]).collect();
+        let node = Node { vectors: &vectors, stride, live: &live, triangle, price: 0.0 };
+        walk.descend(node);
+        let own = walk.least.clone();
+        for (floor, &own) in walk.floors.iter_mut().zip(&own) {
+            *floor = own - level;
         }
+        walk.is_searching = true;
+        walk.descend(node);
+        for ((&own, &least), out) in own.iter().zip(&walk.least).zip(shortfalls.chunks_mut(width)) {
+            (own - least).store(out);
+        }
+        shortfalls
     }
 }

@@ -1,7 +1,7 @@
 """Candidates that the Rust core fits again whenever they are needed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -112,8 +112,13 @@ class SearchedSource(Source):
         return self._passes.batches("all", lambda: self.problem.search, factors, entries)
 
     def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
-        criterion = self.mixture_criterion(self.layout.has_dispersion)
-        sample = partial(self.problem.search.root_sample, criterion, by_term)
+        def sample() -> _core.Search:
+            search = self.problem.search.root_sample(
+                self.mixture_criterion(self.layout.has_dispersion), by_term
+            )
+            self.is_mixture_sampled = not search.is_exact
+            return search
+
         return self._passes.batches(by_term, sample, factors)
 
     def can_combine(self, entries: int, detail: Detail) -> bool:
