@@ -185,7 +185,8 @@ jobs = [
     lambda: akaike.average_arrays(wide, wide.sum(axis=1) ** 2, candidates="nested"),
     lambda: fit.bootstrap(10_000),
     lambda: fit.conf_int(method="asymptotic"),
-    lambda: fit.conf_int(method="buckland"),
+    lambda: fit.conf_int(method="mata"),
+    lambda: fit.conf_int(method="post-aic", n_draws=100_000),
 ]
 for job in jobs:
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -199,4 +200,4 @@ assert akaike.average_arrays(x[:, :24], y).params.equals(fit.params)
     delays = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, check=True, timeout=90
     ).stdout.split()
-    assert len(delays) == 6 and max(map(float, delays)) < 1
+    assert len(delays) == 7 and max(map(float, delays)) < 1

@@ -100,9 +100,13 @@ def test_a_missing_predictor_spoils_only_its_own_row():
         assert_allclose(limits[::2], fit.get_prediction(new[::2]).conf_int(method=method), rtol=1e-9)
 
 
-def test_errors_of_many_combinations():
+@pytest.mark.parametrize("count", [1, 11, 150])
+def test_errors_of_many_combinations(count):
     rng = np.random.default_rng(0)
-    factors, rows = rng.normal(size=(150, 4, 7)) * (rng.random((150, 4, 7)) < 0.5), rng.normal(size=(75, 7))
+    factors, rows = (
+        rng.normal(size=(150, 4, 7)) * (rng.random((150, 4, 7)) < 0.5),
+        rng.normal(size=(count, 7)),
+    )
     assert_allclose(_core.combination_errors(factors, rows, 2), np.linalg.norm(factors @ rows.T, axis=1))
 
 
@@ -120,6 +124,23 @@ def test_shortfalls_in_the_limit_law(widths, rules):
     assert_allclose(
         np.minimum(law.shortfalls(has[chosen], z, level), level), expected.clip(0, level), atol=1e-10
     )
+
+
+def test_many_rows_in_runs_match_each_row_alone():
+    x, y = simulate("binomial", 150, 8)
+    fit = akaike.average_arrays(x, y, family="binomial", candidates=Subsets(exclusive=[(0, 1)]))
+    new, rows = np.random.default_rng(0).normal(size=(1300, 8)), [0, 511, 512, 1299]
+    for method in ("buckland", "mata", "mixture"):
+        together = fit.get_prediction(new).summary_frame(method=method).iloc[rows]
+        assert_allclose(together, fit.get_prediction(new[rows]).summary_frame(method=method), rtol=1e-9)
+
+
+def test_a_scaled_interval_of_a_term_of_vanishing_weight():
+    x, y = simulate("gaussian", 150, 4)
+    fit, models = akaike.average_arrays(x, y, criterion=800), fit_all(x, y, criterion=800)
+    errors = np.hypot(models.se, models.params - models.scaled()[0])
+    margins = np.diff(fit.scaled.conf_int(method="buckland"))[:, 0] / 2
+    assert_allclose(margins, stats.norm.isf(0.025) * (models.scaled_weights * errors).sum(axis=0), rtol=1e-8)
 
 
 def test_passes_have_the_same_bits_on_any_number_of_threads():

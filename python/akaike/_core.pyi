@@ -195,12 +195,12 @@ class Search:
         """The largest model's, and its degrees of freedom, if it has a fit and residuals."""
     def average(self, start: int, stop: int, progress: _Progress) -> Moments:
         """Merges shards on a binary tree, of which aligned runs of 2**j shards are subtrees."""
-    def best(self, count: int) -> _Batch: ...
+    def best(self, count: int, progress: _Progress) -> _Batch: ...
     def union(self, included: Sequence[bool], restricted: bool) -> tuple[_Batch, _Floats, _Floats] | str:
         """The fields of `Union` for these terms, by REML if that is wanted and can be had; or why not."""
     def rescored(self, criterion: _Criterion) -> Search:
         """Under another criterion, and without the prior."""
-    def root_sample(self, criterion: _Criterion, by_term: bool) -> Search:
+    def root_sample(self, criterion: _Criterion, by_term: bool, progress: _Progress) -> Search:
         """Stands for the models under the square roots of this criterion's weights."""
     def divided(self, size: float, most: int) -> Search:
         """In shards of at most `size` models, unless that takes `most` shards."""

@@ -45,10 +45,12 @@ class Sendable:
 class Progress:
     """Call it with the units done, of a `total` that may be unknown. tqdm loads only when a bar is due."""
 
-    def __init__(self, total: int | None, unit: str, progress: bool | None) -> None:
+    def __init__(self, total: int | None, unit: str, progress: bool | None, *, waits: bool = False) -> None:
+        """A job that is usually instant `waits` before it shows even a bar that was asked for."""
         self._options = {"total": total, "unit": f" {unit}", "disable": False if progress else None}
-        self._due = math.inf if progress is not None else time.monotonic() + _SECONDS_BEFORE_BAR
-        self._bar: Any = self._open(0) if progress else None
+        is_wanted = progress is None or progress
+        self._due = time.monotonic() + _SECONDS_BEFORE_BAR if is_wanted else math.inf
+        self._bar: Any = self._open(0) if progress and not waits else None
 
     def _open(self, done: int) -> Any:
         from tqdm.auto import tqdm

@@ -99,3 +99,55 @@ impl Sink for CombinationSink<'_> {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::family::Family;
+    use crate::model::{self, Data, Kind, Plan};
+    use crate::simd::testing::on_each_level;
+    use crate::space::{Rules, Space, Term};
+    use crate::threads::Job;
+
+    #[test]
+    fn a_subtree_matches_fitting_each_model() {
+        let (n, p, edges, job) = (40, 12, [2, 4, 5, 6, 7, 9, 10, 12], Job::default());
+        let noise = |at: usize| ((at * at) as f64).sin();
+        let data = Data {
+            kind: Kind::Glm(Family::LINEAR),
+            roles: Vec::new(),
+            x: (0..n * p).map(noise).collect(),
+            n_columns: p,
+            intercept: None,
+            y: (n * p..n * p + n).map(noise).collect(),
+            offset: None,
+            trials: None,
+            var_weights: None,
+            freq_weights: None,
+        };
+        let terms = (0..7).map(|id| Term { id, columns: edges[id]..edges[id + 1], log_odds: 0.0 }).collect();
+        let space = &Space::new(p, terms, Rules { max_size: 7, ..Rules::default() });
+        let plan = Plan { space, n_models: 128.0, worst_vif: 1.0 };
+        let fitters = model::build(&data, &job).unwrap().fitters(&plan, &job).unwrap();
+        let rows: Vec<f64> = (0..3 * p).map(noise).collect();
+        let wanted = Combinations::new(&rows, p, &[0.0, 1.0, 2.0], Detail::Correlations);
+        let (open, zeros) = (&[0, 1, 2, 3, 4, 5, 6], &[0.0; 128]);
+        let models = Scores { space, chosen: &[], open, logliks: zeros, log_weights: zeros };
+
+        let (mut fitter, mut columns) = (fitters.fitter(p, &job), Vec::new());
+        let mut alone = CombinationSink::new(&wanted, 128);
+        for depths in (0..128).map(|subset| models.depths(subset)) {
+            space.columns_into(depths.iter().copied(), &mut columns);
+            let fit = fitter.fit(&columns).unwrap();
+            alone.add(&Scored { space, depths: &depths, columns: &columns, fit, log_weight: 0.0 });
+        }
+        let expected = alone.finish().1;
+        on_each_level(|| {
+            let mut together = CombinationSink::new(&wanted, 200);
+            together.add_subtree(&models, &Cursor::new(space), &*fitter);
+            let found = together.finish().1;
+            assert_eq!(found.len(), expected.len());
+            assert!(found.iter().zip(&expected).all(|(found, expected)| (found - expected).abs() < 1e-12));
+        });
+    }
+}

@@ -4,8 +4,8 @@ use crate::error::Result;
 use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
 
-/// The combinations that are worked out together, one in each lane.
-type Entries<S> = Pack<S, 4>;
+/// With more combinations than this, the widest packs repay their idle lanes.
+const FEW_ENTRIES: usize = 16;
 /// So many models' factors stay in the cache while each vector of combinations is read.
 const MODELS_AT_ONCE: usize = 64;
 
@@ -19,15 +19,16 @@ pub fn combination_errors(
 ) -> Result<()> {
     let tasks =
         factors.chunks(MODELS_AT_ONCE * directions * p).zip(out.chunks_mut(MODELS_AT_ONCE * rows.len() / p));
-    job.map(
-        tasks,
-        |_, (factors, out)| with_simd!(simd => fill(simd, factors, [directions, p], rows, out, job)),
-    )
-    .map(drop)
+    let task = |_, (factors, out)| match rows.len() / p {
+        ..=FEW_ENTRIES => with_simd!(simd => fill::<_, 1>(simd, factors, [directions, p], rows, out, job)),
+        _ => with_simd!(simd => fill::<_, 8>(simd, factors, [directions, p], rows, out, job)),
+    };
+    job.map(tasks, task).map(drop)
 }
 
+/// Each lane takes a combination.
 #[inline(always)]
-fn fill<S: Simd>(
+fn fill<S: Simd, const K: usize>(
     simd: S,
     factors: &[f64],
     [directions, p]: [usize; 2],
@@ -44,14 +45,14 @@ fn fill<S: Simd>(
         }
         ends.push(len);
     }
-    let (width, entries, zero) = (Entries::<S>::LEN, rows.len() / p, Entries::splat(simd, 0.0));
+    let (width, entries, zero) = (Pack::<S, K>::LEN, rows.len() / p, Pack::<S, K>::splat(simd, 0.0));
     let mut columns = vec![zero; p];
     for (at, rows) in (0..).step_by(width).zip(rows.chunks(width * p)) {
         job.check()?;
         // Zero, or NaN for a row with a missing value.
         let mut start = zero;
         for (j, column) in columns.iter_mut().enumerate() {
-            *column = Entries::from_fn(simd, |lane| rows.get(lane * p + j).copied().unwrap_or(0.0));
+            *column = Pack::from_fn(simd, |lane| rows.get(lane * p + j).copied().unwrap_or(0.0));
             start = column.mul_add(0.0, start);
         }
         for (model, out) in out.chunks_exact_mut(entries).enumerate() {

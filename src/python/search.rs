@@ -189,8 +189,16 @@ impl Search {
         .map(Moments)
     }
 
-    fn best<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Bound<'py, PyDict>> {
-        batch_fields(py, run(py, self.slow_cost(), self.threads, None, |job| self.inner.best(count, job))?)
+    fn best<'py>(
+        &self,
+        py: Python<'py>,
+        count: usize,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        batch_fields(
+            py,
+            run(py, self.slow_cost(), self.threads, progress, |job| self.inner.best(count, job))?,
+        )
     }
 
     fn union<'py>(
@@ -227,9 +235,15 @@ impl Search {
         Ok(self.with(py, search))
     }
 
-    fn root_sample(&self, py: Python, criterion: NamedCriterion, by_term: bool) -> PyResult<Self> {
+    fn root_sample(
+        &self,
+        py: Python,
+        criterion: NamedCriterion,
+        by_term: bool,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
         let sample = |job: &_| search::root_sample(&*self.inner, (&criterion).into(), by_term, job);
-        Ok(self.with(py, run(py, 2.0 * self.cost(), self.threads, None, sample)?))
+        Ok(self.with(py, run(py, 2.0 * self.cost(), self.threads, progress, sample)?))
     }
 
     fn divided(&self, py: Python, size: f64, most: usize) -> PyResult<Self> {

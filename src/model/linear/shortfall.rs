@@ -359,3 +359,32 @@ impl LimitLaw<'_> {
         shortfalls
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::simd::testing::on_each_level;
+    use crate::space::{Rules, Space};
+
+    /// With a diagonal design, each term is in or out on its own.
+    #[test]
+    fn orthogonal_terms_fall_short_one_by_one() {
+        let (p, mut rng) = (9, rand_chacha::ChaCha8Rng::seed_from_u64(0));
+        let terms = (0..p).map(|id| Term { id, columns: id..id + 1, log_odds: 0.0 }).collect();
+        let space = Space::new(p, terms, Rules { max_size: p, ..Rules::default() });
+        let root: Vec<f64> = (0..p * p).map(|at| if at % (p + 1) == 0 { 2.0 } else { 0.0 }).collect();
+        let draws: Vec<f64> = (0..101 * p).map(|_| rng.random_range(-3.0..3.0)).collect();
+        let (law, chosen): (_, Vec<bool>) =
+            (LimitLaw { space: &space, root: &root, per_column: 1.0 }, (0..p).map(|j| j % 3 == 0).collect());
+        let regret =
+            |(z, &has): (&f64, &bool)| (if has { 1.0 } else { z * z / 2.0 }) - (z * z / 2.0).min(1.0);
+        on_each_level(|| {
+            let found = law.shortfalls(&chosen, f64::INFINITY, &draws, &Job::default()).unwrap();
+            for (found, z) in found.iter().zip(draws.chunks(p)) {
+                assert!((found - z.iter().zip(&chosen).map(regret).sum::<f64>()).abs() < 1e-12);
+            }
+        });
+    }
+}

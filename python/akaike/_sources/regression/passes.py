@@ -116,8 +116,7 @@ class Passes:
                 yield from self._problem.call(work, start, start + step)
 
     def _read(self, kept: list[Batch]) -> Iterator[Batch]:
-        """Reading takes long only for very many entries, so even a bar that was asked for waits."""
-        with Progress(len(kept), "batches", None if self._progress else self._progress) as bar:
+        with Progress(len(kept), "batches", self._progress, waits=True) as bar:
             for done, batch in enumerate(kept):
                 bar(done)
                 yield batch

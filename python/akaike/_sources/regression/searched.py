@@ -11,6 +11,7 @@ from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._models.between_groups import BetweenShares, between_shares
+from ..._parallel import Progress
 from ..source import Batch, Combined, Detail, Source, Union
 from .diagnostics import require_scores
 from .passes import MOST_COMBINED_FIGURES, Passes
@@ -113,9 +114,9 @@ class SearchedSource(Source):
 
     def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
         def sample() -> _core.Search:
-            search = self.problem.search.root_sample(
-                self.mixture_criterion(self.layout.has_dispersion), by_term
-            )
+            criterion = self.mixture_criterion(self.layout.has_dispersion)
+            with Progress(None, "shards", self.progress, waits=True) as bar:
+                search = self.problem.search.root_sample(criterion, by_term, bar)
             self.is_mixture_sampled = not search.is_exact
             return search
 
@@ -138,12 +139,16 @@ class SearchedSource(Source):
 
     def best(self, count: int, criterion: Criterion | None = None) -> Batch:
         if criterion is not None:
-            return Batch(**self.problem.search.rescored(criterion).best(count))
+            return self._ranked(self.problem.search.rescored(criterion), count)
         kept = self._passes.kept("best")
         if kept is None or len(kept[0].loglik) < count:
-            kept = [Batch(**self.problem.search.best(count))]
+            kept = [self._ranked(self.problem.search, count)]
             self._passes.keep("best", kept)
         return kept[0].take(slice(count))
+
+    def _ranked(self, search: _core.Search, count: int) -> Batch:
+        with Progress(None, "shards", self.progress, waits=True) as bar:
+            return Batch(**search.best(count, bar))
 
     @cached_property
     def _estimated_log_total(self) -> float:
