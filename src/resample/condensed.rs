@@ -86,20 +86,31 @@ impl Rows<'_> {
     }
 
     fn reduce(&self, rows: &[usize], job: &Job) -> Result<Vec<Row>> {
-        let (data, m) = (self.data, self.width() + 1);
-        // About one of its own rows, a column that is constant in the cluster stays exactly so.
+        let (data, p, m) = (self.data, self.data.n_columns, self.width() + 1);
+        // About one of its own rows, a column that is constant in the cluster stays exactly so. A light row
+        // could lie far from those that matter.
         let heaviest = rows.iter().max_by(|&&a, &&b| data.weight(a).total_cmp(&data.weight(b)));
         let origin = self.row(heaviest.copied().unwrap_or_default()).values;
-        let scale = |j: usize| self.design.scaling.scale[j.min(data.n_columns)];
+        let scale = |j: usize| self.design.scaling.scale[j.min(p)];
         let size = BLOCK_ROWS.max(8 * m);
         let reduce_block = |block: usize| {
             let rows = &rows[block * size..rows.len().min((block + 1) * size)];
-            let mut columns = Columns::zeros(rows.len(), m);
-            columns.column_mut(0).iter_mut().zip(rows).for_each(|(root, &i)| *root = data.weight(i).sqrt());
+            // A cluster's rows may be scattered, so they are brought together before each column is read.
+            let (block, mut columns) = (data.take(rows), Columns::zeros(rows.len(), m));
+            (0..rows.len()).zip(columns.column_mut(0)).for_each(|(i, root)| *root = block.weight(i).sqrt());
             for (j, origin) in origin.iter().enumerate() {
                 let ((roots, column), scale) = (columns.split(j + 1), scale(j));
-                for ((slot, root), &i) in column.iter_mut().zip(roots).zip(rows) {
-                    *slot = (self.value(i, j) - origin) * scale * root;
+                if j < p {
+                    let center = self.design.scaling.center[j];
+                    column
+                        .iter_mut()
+                        .zip(block.x.chunks_exact(p))
+                        .for_each(|(slot, row)| *slot = row[j] - center);
+                } else {
+                    column.iter_mut().zip(rows).for_each(|(slot, &i)| *slot = self.value(i, j));
+                }
+                for (slot, root) in column[..rows.len()].iter_mut().zip(roots) {
+                    *slot = (*slot - origin) * scale * root;
                 }
             }
             Ok(columns.into_triangle(job))

@@ -101,8 +101,9 @@ impl Resampler {
         for ((shift, new), old) in shift.iter_mut().zip(replaced.unwrap_or(&user)).zip(&user) {
             *shift += new - old;
         }
+        let mut row = vec![0.0; data.n_columns];
         let eta = |i: usize| {
-            let mut row = data.row(i).to_vec();
+            row.copy_from_slice(data.row(i));
             layout.to_working(&mut row);
             dot(&row, &working) + dot(data.row(i), &shift) + data.offset(i)
         };
