@@ -136,7 +136,7 @@ mod tests {
 
         let (mut fitter, mut columns) = (fitters.fitter(p, &job), Vec::new());
         let mut alone = CombinationSink::new(&wanted, 128);
-        for depths in (0..128).map(|subset| models.depths(subset)) {
+        for depths in (0..128).map(|subset| models.depths(subset).collect::<Vec<_>>()) {
             space.columns_into(depths.iter().copied(), &mut columns);
             let fit = fitter.fit(&columns).unwrap();
             alone.add(&Scored { space, depths: &depths, columns: &columns, fit, log_weight: 0.0 });

@@ -160,7 +160,7 @@ class Smooth(Quantity):
             pairs = ((part, earlier) for j, part in enumerate(parts) for earlier in parts[:j])
             products = (a * b * r for (a, b), r in zip(pairs, models.correlations.T, strict=True))
             variance += squares + 2 * sum(products)
-            if (variance < CANCELLATION * squares).any():
+            if not (variance >= CANCELLATION * squares).all():
                 raise _NeedsFits
         return Values(models.log_weight, models.df_resid, value[:, None], np.sqrt(variance)[:, None])
 

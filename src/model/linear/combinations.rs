@@ -151,7 +151,7 @@ impl Subtree<'_> {
         let (mut w, mut scaled) = (vec![zero; rows.per_pivot.len()], vec![zero; rows.per_pivot.len()]);
         let (mut loadings, mut errors) = (vec![0.0; open.start], vec![zero; leaves]);
         // For correlations: each earlier combination's `loadings`, `w` and `errors`.
-        let mut earlier: Vec<(Vec<f64>, Vec<Lanes<S>>, Vec<Lanes<S>>)> = Vec::new();
+        let mut earlier: Vec<(Vec<f64>, [Vec<Lanes<S>>; 2])> = Vec::new();
         for (entry, (row, offset, unit)) in wanted.entries().enumerate() {
             rows.substitute(&self.substitute_fixed(row, open.clone(), &mut loadings), &mut w, &mut sums);
             let start = dot(&loadings, &self.qr.effects);
@@ -176,7 +176,7 @@ impl Subtree<'_> {
             }
             emit(wanted.error_row(entry), &out);
 
-            for (other, (their_loadings, their_w, their_errors)) in earlier.iter().enumerate() {
+            for (other, (their_loadings, [their_w, their_errors])) in earlier.iter().enumerate() {
                 rows.sum_paths(d, dot(&loadings, their_loadings), [their_w, &scaled], &mut sums);
                 for (leaf, out) in out.chunks_exact_mut(width).enumerate() {
                     let product = errors[leaf] * their_errors[leaf];
@@ -185,7 +185,7 @@ impl Subtree<'_> {
                 emit(wanted.correlation_row(entry, other), &out);
             }
             if wanted.detail == Detail::Correlations {
-                earlier.push((loadings.clone(), w.clone(), errors.clone()));
+                earlier.push((loadings.clone(), [w.clone(), errors.clone()]));
             }
         }
     }
