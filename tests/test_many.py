@@ -213,3 +213,41 @@ def test_missing_groups_and_empty_ones(sites):
 def test_bad_input(sites, call, message):
     with pytest.raises(AkaikeError, match=message):
         call(sites)
+
+
+def test_an_unknown_option_is_named(sites):
+    with pytest.raises(TypeError, match=r"average_by\(\) got .* 'famly': did you mean 'family'"):
+        akaike.average_by("y ~ a", sites, by="site", famly="poisson")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_nearly_perfect_fits_keep_their_digits(order):
+    x, y = simulate(n=300, count=40)
+    y[:, ::3] = 1e-6 * y[:, ::3] + x[:, :1]
+    many = akaike.average_many(x, np.array(y, order=order))
+    for item in (0, 1, 39):
+        assert_allclose(many.bse.loc[item], akaike.average_arrays(x, y[:, item]).bse, rtol=1e-7)
+
+
+@pytest.mark.parametrize("bad", [0, -1])
+def test_a_bad_group_fails_alone(sites, bad):
+    sites.loc[sites.site == "X", "count"] = bad
+    many = quietly(akaike.average_by, "count ~ 0 + a", sites, by="site", family="poisson")
+    assert list(many.errors.index) == ["X"]
+    assert_row_is(
+        many, "Y", quietly(akaike.average, "count ~ 0 + a", sites[sites.site == "Y"], family="poisson")
+    )
+
+
+@pytest.mark.parametrize("keep", [[], ["a"]])
+def test_the_most_dispersed_group_has_its_own_warning(sites, keep):
+    sites.loc[sites.site == "Y", "count"] *= 7
+    with pytest.warns(AkaikeWarning) as own:
+        akaike.average("count ~ a", sites[sites.site == "Y"], family="poisson", keep=keep)
+    with ThreadPoolExecutor(2) as threads:
+        for executor in (None, threads):
+            with pytest.warns(AkaikeWarning) as caught:
+                akaike.average_by(
+                    "count ~ a", sites, by="site", family="poisson", keep=keep, executor=executor
+                )
+            assert str(caught[0].message) == f"For 'Y', the most dispersed item: {own[0].message}"

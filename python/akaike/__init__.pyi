@@ -1,6 +1,4 @@
 from . import plot as plot
-from ._arrays import Combined as Combined
-from ._arrays import combine as combine
 from ._arrays import delta as delta
 from ._arrays import log_weights as log_weights
 from ._arrays import relative_likelihood as relative_likelihood
@@ -9,6 +7,8 @@ from ._arrays import score as score
 from ._arrays import weights as weights
 from ._candidates import Subsets as Subsets
 from ._candidates import subset_matrix as subset_matrix
+from ._combine import combine as combine
+from ._combined import Combined as Combined
 from ._entry.compare import compare as compare
 from ._entry.likelihood import average_likelihood as average_likelihood
 from ._entry.many import average_by as average_by

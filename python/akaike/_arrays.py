@@ -1,13 +1,12 @@
-"""The array back end: scores, weights and averages, with NumPy in and out."""
+"""The array back end: scores and weights, with NumPy in and out."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._checks import Bools, Floats, choice, first_index, floats, require
+from ._checks import Bools, Floats, first_index, floats, require
 from ._criteria import Criterion
 from ._errors import AkaikeError
 from ._labels import axis_labels, require_same_labels
@@ -124,7 +123,9 @@ def scaled_weights(scores: ArrayLike, included: ArrayLike) -> Floats:
     overall = weights(scores)
     if type(included) is not np.ndarray:
         require_same_labels([("scores", scores, range(-overall.ndim, 0)), ("included", included, (-1, 0))])
-    included = _included(included, overall.shape[-1])
+    included = flags(included)
+    if included.ndim != 2 or len(included) != overall.shape[-1]:
+        raise AkaikeError(f"included must have shape ({overall.shape[-1]}, p), not {included.shape}")
     result = np.empty((*overall.shape, included.shape[1]))
     if not result.size or _core.scale_weights(overall, included.view(np.uint8), result):
         return result
@@ -138,124 +139,34 @@ def scaled_weights(scores: ArrayLike, included: ArrayLike) -> Floats:
     return result
 
 
-class Combined(NamedTuple):
-    """What `combine` returns. Each field has an entry for each quantity."""
-
-    estimate: Floats
-    #: The unconditional standard error; None if the models' own were not given.
-    se: Floats | None
-    #: The total weight of the models that include the quantity.
-    importance: Floats
-
-
-def combine(
-    scores: ArrayLike,
-    estimates: ArrayLike,
-    se: Any = None,
-    *,
-    included: ArrayLike | None = None,
-    scaled: bool = False,
-    variance: str = "revised",
-    prior: ArrayLike | None = None,
-) -> Combined:
-    """Average the models' estimates by their scores.
-
-    Parameters
-    ----------
-    scores : array_like, (..., M)
-    estimates, se : array_like, (..., M, p), or (..., M) for one quantity
-        Entries that `included` leaves out, and those of models with no weight, are ignored, NaN or not.
-    included : array_like of bool, (M, p), optional
-        Which models estimate each quantity. The others count as zero with no variance.
-    scaled : bool
-        Average each quantity over only the models that include it; NaN if none does.
-    variance : {"revised", "buckland"}
-        The root of the mean of ``se**2 + (estimate - average)**2``, or the mean of its root.
-    prior : array_like, optional
-        As for `weights`.
-    """
-    buckland = choice(variance, ("revised", "buckland"), "variance") == "buckland"
-    if not (type(scores) is type(estimates) is np.ndarray and type(se) in _UNLABELLED and prior is None):
-        _check_labels(scores, estimates, se, included, prior)
-    scores = floats(scores, "scores") if prior is None else _with_prior(scores, prior, -1)
-    estimates = floats(estimates, "estimates")
-    _check_shape(scores, -1)
-    if (
-        estimates.shape[: scores.ndim] != scores.shape
-        or estimates.ndim > scores.ndim + 1
-        or not estimates.size
-    ):
-        raise AkaikeError(
-            f"estimates must have the shape of scores, {scores.shape}, or that and an axis of quantities, "
-            f"not {estimates.shape}"
-        )
-    if se is not None and (se := floats(se, "se")).shape != estimates.shape:
-        raise AkaikeError(f"se must have the shape of estimates, {estimates.shape}, not {se.shape}")
-    mask = None
-    if included is not None:
-        included = _included(included, scores.shape[-1], estimates.size // scores.size)
-        mask = included.view(np.uint8)
-    try:
-        figures, finite = _core.combine(scores, estimates, se, mask, bool(scaled), buckland)
-    except _core.BadScores:
-        raise _bad_scores(scores, -1) from None
-    if not finite:
-        unused = np.broadcast_to(scores[..., None] == np.inf, (*scores.shape, estimates.size // scores.size))
-        unused = (unused if included is None else unused | ~included).reshape(estimates.shape)
-        rule = "finite (pass `included` to leave entries out)"
-        require(unused | np.isfinite(estimates), estimates, "estimates", rule)
-        if se is not None:
-            require(unused | np.isfinite(se), se, "se", rule)
-    figures = figures.reshape((3, *scores.shape[:-1], *estimates.shape[scores.ndim :]))
-    return Combined(figures[0], None if se is None else figures[1], figures[2])
-
-
-def _check_labels(scores: Any, estimates: Any, se: Any, included: Any, prior: Any) -> None:
-    """Checks `combine`'s arguments. Axis -1 holds the models, and axis 0 the quantities."""
-    if not (axis_labels(estimates) or any(map(axis_labels, (se, included, prior)))):
-        return
-    axes = range(-floats(scores, "scores").ndim, 1)
-    require_same_labels(
-        [
-            ("scores", scores, axes),
-            ("estimates", estimates, axes),
-            ("se", se, axes),
-            ("included", included, (-1, 0)),
-            ("prior", prior, range(-len(axis_labels(prior)), 0)),
-        ]
-    )
-
-
 def _weigh(output: int, scores: Any, axis: int, out: Floats | None = None) -> Floats:
     scores = floats(scores, "scores")
-    axis = _check_shape(scores, axis)
+    require_models(scores, "scores")
+    axis = check_axis(axis, scores.ndim)
+    if out is None:
+        out = np.empty(scores.shape)
     try:
-        if axis + 1 < scores.ndim and math.prod(scores.shape[axis + 1 :]) < 8:
-            # So few comparisons side by side would leave most vector lanes empty.
-            turned = np.swapaxes(scores, axis, -1)
-            _core.weigh(output, turned, scores.ndim - 1, out := np.empty(turned.shape))
-            return np.swapaxes(out, axis, -1)
-        if out is None:
-            out = np.empty(scores.shape)
         _core.weigh(output, scores, axis, out)
-        return out
     except _core.BadScores:
-        raise _bad_scores(scores, axis) from None
+        raise bad_scores(scores, axis) from None
+    return out
 
 
-def _check_shape(scores: Floats, axis: Any) -> int:
-    """Returns `axis`, counted from the front."""
-    ndim = scores.ndim
-    if not ndim or not scores.size:
+def require_models(values: Floats, name: str) -> None:
+    if not values.ndim or not values.size:
         raise AkaikeError(
-            f"scores must hold a score for each model, but is empty or a scalar: {scores.shape}"
+            f"{name} must hold a number for each model, but is empty or a scalar: {values.shape}"
         )
+
+
+def check_axis(axis: Any, ndim: int) -> int:
+    """Returns `axis`, counted from the front."""
     if (type(axis) is not int and not isinstance(axis, np.integer)) or not -ndim <= axis < ndim:
         raise AkaikeError(f"axis must be a whole number from {-ndim} to {ndim - 1}, not {axis!r}")
     return int(axis) % ndim
 
 
-def _bad_scores(scores: Floats, axis: int) -> AkaikeError:
+def bad_scores(scores: Floats, axis: int) -> AkaikeError:
     if (bad := ~(scores > -np.inf)).any():
         return AkaikeError(
             f"scores must be finite or +inf, but is {scores[bad][0]} at index {first_index(bad)}; "
@@ -273,30 +184,27 @@ def _with_prior(scores: ArrayLike, prior: ArrayLike, axis: int) -> Floats:
         axes = range(deltas.ndim)
         own = axes if len(labels) > 1 else [axes[axis]]
         require_same_labels([("scores", scores, axes), ("prior", prior, own)])
-    prior = floats(prior, "prior")
-    require((prior >= 0) & (prior < np.inf), prior, "prior", "finite and not negative")
+    prior = log_prior(floats(prior, "prior"), "prior")
     if prior.shape == (deltas.shape[axis],):
         prior = prior.reshape(-1, *[1] * (deltas.ndim - 1 - axis % deltas.ndim))
     elif prior.shape != deltas.shape:
         raise AkaikeError(
             f"prior must have shape {(deltas.shape[axis],)} or {deltas.shape}, not {prior.shape}"
         )
-    with np.errstate(divide="ignore"):
-        deltas -= 2 * np.log(prior)
+    deltas -= 2 * prior
     return deltas
 
 
-def _included(included: Any, models: int, quantities: int | None = None) -> Bools:
-    if not (type(included) is np.ndarray and included.dtype == np.bool_):
-        numbers = floats(included, "included")
-        require((numbers == 0) | (numbers == 1), numbers, "included", "true or false")
-        included = numbers == 1
-    if quantities == 1 and included.ndim == 1:
-        included = included[:, None]
-    if (
-        included.ndim != 2
-        or len(included) != models
-        or included.shape[1] != (quantities or included.shape[1])
-    ):
-        raise AkaikeError(f"included must have shape ({models}, {quantities or 'p'}), not {included.shape}")
-    return np.ascontiguousarray(included)
+def log_prior(prior: Floats, name: str) -> Floats:
+    require((prior >= 0) & (prior < np.inf), prior, name, "finite and not negative")
+    with np.errstate(divide="ignore"):
+        return np.log(prior)
+
+
+def flags(included: Any) -> Bools:
+    """`included` as booleans with no gaps in memory."""
+    if type(included) is np.ndarray and included.dtype == np.bool_:
+        return included if included.flags.forc else included.copy("K")
+    numbers = floats(included, "included")
+    require((numbers == 0) | (numbers == 1), numbers, "included", "true or false")
+    return np.asarray(numbers == 1)

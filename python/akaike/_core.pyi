@@ -24,6 +24,8 @@ _Values = tuple[Any, ...]
 VERSION: str
 #: In the `mixture` interval, a standard error counts as at most this many times the typical one.
 MOST_ERROR_RATIO: float
+#: Weights that add up to less than this may have underflowed.
+LEAST_TOTAL_WEIGHT: float
 
 class AkaikeError(ValueError): ...
 class BadScores(Exception): ...
@@ -51,10 +53,15 @@ def combine(
     estimates: _Floats,
     se: _Optional,
     included: NDArray[np.uint8] | None,
+    axis: int,
     scaled: bool,
     buckland: bool,
-) -> tuple[_Floats, bool]:
-    """Flat rows of estimates, standard errors and importances, and whether all are finite."""
+) -> tuple[_Floats, _Floats, bool]:
+    """The estimates, standard errors and importances, on the first axis; each comparison's least score and
+    log of its total relative likelihood, on the last; and whether all are finite and, if scaled, accurate.
+
+    The arrays broadcast and have no gaps. `scores` is in C order, with as many axes as `estimates`.
+    """
 
 def invert_link(link: str, values: _Floats, derivative: bool) -> None:
     """In place."""
@@ -225,13 +232,19 @@ class Sampler:
     def log_total(self) -> float:
         """An estimate, for the weights of all the candidates."""
 
-def average_each(items: Sequence[_Data], space: Space, settings: _Settings) -> _Batch:
-    """The fields of `Figures`."""
+#: The fields of `Figures`, and of any `Dispersion`.
+_Many = tuple[_Batch, tuple[float, int, float, float, _Floats] | None]
+
+def average_each(items: Sequence[_Data], space: Space, settings: _Settings) -> _Many: ...
+def average_groups(
+    data: _Data, rows: NDArray[np.int64], sizes: Sequence[int], space: Space, settings: _Settings
+) -> _Many:
+    """For a GLM. `rows` has each group's in turn."""
 
 def average_responses(
     data: _Data, responses: _Floats, is_by_column: bool, space: Space, settings: _Settings
-) -> _Batch:
-    """The same for a linear model, with a column of `responses` for each item, or a row if `is_by_column`."""
+) -> _Many:
+    """For a linear model, with a column of `responses` for each item, or a row if `is_by_column`."""
 
 class Resampler:
     #: Of one replicate.

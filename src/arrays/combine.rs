@@ -1,308 +1,425 @@
-//! Averages a matrix of estimates b_m, with a row for each model, by the weights w_m from the models' scores.
+//! Averages arrays of estimates along their axis of models, a strip of averages at a time.
 //!
-//! The average is b = sum w_m b_m. With standard errors s_m, its own is one of
-//!
-//! ```text
-//! revised (Burnham and Anderson 2004)    sqrt(sum w_m (s_m^2 + (b_m - b)^2))
-//! Buckland et al. (1997)                 sum w_m sqrt(s_m^2 + (b_m - b)^2)
-//! ```
+//! The lanes hold neighbouring averages or, where an average's many models lie side by side, those models.
 
-use super::weights::{LEAST_TOTAL_WEIGHT, Output, finite, first_pass, least};
+use std::ops::Range;
+
+use super::broadcast::{ESTIMATES, Grid, INCLUDED, Reader, SE, Strip, Tile, WEIGHTS};
+use super::sums::{Summands, Sums, Vector};
+use super::weights::LEAST_TOTAL_WEIGHT;
 use crate::error::Result;
-use crate::simd::{LIFT, Pack, Simd, with_simd};
+use crate::simd::{Simd, with_simd};
 use crate::threads::Job;
 
 /// Models in one task. Fixed, so that sums do not depend on the threads.
-const TASK: usize = 1 << 13;
-/// Models whose weights are worked out together.
-const BLOCK: usize = 128;
+const TASK_MODELS: usize = 1 << 13;
+/// Estimates in one task, if its averages have few models.
+const TASK_CELLS: usize = 1 << 17;
+/// The most averages in a strip and estimates in a tile, so that both stay in the first-level cache.
+const STRIP: usize = 512;
+const TILE: usize = 2048;
+/// The most models in a tile.
+const BLOCK: usize = 64;
 /// Rows summed in registers. Few, so that memory is read nearly in order.
 const ROWS: usize = 4;
-/// A model whose score is this near the best is as good an origin, which ends most searches at once.
-const NEAR_BEST: f64 = 10.0;
-/// A model must improve on some origin by this much score to be worth reading.
-const LEAST_GAIN: f64 = 2.0;
+/// A run with fewer estimates, or an average with fewer models, is not worth setting up alone.
+const LEAST_RUN: usize = 96;
+const LEAST_MODELS: usize = 48;
+/// A model with this much of the best one's weight is as good an origin, which ends most searches at once.
+const NEAR_BEST: f64 = 0.007;
+/// A model must have this many times an origin's weight to replace it.
+const LEAST_GAIN: f64 = 3.0;
+const LANE_NUMBERS: [f64; 8] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
 
-#[derive(Clone, Copy)]
-pub struct EstimateMatrix<'a> {
-    pub scores: &'a [f64],
+pub struct Combination<'a> {
+    pub grid: Grid,
+    /// Relative likelihoods: the largest of each average is 1.
+    pub weights: &'a [f64],
     pub estimates: &'a [f64],
     pub se: Option<&'a [f64]>,
     pub included: Option<&'a [u8]>,
-    pub quantities: usize,
-}
-
-#[derive(Clone, Copy)]
-pub struct Options {
     pub scaled: bool,
     pub buckland: bool,
 }
 
-/// What a pass sums for each quantity, with `deviation` an estimate's distance from a given origin.
-#[derive(Clone, Copy, PartialEq)]
-enum Summands {
-    /// Weight and deviation.
-    Mean,
-    /// Weight, deviation and deviation^2 + se^2.
-    Revised,
-    /// sqrt(deviation^2 + se^2) alone.
-    Buckland,
+struct Readers<'a> {
+    weights: Reader<'a, f64>,
+    estimates: Reader<'a, f64>,
+    se: Reader<'a, f64>,
+    included: Reader<'a, u8>,
 }
 
-/// Weighted sums for each quantity.
-struct WeightedSums {
-    total: f64,
-    /// The weights of the models that omit it, and of those that include it.
-    without: Vec<f64>,
-    with: Vec<f64>,
-    deviation: Vec<f64>,
-    /// Of deviation^2 + se^2 or, for `Buckland`, of its root.
-    squares: Vec<f64>,
-}
-
-impl WeightedSums {
-    fn merge(mut self, other: Self) -> Self {
-        self.total += other.total;
-        let mine = [&mut self.without, &mut self.with, &mut self.deviation, &mut self.squares];
-        for (mine, theirs) in
-            mine.into_iter().zip([other.without, other.with, other.deviation, other.squares])
-        {
-            mine.iter_mut().zip(theirs).for_each(|(sum, part)| *sum += part);
+/// Calls `$kernel` with `$summands` and the flags as constants, so that each case is compiled on its own.
+macro_rules! specialise {
+    ($summands:ident, [$flag:ident $($flags:ident)*] [$($known:tt)*], $kernel:ident $arguments:tt) => {
+        match $flag {
+            false => specialise!($summands, [$($flags)*] [$($known)* false], $kernel $arguments),
+            true => specialise!($summands, [$($flags)*] [$($known)* true], $kernel $arguments),
         }
-        self
+    };
+    ($summands:ident, [] [$($known:tt)*], $kernel:ident ($($argument:expr),*)) => {
+        match $summands {
+            Summands::Mean => $kernel::<S, $($known),*>(Summands::Mean, $($argument),*),
+            Summands::Revised => $kernel::<S, $($known),*>(Summands::Revised, $($argument),*),
+            Summands::Buckland => $kernel::<S, $($known),*>(Summands::Buckland, $($argument),*),
+        }
+    };
+}
+
+impl<'a> Combination<'a> {
+    /// Writes each average's estimate, standard error and importance. False if some are not finite, or a scaled
+    /// one has too little weight to be accurate.
+    pub fn combine(&self, [estimate, se, importance]: [&mut [f64]; 3], job: &Job) -> Result<bool> {
+        let (widest, models) = (self.widest_strip(), self.grid.models.len);
+        let size = widest * (TASK_CELLS / (widest * models)).max(1);
+        let tasks = estimate.chunks_mut(size).zip(se.chunks_mut(size)).zip(importance.chunks_mut(size));
+        let task = |task: usize, ((estimate, se), importance)| {
+            let out = [estimate, se, importance];
+            with_simd!(simd => self.combine_from(simd, task * size, out, job))
+        };
+        Ok(!job.map(tasks, task)?.contains(&false))
     }
-}
 
-impl EstimateMatrix<'_> {
-    /// Writes each quantity's estimate, standard error and importance.
-    pub fn combine(self, options: Options, out: &mut [[f64; 3]], job: &Job) -> Result<()> {
-        let least = finite(with_simd!(simd => least(simd, self.scores)))?;
-        let origin = self.best_estimates(least);
-        let first_summands =
-            if options.buckland || self.se.is_none() { Summands::Mean } else { Summands::Revised };
-        let sums = self.sum(first_summands, least, &origin, job)?;
-        for (j, out) in out.iter_mut().enumerate() {
-            let (with, without) = (sums.with[j] / sums.total, sums.without[j] / sums.total);
-            let deviation = sums.deviation[j] / sums.with[j];
-            let (mean, variance) =
-                (origin[j] + deviation, (sums.squares[j] / sums.with[j] - deviation * deviation).abs());
-            *out = match options.scaled {
-                true => [mean, variance.sqrt(), with],
-                false if with == 0.0 => [0.0; 3],
-                false => [with * mean, (with * (variance + without * mean * mean)).sqrt(), with],
+    fn has_models_in_lanes(&self) -> bool {
+        self.grid.models.len >= LEAST_MODELS && self.grid.models.strides == [1; 4]
+    }
+
+    fn spans_runs(&self) -> bool {
+        self.grid.run.len * self.grid.models.len < LEAST_RUN && self.grid.run.len < 16
+    }
+
+    fn widest_strip(&self) -> usize {
+        let (run, models) = (self.grid.run, self.grid.models.len);
+        if self.has_models_in_lanes() {
+            1
+        } else if self.spans_runs() || run.strides[ESTIMATES] > 1 {
+            // The estimates are gathered, and only once if one tile holds every model.
+            (TILE / models / 8 * 8).clamp(TILE / BLOCK, STRIP)
+        } else {
+            run.len.min(STRIP)
+        }
+    }
+
+    fn readers(&self) -> Readers<'a> {
+        Readers {
+            weights: Reader::new(self.weights, WEIGHTS, &self.grid),
+            estimates: Reader::new(self.estimates, ESTIMATES, &self.grid),
+            se: Reader::new(self.se.unwrap_or_default(), SE, &self.grid),
+            included: Reader::new(self.included.unwrap_or_default(), INCLUDED, &self.grid),
+        }
+    }
+
+    /// `combine` for the averages from `first` on.
+    #[inline(always)]
+    fn combine_from<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        mut out: [&mut [f64]; 3],
+        job: &Job,
+    ) -> Result<bool> {
+        let (width, widest, run) = (Vector::<S>::LEN, self.widest_strip(), self.grid.run.len);
+        let (mut strip, mut readers) = (Strip::default(), self.readers());
+        let (mut origins, mut heaviest, mut sums, mut distances) = (vec![], vec![], vec![], vec![]);
+        let is_buckland = self.buckland && self.se.is_some();
+        let summands = if is_buckland || self.se.is_none() { Summands::Mean } else { Summands::Revised };
+        let mut done = 0;
+        while done < out[0].len() {
+            let rest_of_run = if self.spans_runs() { widest } else { run - (first + done) % run };
+            let len = widest.min(rest_of_run).min(out[0].len() - done);
+            self.grid.select(first + done..first + done + len, &mut strip);
+            let Readers { weights, estimates, se, included } = &mut readers;
+            (weights.copied, estimates.copied, se.copied, included.copied) = (0..0, 0..0, 0..0, 0..0);
+
+            self.find_origins(simd, &strip, &mut readers, &mut origins, &mut heaviest);
+            self.sum(summands, &strip, &mut readers, &origins, &mut sums, job)?;
+            // A strip's last vector runs into the next strip, which is written later.
+            for (i, (sums, origin)) in sums.iter().zip(&mut origins).enumerate() {
+                let figures = sums.figures(*origin, self.scaled);
+                for (out, figure) in out.iter_mut().zip(figures) {
+                    figure.store(&mut out[done + i * width..]);
+                }
+                *origin = figures[0];
+            }
+            if is_buckland {
+                self.sum(Summands::Buckland, &strip, &mut readers, &origins, &mut distances, job)?;
+                for (i, (sums, distances)) in sums.iter().zip(&distances).enumerate() {
+                    sums.buckland(distances, origins[i], self.scaled).store(&mut out[1][done + i * width..]);
+                }
+            }
+            done += len;
+        }
+        let (least, mut is_sound) = (if self.scaled { LEAST_TOTAL_WEIGHT } else { 0.0 }, true);
+        for ((estimate, se), importance) in out[0].iter().zip(&*out[1]).zip(&*out[2]) {
+            is_sound &= estimate.is_finite() & (self.se.is_none() | se.is_finite()) & (*importance >= least);
+        }
+        Ok(is_sound)
+    }
+
+    /// Each average's estimate in nearly the best model that includes it. Moments about that origin do not cancel.
+    #[inline(always)]
+    fn find_origins<S: Simd>(
+        &self,
+        simd: S,
+        strip: &Strip,
+        readers: &mut Readers,
+        origins: &mut Vec<Vector<S>>,
+        heaviest: &mut Vec<Vector<S>>,
+    ) {
+        let (width, zero) = (Vector::<S>::LEN, Vector::splat(simd, 0.0));
+        let (padded, is_shared) = (strip.len.next_multiple_of(width), strip.shares(WEIGHTS));
+        origins.clear();
+        origins.resize(padded / width, zero);
+        heaviest.clear();
+        heaviest.resize(padded / width, zero);
+        // The spare lanes need no origin.
+        let is_used = Vector::load(simd, &LANE_NUMBERS).lt((strip.len + width - padded) as f64);
+        heaviest[padded / width - 1] = is_used.select(zero, 1.0);
+        let mut lightest = 0.0;
+        for models in blocks(0..self.grid.models.len, padded) {
+            let weights = match is_shared {
+                true => Tile::EMPTY,
+                false => readers.weights.tile(strip, models.clone(), padded),
             };
-        }
-        if options.buckland && self.se.is_some() {
-            let means: Vec<f64> = out.iter().map(|out| out[0]).collect();
-            let distances = self.sum(Summands::Buckland, least, &means, job)?.squares;
-            for (j, [mean, se, _]) in out.iter_mut().enumerate() {
-                *se = match options.scaled {
-                    true => distances[j] / sums.with[j],
-                    false => (distances[j] + sums.without[j] * mean.abs()) / sums.total,
+            for (row, model) in models.clone().enumerate() {
+                let shared = self.shared_weight(strip, model);
+                if is_shared && shared <= LEAST_GAIN * lightest {
+                    continue;
+                }
+                let estimates = readers.estimates.tile(strip, models.clone(), padded).row(row, padded);
+                let included = match self.included {
+                    Some(_) => readers.included.tile(strip, models.clone(), padded).row(row, padded),
+                    None => &[],
                 };
+                let mut least = zero + 1.0;
+                for (i, (origin, heaviest)) in origins.iter_mut().zip(heaviest.iter_mut()).enumerate() {
+                    let mut weight = match is_shared {
+                        true => zero.constant(shared),
+                        false => Vector::load(simd, &weights.row(row, padded)[i * width..]),
+                    };
+                    if !included.is_empty() {
+                        weight = Vector::nonzero(simd, &included[i * width..]).select(weight, 0.0);
+                    }
+                    let gains = heaviest.lt(NEAR_BEST).select(weight, 0.0).gt(*heaviest * LEAST_GAIN);
+                    *origin = gains.select(Vector::load(simd, &estimates[i * width..]), *origin);
+                    *heaviest = gains.select(weight, *heaviest);
+                    least = least.min(*heaviest);
+                }
+                lightest = least.smallest();
+                if lightest >= NEAR_BEST {
+                    return;
+                }
             }
         }
-        for j in (0..self.quantities).filter(|&j| options.scaled && sums.with[j] < LEAST_TOTAL_WEIGHT) {
-            if let Some([mean, se, _]) = self.combine_alone(j, options, job)? {
-                out[j] = [mean, se, out[j][2]];
-            }
+    }
+
+    /// A model's weight in the strip's first average.
+    #[inline(always)]
+    fn shared_weight(&self, strip: &Strip, model: usize) -> f64 {
+        self.weights[strip.starts[WEIGHTS] + model * self.grid.models.strides[WEIGHTS]]
+    }
+
+    /// One pass over the models, into `sums`.
+    #[inline(always)]
+    fn sum<S: Simd>(
+        &self,
+        summands: Summands,
+        strip: &Strip,
+        readers: &mut Readers,
+        origins: &[Vector<S>],
+        sums: &mut Vec<Sums<S>>,
+        job: &Job,
+    ) -> Result<()> {
+        let (simd, models) = (origins[0].simd(), self.grid.models.len);
+        if models <= TASK_MODELS {
+            self.sum_models(summands, strip, readers, 0..models, origins, sums);
+            return Ok(());
         }
+        let task = |task: usize| {
+            let (models, mut sums) = (task * TASK_MODELS..models.min((task + 1) * TASK_MODELS), Vec::new());
+            self.sum_models(summands, strip, &mut self.readers(), models, origins, &mut sums);
+            Ok(sums)
+        };
+        let merge = |mut sums: Vec<Sums<S>>, others: Vec<Sums<S>>| {
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    for (sums, other) in sums.iter_mut().zip(&others) {
+                        sums.merge(other);
+                    }
+                },
+            );
+            sums
+        };
+        *sums = job.reduce(0..models.div_ceil(TASK_MODELS), &task, &merge)?;
         Ok(())
     }
 
-    fn includes(&self, model: usize, j: usize) -> bool {
-        self.included.is_none_or(|included| included[model * self.quantities + j] != 0)
-    }
-
-    /// Each quantity in the best model that includes it. Moments about that origin do not cancel.
-    fn best_estimates(&self, least: f64) -> Vec<f64> {
-        let mut best = vec![(f64::INFINITY, 0.0); self.quantities];
-        let mut worst_best = f64::INFINITY;
-        for (block, scores) in self.scores.chunks(BLOCK).enumerate() {
-            if worst_best < least + NEAR_BEST {
-                break;
-            }
-            for (model, &score) in (block * BLOCK..).zip(scores) {
-                if score < worst_best - LEAST_GAIN {
-                    for (j, best) in best.iter_mut().enumerate() {
-                        if score < best.0 && self.includes(model, j) {
-                            *best = (score, self.estimates[model * self.quantities + j]);
-                        }
-                    }
-                    worst_best = best.iter().fold(least, |worst, best| worst.max(best.0));
-                }
-            }
-        }
-        best.into_iter().map(|best| best.1).collect()
-    }
-
-    /// Quantity `j` among only the models that include it, if any has a finite score.
-    fn combine_alone(&self, j: usize, options: Options, job: &Job) -> Result<Option<[f64; 3]>> {
-        let counts = |&model: &usize| self.includes(model, j) && self.scores[model].is_finite();
-        let models: Vec<usize> = (0..self.scores.len()).filter(counts).collect();
-        if models.is_empty() {
-            return Ok(None);
-        }
-        let column =
-            |matrix: &[f64]| models.iter().map(|m| matrix[m * self.quantities + j]).collect::<Vec<_>>();
-        let scores: Vec<f64> = models.iter().map(|&model| self.scores[model]).collect();
-        let (estimates, se) = (column(self.estimates), self.se.map(column));
-        let alone = EstimateMatrix {
-            scores: &scores,
-            estimates: &estimates,
-            se: se.as_deref(),
-            included: None,
-            quantities: 1,
-        };
-        let mut out = [[0.0; 3]];
-        alone.combine(options, &mut out, job)?;
-        Ok(Some(out[0]))
-    }
-
-    fn sum(&self, summands: Summands, least: f64, origin: &[f64], job: &Job) -> Result<WeightedSums> {
-        let task = |task: usize| {
-            let models = task * TASK..self.scores.len().min((task + 1) * TASK);
-            // Each arm is compiled with its own constant `summands`.
-            Ok(with_simd!(simd => match summands {
-                Summands::Mean => self.sum_task(simd, Summands::Mean, models, least, origin),
-                Summands::Revised => self.sum_task(simd, Summands::Revised, models, least, origin),
-                Summands::Buckland => self.sum_task(simd, Summands::Buckland, models, least, origin),
-            }))
-        };
-        job.reduce(0..self.scores.len().div_ceil(TASK), &task, &WeightedSums::merge)
-    }
-
-    #[inline(always)]
-    fn sum_task<S: Simd>(
+    fn sum_models<S: Simd>(
         &self,
-        simd: S,
         summands: Summands,
-        models: std::ops::Range<usize>,
-        least: f64,
-        origin: &[f64],
-    ) -> WeightedSums {
-        let (p, width) = (self.quantities, Pack::<S, 1>::LEN);
-        let zero = Pack::<S, 1>::splat(simd, 0.0);
-        let mut sums = vec![[zero; 4]; p.div_ceil(width)];
-        let origins: Vec<_> = origin.chunks(width).map(|origin| Pack::load_or(simd, origin, 0.0)).collect();
-        let (mut weights, mut rows, mut total) = ([0.0; BLOCK], [(0, 0.0); BLOCK], 0.0);
-        let mut padded = (Vec::new(), Vec::new(), Vec::new());
-        // Positions within a block fit 32 bits, which spares a check for overflow.
-        let block = (u32::MAX as usize / p).clamp(1, BLOCK);
-        for first in models.clone().step_by(block) {
-            let scores = &self.scores[first..models.end.min(first + block)];
-            let weights = &mut weights[..scores.len()];
-            total += first_pass(simd, Output::RelativeLikelihood, scores, least, weights) / LIFT;
-            // A row's last vector runs into the next row, in lanes that nothing reads.
-            let span = scores.len() * p + width;
-            let estimates = window(self.estimates, first * p, span, &mut padded.0);
-            let se = window(self.se.unwrap_or(self.estimates), first * p, span, &mut padded.1);
-            let included = self.included.map(|included| window(included, first * p, span, &mut padded.2));
-            // Models with no weight are left out, since their estimates may be NaN.
-            let mut count = 0;
-            for (row, &weight) in weights.iter().enumerate() {
-                rows[count % BLOCK] = ((row * p) as u32, weight);
-                count += usize::from(weight > 0.0);
-            }
-            for rows in rows[..count].chunks(ROWS) {
-                for (start, (sums, &origin)) in (0..).step_by(width).zip(sums.iter_mut().zip(&origins)) {
-                    let values = [&estimates[start..], &se[start..]];
-                    *sums = match included {
-                        Some(included) => {
-                            add_rows::<S, true>(summands, rows, values, &included[start..], origin, *sums)
-                        }
-                        None => add_rows::<S, false>(summands, rows, values, &[], origin, *sums),
-                    };
+        strip: &Strip,
+        readers: &mut Readers,
+        models: Range<usize>,
+        origins: &[Vector<S>],
+        sums: &mut Vec<Sums<S>>,
+    ) {
+        let (simd, is_masked) = (origins[0].simd(), self.included.is_some());
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                sums.clear();
+                sums.resize(origins.len(), Sums::zero(simd));
+                if self.has_models_in_lanes() {
+                    let origin = origins[0].constant(origins[0].lane(0));
+                    sums[0] = specialise!(summands, [is_masked] [], sum_along(self, strip, models, origin));
+                } else {
+                    let is_shared = strip.shares(WEIGHTS);
+                    specialise!(summands, [is_masked is_shared] [], sum_across(self, strip, readers, models, origins, sums));
                 }
+            },
+        );
+    }
+}
+
+/// The models of each tile, whose rows have `padded` values.
+#[inline(always)]
+fn blocks(models: Range<usize>, padded: usize) -> impl Iterator<Item = Range<usize>> {
+    let block = (TILE / padded).clamp(2 * ROWS, BLOCK);
+    models.clone().step_by(block).map(move |first| first..models.end.min(first + block))
+}
+
+/// With an average in each lane. If `SHARED`, they all have the same weights.
+#[inline(always)]
+fn sum_across<S: Simd, const MASKED: bool, const SHARED: bool>(
+    summands: Summands,
+    all: &Combination,
+    strip: &Strip,
+    readers: &mut Readers,
+    models: Range<usize>,
+    origins: &[Vector<S>],
+    sums: &mut [Sums<S>],
+) {
+    let (simd, width) = (origins[0].simd(), Vector::<S>::LEN);
+    let (padded, mut rows) = (origins.len() * width, [(0, 0.0); BLOCK + ROWS]);
+    for models in blocks(models, padded) {
+        // Models with no weight are left out, since their estimates may be NaN.
+        let mut count = 0;
+        for (row, model) in models.clone().enumerate() {
+            let weight = if SHARED { all.shared_weight(strip, model) } else { 1.0 };
+            rows[count % BLOCK] = (row, weight);
+            count += usize::from(weight > 0.0);
+        }
+        // The last group is filled up with a row that counts for nothing.
+        let filler = (rows[0].0, 0.0);
+        rows[count..count + ROWS].fill(filler);
+
+        let estimates = readers.estimates.tile(strip, models.clone(), padded);
+        let se = if summands == Summands::Mean {
+            estimates
+        } else {
+            readers.se.tile(strip, models.clone(), padded)
+        };
+        let weights = if SHARED { estimates } else { readers.weights.tile(strip, models.clone(), padded) };
+        let included = if MASKED { readers.included.tile(strip, models, padded) } else { Tile::EMPTY };
+        for group in rows[..count.next_multiple_of(ROWS)].as_chunks::<ROWS>().0 {
+            let mut lines: [(&[f64], &[f64], &[f64], &[u8]); ROWS] = Default::default();
+            for (line, &(row, _)) in lines.iter_mut().zip(group) {
+                let included = if MASKED { included.row(row, padded) } else { &[] };
+                *line = (weights.row(row, padded), estimates.row(row, padded), se.row(row, padded), included);
+            }
+            for (i, (slot, &origin)) in sums.iter_mut().zip(origins).enumerate() {
+                let (mut sums, lanes) = (*slot, i * width..(i + 1) * width);
+                for (&(weights, estimates, se, included), &(_, factor)) in lines.iter().zip(group) {
+                    let mut weight = origin.constant(factor);
+                    let mut counts = None;
+                    if MASKED {
+                        counts = Some(Vector::nonzero(simd, &included[lanes.clone()]));
+                    }
+                    if !SHARED {
+                        weight = weight * Vector::load(simd, &weights[lanes.clone()]);
+                        counts = Some(
+                            if let Some(mask) = counts { mask.select(weight, 0.0) } else { weight }.gt(0.0),
+                        );
+                    }
+                    let deviation = Vector::load(simd, &estimates[lanes.clone()]) - origin;
+                    sums.add(summands, weight, [deviation, Vector::load(simd, &se[lanes.clone()])], counts);
+                }
+                *slot = sums;
             }
         }
-        let unpack = |sum: usize| (0..p).map(|j| sums[j / width][sum].lane(j % width)).collect();
-        WeightedSums { total, without: unpack(0), with: unpack(1), deviation: unpack(2), squares: unpack(3) }
     }
 }
 
-/// Adds one vector from each row, given by its position and weight, to the fields of `WeightedSums`.
+/// With a model in each lane, for a strip of one average.
 #[inline(always)]
-fn add_rows<S: Simd, const MASKED: bool>(
+fn sum_along<S: Simd, const MASKED: bool>(
     summands: Summands,
-    rows: &[(u32, f64)],
-    [estimates, se]: [&[f64]; 2],
-    included: &[u8],
-    origin: Pack<S, 1>,
-    [mut without, mut with, mut deviations, mut squares]: [Pack<S, 1>; 4],
-) -> [Pack<S, 1>; 4] {
-    // Slices of one length share one bounds check.
-    let (simd, len, width) = (origin.simd(), estimates.len(), Pack::<S, 1>::LEN);
-    let (se, included) = (&se[..len], if MASKED { &included[..len] } else { included });
-    for &(at, weight) in rows {
-        let (lanes, weight) = (at as usize..at as usize + width, origin.constant(weight));
-        let mut deviation = Pack::load(simd, &estimates[lanes.clone()]) - origin;
-        let (mut square, mut share) = (deviation * deviation, weight);
-        if summands != Summands::Mean {
-            let se = Pack::load(simd, &se[lanes.clone()]);
-            square = se.mul_add(se, square);
+    all: &Combination,
+    strip: &Strip,
+    models: Range<usize>,
+    origin: Vector<S>,
+) -> Sums<S> {
+    let (simd, width, len) = (origin.simd(), Vector::<S>::LEN, models.end);
+    let start = |array: usize| strip.starts[array];
+    let (weights, estimates) =
+        (&all.weights[start(WEIGHTS)..][..len], &all.estimates[start(ESTIMATES)..][..len]);
+    let se = all.se.map_or(estimates, |se| &se[start(SE)..][..len]);
+    let included = all.included.map_or(&[][..], |included| &included[start(INCLUDED)..][..len]);
+    let mut sums = Sums::zero(simd);
+    // The last vector overlaps the one before, and its repeated lanes get no weight.
+    for next in models.step_by(width) {
+        let at = next.min(len - width);
+        let mut weight = Vector::load(simd, &weights[at..]);
+        if at < next {
+            weight =
+                Vector::load(simd, &LANE_NUMBERS).lt((next - at) as f64).select(origin.constant(0.0), weight);
         }
-        if MASKED {
-            let mask = Pack::nonzero(simd, &included[lanes]);
-            (deviation, square, share) =
-                (mask.select(deviation, 0.0), mask.select(square, 0.0), mask.select(weight, 0.0));
-        }
-        if summands != Summands::Buckland {
-            (with, without) = (with + share, without + (weight - share));
-            deviations = deviation.mul_add(weight, deviations);
-        }
-        match summands {
-            Summands::Mean => {}
-            Summands::Revised => squares = square.mul_add(weight, squares),
-            Summands::Buckland => squares = square.sqrt().mul_add(weight, squares),
-        }
+        let share = if MASKED { Vector::nonzero(simd, &included[at..]).select(weight, 0.0) } else { weight };
+        let values = [Vector::load(simd, &estimates[at..]) - origin, Vector::load(simd, &se[at..])];
+        sums.add(summands, weight, values, Some(share.gt(0.0)));
     }
-    [without, with, deviations, squares]
-}
-
-/// `span` values from `start`, copied into `spare` and padded if they run past the end.
-#[inline(always)]
-fn window<'a, T: Copy + Default>(
-    values: &'a [T],
-    start: usize,
-    span: usize,
-    spare: &'a mut Vec<T>,
-) -> &'a [T] {
-    values.get(start..start + span).unwrap_or_else(|| {
-        *spare = values[start..].to_vec();
-        spare.resize(span, T::default());
-        spare
-    })
+    sums.across_lanes()
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::broadcast::Axis;
     use super::*;
     use crate::simd::testing::on_each_level;
 
     #[test]
     fn scaled_averages_match_plain_arithmetic() {
-        let (models, quantities) = (301, 11);
         let wave =
             |len: usize, rate: f64| (0..len).map(|i| 2.0 + (rate * i as f64).sin()).collect::<Vec<_>>();
-        let (scores, estimates, se) =
-            (wave(models, 1.0), wave(models * quantities, 2.0), wave(models * quantities, 3.0));
-        let included: Vec<u8> =
-            wave(models * quantities, 5.0).iter().map(|&value| u8::from(value > 2.0)).collect();
-        let matrix = EstimateMatrix {
-            scores: &scores,
-            estimates: &estimates,
-            se: Some(&se),
-            included: Some(&included),
-            quantities,
-        };
-        for buckland in [false, true] {
+        let shapes = [(1, 301, 11), (3, 8195, 1), (70, 9, 1), (50, 9, 3), (2, 9, 600)];
+        for ((outer, models, inner), variant) in shapes.into_iter().flat_map(|s| (0..4).map(move |v| (s, v)))
+        {
+            let (buckland, is_shared, cells) = (variant & 1 == 1, variant & 2 == 2, outer * models * inner);
+            let weights: Vec<f64> = wave(cells, 1.0).iter().map(|value| value / 3.0).collect();
+            let (estimates, se) = (wave(cells, 2.0), wave(cells, 3.0));
+            let included: Vec<u8> = wave(cells, 5.0).iter().map(|&value| u8::from(value > 1.3)).collect();
+            let axis = |len, stride, shared| Axis {
+                len,
+                strides: [if is_shared { shared } else { stride }, stride, stride, stride],
+            };
+            let others = [axis(outer, models * inner, 0), axis(inner, 1, 0)];
+            let combination = Combination {
+                grid: Grid::new(axis(models, inner, 1), others.into_iter()),
+                weights: &weights,
+                estimates: &estimates,
+                se: Some(&se),
+                included: Some(&included),
+                scaled: true,
+                buckland,
+            };
             on_each_level(|| {
-                let mut out = vec![[0.0; 3]; quantities];
-                matrix.combine(Options { scaled: true, buckland }, &mut out, &Job::default()).unwrap();
-                for (j, [mean, error, _]) in out.into_iter().enumerate() {
-                    let cells = || (j..estimates.len()).step_by(quantities).filter(|&at| included[at] == 1);
-                    let weight = |at: usize| (-0.5 * scores[at / quantities]).exp();
+                let [mut means, mut errors, mut importance] = [0; 3].map(|_| vec![0.0; outer * inner]);
+                combination.combine([&mut means, &mut errors, &mut importance], &Job::default()).unwrap();
+                for (j, (&mean, &error)) in means.iter().zip(&errors).enumerate() {
+                    let places = (0..models).map(|m| (j / inner * models + m) * inner + j % inner);
+                    let cells = || places.clone().filter(|&at| included[at] == 1);
+                    let weight = |at: usize| weights[if is_shared { at / inner % models } else { at }];
                     let mean_of = |value: &dyn Fn(usize) -> f64| {
                         cells().map(|at| weight(at) * value(at)).sum::<f64>()
                             / cells().map(weight).sum::<f64>()

@@ -11,6 +11,8 @@ use crate::threads::Job;
 const TASK: usize = 1 << 14;
 /// Comparisons with fewer models than this go side by side in the lanes.
 const SHORT: usize = 32;
+/// Fewer comparisons side by side than this would leave most lanes empty.
+const FEW: usize = 8;
 
 /// Models with less total weight than this, beside the best one's, may have underflowed, and are weighed
 /// again on their own.
@@ -53,48 +55,86 @@ impl Output {
     }
 }
 
-/// Weighs `scores`, whose shape is (anything, `models`, `inner`), along the middle axis.
+/// A comparison's least score, and the log of the sum of its relative likelihoods.
+pub type Total = [f64; 2];
+
+/// Weighs `scores`, whose shape is (anything, `models`, `inner`), along the middle axis. `totals` is empty, or
+/// has room for each comparison's.
 pub fn weigh(
     output: Output,
     scores: &[f64],
     (models, inner): (usize, usize),
     out: &mut [f64],
+    totals: &mut [Total],
     job: &Job,
 ) -> Result<()> {
     if inner == 1 && models > 4 * TASK {
-        let mut rows = scores.chunks(models).zip(out.chunks_mut(models));
-        return rows.try_for_each(|(scores, out)| weigh_long(output, scores, out, job));
+        let mut rows = scores.chunks(models).zip(out.chunks_mut(models)).zip(pieces(totals, 1));
+        return rows.try_for_each(|((scores, out), total)| weigh_long(output, scores, out, total, job));
     }
     let slab = models * inner;
-    let task = slab * (TASK / slab).max(1);
-    job.map(scores.chunks(task).zip(out.chunks_mut(task)), |_, (scores, out)| {
-        let mut slabs = scores.chunks(slab).zip(out.chunks_mut(slab));
-        if inner > 1 {
+    let slabs = (TASK / slab).max(1);
+    let tasks =
+        scores.chunks(slabs * slab).zip(out.chunks_mut(slabs * slab)).zip(pieces(totals, slabs * inner));
+    job.map(tasks, |_, ((scores, out), totals)| {
+        if inner < FEW && models < SHORT && scores.len() >= FEW * models {
+            return weigh_short(output, scores, (models, inner), out, totals);
+        }
+        let mut slabs = scores.chunks(slab).zip(out.chunks_mut(slab)).zip(pieces(totals, inner));
+        if inner >= FEW {
             with_simd!(simd => loop {
-                let Some((scores, out)) = slabs.next() else { break Ok(()) };
-                weigh_columns(simd, output, scores, inner, out)?;
+                let Some(((scores, out), totals)) = slabs.next() else { break Ok(()) };
+                weigh_columns(simd, output, scores, inner, out, totals)?;
             })
-        } else if models < SHORT && scores.len() >= 8 * models {
-            weigh_short(output, scores, models, out)
+        } else if inner > 1 {
+            let (mut column, mut weighed) = (vec![0.0; models], vec![0.0; models]);
+            for ((scores, out), totals) in slabs {
+                for (j, total) in pieces(totals, 1).take(inner).enumerate() {
+                    column.iter_mut().zip(scores.chunks_exact(inner)).for_each(|(slot, row)| *slot = row[j]);
+                    with_simd!(simd => weigh_row(simd, output, &column, &mut weighed, total))?;
+                    weighed.iter().zip(out.chunks_exact_mut(inner)).for_each(|(value, row)| row[j] = *value);
+                }
+            }
+            Ok(())
         } else {
             with_simd!(simd => loop {
-                let Some((scores, out)) = slabs.next() else { break Ok(()) };
-                let least = finite(least(simd, scores))?;
-                let total = first_pass(simd, output, scores, least, out);
-                second_pass(simd, output, total, 1.0, out);
+                let Some(((scores, out), total)) = slabs.next() else { break Ok(()) };
+                weigh_row(simd, output, scores, out, total)?;
             })
         }
     })
     .map(drop)
 }
 
-pub fn finite(least: f64) -> Result<f64> {
+/// `totals` in chunks, and then empty ones without end.
+fn pieces(totals: &mut [Total], size: usize) -> impl Iterator<Item = &mut [Total]> {
+    totals.chunks_mut(size).chain(std::iter::repeat_with(Default::default))
+}
+
+#[inline(always)]
+fn weigh_row<S: Simd>(
+    simd: S,
+    output: Output,
+    scores: &[f64],
+    out: &mut [f64],
+    total: &mut [Total],
+) -> Result<()> {
+    let least = finite(least(simd, scores))?;
+    let sum = first_pass(simd, output, scores, least, out);
+    second_pass(simd, output, sum, 1.0, out);
+    if let [total] = total {
+        *total = [least, (sum / LIFT).ln()];
+    }
+    Ok(())
+}
+
+fn finite(least: f64) -> Result<f64> {
     if least.is_finite() { Ok(least) } else { Err(Error::BadScores) }
 }
 
 /// The lowest score; -inf if any is NaN.
 #[inline(always)]
-pub fn least<S: Simd>(simd: S, scores: &[f64]) -> f64 {
+fn least<S: Simd>(simd: S, scores: &[f64]) -> f64 {
     let chunks = scores.chunks_exact(Pack::<S, 4>::LEN);
     let mut least = no_nan(Pack::<S, 4>::load_or(simd, chunks.remainder(), f64::INFINITY));
     for chunk in chunks {
@@ -110,7 +150,7 @@ fn no_nan<S: Simd, const K: usize>(scores: Pack<S, K>) -> Pack<S, K> {
 
 /// The first pass along one comparison. Returns `LIFT` times the sum of the relative likelihoods.
 #[inline(always)]
-pub fn first_pass<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: &mut [f64]) -> f64 {
+fn first_pass<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: &mut [f64]) -> f64 {
     let (least, mut total) = (Pack::<S, 4>::splat(simd, least), Pack::splat(simd, 0.0));
     for (scores, out) in scores.chunks(Pack::<S, 4>::LEN).zip(out.chunks_mut(Pack::<S, 4>::LEN)) {
         let [value, likelihood] = output.first_pass(Pack::load_or(simd, scores, f64::INFINITY), least);
@@ -129,7 +169,13 @@ fn second_pass<S: Simd>(simd: S, output: Output, total: f64, rescale: f64, out: 
 }
 
 /// One comparison that is too long for the cache, and worth splitting between threads.
-fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Result<()> {
+fn weigh_long(
+    output: Output,
+    scores: &[f64],
+    out: &mut [f64],
+    totals: &mut [Total],
+    job: &Job,
+) -> Result<()> {
     // Weights can be rescaled later, so each piece may use its own least score, and is read only once.
     let overall = match output {
         Output::Weights => None,
@@ -151,6 +197,7 @@ fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Res
     let overall = finite(pieces.iter().fold(f64::INFINITY, |least, piece| least.min(piece.0)))?;
     let rescale = |least: f64| (0.5 * (overall - least)).exp();
     let total: f64 = pieces.iter().map(|&(least, sum)| sum * rescale(least)).sum();
+    totals.fill([overall, (total / LIFT).ln()]);
     // Backwards, since the last pieces are still in the cache.
     job.map(
         scores.chunks(TASK).zip(out.chunks_mut(TASK)).zip(pieces).rev(),
@@ -170,17 +217,35 @@ fn weigh_long(output: Output, scores: &[f64], out: &mut [f64], job: &Job) -> Res
 }
 
 /// Many small comparisons, transposed so that they lie side by side.
-fn weigh_short(output: Output, scores: &[f64], models: usize, out: &mut [f64]) -> Result<()> {
-    const SIDE_BY_SIDE: usize = 72;
+fn weigh_short(
+    output: Output,
+    scores: &[f64],
+    (models, inner): (usize, usize),
+    out: &mut [f64],
+    totals: &mut [Total],
+) -> Result<()> {
+    const SIDE_BY_SIDE: usize = 80;
+    let (slab, slabs) = (models * inner, SIDE_BY_SIDE / inner);
     let mut buffer = vec![0.0; 2 * SIDE_BY_SIDE * models];
     let (transposed, weighed) = buffer.split_at_mut(SIDE_BY_SIDE * models);
-    for (scores, out) in scores.chunks(transposed.len()).zip(out.chunks_mut(transposed.len())) {
-        for (m, transposed) in transposed.chunks_exact_mut(SIDE_BY_SIDE).enumerate() {
-            transposed.iter_mut().zip(scores.chunks_exact(models)).for_each(|(slot, row)| *slot = row[m]);
+    // Where each entry of a slab goes, for the first slab. Each later one is a column further on.
+    let places: Vec<usize> = (0..slab).map(|at| at / inner * SIDE_BY_SIDE + at % inner * slabs).collect();
+    let mut own = [[0.0; 2]; SIDE_BY_SIDE];
+    let own = if totals.is_empty() { &mut [] } else { &mut own[..] };
+    let groups = scores.chunks(slabs * slab).zip(out.chunks_mut(slabs * slab));
+    for ((scores, out), totals) in groups.zip(pieces(totals, slabs * inner)) {
+        for (at, &place) in places.iter().enumerate() {
+            transposed[place..]
+                .iter_mut()
+                .zip(scores.chunks_exact(slab))
+                .for_each(|(slot, row)| *slot = row[at]);
         }
-        with_simd!(simd => weigh_columns(simd, output, transposed, SIDE_BY_SIDE, weighed))?;
-        for (m, weighed) in weighed.chunks_exact(SIDE_BY_SIDE).enumerate() {
-            weighed.iter().zip(out.chunks_exact_mut(models)).for_each(|(value, row)| row[m] = *value);
+        with_simd!(simd => weigh_columns(simd, output, transposed, SIDE_BY_SIDE, weighed, own))?;
+        for (at, &place) in places.iter().enumerate() {
+            weighed[place..].iter().zip(out.chunks_exact_mut(slab)).for_each(|(value, row)| row[at] = *value);
+        }
+        for (j, own) in own.chunks(slabs).take(inner).enumerate() {
+            own.iter().zip(totals.chunks_exact_mut(inner)).for_each(|(total, row)| row[j] = *total);
         }
     }
     Ok(())
@@ -194,6 +259,7 @@ fn weigh_columns<S: Simd>(
     scores: &[f64],
     inner: usize,
     out: &mut [f64],
+    totals: &mut [Total],
 ) -> Result<()> {
     const STRIP: usize = 1024;
     let width = Pack::<S, 2>::LEN;
@@ -219,6 +285,14 @@ fn weigh_columns<S: Simd>(
                 *total += likelihood;
             }
         }
+        if let Some(totals) = totals.get_mut(strip.clone()) {
+            for (totals, [least, total]) in totals.chunks_mut(width).zip(&state) {
+                let log = (*total * LIFT.recip()).ln();
+                for (lane, slot) in totals.iter_mut().enumerate() {
+                    *slot = [least.lane(lane), log.lane(lane)];
+                }
+            }
+        }
         if output.second_pass(zero).is_none() {
             continue;
         }
@@ -241,7 +315,16 @@ mod tests {
 
     #[test]
     fn every_layout_matches_plain_arithmetic() {
-        let shapes = [(1, 3, 1), (100, 5, 1), (3, 77, 1), (2, 70_001, 1), (2, 9, 13), (1, 4, 1030)];
+        let shapes = [
+            (1, 3, 1),
+            (100, 5, 1),
+            (3, 77, 1),
+            (2, 70_001, 1),
+            (2, 9, 13),
+            (1, 4, 1030),
+            (50, 5, 3),
+            (2, 40, 3),
+        ];
         for (outer, models, inner) in shapes {
             let scores: Vec<f64> =
                 (0..outer * models * inner).map(|i| 1e6 + 900.0 * (i as f64).sin()).collect();
@@ -258,11 +341,12 @@ mod tests {
             }
             on_each_level(|| {
                 let mut out = vec![0.0; scores.len()];
-                weigh(Output::LogWeights, &scores, (models, inner), &mut out, &Job::default()).unwrap();
+                weigh(Output::LogWeights, &scores, (models, inner), &mut out, &mut [], &Job::default())
+                    .unwrap();
                 for (found, log) in out.iter().zip(&exact) {
                     assert!((found - log).abs() < 1e-12, "{models} by {inner}: {found} against {log}");
                 }
-                weigh(Output::Weights, &scores, (models, inner), &mut out, &Job::default()).unwrap();
+                weigh(Output::Weights, &scores, (models, inner), &mut out, &mut [], &Job::default()).unwrap();
                 assert!(
                     out.iter()
                         .zip(&exact)

@@ -18,7 +18,6 @@ use crate::threads::Job;
 const LARGEST_LOG_WEIGHT: f64 = 1e13;
 
 /// Has a row for each item.
-#[derive(Default)]
 pub struct Figures {
     /// By the user's coefficient.
     pub params: Vec<f64>,
@@ -30,8 +29,23 @@ pub struct Figures {
     pub nobs: Vec<f64>,
     /// The residual degrees of freedom, if there is only one candidate.
     pub df: Vec<f64>,
-    /// How far Pearson's dispersion is above 1, times the root of its degrees of freedom, where that has a meaning.
-    pub excess: Vec<f64>,
+    /// Of the item that is most clearly overdispersed, where that has a meaning.
+    pub dispersion: Option<Dispersion>,
+}
+
+/// Of one item's largest model.
+pub struct Dispersion {
+    pub item: usize,
+    pub pearson: f64,
+    pub df: f64,
+    pub params: Vec<f64>,
+}
+
+impl Dispersion {
+    /// About how many standard errors it is above 1, up to a constant factor.
+    pub fn excess(&self) -> f64 {
+        (self.pearson - 1.0) * self.df.sqrt()
+    }
 }
 
 impl Figures {
@@ -45,32 +59,64 @@ impl Figures {
             best: vec![false; items * q],
             nobs: nan(1),
             df: nan(1),
-            excess: nan(1),
+            dispersion: None,
         }
     }
 
-    fn joined(parts: Vec<Self>) -> Self {
-        let mut all = Self::default();
-        for part in parts {
-            all.params.extend(part.params);
-            all.se.extend(part.se);
-            all.importance.extend(part.importance);
-            all.best.extend(part.best);
-            all.nobs.extend(part.nobs);
-            all.df.extend(part.df);
-            all.excess.extend(part.excess);
+    fn joined(mut parts: Vec<Self>) -> Self {
+        let (mut dispersion, mut first) = (None::<Dispersion>, 0);
+        for part in &mut parts {
+            if let Some(own) = part.dispersion.take()
+                && dispersion.as_ref().is_none_or(|most| own.excess() > most.excess())
+            {
+                dispersion = Some(Dispersion { item: first + own.item, ..own });
+            }
+            first += part.nobs.len();
         }
-        all
+        fn join<T: Copy>(parts: &[Figures], field: fn(&Figures) -> &[T]) -> Vec<T> {
+            parts.iter().map(field).collect::<Vec<_>>().concat()
+        }
+        Self {
+            params: join(&parts, |part| &part.params),
+            se: join(&parts, |part| &part.se),
+            importance: join(&parts, |part| &part.importance),
+            best: join(&parts, |part| &part.best),
+            nobs: join(&parts, |part| &part.nobs),
+            df: join(&parts, |part| &part.df),
+            dispersion,
+        }
     }
 }
 
 /// Each item has data of its own.
 pub fn average_each(items: &[Data], space: &Space, settings: Settings, job: &Job) -> Result<Figures> {
-    let figures = |_, data| match average(data, space, settings, job) {
+    job.map(items.iter(), |_, data| figures_of(data, space, settings, job)).map(Figures::joined)
+}
+
+/// Each item has some of the rows of a GLM's `data`.
+pub fn average_groups(
+    data: &Data,
+    groups: &[&[usize]],
+    space: &Space,
+    settings: Settings,
+    job: &Job,
+) -> Result<Figures> {
+    let proportion = |&row: &usize| data.y[row] / data.response(row).trials;
+    let figures = |_, rows: &&[usize]| {
+        // The caller checked the response as a whole, but one group's may be constant.
+        match rows.iter().all(|row| proportion(row) == proportion(&rows[0])) {
+            true => Ok(Figures::unknown(1, space)),
+            false => figures_of(&data.take(rows), space, settings, job),
+        }
+    };
+    job.map(groups.iter(), figures).map(Figures::joined)
+}
+
+fn figures_of(data: &Data, space: &Space, settings: Settings, job: &Job) -> Result<Figures> {
+    match average(data, space, settings, job) {
         Err(Error::Interrupted) => Err(Error::Interrupted),
         found => Ok(found.ok().flatten().unwrap_or_else(|| Figures::unknown(1, space))),
-    };
-    job.map(items.iter(), figures).map(Figures::joined)
+    }
 }
 
 fn average(data: &Data, space: &Space, settings: Settings, job: &Job) -> Result<Option<Figures>> {
@@ -110,9 +156,14 @@ fn average(data: &Data, space: &Space, settings: Settings, job: &Job) -> Result<
     figures.nobs[0] = problem.model.nobs();
     if space.terms.is_empty() {
         figures.df[0] = problem.largest(job).map_or(f64::NAN, |largest| largest.fit.df_resid[0]);
-    } else if problem.model.is_table() && problem.scorer.criterion.c_hat.is_none() {
-        figures.excess[0] =
-            problem.pearson_dispersion(job).map_or(f64::NAN, |(pearson, df)| (pearson - 1.0) * df.sqrt());
+    }
+    if problem.model.is_table()
+        && problem.scorer.criterion.c_hat.is_none()
+        && let (Some((pearson, df)), Ok(largest)) = (problem.pearson_dispersion(job), problem.largest(job))
+    {
+        let mut params = largest.fit.params.to_vec();
+        layout.to_user(&mut params);
+        figures.dispersion = Some(Dispersion { item: 0, pearson, df, params });
     }
     Ok(Some(figures))
 }

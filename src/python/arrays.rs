@@ -1,10 +1,11 @@
 //! Functions of arrays.
 
-use numpy::PyUntypedArrayMethods;
+use numpy::{Element, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::convert::{In, NamedCriterion, Out, ensure, fill, optional, run, shaped, sized, slice};
-use crate::arrays::combine::{EstimateMatrix, Options};
+use super::convert::{In, NamedCriterion, Out, ensure, fill, known, run, sized, slice};
+use crate::arrays::broadcast::{Axis, Grid};
+use crate::arrays::combine::Combination;
 use crate::arrays::weights::{self, Output};
 use crate::arrays::{scaled, scores};
 
@@ -25,7 +26,7 @@ pub fn weigh(output: usize, scores: In, axis: usize, out: Out) -> PyResult<()> {
     let layout = (shape[axis], shape[axis + 1..].iter().product());
     fill(&out, |out| {
         run(py, values.len() as f64, None, None, |job| {
-            weights::weigh(outputs[output], values, layout, out, job)
+            weights::weigh(outputs[output], values, layout, out, &mut [], job)
         })
     })
 }
@@ -43,37 +44,95 @@ pub fn scale_weights(weights: In, included: In<u8>, out: Out) -> PyResult<bool> 
     })
 }
 
+/// An array with no gaps, and its axes in any order in memory.
+struct Dense<'a, T> {
+    values: &'a [T],
+    shape: &'a [usize],
+    /// In bytes.
+    strides: &'a [isize],
+}
+
+impl<'a, T: Element> Dense<'a, T> {
+    fn new(array: &'a PyReadonlyArrayDyn<T>) -> PyResult<Self> {
+        let (shape, strides) = (array.shape(), array.strides());
+        let is_forwards = shape.iter().zip(strides).all(|(&len, &stride)| len == 1 || stride > 0);
+        ensure(array.is_aligned() && is_forwards && !array.is_empty(), "an array cannot be read in place")?;
+        Ok(Self { values: known(array.as_array().to_slice_memory_order(), "layout")?, shape, strides })
+    }
+
+    /// The length and stride of an axis, counted from the last, as broadcasting does.
+    fn axis(&self, from_last: usize) -> (usize, usize) {
+        match self.shape.len().checked_sub(from_last + 1) {
+            Some(axis) if self.shape[axis] > 1 => {
+                (self.shape[axis], self.strides[axis] as usize / size_of::<T>())
+            }
+            _ => (1, 0),
+        }
+    }
+}
+
 #[pyfunction]
+#[allow(clippy::too_many_arguments)]
 pub fn combine<'py>(
-    scores: In<'py>,
-    estimates: In<'py>,
-    se: Option<In<'py>>,
-    included: Option<In<'py, u8>>,
+    scores: PyReadonlyArrayDyn<'py, f64>,
+    estimates: PyReadonlyArrayDyn<'py, f64>,
+    se: Option<PyReadonlyArrayDyn<'py, f64>>,
+    included: Option<PyReadonlyArrayDyn<'py, u8>>,
+    axis: usize,
     scaled: bool,
     buckland: bool,
-) -> PyResult<(Out<'py>, bool)> {
-    let (py, models) = (scores.py(), scores.shape().last().copied().unwrap_or(0));
-    let (scores, estimates) = (slice(&scores)?, slice(&estimates)?);
-    ensure(!scores.is_empty() && estimates.len() >= scores.len(), "nothing to combine")?;
-    let (quantities, comparisons) = (estimates.len() / scores.len(), scores.len() / models);
-    let cells = models * quantities;
-    let (se, included) = (optional(&se, estimates.len())?, optional(&included, cells)?);
-    let mut out = vec![[0.0; 3]; comparisons * quantities];
-    let group = (20_000 / cells).max(1);
-    run(py, 0.5 * estimates.len() as f64, None, None, |job| {
-        job.map(out.chunks_mut(group * quantities), |task, out| {
-            (task * group..).zip(out.chunks_mut(quantities)).try_for_each(|(i, out)| {
-                let (scores, estimates) = (&scores[i * models..][..models], &estimates[i * cells..][..cells]);
-                let se = se.map(|se| &se[i * cells..][..cells]);
-                EstimateMatrix { scores, estimates, se, included, quantities }.combine(
-                    Options { scaled, buckland },
-                    out,
-                    job,
-                )
-            })
+) -> PyResult<(Out<'py>, Out<'py>, bool)> {
+    let (py, ndim) = (scores.py(), estimates.ndim());
+    ensure(axis < ndim && scores.ndim() == ndim && scores.is_c_contiguous(), "scores do not fit estimates")?;
+    let (scores, estimates) = (Dense::new(&scores)?, Dense::new(&estimates)?);
+    let (se, included) =
+        (se.as_ref().map(Dense::new).transpose()?, included.as_ref().map(Dense::new).transpose()?);
+    let mut axes = Vec::with_capacity(ndim);
+    for from_last in (0..ndim).rev() {
+        // An absent array takes the estimates' layout, which never stands in the way.
+        let own = estimates.axis(from_last);
+        let se = se.as_ref().map_or(own, |se| se.axis(from_last));
+        let each =
+            [scores.axis(from_last), own, se, included.as_ref().map_or(own, |mask| mask.axis(from_last))];
+        let len = each.iter().fold(1, |len, each| len.max(each.0));
+        ensure(each.iter().all(|each| each.0 == 1 || each.0 == len), "the arrays do not broadcast")?;
+        axes.push(Axis { len, strides: each.map(|each| each.1) });
+    }
+    let models = axes.remove(axis);
+    ensure(scores.shape[axis] == models.len, "scores do not fit estimates")?;
+    let layout = (models.len, scores.shape[axis + 1..].iter().product());
+
+    // NumPy's allocations get huge pages, which are much quicker to touch.
+    let zeros = |shape: Vec<usize>| PyArrayDyn::<f64>::zeros(py, shape, false);
+    let figures = zeros([3].into_iter().chain(axes.iter().map(|axis| axis.len)).collect());
+    let totals = zeros([&scores.shape[..axis], &scores.shape[axis + 1..], &[2]].concat());
+    let (weights, count) = (zeros(vec![scores.values.len()]), figures.len() / 3);
+    let average = |weights: &mut [f64], totals: &mut [f64], figures: &mut [f64]| {
+        run(py, 0.5 * (count * models.len) as f64, None, None, |job| {
+            weights::weigh(
+                Output::RelativeLikelihood,
+                scores.values,
+                layout,
+                weights,
+                totals.as_chunks_mut().0,
+                job,
+            )?;
+            let combination = Combination {
+                grid: Grid::new(models, axes.into_iter()),
+                weights,
+                estimates: estimates.values,
+                se: se.map(|se| se.values),
+                included: included.map(|included| included.values),
+                scaled,
+                buckland,
+            };
+            let (estimate, rest) = figures.split_at_mut(count);
+            let (se, importance) = rest.split_at_mut(count);
+            combination.combine([estimate, se, importance], job)
         })
+    };
+    let is_sound = fill(&weights, |weights| {
+        fill(&totals, |totals| fill(&figures, |figures| average(weights, totals, figures)))
     })?;
-    let finite = out.iter().all(|out| out[0].is_finite() && (se.is_none() || out[1].is_finite()));
-    let by_field = (0..3).flat_map(|field| out.iter().map(move |out| out[field])).collect();
-    Ok((shaped(py, by_field, &[3, out.len()])?, finite))
+    Ok((figures, totals, is_sound))
 }

@@ -2,9 +2,9 @@
 
 use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 
-use super::convert::{In, ensure, run, shaped, slice};
+use super::convert::{In, ensure, run, shaped, sized, slice};
 use super::model::Data;
 use super::search::Settings;
 use super::space::Space;
@@ -13,8 +13,12 @@ use crate::many::{self, Figures, Responses, SharedDesign};
 /// About how many nanoseconds an item takes at least, and for each cell of its design and each model.
 const COSTS: [f64; 3] = [1e4, 1.0, 10.0];
 
-/// The fields of the Python class `Figures`.
-fn fields<'py>(py: Python<'py>, figures: Figures, space: &Space) -> PyResult<Bound<'py, PyDict>> {
+fn cost(cells: usize, space: &Space) -> f64 {
+    COSTS[0] + (COSTS[1] * cells as f64 + COSTS[2]) * space.count
+}
+
+/// The fields of the Python classes `Figures` and `Dispersion`.
+fn fields<'py>(py: Python<'py>, figures: Figures, space: &Space) -> PyResult<Bound<'py, PyTuple>> {
     let (fields, count, p, q) =
         (PyDict::new(py), figures.nobs.len(), space.inner.n_columns, space.inner.terms.len());
     fields.set_item("params", shaped(py, figures.params, &[count, p])?)?;
@@ -23,8 +27,10 @@ fn fields<'py>(py: Python<'py>, figures: Figures, space: &Space) -> PyResult<Bou
     fields.set_item("best", shaped(py, figures.best, &[count, q])?)?;
     fields.set_item("nobs", PyArray1::from_vec(py, figures.nobs))?;
     fields.set_item("df", PyArray1::from_vec(py, figures.df))?;
-    fields.set_item("excess", PyArray1::from_vec(py, figures.excess))?;
-    Ok(fields)
+    let dispersion = figures
+        .dispersion
+        .map(|own| (own.excess(), own.item, own.pearson, own.df, PyArray1::from_vec(py, own.params)));
+    (fields, dispersion).into_pyobject(py)
 }
 
 #[pyfunction]
@@ -33,11 +39,10 @@ pub fn average_each<'py>(
     items: Vec<Data<'py>>,
     space: &Space,
     settings: Settings,
-) -> PyResult<Bound<'py, PyDict>> {
+) -> PyResult<Bound<'py, PyTuple>> {
     let items = items.iter().map(Data::borrow).collect::<PyResult<Vec<_>>>()?;
     ensure(items.iter().all(|data| data.n_columns == space.inner.n_columns), "the space is for other data")?;
-    let cost =
-        items.iter().map(|data| COSTS[0] + (COSTS[1] * data.x.len() as f64 + COSTS[2]) * space.count).sum();
+    let cost = items.iter().map(|data| cost(data.x.len(), space)).sum();
     let chosen = settings.for_core();
     fields(
         py,
@@ -47,13 +52,32 @@ pub fn average_each<'py>(
 }
 
 #[pyfunction]
+pub fn average_groups<'py>(
+    data: Data<'py>,
+    rows: In<'py, i64>,
+    sizes: Vec<usize>,
+    space: &Space,
+    settings: Settings,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let (py, data, chosen) = (rows.py(), data.borrow()?, settings.for_core());
+    let rows: Vec<usize> = sized(&rows, sizes.iter().sum())?.iter().map(|&row| row as usize).collect();
+    ensure(data.n_columns == space.inner.n_columns, "the space is for other data")?;
+    ensure(rows.iter().all(|&row| row < data.n_rows()), "a row is out of range")?;
+    let mut rest = &rows[..];
+    let groups: Vec<&[usize]> = sizes.iter().filter_map(|&size| rest.split_off(..size)).collect();
+    let cost = sizes.iter().map(|size| cost(size * data.n_columns, space)).sum();
+    let average = |job: &_| many::average_groups(&data, &groups, &space.inner, chosen, job);
+    fields(py, run(py, cost, settings.threads, None, average)?, space)
+}
+
+#[pyfunction]
 pub fn average_responses<'py>(
     data: Data<'py>,
     responses: In<'py>,
     is_by_column: bool,
     space: &Space,
     settings: Settings,
-) -> PyResult<Bound<'py, PyDict>> {
+) -> PyResult<Bound<'py, PyTuple>> {
     let (py, data, chosen) = (responses.py(), data.borrow()?, settings.for_core());
     ensure(data.n_columns == space.inner.n_columns, "the space is for other data")?;
     ensure(

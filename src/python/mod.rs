@@ -33,7 +33,7 @@ mod _core {
     #[pymodule_export]
     use super::loglik::loglik;
     #[pymodule_export]
-    use super::many::{average_each, average_responses};
+    use super::many::{average_each, average_groups, average_responses};
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]
@@ -57,6 +57,8 @@ mod _core {
     #[pymodule_export]
     use super::threads::default_threads;
 
+    #[pymodule_export]
+    const LEAST_TOTAL_WEIGHT: f64 = crate::arrays::weights::LEAST_TOTAL_WEIGHT;
     #[pymodule_export]
     const MOST_ERROR_RATIO: f64 = crate::accumulate::MOST_ERROR_RATIO;
     #[pymodule_export]

@@ -1,12 +1,13 @@
 """`average_many` and `average_by`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from .._candidates import Candidates
-from .._checks import Floats, Integers, choice, floats
+from .._checks import Floats, Integers, choice, floats, near_match
 from .._design.arrays import design_from_arrays
 from .._design.columns import is_pandas
 from .._design.design import Design, Observed
@@ -16,39 +17,49 @@ from .._errors import AkaikeError, held_warnings, warn
 from .._models.family import Family
 from .._models.model import check_criterion
 from .._results.many import Averages
+from .._sources.failures import Failures
 from .._sources.regression.items import Items
+from .regression import Column, average
 from .settings import parse_settings
 
 
-class _Options(NamedTuple):
-    """Those of `average`."""
+class Options(TypedDict, total=False):
+    """Those of `average`, which has their defaults."""
 
-    family: str = "gaussian"
-    link: str | None = None
-    criterion: Any = "aic"
-    keep: Any = ()
-    candidates: Any = "all"
-    offset: Any = None
-    trials: Any = None
-    var_weights: Any = None
-    freq_weights: Any = None
-    c_hat: Any = None
-    prior: Any = None
-    search: str = "auto"
-    tolerance: float = 0.005
-    rng: Any = 0
-    missing: str = "drop"
-    failures: str = "raise"
-    threads: int | None = None
-    executor: Any = None
-    progress: bool | None = None
-
-    @property
-    def columns(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("offset", "trials", "var_weights", "freq_weights")}
+    family: str
+    link: str | None
+    criterion: str | float
+    keep: str | Sequence[str | int]
+    candidates: Any
+    offset: Column
+    trials: Column
+    var_weights: Column
+    freq_weights: Column
+    c_hat: float | str | None
+    prior: float | Mapping[str, float] | Literal["beta-binomial"] | None
+    search: Literal["auto", "exact", "sample"]
+    tolerance: float
+    rng: Any
+    missing: str
+    failures: Failures
+    threads: int | None
+    executor: Any
+    progress: bool | None
 
 
-def average_many(X: Any, Y: Any, *, data: Any = None, intercept: bool = True, **options: Any) -> Averages:
+def _with_defaults(function: str, options: Options) -> SimpleNamespace:
+    for name in options:
+        if name not in Options.__annotations__:
+            hint = near_match(name, Options.__annotations__)
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}: {hint}")
+    given = {**(average.__kwdefaults__ or {}), **options}
+    columns = {name: given[name] for name in ("offset", "trials", "var_weights", "freq_weights")}
+    return SimpleNamespace(**given, columns=columns)
+
+
+def average_many(
+    X: Any, Y: Any, *, data: Any = None, intercept: bool = True, **options: Unpack[Options]
+) -> Averages:
     """Average the same candidates for each of many responses.
 
     Parameters
@@ -64,7 +75,7 @@ def average_many(X: Any, Y: Any, *, data: Any = None, intercept: bool = True, **
     **options
         Those of `average`. An offset, trials and weights are shared by all the responses.
     """
-    given = _Options(**options)
+    given = _with_defaults("average_many", options)
     family = Family.parse(given.family, given.link)
     reading: dict[str, Any] = {"missing": given.missing, "has_baseline": family.name == "cox"}
     if isinstance(X, str) != (data is not None) or (isinstance(X, str) and intercept is not True):
@@ -80,7 +91,7 @@ def average_many(X: Any, Y: Any, *, data: Any = None, intercept: bool = True, **
     return _fit(family, design, observed, given, labels, responses=responses)
 
 
-def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Any) -> Averages:
+def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[Options]) -> Averages:
     """Average the same candidates within each group of rows.
 
     Factors are coded once, and transforms such as `center` learn once, from all the rows. In a group that
@@ -97,7 +108,7 @@ def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: A
     """
     from .._design.formula import design_from_formula
 
-    given, names = _Options(**options), [by] if isinstance(by, str) else by
+    given, names = _with_defaults("average_by", options), [by] if isinstance(by, str) else by
     if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
         raise AkaikeError(f"by must be the name of a column, or a list of them, not {by!r}")
     family = Family.parse(given.family, given.link)
@@ -112,7 +123,7 @@ def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats
     """Their labels, and a copy of their values in the rows used."""
     if is_pandas(Y) and Y.ndim == 2 and all(dtype.kind in "biuf" for dtype in set(Y.dtypes)) and Y.shape[1]:
         design.order.read(Y.iloc[:, 0], "Y")
-        labels, values = Y.columns, Y.to_numpy(np.float64, na_value=np.nan, copy=True)
+        labels, values = Y.columns, Y.to_numpy(np.float64, na_value=np.nan)
     elif has_named_columns(Y):
         table = Table(Y, "Y")
         columns = [numbers_of(table.read(name)) for name in table.names]
@@ -122,7 +133,7 @@ def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats
         )
     else:
         is_plain = type(Y) is np.ndarray and Y.dtype.kind in "biuf"
-        values = np.array(Y if is_plain else floats(Y, "Y"), np.float64, order="K")
+        values = Y if is_plain else floats(Y, "Y")
         labels = range(values.shape[1] if values.ndim > 1 else 0)
     is_cox, count = family.name == "cox", design.order.count
     if values.shape[2:] not in ([(2,), (3,)] if is_cox else [()]) or not len(labels) or len(values) != count:
@@ -132,7 +143,9 @@ def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats
         )
     if not isinstance(labels, range) and len(set(labels)) < len(labels):
         raise AkaikeError("Y has two columns with one name: rename or drop one")
-    return labels, values if design.rows is None else values[design.rows]
+    if design.rows is not None:
+        return labels, values[design.rows].astype(np.float64, copy=False)
+    return labels, np.array(values, np.float64, order="K")
 
 
 def _read_groups(names: Sequence[str], design: Design, missing: str) -> tuple[Any, list[Integers]]:
@@ -166,7 +179,7 @@ def _read_groups(names: Sequence[str], design: Design, missing: str) -> tuple[An
 
 
 def _fit(
-    family: Family, design: Design, observed: Observed, given: _Options, labels: Any, **which: Any
+    family: Family, design: Design, observed: Observed, given: SimpleNamespace, labels: Any, **which: Any
 ) -> Averages:
     settings = parse_settings(
         given.criterion, given.c_hat, given.threads, given.failures, given.search, given.tolerance, given.rng
@@ -177,10 +190,11 @@ def _fit(
         raise AkaikeError(f"trials applies only to family='binomial', not {family.name!r}")
     candidates = Candidates.build(terms, keep=given.keep, candidates=given.candidates, prior=given.prior)
     missing = choice(given.missing, ("drop", "raise"), "missing")
-    items = Items(family, design, observed, candidates, settings, list(labels), missing=missing, **which)
+    names = labels if isinstance(labels, range) else list(labels)
+    items = Items(family, design, observed, candidates, settings, names, missing=missing, **which)
     found = items.fit(given.executor, given.progress)
 
-    names, count = items.names, len(items.names)
+    count = len(names)
     if found.errors:
         item, error = next(iter(found.errors.items()))
         if len(found.errors) == count:
@@ -192,9 +206,10 @@ def _fit(
     if found.warnings:
         item, messages = next(iter(found.warnings.items()))
         warn(f"{len(found.warnings):,} of {count:,} items have warnings. For {names[item]!r}: {messages[0]}")
-    if (found.figures.excess > 0).any():
+    if found.dispersions:
+        most = max(found.dispersions, key=lambda each: each.excess)
         with held_warnings() as messages:
-            items.source(item := int(np.nanargmax(found.figures.excess)))
+            items.check_dispersion(most)
         for message in messages:
-            warn(f"For {names[item]!r}, the most dispersed item: {message}")
+            warn(f"For {names[most.item]!r}, the most dispersed item: {message}")
     return Averages(items, found, labels)

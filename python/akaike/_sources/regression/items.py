@@ -4,7 +4,7 @@ The core works out the ordinary items together. Any other, which needs a warning
 just as a single average is.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from ..._errors import AkaikeError, held_warnings
 from ..._intervals.quantities import Coefficients
 from ..._models.choice import model_for
 from ..._models.family import Family
-from ..._models.model import Data
+from ..._models.model import Data, Model
 from ..._parallel import Progress, map_tasks, split
 from .fitted import RegressionSource
 from .problem import Settings
@@ -45,21 +45,30 @@ class Figures(NamedTuple):
     nobs: Floats
     #: Where there is one candidate, its residual degrees of freedom.
     df: Floats
-    #: How clearly counts are overdispersed.
-    excess: Floats
 
     @classmethod
     def unknown(cls, count: int, candidates: Candidates) -> "Figures":
         params, se = np.full((2, count, len(candidates.terms.parameters)), np.nan)
-        importance, (nobs, df, excess) = (
+        importance, (nobs, df) = (
             np.full((count, len(candidates.optional)), np.nan),
-            np.full((3, count), np.nan),
+            np.full((2, count), np.nan),
         )
-        return cls(params, se, importance, np.zeros(importance.shape, bool), nobs, df, excess)
+        return cls(params, se, importance, np.zeros(importance.shape, bool), nobs, df)
 
     def put(self, rows: Any, figures: "Figures") -> None:
         for field, values in zip(self, figures, strict=True):
             field[rows] = values
+
+
+class Dispersion(NamedTuple):
+    """Of one item's largest model."""
+
+    #: How clearly the counts are overdispersed.
+    excess: float
+    item: int
+    pearson: float
+    df: float
+    params: Floats
 
 
 class Findings(NamedTuple):
@@ -69,6 +78,28 @@ class Findings(NamedTuple):
     #: By item.
     errors: dict[int, str]
     warnings: dict[int, list[str]]
+    #: The greatest in each batch of ordinary items.
+    dispersions: list[Dispersion]
+
+    @classmethod
+    def of(cls, figures: Figures) -> "Findings":
+        return cls(figures, ~np.isnan(figures.nobs), {}, {}, [])
+
+    def put(self, items: Sequence[int], fields: dict[str, Any], dispersion: tuple[Any, ...] | None) -> None:
+        """Takes in what the core found for these items."""
+        self.figures.put(items, Figures(**fields))
+        self.is_ordinary[items] = ~np.isnan(fields["nobs"])
+        if dispersion:
+            own = Dispersion(*dispersion)
+            self.dispersions.append(own._replace(item=items[own.item]))
+
+
+class _Read(NamedTuple):
+    """One item's rows, checked."""
+
+    design: Design
+    observed: Observed
+    model: Model
 
 
 @dataclass(frozen=True)
@@ -78,7 +109,7 @@ class Items:
     observed: Observed
     candidates: Candidates
     settings: Settings
-    names: list[Any]
+    names: Sequence[Any]
     #: (rows, items), or for Cox models (rows, items, parts); or else each item's rows.
     responses: Floats | None = None
     rows: list[Integers] | None = None
@@ -102,13 +133,18 @@ class Items:
         part, observed = take_rows(design, observed, np.flatnonzero(~is_missing))
         return part._replace(n_dropped=design.n_dropped + int(is_missing.sum()), n_elsewhere=0), observed
 
-    def source(self, item: int) -> RegressionSource:
+    def source(self, item: int, read: _Read | None = None) -> RegressionSource:
         """One item's own average."""
-        model = model_for(self.family, *without_absent_levels(*self._read(item)))
+        design, observed = without_absent_levels(*(read[:2] if read else self._read(item)))
+        model = read.model if read and design is read.design else model_for(self.family, design, observed)
         candidates = self.candidates
         if model.terms.parameters != candidates.terms.parameters:
             candidates = replace(candidates, terms=model.terms)
         return RegressionSource(model, candidates, self.settings, None, False)
+
+    def check_dispersion(self, found: Dispersion) -> None:
+        model = model_for(self.family, *self._read(found.item))
+        model.check_dispersion(found.pearson, found.df, found.params, np.empty(0))
 
     def spread(self, source: RegressionSource, values: Floats) -> Floats:
         """From an item's parameters, on the last axis, to all of them."""
@@ -117,61 +153,104 @@ class Items:
         whole[..., np.isin(names, source.candidates.terms.parameters)] = values
         return whole
 
-    def ordinary_figures(self, bar: Progress | None = None) -> Figures:
-        space, count = self.candidates.space, len(self.names)
-        # These have checks or figures that only a single average gives.
-        if self.design.random or self.settings.criterion.is_optimal or self.settings.search == "sample":
-            return Figures.unknown(count, self.candidates)
-        if self.responses is not None and self.family.is_linear:
-            x, is_by_column = self.observed.x, self.responses.flags.f_contiguous
-            roles = {"y": np.zeros(len(x)), **self.observed.options}
-            data = Data(*self.family, x, 0 if self.design.intercept else None, roles)
-            responses = self.responses.T if is_by_column else self.responses
-            figures = Figures(**_core.average_responses(data, responses, is_by_column, space, self.settings))
+    def ordinary_figures(self) -> Figures:
+        return self.fit_here(only_ordinary=True).figures
+
+    def fit_here(self, bar: Progress | None = None, only_ordinary: bool = False) -> Findings:
+        # The others have checks or figures that only a single average gives.
+        suits_core = not (
+            self.design.random or self.settings.criterion.is_optimal or self.settings.search == "sample"
+        )
+        space, whole = self.candidates.space, self._whole() if suits_core else None
+        if suits_core and self.responses is not None and self.family.is_linear:
+            found = Findings.of(self._linear_figures(self.responses))
         else:
-            figures = Figures.unknown(count, self.candidates)
-        for chunk in self._chunks(np.flatnonzero(np.isnan(figures.nobs))):
-            figures.put(
-                list(chunk), Figures(**_core.average_each(list(chunk.values()), space, self.settings))
-            )
+            found = Findings.of(Figures.unknown(len(self.names), self.candidates))
+        if only_ordinary and not suits_core:
+            return found
+
+        for batch in self._batches(np.flatnonzero(~found.is_ordinary)):
+            read: dict[int, _Read] = {}
+            if whole is not None and self.rows:
+                rows = [self.rows[item] for item in batch]
+                sizes = [*map(len, rows)]
+                found.put(
+                    batch, *_core.average_groups(whole, np.concatenate(rows), sizes, space, self.settings)
+                )
+            elif suits_core and (read := self._read_all(batch, found.errors)):
+                data = [each.model.data for each in read.values()]
+                found.put([*read], *_core.average_each(data, space, self.settings))
+            for item in np.compress(~found.is_ordinary[batch], batch).tolist():
+                if not only_ordinary and item not in found.errors:
+                    self._fit_alone(item, read.get(item), found)
+                    if bar:
+                        bar(item + 1)
             if bar:
-                bar(max(chunk))
-        return figures
+                bar(batch[-1] + 1)
+        found.figures.put([*found.errors], Figures.unknown(1, self.candidates))
+        return found._replace(errors=dict(sorted(found.errors.items())))
 
-    def _chunks(self, items: Integers) -> Iterator[dict[int, Data]]:
-        chunk, cells = {}, 0
-        for item in items.tolist():
+    def _linear_figures(self, responses: Floats) -> Figures:
+        x, is_by_column = self.observed.x, responses.strides[0] < responses.strides[1]
+        roles = {"y": np.zeros(len(x)), **self.observed.options}
+        data = Data(*self.family, x, 0 if self.design.intercept else None, roles)
+        fields, _ = _core.average_responses(
+            data,
+            responses.T if is_by_column else responses,
+            is_by_column,
+            self.candidates.space,
+            self.settings,
+        )
+        return Figures(**fields)
+
+    def _whole(self) -> Data | None:
+        """The rows of all the groups, if the core can take each group's from them as they are."""
+        if self.rows is not None and self.family.name != "cox" and len(self.observed.x):
+            # If the response is bad somewhere, each group is checked on its own.
             with suppress(AkaikeError):
-                chunk[item] = model_for(self.family, *self._read(item)).data
-                cells += chunk[item].x.size
-            if len(chunk) == _MOST_ITEMS or cells > _MOST_CELLS:
-                yield chunk
-                chunk, cells = {}, 0
-        if chunk:
-            yield chunk
+                return model_for(self.family, self.design, self.observed).data
+        return None
 
-    def fit_here(self, bar: Progress | None = None) -> Findings:
-        figures = self.ordinary_figures(bar)
-        found = Findings(figures, ~np.isnan(figures.nobs), {}, {})
-        for item in np.flatnonzero(~found.is_ordinary).tolist():
+    def _batches(self, items: Integers) -> Iterator[list[int]]:
+        batch, cells, (n, width) = [], 0, self.observed.x.shape
+        for item in items.tolist():
+            batch.append(item)
+            cells += width * (len(self.rows[item]) if self.rows else n)
+            if len(batch) == _MOST_ITEMS or cells > _MOST_CELLS:
+                yield batch
+                batch, cells = [], 0
+        if batch:
+            yield batch
+
+    def _read_all(self, items: list[int], errors: dict[int, str]) -> dict[int, _Read]:
+        read = {}
+        for item in items:
             try:
-                with held_warnings() as messages:
-                    source = self.source(item)
+                design, observed = self._read(item)
+                read[item] = _Read(design, observed, model_for(self.family, design, observed))
             except AkaikeError as error:
-                found.errors[item] = str(error)
-                figures.put([item], Figures.unknown(1, self.candidates))
-                continue
-            quantity, optional = Coefficients(source), list(self.candidates.optional)
-            figures.params[item], figures.se[item] = self.spread(
-                source, np.array([quantity.estimate, quantity.se])
-            )
-            figures.importance[item], figures.best[item] = (
-                source.importance()[optional],
-                source.best(1).included[0],
-            )
-            figures.nobs[item] = source.nobs
-            found.warnings.update({item: messages} if messages else {})
-        return found
+                errors[item] = str(error)
+        return read
+
+    def _fit_alone(self, item: int, read: _Read | None, found: Findings) -> None:
+        figures, optional = found.figures, list(self.candidates.optional)
+        try:
+            with held_warnings() as messages:
+                source = self.source(item, read)
+        except AkaikeError as error:
+            found.errors[item] = str(error)
+            return
+        quantity = Coefficients(source)
+        figures.params[item], figures.se[item] = self.spread(
+            source, np.array([quantity.estimate, quantity.se])
+        )
+        figures.importance[item], figures.best[item] = (
+            source.importance()[optional],
+            source.best(1).included[0],
+        )
+        figures.nobs[item] = source.nobs
+        if messages:
+            found.warnings[item] = messages
 
     def _part(self, start: int, stop: int) -> "Items":
         """Some of the items, with only what their fits need, to be sent to another process."""
@@ -179,7 +258,7 @@ class Items:
         if rows:
             design, observed = take_rows(design, observed, np.concatenate(rows))
             rows = np.split(np.arange(len(observed.x)), np.cumsum([len(each) for each in rows])[:-1])
-        responses = None if self.responses is None else self.responses[:, start:stop].copy()
+        responses = None if self.responses is None else self.responses[:, start:stop]
         design, names = design._replace(table=None), self.names[start:stop]
         return replace(self, design=design, observed=observed, names=names, responses=responses, rows=rows)
 
@@ -193,10 +272,11 @@ class Items:
         parts = map_tasks(
             Items.fit_here, [self._part(*span) for span in spans], executor=executor, progress=progress
         )
-        found = Findings(Figures.unknown(count, self.candidates), np.zeros(count, bool), {}, {})
+        found = Findings.of(Figures.unknown(count, self.candidates))
         for (start, stop), part in zip(spans, parts, strict=True):
             found.figures.put(slice(start, stop), part.figures)
             found.is_ordinary[start:stop] = part.is_ordinary
             found.errors.update({start + item: error for item, error in part.errors.items()})
             found.warnings.update({start + item: messages for item, messages in part.warnings.items()})
+            found.dispersions.extend(each._replace(item=start + each.item) for each in part.dispersions)
         return found
