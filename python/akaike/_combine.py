@@ -71,34 +71,26 @@ def combine(
         operands, factors = _by_position(name, basis, values, errors, mask, factors)
     else:
         operands, factors = _along(axis, name, basis, values, errors, mask, factors)
-    has_quantities = axis is None and values.ndim > basis.ndim
 
     labels: list[Any] = []
     if not _PLAIN.issuperset((type(given), type(estimates), type(se), type(included), type(prior))):
         arguments = {name: given, "estimates": estimates, "se": se, "included": included, "prior": prior}
-        labels = _check_labels(arguments, operands, axis is None, has_quantities)
+        labels = _check_labels(arguments, operands, axis is None, axis is None and values.ndim > basis.ndim)
 
-    best: Any = 0.0
+    best, scaled = None, bool(scaled)
     if weights is not None or prior is not None:
         best, operands = _with_factors(name, basis, prior, operands, factors)
     try:
-        figures, totals, is_sound = _average(operands, bool(scaled), buckland)
+        figures, totals, is_sound = _average(operands, scaled, buckland)
     except _core.BadScores:
         raise _bad_scores(operands, basis) from None
-    log_importance = None if is_sound else _mend(operands, figures, totals, bool(scaled), buckland)
+    log_importance = None if is_sound else _mend(operands, figures, totals, scaled, buckland)
 
-    least, log_rest = totals[..., 0], totals[..., 1]
-    if weights is None and prior is None:
-        best = least
-    else:
-        best, log_rest = np.broadcast_to(best, least.shape), log_rest - least / 2
-    if basis.ndim == 1 and least.size == 1:
-        best, log_rest, has_quantities = best.reshape(()), log_rest.reshape(()), False
-    elif has_quantities:
-        best, log_rest = best[..., 0], log_rest[..., 0]
-    buckland &= se is not None
+    if best is not None:
+        totals = np.stack(np.broadcast_arrays(best, totals[..., 1] - totals[..., 0] / 2), axis=-1)
+    shape = basis.shape[:-1] if axis is None or (basis.ndim == 1 and totals.size == 2) else totals.shape[:-1]
     chunk = Chunk(
-        best, log_rest, has_quantities, bool(scaled), buckland, weights is not None, labels, log_importance
+        totals, shape, scaled, buckland and se is not None, weights is not None, labels, log_importance
     )
     return Combined._of(figures[0], None if se is None else figures[1], figures[2], chunk)
 

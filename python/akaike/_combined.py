@@ -13,11 +13,11 @@ from ._labels import require_same_labels
 class Chunk(NamedTuple):
     """What a merge needs beside the figures."""
 
-    #: The total weight is exp(log_rest - best / 2). Apart, a large score rounds none of it away.
-    best: Floats
-    log_rest: Floats
-    #: Whether the figures have a last axis of quantities, which those two lack.
-    has_quantities: bool
+    #: On the last axis, a score and the log of the total weight relative to that score's: apart, so that a
+    #: large score rounds none of it away. The other axes broadcast against the figures.
+    totals: Floats
+    #: That of `log_total`.
+    shape: tuple[int, ...]
     #: The options that two chunks must share.
     scaled: bool
     buckland: bool
@@ -53,7 +53,8 @@ class Combined(_Figures):
     @property
     def log_total(self) -> Floats:
         """For each comparison, the log of the sum of ``prior * exp(-score / 2)``, or of the given weights."""
-        return self._chunk.log_rest - self._chunk.best / 2
+        totals = self._chunk.totals
+        return (totals[..., 1] - totals[..., 0] / 2).reshape(self._chunk.shape)[()]
 
     def merge(self, other: "Combined") -> "Combined":
         """What one call would give for the models of both results.
@@ -62,12 +63,10 @@ class Combined(_Figures):
         """
         self._require_like(other)
         mine, theirs = self._chunk, other._chunk
-        best = np.minimum(mine.best, theirs.best)
-        logs = [chunk.log_rest - (chunk.best - best) / 2 for chunk in (mine, theirs)]
+        best = np.minimum(mine.totals[..., 0], theirs.totals[..., 0])
+        logs = [totals[..., 1] - (totals[..., 0] - best) / 2 for totals in (mine.totals, theirs.totals)]
         log_rest = np.logaddexp(*logs)
         log_shares = [log - log_rest for log in logs]
-        if mine.has_quantities:
-            log_shares = [np.expand_dims(log, -1) for log in log_shares]
         first, second = np.exp(log_shares[0]), np.exp(log_shares[1])
         importance = (first * self.importance + second * other.importance) / (first + second)
 
@@ -88,8 +87,12 @@ class Combined(_Figures):
             # The law of total variance.
             between = np.where(first * second == 0, 0, first * second * (self.estimate - other.estimate) ** 2)
             se = np.sqrt(mean(self.se**2, other.se**2) + between)
-        labels = mine.labels or theirs.labels
-        chunk = mine._replace(best=best, log_rest=log_rest, labels=labels, log_importance=log_importance)
+        chunk = mine._replace(
+            totals=np.stack([best, log_rest], axis=-1),
+            shape=mine.shape if mine.totals.shape == theirs.totals.shape else best.shape,
+            labels=mine.labels or theirs.labels,
+            log_importance=log_importance,
+        )
         return self._of(mean(self.estimate, other.estimate), se, importance, chunk)
 
     def _log_importance(self) -> Floats:
@@ -120,8 +123,6 @@ class Combined(_Figures):
                 f"the results have shapes {self.estimate.shape} and {other.estimate.shape}: give both chunks "
                 "every quantity, and mark those that a model lacks by `included`"
             )
-        if mine.has_quantities != theirs.has_quantities and mine.best.ndim + theirs.best.ndim:
-            raise AkaikeError("the results' scores were laid out differently: combine both chunks alike")
         require_same_labels(
             (name, labels.to_series(), [axis])
             for name, chunk in (("this result", mine), ("the other", theirs))

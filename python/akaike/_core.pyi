@@ -242,9 +242,12 @@ def average_groups(
     """For a GLM. `rows` has each group's in turn."""
 
 def average_responses(
-    data: _Data, responses: _Floats, is_by_column: bool, space: Space, settings: _Settings
+    data: _Data, responses: _Floats, is_by_column: bool, copy: _Optional, space: Space, settings: _Settings
 ) -> _Many:
-    """For a linear model, with a column of `responses` for each item, or a row if `is_by_column`."""
+    """For a linear model, with a column of `responses` for each item, or a row if `is_by_column`.
+
+    They are written to any `copy` as they are read.
+    """
 
 class Resampler:
     #: Of one replicate.

@@ -18,6 +18,11 @@ const TASK_CELLS: usize = 1 << 17;
 /// The most averages in a strip and estimates in a tile, so that both stay in the first-level cache.
 const STRIP: usize = 512;
 const TILE: usize = 2048;
+/// The processor fetches ahead in the rows of so few models, and short strips let it do so during the arithmetic.
+const FEW_MODELS: usize = 16;
+const SHORT_STRIP: usize = 64;
+/// Where values must be gathered. One tile then holds `BLOCK` models, which are gathered only once.
+const GATHERED_STRIP: usize = TILE / BLOCK;
 /// The most models in a tile.
 const BLOCK: usize = 64;
 /// Rows summed in registers. Few, so that memory is read nearly in order.
@@ -29,7 +34,6 @@ const LEAST_MODELS: usize = 48;
 const NEAR_BEST: f64 = 0.007;
 /// A model must have this many times an origin's weight to replace it.
 const LEAST_GAIN: f64 = 3.0;
-const LANE_NUMBERS: [f64; 8] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
 
 pub struct Combination<'a> {
     pub grid: Grid,
@@ -93,10 +97,9 @@ impl<'a> Combination<'a> {
         if self.has_models_in_lanes() {
             1
         } else if self.spans_runs() || run.strides[ESTIMATES] > 1 {
-            // The estimates are gathered, and only once if one tile holds every model.
-            (TILE / models / 8 * 8).clamp(TILE / BLOCK, STRIP)
+            GATHERED_STRIP
         } else {
-            run.len.min(STRIP)
+            run.len.min(if models <= FEW_MODELS { SHORT_STRIP } else { STRIP })
         }
     }
 
@@ -135,7 +138,7 @@ impl<'a> Combination<'a> {
             self.sum(summands, &strip, &mut readers, &origins, &mut sums, job)?;
             // A strip's last vector runs into the next strip, which is written later.
             for (i, (sums, origin)) in sums.iter().zip(&mut origins).enumerate() {
-                let figures = sums.figures(*origin, self.scaled);
+                let figures = sums.figures(*origin, self.scaled || self.included.is_none());
                 for (out, figure) in out.iter_mut().zip(figures) {
                     figure.store(&mut out[done + i * width..]);
                 }
@@ -168,12 +171,21 @@ impl<'a> Combination<'a> {
     ) {
         let (width, zero) = (Vector::<S>::LEN, Vector::splat(simd, 0.0));
         let (padded, is_shared) = (strip.len.next_multiple_of(width), strip.shares(WEIGHTS));
-        origins.clear();
-        origins.resize(padded / width, zero);
-        heaviest.clear();
-        heaviest.resize(padded / width, zero);
+        if is_shared && self.included.is_none() {
+            let near_best =
+                (0..self.grid.models.len).find(|&model| self.shared_weight(strip, model) >= NEAR_BEST);
+            let model = near_best.unwrap_or_default();
+            let estimates = readers.estimates.tile(strip, model..model + 1, padded).row(0, padded);
+            refill(origins, padded / width, zero);
+            for (origin, estimates) in origins.iter_mut().zip(estimates.chunks_exact(width)) {
+                *origin = Vector::load(simd, estimates);
+            }
+            return;
+        }
+        refill(origins, padded / width, zero);
+        refill(heaviest, padded / width, zero);
         // The spare lanes need no origin.
-        let is_used = Vector::load(simd, &LANE_NUMBERS).lt((strip.len + width - padded) as f64);
+        let is_used = Vector::lane_numbers(simd).lt((strip.len + width - padded) as f64);
         heaviest[padded / width - 1] = is_used.select(zero, 1.0);
         let mut lightest = 0.0;
         for models in blocks(0..self.grid.models.len, padded) {
@@ -268,8 +280,7 @@ impl<'a> Combination<'a> {
         simd.vectorize(
             #[inline(always)]
             || {
-                sums.clear();
-                sums.resize(origins.len(), Sums::zero(simd));
+                refill(sums, origins.len(), Sums::zero(simd));
                 if self.has_models_in_lanes() {
                     let origin = origins[0].constant(origins[0].lane(0));
                     sums[0] = specialise!(summands, [is_masked] [], sum_along(self, strip, models, origin));
@@ -279,6 +290,17 @@ impl<'a> Combination<'a> {
                 }
             },
         );
+    }
+}
+
+/// `Vec::resize` is not inlined, and so would write with narrow instructions.
+#[inline(always)]
+fn refill<T: Copy>(values: &mut Vec<T>, len: usize, value: T) {
+    if values.len() != len {
+        values.resize(len, value);
+    }
+    for slot in values {
+        *slot = value;
     }
 }
 
@@ -301,18 +323,28 @@ fn sum_across<S: Simd, const MASKED: bool, const SHARED: bool>(
     sums: &mut [Sums<S>],
 ) {
     let (simd, width) = (origins[0].simd(), Vector::<S>::LEN);
-    let (padded, mut rows) = (origins.len() * width, [(0, 0.0); BLOCK + ROWS]);
+    let (padded, every_row) = (origins.len() * width, std::array::from_fn::<usize, BLOCK, _>(|row| row));
+    let (mut some_rows, mut their_factors) = ([0; BLOCK], [0.0; BLOCK]);
     for models in blocks(models, padded) {
-        // Models with no weight are left out, since their estimates may be NaN.
-        let mut count = 0;
-        for (row, model) in models.clone().enumerate() {
-            let weight = if SHARED { all.shared_weight(strip, model) } else { 1.0 };
-            rows[count % BLOCK] = (row, weight);
-            count += usize::from(weight > 0.0);
+        let (mut rows, mut factors) = (&every_row[..models.len()], &[][..]);
+        if SHARED && all.grid.models.strides[WEIGHTS] == 1 && models.len() % ROWS == 0 {
+            factors = &all.weights[strip.starts[WEIGHTS]..][models.clone()];
         }
-        // The last group is filled up with a row that counts for nothing.
-        let filler = (rows[0].0, 0.0);
-        rows[count..count + ROWS].fill(filler);
+        if factors.is_empty() || factors.iter().fold(false, |any, &weight| any | (weight == 0.0)) {
+            // Models with no weight are left out, since their estimates may be NaN.
+            let mut count = 0;
+            for (row, model) in models.clone().enumerate() {
+                let weight = if SHARED { all.shared_weight(strip, model) } else { 1.0 };
+                (some_rows[count % BLOCK], their_factors[count % BLOCK]) = (row, weight);
+                count += usize::from(weight > 0.0);
+            }
+            // The last group is filled up with a row that counts for nothing.
+            while count % ROWS > 0 {
+                (some_rows[count], their_factors[count]) = (some_rows[0], 0.0);
+                count += 1;
+            }
+            (rows, factors) = (&some_rows[..count], &their_factors[..count]);
+        }
 
         let estimates = readers.estimates.tile(strip, models.clone(), padded);
         let se = if summands == Summands::Mean {
@@ -322,15 +354,16 @@ fn sum_across<S: Simd, const MASKED: bool, const SHARED: bool>(
         };
         let weights = if SHARED { estimates } else { readers.weights.tile(strip, models.clone(), padded) };
         let included = if MASKED { readers.included.tile(strip, models, padded) } else { Tile::EMPTY };
-        for group in rows[..count.next_multiple_of(ROWS)].as_chunks::<ROWS>().0 {
+        for (group, factors) in rows.as_chunks::<ROWS>().0.iter().zip(factors.as_chunks::<ROWS>().0) {
             let mut lines: [(&[f64], &[f64], &[f64], &[u8]); ROWS] = Default::default();
-            for (line, &(row, _)) in lines.iter_mut().zip(group) {
+            for (line, &row) in lines.iter_mut().zip(group) {
                 let included = if MASKED { included.row(row, padded) } else { &[] };
                 *line = (weights.row(row, padded), estimates.row(row, padded), se.row(row, padded), included);
             }
             for (i, (slot, &origin)) in sums.iter_mut().zip(origins).enumerate() {
                 let (mut sums, lanes) = (*slot, i * width..(i + 1) * width);
-                for (&(weights, estimates, se, included), &(_, factor)) in lines.iter().zip(group) {
+                for place in 0..ROWS {
+                    let ((weights, estimates, se, included), factor) = (lines[place], factors[place]);
                     let mut weight = origin.constant(factor);
                     let mut counts = None;
                     if MASKED {
@@ -343,7 +376,13 @@ fn sum_across<S: Simd, const MASKED: bool, const SHARED: bool>(
                         );
                     }
                     let deviation = Vector::load(simd, &estimates[lanes.clone()]) - origin;
-                    sums.add(summands, weight, [deviation, Vector::load(simd, &se[lanes.clone()])], counts);
+                    sums.add(
+                        summands,
+                        place,
+                        weight,
+                        [deviation, Vector::load(simd, &se[lanes.clone()])],
+                        counts,
+                    );
                 }
                 *slot = sums;
             }
@@ -372,12 +411,11 @@ fn sum_along<S: Simd, const MASKED: bool>(
         let at = next.min(len - width);
         let mut weight = Vector::load(simd, &weights[at..]);
         if at < next {
-            weight =
-                Vector::load(simd, &LANE_NUMBERS).lt((next - at) as f64).select(origin.constant(0.0), weight);
+            weight = Vector::lane_numbers(simd).lt((next - at) as f64).select(origin.constant(0.0), weight);
         }
         let share = if MASKED { Vector::nonzero(simd, &included[at..]).select(weight, 0.0) } else { weight };
         let values = [Vector::load(simd, &estimates[at..]) - origin, Vector::load(simd, &se[at..])];
-        sums.add(summands, weight, values, Some(share.gt(0.0)));
+        sums.add(summands, next / width, weight, values, Some(share.gt(0.0)));
     }
     sums.across_lanes()
 }

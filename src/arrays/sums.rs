@@ -39,11 +39,13 @@ impl<S: Simd> Sums<S> {
         Self { without: zero, with: zero, deviations: zero, squares: zero }
     }
 
-    /// Adds one model. Lanes outside `counts` omit the quantity or have no weight, and may hold NaN.
+    /// Adds one model. Lanes outside `counts` omit the quantity or have no weight, and may hold NaN. The
+    /// divider limits Buckland's pass, so the model in every fourth `place` takes its square root without it.
     #[inline(always)]
     pub fn add(
         &mut self,
         summands: Summands,
+        place: usize,
         weight: Vector<S>,
         [mut deviation, se]: [Vector<S>; 2],
         counts: Option<Mask<S, 1>>,
@@ -63,7 +65,10 @@ impl<S: Simd> Sums<S> {
         match summands {
             Summands::Mean => {}
             Summands::Revised => self.squares = square.mul_add(weight, self.squares),
-            Summands::Buckland => self.squares = square.sqrt().mul_add(weight, self.squares),
+            Summands::Buckland => {
+                let root = if place.is_multiple_of(4) { square.sqrt_by_series() } else { square.sqrt() };
+                self.squares = root.mul_add(weight, self.squares);
+            }
         }
     }
 

@@ -135,9 +135,10 @@ fn finite(least: f64) -> Result<f64> {
 /// The lowest score; -inf if any is NaN.
 #[inline(always)]
 fn least<S: Simd>(simd: S, scores: &[f64]) -> f64 {
-    let chunks = scores.chunks_exact(Pack::<S, 4>::LEN);
-    let mut least = no_nan(Pack::<S, 4>::load_or(simd, chunks.remainder(), f64::INFINITY));
-    for chunk in chunks {
+    let (width, len) = (Pack::<S, 4>::LEN, scores.len());
+    // The last pack overlaps the one before it, which is quicker than padding.
+    let mut least = no_nan(Pack::<S, 4>::load_or(simd, &scores[len.saturating_sub(width)..], f64::INFINITY));
+    for chunk in scores.chunks_exact(width) {
         least = least.min(no_nan(Pack::load(simd, chunk)));
     }
     least.smallest()
@@ -152,10 +153,21 @@ fn no_nan<S: Simd, const K: usize>(scores: Pack<S, K>) -> Pack<S, K> {
 #[inline(always)]
 fn first_pass<S: Simd>(simd: S, output: Output, scores: &[f64], least: f64, out: &mut [f64]) -> f64 {
     let (least, mut total) = (Pack::<S, 4>::splat(simd, least), Pack::splat(simd, 0.0));
-    for (scores, out) in scores.chunks(Pack::<S, 4>::LEN).zip(out.chunks_mut(Pack::<S, 4>::LEN)) {
-        let [value, likelihood] = output.first_pass(Pack::load_or(simd, scores, f64::INFINITY), least);
+    let (width, len) = (Pack::<S, 4>::LEN, scores.len());
+    for (scores, out) in scores.chunks_exact(width).zip(out.chunks_exact_mut(width)) {
+        let [value, likelihood] = output.first_pass(Pack::load(simd, scores), least);
         value.store(out);
         total += likelihood;
+    }
+    if len % width > 0 {
+        // The last pack overlaps the one before it, whose lanes must not count twice.
+        let start = len.saturating_sub(width);
+        let [value, likelihood] =
+            output.first_pass(Pack::load_or(simd, &scores[start..], f64::INFINITY), least);
+        value.store(&mut out[start..]);
+        total += Pack::lane_numbers(simd)
+            .lt((len - len % width - start) as f64)
+            .select(total.constant(0.0), likelihood);
     }
     total.sum()
 }

@@ -33,6 +33,16 @@ pub struct Figures {
     pub dispersion: Option<Dispersion>,
 }
 
+/// Some items' rows of `Figures`.
+struct FigureRows<'a> {
+    params: &'a mut [f64],
+    se: &'a mut [f64],
+    importance: &'a mut [f64],
+    best: &'a mut [bool],
+    nobs: &'a mut [f64],
+    df: &'a mut [f64],
+}
+
 /// Of one item's largest model.
 pub struct Dispersion {
     pub item: usize,
@@ -61,6 +71,24 @@ impl Figures {
             df: nan(1),
             dispersion: None,
         }
+    }
+
+    /// Its rows, `size` at a time.
+    fn split(&mut self, size: usize) -> impl Iterator<Item = FigureRows<'_>> {
+        let items = self.nobs.len().max(1);
+        let (p, q) = (self.params.len() / items, self.best.len() / items);
+        let (mut params, mut se) = (&mut self.params[..], &mut self.se[..]);
+        let (mut importance, mut best) = (&mut self.importance[..], &mut self.best[..]);
+        self.nobs.chunks_mut(size).zip(self.df.chunks_mut(size)).map_while(move |(nobs, df)| {
+            Some(FigureRows {
+                params: params.split_off_mut(..nobs.len() * p)?,
+                se: se.split_off_mut(..nobs.len() * p)?,
+                importance: importance.split_off_mut(..nobs.len() * q)?,
+                best: best.split_off_mut(..nobs.len() * q)?,
+                nobs,
+                df,
+            })
+        })
     }
 
     fn joined(mut parts: Vec<Self>) -> Self {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Figures;
+use super::{FigureRows, Figures};
 use crate::error::Result;
 use crate::linalg::{Columns, normalise, project_out};
 use crate::model::linear::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
@@ -14,7 +14,7 @@ use crate::model::linear::subtree::{LANE_VIF, within_range};
 use crate::model::{Collinearity, Data, Design, Layout};
 use crate::scorer::Scorer;
 use crate::search::{Method, Settings};
-use crate::simd::{Aligned, Simd, with_simd};
+use crate::simd::{Aligned, Simd, WIDEST, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
 
@@ -22,11 +22,13 @@ use crate::threads::Job;
 const MOST_TERMS: usize = 16;
 /// A task has about so many models, within these limits on its responses.
 const TASK_MODELS: usize = 1 << 20;
-const TASK_RESPONSES: [usize; 2] = [32, 512];
-/// Rows read together: few enough for the processor to fetch ahead in each.
-const BLOCK: usize = 16;
+const TASK_RESPONSES: [usize; 2] = [32, 4096];
+/// So that a few threads have work.
+const LEAST_TASKS: usize = 8;
+/// Rows read together: few, so that a task's pieces of them stay in the cache.
+const BLOCK: usize = 12;
 /// The same where each response's rows lie together.
-const COLUMN_BLOCK: usize = 8 * BLOCK;
+const COLUMN_BLOCK: usize = 128;
 /// Columns of Q whose sums stay in registers.
 const GROUP: usize = 4;
 /// With a smaller share of the sum of squares left over, subtraction would lose too many digits of it.
@@ -56,14 +58,13 @@ struct Projection<S: Simd> {
 }
 
 pub struct SharedDesign<'a> {
-    data: &'a Data<'a>,
     space: &'a Space,
     scorer: Scorer,
     layout: Layout,
     /// In the order of the walk.
     columns: Vec<usize>,
-    /// The roots of the rows' weights.
-    roots: Vec<f64>,
+    /// Each row's offset, and the root of its weight.
+    rows: Vec<[f64; 2]>,
     /// Q by groups of columns, padded with zeros, and then by rows; and R by columns.
     q: Vec<[f64; GROUP]>,
     r: Columns,
@@ -71,7 +72,7 @@ pub struct SharedDesign<'a> {
 
 impl<'a> SharedDesign<'a> {
     /// For a linear model, whose own response is ignored. None unless the lanes can take all its candidates.
-    pub fn new(data: &'a Data<'a>, space: &'a Space, settings: Settings, job: &Job) -> Result<Option<Self>> {
+    pub fn new(data: &Data, space: &'a Space, settings: Settings, job: &Job) -> Result<Option<Self>> {
         let (n, p, mut columns) = (data.n_rows(), data.n_columns, Vec::new());
         let (design, scorer) =
             (Design::new(data, &data.y, f64::INFINITY, job)?, Scorer::new(settings.criterion, data.n(), 1));
@@ -105,99 +106,123 @@ impl<'a> SharedDesign<'a> {
         let q = (0..n * p.div_ceil(GROUP))
             .map(|at| std::array::from_fn(|j| entry(at % n, at / n * GROUP + j)))
             .collect();
-        Ok(Some(Self { data, space, scorer, layout: Layout::new(&design, 0, true), columns, roots, q, r }))
+        let rows = roots.iter().enumerate().map(|(i, &root)| [data.offset(i), root]).collect();
+        Ok(Some(Self { space, scorer, layout: Layout::new(&design, 0, true), columns, rows, q, r }))
     }
 
-    pub fn average(&self, responses: &Responses, job: &Job) -> Result<Figures> {
-        let size = (TASK_MODELS >> self.space.terms.len()).clamp(TASK_RESPONSES[0], TASK_RESPONSES[1]);
-        let task = |_, first: usize| {
-            let count = size.min(responses.count - first);
-            let mut figures = Figures::unknown(count, self.space);
-            with_simd!(simd => self.fill(simd, responses, first, &mut figures, job));
-            job.check().map(|()| figures)
-        };
-        job.map((0..responses.count).step_by(size), task).map(Figures::joined)
+    /// Also copies the responses into `copy`, unless that is empty. Doing so on the way saves reading them twice.
+    pub fn average(&self, responses: &Responses, copy: &mut [f64], job: &Job) -> Result<Figures> {
+        let (n, count) = (self.rows.len(), responses.count);
+        let size = (TASK_MODELS >> self.space.terms.len()).min(count / LEAST_TASKS);
+        let size = size.clamp(TASK_RESPONSES[0], TASK_RESPONSES[1]).next_multiple_of(TASK_RESPONSES[0]);
+        // Each task gets its piece of each row, or its columns in one piece.
+        let mut pieces: Vec<Vec<&mut [f64]>> = (0..count.div_ceil(size)).map(|_| Vec::new()).collect();
+        let (line, piece) = if responses.is_by_column { (n * count, n * size) } else { (count, size) };
+        for line in copy.chunks_mut(line) {
+            pieces.iter_mut().zip(line.chunks_mut(piece)).for_each(|(pieces, piece)| pieces.push(piece));
+        }
+        let mut figures = Figures::unknown(count, self.space);
+        let tasks = pieces.into_iter().zip(figures.split(size));
+        job.map(tasks, |task, (mut copy, mut rows)| {
+            with_simd!(simd => {
+                let projections = self.project(simd, responses, task * size..count.min((task + 1) * size), &mut copy);
+                self.fill(simd, responses, &projections, &mut rows, job)
+            });
+            job.check()
+        })?;
+        Ok(figures)
     }
 
-    /// Sets `y` to some `rows` of the responses from `first` on, less the offset and `origin`, and weighted.
+    /// Sets `y` to some `rows` of a pack of responses, less the offset and origin, and weighted.
     #[inline(always)]
-    fn load<S: Simd>(
-        &self,
-        responses: &Responses,
-        first: usize,
-        origin: Lanes<S>,
-        rows: Range<usize>,
-        y: &mut [f64],
-    ) {
-        let (Responses { values, count, is_by_column }, n) = (*responses, self.roots.len());
-        let (simd, width) = (origin.simd(), Lanes::<S>::LEN);
+    fn load<S: Simd>(&self, responses: &Responses, pack: &Projection<S>, rows: Range<usize>, y: &mut [f64]) {
+        let (Responses { values, count, is_by_column }, n) = (*responses, self.rows.len());
+        let (simd, width, y) = (pack.origin.simd(), Lanes::<S>::LEN, &mut y[..rows.len() * Lanes::<S>::LEN]);
         if is_by_column {
-            for lane in (0..width).step_by(2) {
-                let column = |lane: usize| &values[(first + lane).min(count - 1) * n..][rows.clone()];
-                for ((row, &left), &right) in
-                    y.chunks_exact_mut(width).zip(column(lane)).zip(column(lane + 1))
-                {
-                    row[lane..lane + 2].copy_from_slice(&[left, right]);
+            let column = |lane: usize| &values[(pack.first + lane).min(count - 1) * n..][rows.clone()];
+            for lane in (0..width).step_by(4) {
+                let [a, b, c, d] = [column(lane), column(lane + 1), column(lane + 2), column(lane + 3)];
+                for (i, row) in y.chunks_exact_mut(width).enumerate() {
+                    row[lane..lane + 4].copy_from_slice(&[a[i], b[i], c[i], d[i]]);
                 }
             }
         }
-        for (i, row) in rows.zip(y.chunks_exact_mut(width)) {
+        let (origin, mut at) = (pack.origin, rows.start * count + pack.first);
+        for (row, &[offset, root]) in y.chunks_exact_mut(width).zip(&self.rows[rows]) {
             // Lanes past the last response run into the next row, and are ignored.
-            let raw = if is_by_column { &*row } else { &values[i * count + first..] };
-            ((Lanes::load_or(simd, raw, 0.0) - self.data.offset(i) - origin) * self.roots[i]).store(row);
+            let raw =
+                if is_by_column { Lanes::load(simd, row) } else { Lanes::load_or(simd, &values[at..], 0.0) };
+            ((raw - offset - origin) * root).store(row);
+            at += count;
         }
     }
 
-    /// One pass over `count` responses from `first` on, in nearly the order of their memory.
+    /// One pass over some responses, in nearly the order of their memory.
     #[inline(always)]
     fn project<S: Simd>(
         &self,
         simd: S,
         responses: &Responses,
-        first: usize,
-        count: usize,
+        items: Range<usize>,
+        copy: &mut [&mut [f64]],
     ) -> Vec<Projection<S>> {
-        let (n, width, zero) = (self.roots.len(), Lanes::<S>::LEN, Lanes::splat(simd, 0.0));
-        let (mut projections, mut y) = (Vec::new(), Aligned::zeros(COLUMN_BLOCK * width));
-        for first in (first..first + count).step_by(width) {
-            let mut origin = zero;
-            if self.layout.intercept.is_some() {
-                self.load(responses, first, zero, 0..1, &mut y);
-                origin = Lanes::load(simd, &y) / self.roots[0];
-            }
+        let (Responses { values, count, is_by_column }, n) = (*responses, self.rows.len());
+        let (width, zero) = (Lanes::<S>::LEN, Lanes::splat(simd, 0.0));
+        let (mut packs, mut y) =
+            (Vec::with_capacity(items.len().div_ceil(width)), Aligned::zeros(COLUMN_BLOCK * width));
+        for first in items.clone().step_by(width) {
             let effects = vec![[zero; GROUP]; self.q.len() / n];
-            projections.push(Projection { first, origin, squares: zero, effects });
+            packs.push(Projection { first, origin: zero, squares: zero, effects });
         }
-        let (packs, block) = if responses.is_by_column { (1, COLUMN_BLOCK) } else { (count, BLOCK) };
-        for together in projections.chunks_mut(packs) {
+        let (together, block) = if is_by_column { (1, COLUMN_BLOCK) } else { (packs.len(), BLOCK) };
+        for packs in packs.chunks_mut(together) {
+            if let (true, [copy]) = (is_by_column, &mut *copy) {
+                let (first, end) = (packs[0].first, items.end.min(packs[0].first + width));
+                copy[(first - items.start) * n..(end - items.start) * n]
+                    .copy_from_slice(&values[first * n..end * n]);
+            }
             for start in (0..n).step_by(block) {
                 let rows = start..n.min(start + block);
-                for projection in together.iter_mut() {
-                    let y = &mut y[..rows.len() * width];
-                    self.load(responses, projection.first, projection.origin, rows.clone(), y);
-                    for (group, effects) in projection.effects.iter_mut().enumerate() {
-                        let (mut sums, mut squares) = (*effects, projection.squares);
-                        for (y, q) in y.chunks_exact(width).zip(&self.q[group * n..][rows.clone()]) {
-                            let y = Lanes::load(simd, y);
-                            for (sum, &entry) in sums.iter_mut().zip(q) {
-                                *sum = y.mul_add(entry, *sum);
-                            }
-                            if group == 0 {
-                                squares = y.mul_add(y, squares);
-                            }
-                        }
-                        (*effects, projection.squares) = (sums, squares);
+                if !is_by_column && let Some(copy) = copy.get_mut(rows.clone()) {
+                    for (i, copy) in rows.clone().zip(copy) {
+                        copy.copy_from_slice(&values[i * count..][items.clone()]);
                     }
+                }
+                for pack in packs.iter_mut() {
+                    if start == 0 && self.layout.intercept.is_some() {
+                        self.load(responses, pack, 0..1, &mut y);
+                        pack.origin = Lanes::load(simd, &y) / self.rows[0][1];
+                    }
+                    self.load(responses, pack, rows.clone(), &mut y);
+                    self.add_rows(&y, rows.clone(), pack);
                 }
             }
         }
-        projections
+        packs
+    }
+
+    #[inline(always)]
+    fn add_rows<S: Simd>(&self, y: &[f64], rows: Range<usize>, pack: &mut Projection<S>) {
+        let (simd, n) = (pack.origin.simd(), self.rows.len());
+        for (group, effects) in pack.effects.iter_mut().enumerate() {
+            let (mut sums, mut squares) = (*effects, pack.squares);
+            for (y, q) in y.chunks_exact(Lanes::<S>::LEN).zip(&self.q[group * n..][rows.clone()]) {
+                let y = Lanes::load(simd, y);
+                for (sum, &entry) in sums.iter_mut().zip(q) {
+                    *sum = y.mul_add(entry, *sum);
+                }
+                if group == 0 {
+                    squares = y.mul_add(y, squares);
+                }
+            }
+            (*effects, pack.squares) = (sums, squares);
+        }
     }
 
     /// The largest model's residual sum of squares: y'y - |Q'y|^2, or from a second pass where that cancels.
     #[inline(always)]
     fn residual_squares<S: Simd>(&self, responses: &Responses, projection: &Projection<S>) -> Lanes<S> {
-        let (n, mut difference) = (self.roots.len(), projection.squares);
+        let (n, mut difference) = (self.rows.len(), projection.squares);
         for &effect in projection.effects.as_flattened() {
             difference = effect.mul_add(-effect, difference);
         }
@@ -209,7 +234,7 @@ impl<'a> SharedDesign<'a> {
         let mut y = Aligned::zeros(COLUMN_BLOCK * width);
         for start in (0..n).step_by(COLUMN_BLOCK) {
             let rows = start..n.min(start + COLUMN_BLOCK);
-            self.load(responses, projection.first, projection.origin, rows.clone(), &mut y);
+            self.load(responses, projection, rows.clone(), &mut y);
             for (i, y) in rows.zip(y.chunks_exact(width)) {
                 let mut residual = Lanes::load(zero.simd(), y);
                 for (group, effects) in projection.effects.iter().enumerate() {
@@ -239,13 +264,20 @@ impl<'a> SharedDesign<'a> {
     }
 
     #[inline(always)]
-    fn fill<S: Simd>(&self, simd: S, responses: &Responses, first: usize, figures: &mut Figures, job: &Job) {
+    fn fill<S: Simd>(
+        &self,
+        simd: S,
+        responses: &Responses,
+        projections: &[Projection<S>],
+        figures: &mut FigureRows,
+        job: &Job,
+    ) {
         let (space, scorer, layout, zero) = (self.space, &self.scorer, &self.layout, Lanes::splat(simd, 0.0));
         let (p, q, kept, total_weight) = (
             space.n_columns,
             space.terms.len(),
             space.kept.len(),
-            self.roots.iter().map(|root| root * root).sum::<f64>(),
+            self.rows.iter().map(|[_, root]| root * root).sum::<f64>(),
         );
         let mut walk = LaneWalk::<S, true>::new(simd, space, job);
         for k in kept..=p {
@@ -254,12 +286,11 @@ impl<'a> SharedDesign<'a> {
                 zero + (scorer.n - k as f64).recip(),
             ]);
         }
-        let (projections, mut factor) =
-            (self.project(simd, responses, first, figures.nobs.len()), Vec::new());
+        let mut factor = Vec::new();
         let (mut moments, mut user) = (vec![zero; moments_len::<true>(p)], vec![[zero; 2]; p]);
         let intercept_row = layout.intercept.map(|ones| (ones, layout.working_row(ones)));
 
-        for (start, projection) in (0..).step_by(Lanes::<S>::LEN).zip(&projections) {
+        for (start, projection) in (0..).step_by(Lanes::<S>::LEN).zip(projections) {
             let origin = projection.origin;
             let squares = projection.squares + origin * origin * total_weight;
             self.factor(projection, self.residual_squares(responses, projection), &mut factor);
@@ -286,27 +317,40 @@ impl<'a> SharedDesign<'a> {
                 user[*ones] = [mean, variance.sqrt()];
             }
 
-            for (lane, item) in (start..figures.nobs.len()).enumerate().take(Lanes::<S>::LEN) {
-                let (total, rss, id) =
-                    (moments[0].lane(lane), rss.lane(lane), walk.best_id.lane(lane) as u64);
-                let mut lightest = total;
-                for (depth, (term, masses)) in space.terms.iter().zip(&walk.masses).enumerate() {
-                    figures.importance[item * q + term.id] = (masses[0].lane(lane) / total).min(1.0);
+            let (items, total) = (start..figures.nobs.len().min(start + Lanes::<S>::LEN), moments[0]);
+            let (mut lightest, mut sum_of_errors) = (total, zero);
+            for (term, masses) in space.terms.iter().zip(&walk.masses) {
+                scatter((masses[0] / total).min(1.0), &mut figures.importance[items.start * q..], term.id, q);
+                lightest = lightest.min(masses[0]);
+            }
+            for (j, &[estimate, se]) in user.iter().enumerate() {
+                scatter(estimate, &mut figures.params[items.start * p..], j, p);
+                scatter(se, &mut figures.se[items.start * p..], j, p);
+                sum_of_errors += se;
+            }
+            for (lane, item) in items.enumerate() {
+                let (rss, id) = (rss.lane(lane), walk.best_id.lane(lane) as u64);
+                for (depth, term) in space.terms.iter().enumerate() {
                     figures.best[item * q + term.id] = id >> depth & 1 == 1;
-                    lightest = lightest.min(masses[0].lane(lane));
                 }
-                let mut is_ordinary = SQUARES.contains(&rss)
+                let is_ordinary = SQUARES.contains(&rss)
                     && rss > LEAST_RESIDUAL * LEAST_RESIDUAL * squares.lane(lane)
-                    && lightest > (LEAST_LOG_MARGIN - LOG_RANGE).exp();
-                for (j, [estimate, se]) in user.iter().enumerate() {
-                    (figures.params[item * p + j], figures.se[item * p + j]) =
-                        (estimate.lane(lane), se.lane(lane));
-                    is_ordinary &= se.lane(lane).is_finite();
-                }
+                    && lightest.lane(lane) > (LEAST_LOG_MARGIN - LOG_RANGE).exp()
+                    && sum_of_errors.lane(lane).is_finite();
                 if is_ordinary {
                     (figures.nobs[item], figures.df[item]) = (scorer.n, scorer.n - p as f64);
                 }
             }
         }
+    }
+}
+
+/// Writes the lanes down a `column` of the first `rows`, which have `width` entries each.
+#[inline(always)]
+fn scatter<S: Simd>(values: Lanes<S>, rows: &mut [f64], column: usize, width: usize) {
+    let mut lanes = [0.0; WIDEST];
+    values.store(&mut lanes);
+    for (slot, &value) in rows[column..].iter_mut().step_by(width).zip(&lanes[..Lanes::<S>::LEN]) {
+        *slot = value;
     }
 }

@@ -4,7 +4,7 @@ use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::convert::{In, ensure, run, shaped, sized, slice};
+use super::convert::{In, Out, ensure, fill, run, shaped, sized, slice};
 use super::model::Data;
 use super::search::Settings;
 use super::space::Space;
@@ -75,6 +75,7 @@ pub fn average_responses<'py>(
     data: Data<'py>,
     responses: In<'py>,
     is_by_column: bool,
+    copy: Option<Out<'py>>,
     space: &Space,
     settings: Settings,
 ) -> PyResult<Bound<'py, PyTuple>> {
@@ -86,10 +87,21 @@ pub fn average_responses<'py>(
     )?;
     let responses =
         Responses { values: slice(&responses)?, count: responses.len() / data.n_rows(), is_by_column };
-    let average = |job: &_| match SharedDesign::new(&data, &space.inner, chosen, job)? {
-        Some(design) => design.average(&responses, job),
-        None => Ok(Figures::unknown(responses.count, &space.inner)),
-    };
+    ensure(
+        copy.as_ref().is_none_or(|copy| copy.len() == responses.values.len()),
+        "the copy has the wrong size",
+    )?;
     let cost = responses.count as f64 * (COSTS[1] * data.x.len() as f64 + COSTS[2] * space.count);
-    fields(py, run(py, cost, settings.threads, None, average)?, space)
+    let average = |copy: &mut [f64]| {
+        run(py, cost, settings.threads, None, |job| {
+            match SharedDesign::new(&data, &space.inner, chosen, job)? {
+                Some(design) => design.average(&responses, copy, job),
+                None => {
+                    copy.copy_from_slice(&responses.values[..copy.len()]);
+                    Ok(Figures::unknown(responses.count, &space.inner))
+                }
+            }
+        })
+    };
+    fields(py, copy.map_or_else(|| average(&mut []), |copy| fill(&copy, average))?, space)
 }

@@ -11,6 +11,8 @@ const LN_2_HIGH: f64 = f64::from_bits(0x3FE6_2E42_FEE0_0000);
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding this rounds to an integer, and leaves that integer in the low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+/// Less half the bits of x, this is about those of 1 / sqrt(x).
+const INVERSE_ROOT_BITS: u64 = 0x5FE6_EB50_C7B5_37A9;
 
 /// 2^64. Relative likelihoods are held times this, which keeps even the smallest a normal number.
 pub const LIFT: f64 = (1u128 << 64) as f64;
@@ -128,6 +130,24 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         sum.ln() + (self - (sum - 1.0)) / sum
     }
 
+    /// The square root of finite numbers, by multiplications alone. A loop that would wait on the divider can send
+    /// some of its roots this way.
+    #[inline(always)]
+    pub fn sqrt_by_series(self) -> Self {
+        // Halving and negating the exponent gives 1 / sqrt(x) to within 3.5%.
+        let mut inverse = each!(self, i => {
+            S::f64s::from_bits(S::u64s::splat(self.simd(), INVERSE_ROOT_BITS) - (self.0[i].to_bits() >> 1))
+        });
+        let mut root = self * inverse;
+        // Goldschmidt's iteration, with the series of (1 - miss)^(-1/2) to the third power.
+        for _ in 0..2 {
+            let miss = (-root).mul_add(inverse, 1.0);
+            let factor = miss.mul_add(0.3125, 0.375).mul_add(miss, 0.5).mul_add(miss, 1.0);
+            (root, inverse) = (root * factor, inverse * factor);
+        }
+        root
+    }
+
     /// P(Z > z) e^(z^2 / 2) for a standard normal Z and z >= 0.
     #[inline(always)]
     pub fn scaled_normal_tail(self) -> Self {
@@ -165,6 +185,12 @@ mod tests {
         check!(ln, libm::log, |u: f64| (1400.0 * u - 700.0).exp(), 2);
         check!(ln, libm::log, |u| 0.5 + 1.5 * u, 2);
         check!(ln_1p, libm::log1p, |u: f64| (80.0 * u - 60.0).exp(), 2);
+    }
+
+    #[test]
+    fn roots() {
+        check!(sqrt_by_series, f64::sqrt, |u: f64| (1400.0 * u - 700.0).exp(), 4);
+        check!(sqrt_by_series, f64::sqrt, |u| 4.0 * u, 4);
     }
 
     #[test]

@@ -134,6 +134,12 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         Self::load(simd, &values)
     }
 
+    /// 0, 1, 2, ...
+    #[inline(always)]
+    pub fn lane_numbers(simd: S) -> Self {
+        Self::from_fn(simd, |lane| lane as f64)
+    }
+
     #[inline(always)]
     pub fn lane(&self, lane: usize) -> f64 {
         self.0[lane / Self::NATIVE][lane % Self::NATIVE]

@@ -120,7 +120,7 @@ def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: U
 
 
 def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats]:
-    """Their labels, and a copy of their values in the rows used."""
+    """Their labels, and their values in the rows used, which may be the caller's own array."""
     if is_pandas(Y) and Y.ndim == 2 and all(dtype.kind in "biuf" for dtype in set(Y.dtypes)) and Y.shape[1]:
         design.order.read(Y.iloc[:, 0], "Y")
         labels, values = Y.columns, Y.to_numpy(np.float64, na_value=np.nan)
@@ -143,9 +143,7 @@ def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats
         )
     if not isinstance(labels, range) and len(set(labels)) < len(labels):
         raise AkaikeError("Y has two columns with one name: rename or drop one")
-    if design.rows is not None:
-        return labels, values[design.rows].astype(np.float64, copy=False)
-    return labels, np.array(values, np.float64, order="K")
+    return labels, (values if design.rows is None else values[design.rows]).astype(np.float64, copy=False)
 
 
 def _read_groups(names: Sequence[str], design: Design, missing: str) -> tuple[Any, list[Integers]]:
@@ -192,7 +190,7 @@ def _fit(
     missing = choice(given.missing, ("drop", "raise"), "missing")
     names = labels if isinstance(labels, range) else list(labels)
     items = Items(family, design, observed, candidates, settings, names, missing=missing, **which)
-    found = items.fit(given.executor, given.progress)
+    items, found = items.fit(given.executor, given.progress)
 
     count = len(names)
     if found.errors:

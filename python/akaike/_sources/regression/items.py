@@ -156,19 +156,28 @@ class Items:
     def ordinary_figures(self) -> Figures:
         return self.fit_here(only_ordinary=True).figures
 
-    def fit_here(self, bar: Progress | None = None, only_ordinary: bool = False) -> Findings:
-        # The others have checks or figures that only a single average gives.
-        suits_core = not (
-            self.design.random or self.settings.criterion.is_optimal or self.settings.search == "sample"
-        )
-        space, whole = self.candidates.space, self._whole() if suits_core else None
-        if suits_core and self.responses is not None and self.family.is_linear:
-            found = Findings.of(self._linear_figures(self.responses))
-        else:
-            found = Findings.of(Figures.unknown(len(self.names), self.candidates))
-        if only_ordinary and not suits_core:
-            return found
+    @property
+    def _suits_core(self) -> bool:
+        """The others have checks or figures that only a single average gives."""
+        settings = self.settings
+        return not (self.design.random or settings.criterion.is_optimal or settings.search == "sample")
 
+    @property
+    def _shares_design(self) -> bool:
+        return self._suits_core and self.responses is not None and self.family.is_linear
+
+    def fit_here(
+        self, bar: Progress | None = None, only_ordinary: bool = False, copy: Floats | None = None
+    ) -> Findings:
+        """The responses of a shared design are written to any `copy`."""
+        found = Findings.of(
+            self._shared_figures(copy)
+            if self._shares_design
+            else Figures.unknown(len(self.names), self.candidates)
+        )
+        if only_ordinary and not self._suits_core:
+            return found
+        space, whole = self.candidates.space, self._whole()
         for batch in self._batches(np.flatnonzero(~found.is_ordinary)):
             read: dict[int, _Read] = {}
             if whole is not None and self.rows:
@@ -177,7 +186,7 @@ class Items:
                 found.put(
                     batch, *_core.average_groups(whole, np.concatenate(rows), sizes, space, self.settings)
                 )
-            elif suits_core and (read := self._read_all(batch, found.errors)):
+            elif self._suits_core and (read := self._read_all(batch, found.errors)):
                 data = [each.model.data for each in read.values()]
                 found.put([*read], *_core.average_each(data, space, self.settings))
             for item in np.compress(~found.is_ordinary[batch], batch).tolist():
@@ -190,22 +199,21 @@ class Items:
         found.figures.put([*found.errors], Figures.unknown(1, self.candidates))
         return found._replace(errors=dict(sorted(found.errors.items())))
 
-    def _linear_figures(self, responses: Floats) -> Figures:
-        x, is_by_column = self.observed.x, responses.strides[0] < responses.strides[1]
+    def _shared_figures(self, copy: Floats | None) -> Figures:
+        x, responses = self.observed.x, self.responses
+        assert responses is not None
+        if is_by_column := _is_by_column(responses):
+            responses, copy = responses.T, None if copy is None else copy.T
         roles = {"y": np.zeros(len(x)), **self.observed.options}
         data = Data(*self.family, x, 0 if self.design.intercept else None, roles)
         fields, _ = _core.average_responses(
-            data,
-            responses.T if is_by_column else responses,
-            is_by_column,
-            self.candidates.space,
-            self.settings,
+            data, responses, is_by_column, copy, self.candidates.space, self.settings
         )
         return Figures(**fields)
 
     def _whole(self) -> Data | None:
         """The rows of all the groups, if the core can take each group's from them as they are."""
-        if self.rows is not None and self.family.name != "cox" and len(self.observed.x):
+        if self._suits_core and self.rows and self.family.name != "cox" and len(self.observed.x):
             # If the response is bad somewhere, each group is checked on its own.
             with suppress(AkaikeError):
                 return model_for(self.family, self.design, self.observed).data
@@ -262,11 +270,21 @@ class Items:
         design, names = design._replace(table=None), self.names[start:stop]
         return replace(self, design=design, observed=observed, names=names, responses=responses, rows=rows)
 
-    def fit(self, executor: Any, progress: bool | None) -> Findings:
+    def fit(self, executor: Any, progress: bool | None) -> tuple["Items", Findings]:
+        """Also returns these items with a copy of the responses, which may be the caller's own array."""
+        copy, is_copied_by_core = None, executor is None and self._shares_design
+        if self.responses is not None:
+            copy = np.empty(self.responses.shape, order="F" if _is_by_column(self.responses) else "C")
+            if not is_copied_by_core:
+                copy[...] = self.responses
+        kept = replace(self, responses=copy)
+        if executor is not None:
+            return kept, kept._fit_on(executor, progress)
+        with Progress(len(self.names), "items", progress) as bar:
+            return kept, self.fit_here(bar, copy=copy)
+
+    def _fit_on(self, executor: Any, progress: bool | None) -> Findings:
         count = len(self.names)
-        if executor is None:
-            with Progress(count, "items", progress) as bar:
-                return self.fit_here(bar)
         cost = count * (_ITEM_COST + _MODEL_COST * self.candidates.count)
         spans = split(count, cost, self.observed.x.nbytes * (self.rows is None))
         parts = map_tasks(
@@ -280,3 +298,7 @@ class Items:
             found.warnings.update({start + item: messages for item, messages in part.warnings.items()})
             found.dispersions.extend(each._replace(item=start + each.item) for each in part.dispersions)
         return found
+
+
+def _is_by_column(responses: Floats) -> bool:
+    return abs(responses.strides[0]) < abs(responses.strides[1])
