@@ -246,12 +246,13 @@ def _average(operands: _Operands, scaled: bool, buckland: bool) -> tuple[Floats,
     if estimates.flags.c_contiguous:
         return _core.combine(scores, estimates, se, mask, axis, scaled, buckland)
     order = _memory_order(estimates)
-    scores, estimates, se, mask = (
-        array if array is None else _padded(array, len(order)).transpose(order)
-        for array in (scores, estimates, se, mask)
-    )
+
+    def turned(array: Any) -> Any:
+        return None if array is None else _padded(array, len(order)).transpose(order)
+
+    scores = np.ascontiguousarray(turned(scores))
     figures, totals, is_sound = _core.combine(
-        np.ascontiguousarray(scores), estimates, se, mask, order.index(axis), scaled, buckland
+        scores, turned(estimates), turned(se), turned(mask), order.index(axis), scaled, buckland
     )
     back = np.argsort([each for each in order if each != axis])
     return figures.transpose(0, *back + 1), totals.transpose(*back, len(back)), is_sound
