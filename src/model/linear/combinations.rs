@@ -119,6 +119,13 @@ impl<S: Simd> Rows<S> {
     }
 }
 
+/// What a combination's correlations with later ones need of it.
+struct Earlier<S: Simd> {
+    loadings: Vec<f64>,
+    w: Vec<Lanes<S>>,
+    errors: Vec<Lanes<S>>,
+}
+
 impl Subtree<'_> {
     /// As `Fitter::subtree_combinations`.
     pub fn combinations(&self, wanted: &Combinations, emit: &mut dyn FnMut(usize, &[f64])) {
@@ -150,8 +157,7 @@ impl Subtree<'_> {
 
         let (mut w, mut scaled) = (vec![zero; rows.per_pivot.len()], vec![zero; rows.per_pivot.len()]);
         let (mut loadings, mut errors) = (vec![0.0; open.start], vec![zero; leaves]);
-        // For correlations: each earlier combination's `loadings`, `w` and `errors`.
-        let mut earlier: Vec<(Vec<f64>, [Vec<Lanes<S>>; 2])> = Vec::new();
+        let mut earlier: Vec<Earlier<S>> = Vec::new();
         for (entry, (row, offset, unit)) in wanted.entries().enumerate() {
             rows.substitute(&self.substitute_fixed(row, open.clone(), &mut loadings), &mut w, &mut sums);
             let start = dot(&loadings, &self.qr.effects);
@@ -176,16 +182,16 @@ impl Subtree<'_> {
             }
             emit(wanted.error_row(entry), &out);
 
-            for (other, (their_loadings, [their_w, their_errors])) in earlier.iter().enumerate() {
-                rows.sum_paths(d, dot(&loadings, their_loadings), [their_w, &scaled], &mut sums);
+            for (other, theirs) in earlier.iter().enumerate() {
+                rows.sum_paths(d, dot(&loadings, &theirs.loadings), [&theirs.w, &scaled], &mut sums);
                 for (leaf, out) in out.chunks_exact_mut(width).enumerate() {
-                    let product = errors[leaf] * their_errors[leaf];
+                    let product = errors[leaf] * theirs.errors[leaf];
                     product.gt(0.0).select(sums[leaf] * rows.dispersions[leaf] / product, 0.0).store(out);
                 }
                 emit(wanted.correlation_row(entry, other), &out);
             }
             if wanted.detail == Detail::Correlations {
-                earlier.push((loadings.clone(), [w.clone(), errors.clone()]));
+                earlier.push(Earlier { loadings: loadings.clone(), w: w.clone(), errors: errors.clone() });
             }
         }
     }
