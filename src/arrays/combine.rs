@@ -29,7 +29,7 @@ const BLOCK: usize = 64;
 const ROWS: usize = 4;
 /// A run with fewer estimates, or an average with fewer models, is not worth setting up alone.
 const LEAST_RUN: usize = 96;
-const LEAST_MODELS: usize = 48;
+const LEAST_MODELS: usize = 24;
 /// A model with this much of the best one's weight is as good an origin, which ends most searches at once.
 const NEAR_BEST: f64 = 0.007;
 /// A model must have this many times an origin's weight to replace it.
