@@ -153,6 +153,7 @@ ONE = combine([1, 2], [1, 2], [1, 1])
         (lambda: combine(None, [1, 2], weights=[1, np.nan]), "weights.*index 1"),
         (lambda: combine(None, np.ones((2, 2)), weights=[[1, 1], [0, 0]]), "all zero.*index 1"),
         (lambda: combine([1, 2], np.ones((2, 3, 3))), "axis="),
+        (lambda: combine(np.ones([1] * 33), np.ones([1] * 33)), "33 axes"),
         (lambda: combine([1, 2], np.ones((2, 3)), axis=2), "axis must be"),
         (lambda: combine([1, 2, 3], np.ones((2, 3)), axis=0), r"scores must have shape \(2,\)"),
         (lambda: combine(np.ones((3, 3)), np.ones((2, 3, 3)), axis=0), "scores must have shape"),

@@ -13,6 +13,8 @@ from ._errors import AkaikeError
 from ._labels import axis_labels, require_same_labels
 
 _PLAIN = frozenset({np.ndarray, type(None)})
+#: Some of NumPy's functions, and its Rust bindings, take no more.
+_MOST_AXES = 32
 
 
 class _Operands(NamedTuple):
@@ -117,6 +119,7 @@ def _by_position(
 ) -> tuple[_Operands, Floats | None]:
     """Without `axis`: `estimates` starts with the axes of `scores`, whose last holds the models."""
     shape, ndim = scores.shape, scores.ndim
+    _check_ndim(estimates, "estimates")
     if estimates.shape[:ndim] != shape or estimates.ndim > ndim + 1 or not estimates.size:
         raise AkaikeError(
             f"estimates must have the shape of {name}, {shape}, or that and an axis of quantities, not "
@@ -151,6 +154,7 @@ def _along(
         raise AkaikeError(
             f"estimates must have an axis of models, but is empty or a scalar: {estimates.shape}"
         )
+    _check_ndim(estimates, "estimates")
     later = estimates.ndim - 1 - check_axis(axis, estimates.ndim)
     shape, models = estimates.shape, estimates.shape[-1 - later]
 
@@ -158,6 +162,7 @@ def _along(
         nonlocal shape
         if array is None:
             return None
+        _check_ndim(array, own)
         placed = array.reshape(-1, *[1] * later) if array.ndim == 1 else array
         lengths = zip(placed.shape[::-1], shape[::-1], strict=False)
         length = placed.shape[-1 - later] if placed.ndim > later else 1
@@ -177,6 +182,11 @@ def _along(
     se, included = aligned("se", se), aligned("included", included)
     scores, estimates = _padded(scores, len(shape)), _padded(estimates, len(shape))
     return _Operands(scores, estimates, se, included, len(shape) - 1 - later), prior
+
+
+def _check_ndim(array: np.ndarray, name: str) -> None:
+    if array.ndim > _MOST_AXES:
+        raise AkaikeError(f"{name} has {array.ndim} axes, and the limit is {_MOST_AXES}: reshape it")
 
 
 def _padded(array: Any, ndim: int) -> Any:

@@ -355,7 +355,7 @@ fn sum_across<S: Simd, const MASKED: bool, const SHARED: bool>(
         let weights = if SHARED { estimates } else { readers.weights.tile(strip, models.clone(), padded) };
         let included = if MASKED { readers.included.tile(strip, models, padded) } else { Tile::EMPTY };
         for (group, factors) in rows.as_chunks::<ROWS>().0.iter().zip(factors.as_chunks::<ROWS>().0) {
-            let mut lines: [(&[f64], &[f64], &[f64], &[u8]); ROWS] = Default::default();
+            let mut lines = [(&[][..], &[][..], &[][..], &[][..]); ROWS];
             for (line, &row) in lines.iter_mut().zip(group) {
                 let included = if MASKED { included.row(row, padded) } else { &[] };
                 *line = (weights.row(row, padded), estimates.row(row, padded), se.row(row, padded), included);
