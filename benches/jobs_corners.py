@@ -1,4 +1,4 @@
-"""Searches under constraints, and the reports of such fits, each beside the free search of its size."""
+"""Searches under constraints, and the reports of such fits."""
 
 import numpy as np
 
@@ -25,6 +25,7 @@ for name, *case in [
     ("11 `exclusive` pairs", 500, 22, {"candidates": pairs(11)}),
     ("21 terms on 20 rows, AICc", 20, 21, {"criterion": "aicc"}),
     ("`nested`, 600 terms, n = 2,000", 2000, 600, {"candidates": "nested"}),
+    ("a boolean matrix of 2^16 models", 500, 16, {"candidates": akaike.subset_matrix(16)}),
 ]:
     add(SECTION, name, "", search, *case, unit="model")
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import combinations, compress
+from itertools import combinations
 from numbers import Integral
 from typing import Any
 
@@ -57,7 +57,7 @@ class Subsets:
             raise AkaikeError('requires must map terms to those that they need, as in {"I(x**2)": "x"}')
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidates(Sendable):
     """Rules name terms by their position in `terms`; rows of a matrix, by their position in `optional`."""
 
@@ -67,8 +67,9 @@ class Candidates(Sendable):
     exclusive: Pairs = ()
     min_size: int = 0
     max_size: int = MAX_TERMS
-    #: Exactly these sets of terms, in place of the rules above.
-    models: tuple[frozenset[int], ...] | None = None
+    #: Exactly these models, in place of the rules above: a row for each, and a column for each of `terms`.
+    #: The columns of kept terms are ignored.
+    models: Bools | None = None
     #: Each term's prior log odds of inclusion; empty for no prior.
     log_odds: tuple[float, ...] = ()
     #: Whether each number of optional terms is equally likely beforehand.
@@ -119,8 +120,9 @@ class Candidates(Sendable):
         return cls(terms, tuple(kept))._only(included)
 
     def _only(self, included: Bools) -> "Candidates":
-        optional = np.array(self.optional, dtype=int)
-        return replace(self, models=tuple(frozenset(optional[row].tolist()) for row in included))
+        models = np.zeros((len(included), len(self.terms.names)), bool)
+        models[:, self.optional] = included
+        return replace(self, models=models)
 
     def _constrained(self, subsets: Subsets) -> "Candidates":
         find = self.terms.find
@@ -145,29 +147,41 @@ class Candidates(Sendable):
             kept |= needed
         return replace(self, kept=tuple(sorted(kept)))
 
-    def _unmet(self, model: frozenset[int]) -> tuple[str, str] | None:
-        """A term of the model, and one that it needs but lacks."""
+    def _with_margins(self, message: str) -> "Candidates":
+        """Checks that each listed model has all that its terms need."""
+        assert self.models is not None
         for term, needed in self.requires:
-            if term in model and needed not in model and needed not in self.kept:
-                return self.terms.names[term], self.terms.names[needed]
-        return None
+            if needed not in self.kept and (self.models[:, term] > self.models[:, needed]).any():
+                raise AkaikeError(message.format(self.terms.names[term], self.terms.names[needed]))
+        return self
 
     def _nested(self) -> "Candidates":
-        models = tuple(frozenset(self.optional[:size]) for size in range(len(self.optional) + 1))
-        if unmet := next(filter(None, map(self._unmet, models)), None):
-            raise AkaikeError(
-                "nested candidates add {!r} before its margin {!r}: write that first".format(*unmet)
-            )
-        return replace(self, models=models)
+        nested = self._only(np.tri(len(self.optional) + 1, len(self.optional), -1, bool))
+        return nested._with_margins("nested candidates add {!r} before its margin {!r}: write that first")
 
     def _explicit(self, candidates: Any) -> "Candidates":
-        lists = _model_lists(candidates, self.terms)
-        if any(isinstance(model, str) for model in lists):
-            raise AkaikeError('candidates must be a list of lists of terms, as in [["a"], ["a", "b"], []]')
-        models = tuple(frozenset(self.find_model(model, "candidates")) for model in lists)
-        if unmet := next(filter(None, map(self._unmet, models)), None):
-            raise AkaikeError("a candidate has {!r} without its margin {!r}: add that to it".format(*unmet))
-        return replace(self, models=models)
+        if not (hasattr(candidates, "columns") or (isinstance(candidates, np.ndarray) and candidates.ndim)):
+            candidates = _listed(candidates, "candidates")
+        flags, names = _as_flags(candidates), self.terms.names
+        if flags is None:
+            _check_lists(candidates)
+            models = np.zeros((len(candidates), len(names)), bool)
+            for row, model in zip(models, candidates, strict=True):
+                row[[*self.find_model(model, "candidates")]] = True
+        elif hasattr(candidates, "columns"):
+            models = np.zeros((len(flags), len(names)), bool)
+            for name, column in zip(candidates.columns, flags.T, strict=True):
+                if column.any():
+                    models[:, [*self.find_model([name], "candidates")]] |= column[:, None]
+        elif flags.shape[1:] == (len(names),):
+            models = flags.copy()
+        else:
+            raise AkaikeError(
+                f"a boolean matrix of candidates needs a column for each of the {len(names)} terms, "
+                "kept ones too, and none for the intercept"
+            )
+        listed = replace(self, models=models)
+        return listed._with_margins("a candidate has {!r} without its margin {!r}: add that to it")
 
     def _with_prior(self, prior: Any) -> "Candidates":
         if isinstance(prior, str):
@@ -223,7 +237,7 @@ class Candidates(Sendable):
                 (place.get(a, place.get(b, 0)), place.get(b, place.get(a, 0))) for a, b in self.exclusive
             ]
         else:
-            listed = [[place[term] for term in model if term in place] for model in self.models]
+            listed = self.models.take(self.optional, axis=1)
         log_odds = [self.log_odds[term] for term in self.optional] if self.log_odds else []
         return _core.Space(
             len(self.terms.parameters),
@@ -239,6 +253,13 @@ class Candidates(Sendable):
     @property
     def count(self) -> int:
         return int(min(self.space.count, 1e300))
+
+    @cached_property
+    def lists_union(self) -> bool:
+        """Whether one of the listed `models` contains all the others."""
+        assert self.models is not None
+        included = self.models.take(self.optional, axis=1)
+        return bool(included[:, included.any(axis=0)].all(axis=1).any())
 
     def describe_count(self) -> str:
         return f"{self.count:,}" if self.count <= 2**53 else f"more than {0.99 * self.count:.2g}"
@@ -326,12 +347,10 @@ class Candidates(Sendable):
         """The candidates that have these terms, which are now kept."""
         result = self._keeping(terms)
         if self.models is not None:
-            return replace(
-                result, models=tuple(model for model in self.models if terms - set(self.kept) <= model)
-            )
+            return replace(result, models=self.models[self.models[:, [*terms - set(self.kept)]].all(axis=1)])
         added = len(result.kept) - len(self.kept)
         if added > self.max_size:
-            return replace(result, models=())
+            return result._only(np.zeros((0, len(result.optional)), bool))
         return replace(result, min_size=max(self.min_size - added, 0), max_size=self.max_size - added)
 
     def smallest(self) -> "Candidates":
@@ -398,28 +417,32 @@ def _term_list(values: Any, option: str, n_terms: int | None = None) -> list[Any
     return terms
 
 
-def _model_lists(candidates: Any, terms: Terms) -> list[Any]:
-    """Each candidate's terms, from lists of them or from a boolean row for each model."""
-    if hasattr(candidates, "columns"):
-        if (included := np.asarray(candidates)).dtype != np.bool_:
+def _as_flags(candidates: Any) -> Bools | None:
+    """The candidates as an array, if they are a boolean row for each model. Ragged rows give no columns."""
+    if hasattr(candidates, "columns") or isinstance(candidates, np.ndarray):
+        if (flags := np.asarray(candidates)).dtype == np.bool_:
+            return flags
+        if hasattr(candidates, "columns"):
             raise _flags_error("candidates")
-        return [list(compress(candidates.columns, row)) for row in included]
-    models = _listed(candidates, "candidates")
-    if not all(
-        isinstance(model, list | tuple | np.ndarray) and np.iterable(model) and len(model) for model in models
+    if not (
+        _are_rows(candidates) and all(isinstance(flag, bool | np.bool_) for row in candidates for flag in row)
     ):
-        return models
-    if all(isinstance(entry, bool | np.bool_) for model in models for entry in model):
-        if any(len(model) != len(terms.names) for model in models):
-            raise AkaikeError(
-                f"a boolean matrix of candidates needs a column for each of the {len(terms.names)} terms, "
-                "kept ones too, and none for the intercept"
-            )
-        return [np.flatnonzero(model).tolist() for model in models]
-    is_matrix = len(models) > 1 or isinstance(candidates, np.ndarray)
+        return None
+    return np.array(candidates if len({*map(len, candidates)}) == 1 else [[]], bool)
+
+
+def _are_rows(models: Any) -> bool:
+    return len(models) > 0 and all(
+        isinstance(model, list | tuple | np.ndarray) and np.iterable(model) and len(model) for model in models
+    )
+
+
+def _check_lists(models: Any) -> None:
+    if any(isinstance(model, str) for model in models):
+        raise AkaikeError('candidates must be a list of lists of terms, as in [["a"], ["a", "b"], []]')
+    is_matrix = (len(models) > 1 or isinstance(models, np.ndarray)) and _are_rows(models)
     if is_matrix and all(len(model) > 1 and _are_flags(model) for model in models):
         raise _flags_error("candidates")
-    return models
 
 
 def _are_flags(values: Iterable[Any]) -> bool:

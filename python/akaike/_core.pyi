@@ -113,7 +113,7 @@ class Space:
         requires: _Pairs,
         exclusive: _Pairs,
         sizes: tuple[int, int],
-        listed: Sequence[Sequence[int]] | None,
+        listed: _Bools | None,
     ) -> Space: ...
     @property
     def count(self) -> float:

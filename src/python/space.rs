@@ -29,11 +29,17 @@ impl Space {
         requires: Pairs,
         exclusive: Pairs,
         sizes: (usize, usize),
-        listed: Option<Vec<Vec<usize>>>,
+        listed: Option<In<'_, bool>>,
     ) -> PyResult<Self> {
+        let ids = |models: In<'_, bool>| -> PyResult<Vec<Vec<usize>>> {
+            let (count, q) = (models.shape().first().copied().unwrap_or(0), spans.len());
+            let included = sized(&models, count * q)?;
+            Ok((0..count).map(|model| (0..q).filter(|id| included[model * q + id]).collect()).collect())
+        };
+        let listed = listed.map(ids).transpose()?;
         let (min_size, max_size) = sizes;
         let paired = requires.iter().chain(&exclusive).flat_map(|(a, b)| [a, b]);
-        let known = paired.chain(listed.iter().flatten().flatten()).all(|&id| id < spans.len());
+        let known = paired.copied().all(|id| id < spans.len());
         ensure(known && spans.iter().all(|&(start, end)| start < end && end <= n_columns), "unknown term")?;
         let term = |(id, (start, end))| Term {
             id,

@@ -98,8 +98,7 @@ class Averages(Frozen):
     def _largest(self) -> Figures:
         """Those of the model with every term, if that gives the default interval."""
         items, candidates = self._items, self._items.candidates
-        everything = frozenset(candidates.optional)
-        is_candidate = everything in candidates.models if candidates.models else not candidates.exclusive
+        is_candidate = not candidates.exclusive if candidates.models is None else candidates.lists_union
         if not (is_candidate and candidates.shares().all()):
             return Figures.unknown(len(self), candidates)
         alone = type(candidates)(candidates.terms, tuple(range(len(candidates.terms.names))))

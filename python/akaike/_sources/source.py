@@ -282,9 +282,9 @@ class Source(ABC):
     @cached_property
     def has_largest_candidate(self) -> bool:
         """Whether one candidate contains all the others, or would but for a limit on size."""
-        if (models := self.candidates.models) is None:
+        if self.candidates.models is None:
             return not (self.candidates.exclusive and self.is_union_excluded)
-        return frozenset().union(*models) in models
+        return self.candidates.lists_union
 
     def mixture_criterion(self, has_dispersion: bool) -> Criterion:
         """The square roots of this criterion's weights are those of the `mixture` interval."""

@@ -53,7 +53,7 @@ class Problem(Sendable):
         if self.settings.criterion.name == "hqic" and self.model.nobs < 3:
             raise AkaikeError("HQIC needs at least 3 observations")
         if self.settings.search == "sample" and (
-            self.settings.criterion.is_optimal or self.candidates.models
+            self.settings.criterion.is_optimal or self.candidates.models is not None
         ):
             raise AkaikeError(
                 'search="sample" is for subsets under an information criterion, not for listed or nested '
@@ -89,7 +89,7 @@ class Problem(Sendable):
             ) from None
         except _core.TooLong as error:
             other = "raise tolerance, " if self.settings.search != "exact" else 'use search="auto", '
-            ways_out = FEWER_MODELS if self.candidates.models else other + FEWER_MODELS
+            ways_out = other * (self.candidates.models is None) + FEWER_MODELS
             raise endless_error(
                 error.args[0], f"{self.candidates.describe_count()} models", ways_out
             ) from None
