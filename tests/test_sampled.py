@@ -190,6 +190,17 @@ def test_default_intervals(name, method):
     assert (np.abs(ours - theirs) <= 0.03 * np.diff(theirs)).all()
 
 
+def test_mixture_intervals_are_sampled_where_only_the_fit_can_prune():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 46))
+    average = arrays(
+        x, x[:, 2] + rng.normal(size=500), criterion=60.0, candidates=Subsets(exclusive=[(0, 1)])
+    )
+    exact = average(search="exact")
+    ours, theirs = exact.conf_int().to_numpy(), average(search="sample", rng=1).conf_int().to_numpy()
+    assert (np.abs(ours - theirs) <= 0.05 * np.diff(theirs)).all()
+
+
 def test_plots():
     figure = pytest.importorskip("matplotlib.figure")
     sampled, exact = both("aic")

@@ -207,7 +207,9 @@ class Search:
         """The fields of `Union` for these terms, by REML if that is wanted and can be had; or why not."""
     def rescored(self, criterion: _Criterion) -> Search:
         """Under another criterion, and without the prior."""
-    def root_sample(self, criterion: _Criterion, by_term: bool, progress: _Progress) -> Search:
+    def root_sample(
+        self, criterion: _Criterion, by_term: bool, most_cost: float, progress: _Progress
+    ) -> Search:
         """Stands for the models under the square roots of this criterion's weights."""
     def divided(self, size: float, most: int) -> Search:
         """In shards of at most `size` models, unless that takes `most` shards."""

@@ -240,10 +240,12 @@ impl Search {
         py: Python,
         criterion: NamedCriterion,
         by_term: bool,
+        most_cost: f64,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
-        let sample = |job: &_| search::root_sample(&*self.inner, (&criterion).into(), by_term, job);
-        Ok(self.with(py, run(py, 2.0 * self.cost(), self.threads, progress, sample)?))
+        let sample =
+            |job: &_| search::root_sample(&*self.inner, (&criterion).into(), by_term, most_cost, job);
+        Ok(self.with(py, run(py, 2.0 * self.slow_cost(), self.threads, progress, sample)?))
     }
 
     fn divided(&self, py: Python, size: f64, most: usize) -> PyResult<Self> {

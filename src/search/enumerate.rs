@@ -153,7 +153,7 @@ impl Search for Enumeration {
         let shards = self.split(size, if self.is_one_fit { 1 } else { MOST_RANKING_SHARDS }, false, job)?;
         let shard = |i: usize| {
             let mut sink = RankingSink { best: Best::new(count), threshold: &threshold };
-            self.visit_below(&shards[i], None, &mut sink, job).map(|()| sink.best)
+            self.visit_below(&shards[i], None, &mut sink, job).map(|()| sink.best).inspect(|_| job.advance(1))
         };
         let mut widths = vec![0; space.terms.len()];
         space.terms.iter().for_each(|term| widths[term.id] = term.columns.len());

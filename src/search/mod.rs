@@ -78,9 +78,7 @@ pub fn plan(
     let can_sample = space.rules.listed.is_none() && settings.optimal.is_none() && !space.terms.is_empty();
     let longest_walk = match settings.method {
         Method::Sample if can_sample => -1.0,
-        Method::Auto if can_sample && space.widest_model() as f64 <= MOST_COLUMNS_PER_ROW * model.nobs() => {
-            LONGEST_WALK
-        }
+        Method::Auto if can_sample && suits_chains(&*model, space) => LONGEST_WALK,
         _ => settings.most_cost,
     };
     let must_walk = settings.method == Method::Exact || !can_sample;
@@ -131,16 +129,36 @@ pub fn rescored(search: &dyn Search, criterion: Criterion, job: &Job) -> Result<
 }
 
 /// A list that stands for the candidates under the square roots of that criterion's weights. With `by_term`, it
-/// also stands for those with each term.
+/// also stands for those with each term. Less is pruned under those weights, so chains may draw it even after an
+/// exact search. A walk of more than `most_cost` nanoseconds is refused.
 pub fn root_sample(
     search: &dyn Search,
     criterion: Criterion,
     by_term: bool,
+    most_cost: f64,
     job: &Job,
 ) -> Result<Arc<dyn Search>> {
+    let by_chains =
+        |seed| Ok(Arc::new(Sampler::root_sample(search.problem(), criterion, seed, job)?) as Arc<dyn Search>);
     if let Some(sampler) = as_sampler(search) {
-        return Ok(Arc::new(sampler.root_sample(criterion, job)?));
+        return by_chains(sampler.sampling.seed);
     }
-    let problem = Arc::new(search.problem().rescored(criterion, false));
-    Ok(Arc::new(Enumeration::new(problem, true, job)?.systematic_sample(by_term, job)?))
+    let (problem, longest_walk) = (search.problem(), LONGEST_WALK.max(search.cost()));
+    let can_sample = problem.space.rules.listed.is_none() && suits_chains(&*problem.model, &problem.space);
+    let limit = if can_sample { longest_walk } else { most_cost };
+    let mut walk = Enumeration::new(Arc::new(problem.rescored(criterion, false)), true, job)?.for_sample();
+    if walk.cost() > LONGEST_WALK {
+        walk.allow_for_pruning(limit, job)?;
+    }
+    if walk.cost() <= limit {
+        Ok(Arc::new(walk.systematic_sample(by_term, job)?))
+    } else if can_sample {
+        by_chains(0)
+    } else {
+        Err(Error::TooLong(walk.cost()))
+    }
+}
+
+fn suits_chains(model: &dyn Model, space: &Space) -> bool {
+    space.widest_model() as f64 <= MOST_COLUMNS_PER_ROW * model.nobs()
 }

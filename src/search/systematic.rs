@@ -14,11 +14,16 @@ const SAMPLE_BUDGET: f64 = 131_072.0;
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 
 impl Enumeration {
+    /// The same walk, pruned only as far as `systematic_sample` allows.
+    pub fn for_sample(mut self) -> Self {
+        self.pruning.iter_mut().for_each(|pruning| pruning.is_for_sample = true);
+        self
+    }
+
     /// A weighted sample that represents all the candidates under the square roots of their weights. With
     /// `by_term`, it also represents those with each term. A few thousand candidates or fewer are all taken.
     /// No weight exceeds 1.
     pub fn systematic_sample(mut self, by_term: bool, job: &Job) -> Result<WeightedList> {
-        self.pruning.iter_mut().for_each(|pruning| pruning.is_for_sample = true);
         self.shards =
             self.split(self.problem.n_models / self.shards.len().max(1) as f64, MOST_SHARDS, false, job)?;
         let n_terms = self.problem.space.terms.len();
@@ -26,7 +31,7 @@ impl Enumeration {
         let size = if self.problem.n_models <= 2.0 * size { f64::INFINITY } else { size };
         let total = |shard: usize| {
             let mut totals = RootWeightTotals::new(n_terms);
-            self.visit(shard, &mut totals, job).map(|()| totals)
+            self.visit(shard, &mut totals, job).map(|()| totals).inspect(|_| job.advance(1))
         };
         let totals = size
             .is_finite()
@@ -40,7 +45,7 @@ impl Enumeration {
                 by_term,
                 start,
             );
-            self.visit(shard, &mut sink, job).map(|()| sink.drawn)
+            self.visit(shard, &mut sink, job).map(|()| sink.drawn).inspect(|_| job.advance(1))
         };
         let mut models = job.map(0..self.shards.len(), draw)?.concat();
         let heaviest = models.iter().map(|model| model.log_weight).fold(f64::NEG_INFINITY, f64::max);

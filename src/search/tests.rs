@@ -106,7 +106,7 @@ fn random_space(seed: u64) -> Space {
         Term {
             id,
             columns: start..end,
-            log_odds: if seed % 3 == 0 { rng.random_range(-3.0..3.0) } else { 0.0 },
+            log_odds: if seed.is_multiple_of(3) { rng.random_range(-3.0..3.0) } else { 0.0 },
         }
     };
     let terms: Vec<Term> = (0..12).map(term).collect();
@@ -117,8 +117,10 @@ fn random_space(seed: u64) -> Space {
     let (exclusive, requires) = (pairs(seed & 1 > 0), pairs(seed & 2 > 0));
     let min_size = if seed & 4 > 0 { rng.random_range(1..5) } else { 0 };
     let max_size = if seed & 8 > 0 { rng.random_range(4..11) } else { 12 };
-    let size_priors =
-        (0..=12).map(|size| (f64::from(size) - 6.0).powi(2) / 6.0).filter(|_| seed % 5 == 0).collect();
+    let size_priors = (0..=12)
+        .map(|size| (f64::from(size) - 6.0).powi(2) / 6.0)
+        .filter(|_| seed.is_multiple_of(5))
+        .collect();
     Space::new(end, terms, Rules { exclusive, requires, min_size, max_size, size_priors, listed: None })
 }
 

@@ -11,7 +11,6 @@ from .._checks import Bools, Floats, between, generator, whole
 from .._errors import AkaikeError, warn
 from .._intervals.limit_law import quantiles
 from .._parallel import Progress, map_tasks, refuse_if_endless, split
-from .._sources.regression.resampling import Resampling
 from .._sources.source import Replicates, Source
 from . import targets
 from .estimate import Frozen
@@ -135,7 +134,6 @@ class Bootstrap(BootstrapEstimate):
             # A parameter that was never estimated adds nothing to a prediction.
             replicates = estimate + np.nan_to_num(self._replicates - self._estimate) @ target.linear[0].T
         else:
-            assert isinstance(self._resampling, Resampling)
             # No replicate is separated, so the values need none of a batch's other fields.
             blank = self._source.best_fit().take(slice(0))
             replicates = self._resampling.means(

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._candidates import Candidates
-from .._checks import Bools, Floats
+from .._checks import Bools, Floats, Integers
 from .._criteria import Criterion
 from .._errors import AkaikeError
 from .._models.between_groups import BetweenShares
@@ -130,6 +130,15 @@ class Replicates(Protocol):
 
     def run(self, span: tuple[int, int], bar: Progress | None = None) -> tuple[Floats, Bools]:
         """For each replicate: full and scaled averages and importances (NaN if it failed); its best model."""
+
+    def means(
+        self,
+        replicates: Integers,
+        function: Callable[[Floats, Bools], Floats],
+        size: int,
+        progress: bool | None,
+    ) -> Floats:
+        """For each replicate, the average of a `function` of its models' working parameters and terms."""
 
 
 class Source(ABC):

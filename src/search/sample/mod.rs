@@ -53,7 +53,7 @@ pub struct Sampling {
 
 pub struct Sampler {
     problem: Arc<Problem>,
-    sampling: Sampling,
+    pub sampling: Sampling,
     power: f64,
     plan: OnceLock<Plan>,
     outcome: OnceLock<(Arc<Outcome>, WeightedList)>,
@@ -111,10 +111,14 @@ impl Sampler {
     }
 
     /// A list by the square roots of another criterion's weights, which add up to 1.
-    pub fn root_sample(&self, criterion: Criterion, job: &Job) -> Result<WeightedList> {
-        let sampling = Sampling { tolerance: ROOT_TOLERANCE, ..self.sampling };
-        let other =
-            Self { power: 0.5, ..Self::new(Arc::new(self.problem.rescored(criterion, false)), sampling) };
+    pub fn root_sample(
+        problem: &Problem,
+        criterion: Criterion,
+        seed: u64,
+        job: &Job,
+    ) -> Result<WeightedList> {
+        let sampling = Sampling { tolerance: ROOT_TOLERANCE, seed };
+        let other = Self { power: 0.5, ..Self::new(Arc::new(problem.rescored(criterion, false)), sampling) };
         let outcome = other.sample(None, job)?;
         let mut models = outcome.models.clone();
         models.iter_mut().for_each(|model| model.log_weight -= outcome.tally.best.0);

@@ -116,7 +116,9 @@ class SearchedSource(Source):
         def sample() -> _core.Search:
             criterion = self.mixture_criterion(self.layout.has_dispersion)
             with Progress(None, "shards", self.progress, waits=True) as bar:
-                search = self.problem.search.root_sample(criterion, by_term, bar)
+                search = self.problem.search.root_sample(
+                    criterion, by_term, self.problem.settings.most_cost, bar
+                )
             self.is_mixture_sampled = not search.is_exact
             return search
 
