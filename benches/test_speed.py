@@ -6,6 +6,10 @@ from functools import lru_cache
 import pytest
 from threadpoolctl import threadpool_limits
 
+import jobs_arrays  # noqa: F401
+import jobs_bootstrap  # noqa: F401
+import jobs_corners  # noqa: F401
+import jobs_passes  # noqa: F401
 from jobs import JOBS, OURS
 
 CASES = [(index, tool) for index, job in enumerate(JOBS) for tool in (OURS, *job.rivals)]
