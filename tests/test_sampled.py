@@ -160,6 +160,19 @@ def test_no_bias_over_seeds():
     assert (np.abs(uncertain.mean(axis=0)) < 4 * uncertain.std(axis=0) / np.sqrt(len(seeds))).all()
 
 
+@pytest.mark.parametrize("seed", [3, 7, 8, 10])
+@pytest.mark.parametrize(
+    ("variables", "effect", "criterion"), [("abcd", 2.4, "bic"), ("abc", 3, 14.0), ("ab", 3, 30.0)]
+)
+def test_an_interaction_that_the_quadratic_approximation_undervalues(variables, effect, criterion, seed):
+    rng = np.random.default_rng(seed)
+    data = {name: rng.normal(size=300) for name in "abcde"}
+    data["y"] = rng.random(300) < 1 / (1 + np.exp(-effect * np.prod([data[v] for v in variables], axis=0)))
+    text = f"y ~ {' * '.join(variables)} + e"
+    average = partial(akaike.average, text, data, family="binomial", criterion=criterion)
+    assert_allclose(average(search="sample", tolerance=0.02).importance, average().importance, atol=0.03)
+
+
 def test_six_terms_that_matter_only_together_among_200():
     fit = akaike.average_arrays(*together(200, n=500), criterion="bic", tolerance=0.02)
     assert fit.search == "sample" and fit.importance.iloc[:6].min() > 0.98

@@ -24,6 +24,12 @@ const LARGEST_START: usize = 128;
 const EXPANSIONS: usize = 4;
 const FITS_PER_EXPANSION: usize = 16;
 const DROPPED_SWEEPS: usize = 4;
+/// The approximation is checked by chains of so many sweeps with exact fits.
+const PROBE_SWEEPS: usize = 3;
+/// It is given up if it undervalues a model that they fit by the first, in logs, unless that model is lighter than
+/// a typical one by the second.
+const UNDERVALUED: f64 = 2.0;
+const NEGLIGIBLE: f64 = 8.0;
 /// Random orders are tried so many times for a start that has enough terms.
 const START_ATTEMPTS: u64 = 20;
 
@@ -47,6 +53,7 @@ pub enum Purpose {
     Pilot,
     Total,
     Rare,
+    Probe,
 }
 
 impl Plan {
@@ -128,7 +135,13 @@ impl Plan {
                     self.target.power * problem.scorer.penalised_loglik(fit.loglik, columns.len()) + prior;
                 self.log_ratio += share * (exact - log_weight);
             }
-            if expansion == EXPANSIONS || self.gram.as_ref().is_some_and(|gram| gram.is_exact) {
+            if self.gram.as_ref().is_some_and(|gram| gram.is_exact) {
+                break;
+            } else if expansion == EXPANSIONS {
+                let typical = self.log_ratio + share * models.iter().map(|model| model.1).sum::<f64>();
+                if self.misses_a_mode(&models[0].0, typical, job)? {
+                    self.gram = None;
+                }
                 break;
             }
             let quadratic =
@@ -153,6 +166,35 @@ impl Plan {
             }
         }
         Ok(())
+    }
+
+    /// Whether exact fits find a model of some weight that the approximation would keep the chains from visiting.
+    /// Importance weights could not make up for that. `favoured` is one of the models that it does lead to, and
+    /// `typical` their mean log weight by exact fits.
+    fn misses_a_mode(&self, favoured: &[usize], typical: f64, job: &Job) -> Result<bool> {
+        let approximation = || State::new(&self.target, self.gram.as_ref(), job);
+        let all: Vec<usize> = (0..self.target.moves.ties.len()).collect();
+        let probe = |number: usize, start: Option<usize>| {
+            let is_from_above = start.is_some_and(|chain| chain % 2 == 1);
+            let start = start.map_or(Ok(favoured.to_vec()), |chain| self.start(approximation(), chain))?;
+            let (exact, free) =
+                (State::new(&self.target, None, job), if is_from_above { &start } else { &all });
+            let (mut chain, mut approximate) =
+                (self.chain(exact, free, &[], Purpose::Probe, number as u64), approximation());
+            chain.state.place(&start)?;
+            (0..PROBE_SWEEPS).try_for_each(|_| job.check().and_then(|()| chain.sweep()))?;
+            for depths in chain.state.fits.fitted() {
+                chain.state.place(&depths)?;
+                if chain.state.log_weight > typical - NEGLIGIBLE {
+                    approximate.place(&depths)?;
+                    if chain.state.log_weight > approximate.log_weight + self.log_ratio + UNDERVALUED {
+                        return Ok(true);
+                    }
+                }
+            }
+            Ok(false)
+        };
+        Ok(job.map([Some(1), Some(3), Some(0), None].into_iter(), probe)?.contains(&true))
     }
 
     /// By backward elimination, which keeps terms that matter only together. False if the model with every term

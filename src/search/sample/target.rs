@@ -49,6 +49,12 @@ impl<'a> Fits<'a> {
         Self { problem, fitter: problem.fitter(job), known, key, columns, count: 0.0, unconverged }
     }
 
+    /// The depths of the terms in each model that has a fit and is still remembered, in no order.
+    pub fn fitted(&self) -> Vec<Vec<usize>> {
+        let fitted = self.known.iter().filter(|(_, fit)| fit.is_ok());
+        fitted.map(|(key, _)| key.iter().map(|&depth| usize::from(depth)).collect()).collect()
+    }
+
     /// Of the model with the terms at these ascending depths; -inf if it has no fit.
     pub fn loglik(&mut self, depths: impl Iterator<Item = usize>) -> Result<f64> {
         self.key.clear();
