@@ -278,3 +278,8 @@ def test_a_masked_entry_is_never_read():
     with pytest.raises(AkaikeError, match="included"):
         akaike.combine([1, 2], [1, 2], included=row.astype(bool))
     assert_allclose(akaike.combine([1, 1], [row, row.data], included=[[1, 0], [1, 1]]).estimate, [3, 0.5])
+
+
+def test_estimates_too_large_to_square_are_refused():
+    with pytest.raises(AkaikeError, match="rescale"):
+        akaike.combine([1, 2], [1e160, 2e160], [1e159, 1e159])

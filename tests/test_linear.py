@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from statsmodels.datasets import longley
 
@@ -104,6 +105,14 @@ def test_exclusive_pairs_and_a_least_size(effect):
     rows = rows[~(rows[:, ::2] & rows[:, 1::2]).any(axis=1) & (rows.sum(axis=1) >= 2)]
     candidates = Subsets(exclusive=[(j, j + 1) for j in range(0, 12, 2)], min_size=2)
     assert_matches(akaike.average_arrays(x, y, candidates=candidates), fit_all(x, y, rows))
+
+
+def test_frames_of_flags_as_candidates():
+    x, y = simulate("gaussian", 50, 3)
+    flags = pd.DataFrame(subsets(3)[:5], columns=["x0", "x1", "x2"])
+    for candidates in (flags.iloc[:, ::-1], flags.astype("boolean"), pa.table(flags)):
+        assert_matches(akaike.average_arrays(x, y, candidates=candidates), fit_all(x, y, subsets(3)[:5]))
+    assert akaike.average_arrays(x, y, candidates=Subsets(exclusive=None)).n_models == 8
 
 
 def test_nested_and_listed():

@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -251,3 +252,53 @@ def test_the_most_dispersed_group_has_its_own_warning(sites, keep):
                     "count ~ a", sites, by="site", family="poisson", keep=keep, executor=executor
                 )
             assert str(caught[0].message) == f"For 'Y', the most dispersed item: {own[0].message}"
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "options", "words"),
+    [
+        ("y", np.inf, {}, "finite"),
+        ("p", 0.0, {}, "finite"),
+        ("w", -1.0, {"var_weights": "w"}, "negative"),
+        ("a", np.nan, {"missing": "raise"}, "missing value"),
+    ],
+)
+def test_a_bad_row_fails_only_its_own_group(column, value, options, words):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(1, 2, (120, 4)), columns=list("yapw")).assign(g=np.arange(120) % 4)
+    data.loc[[50, 51], column] = value
+    with pytest.warns(AkaikeWarning, match="2 of 4 items failed"):
+        many = akaike.average_by("y ~ a + log(p)", data, by="g", **options)
+    assert [*many.errors.index] == [2, 3] and words in many.errors[2] and "row 51" in many.errors[3]
+    own = akaike.average("y ~ a + log(p)", data[data.g == 1], **options)
+    np.testing.assert_allclose(many.params.loc[1], own.params)
+    with pytest.raises(AkaikeError, match="row 50"):
+        many[2]
+    with pytest.raises(AkaikeError, match=words):
+        akaike.average_by("y ~ a + log(p)", data.assign(g=0), by="g", **options)
+
+
+def test_all_the_responses_settle_the_coding_of_a_status():
+    rng = np.random.default_rng(0)
+    time, status = rng.random(120), 1 + (rng.random(120) < 0.7)
+    responses = np.stack([np.c_[time, status], np.c_[time, np.ones(120)]], 1)
+    with pytest.warns(AkaikeWarning, match="no events"):
+        many = akaike.average_many(rng.normal(size=(120, 1)), responses, family="cox")
+    assert many.nobs[0] == (status == 2).sum() and [*many.errors.index] == [1]
+
+
+def test_a_dot_leaves_out_the_responses():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=list("abuv"))
+    for responses in (data[["u", "v"]], dict(data[["u", "v"]]), pl.from_pandas(data[["u", "v"]])):
+        assert [*akaike.average_many("~ .", responses, data=data).params] == ["Intercept", "a", "b"]
+
+
+def test_items_are_found_by_date_or_by_their_printed_name():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=list("ya"))
+    data = data.assign(day=pd.date_range("2020-01-01", periods=2).repeat(20), g=np.arange(40) % 2)
+    many = akaike.average_by("y ~ a", data, by="day")
+    np.testing.assert_allclose(many[pd.Timestamp("2020-01-02")].params, many.params.iloc[1])
+    many = akaike.average_by("y ~ a", data, by=["day", "g"])
+    np.testing.assert_allclose(many[pd.Timestamp("2020-01-02"), 0].params, many.params.iloc[2])
+    many = akaike.average_by("y ~ a", data, by="g")
+    np.testing.assert_allclose(many["1"].params, many.params.iloc[1])

@@ -192,3 +192,10 @@ def test_an_endless_pass_is_refused():
     predictions = akaike.average_arrays(x, y).get_prediction(np.tile(x, (2000, 1)))
     with pytest.raises(AkaikeError, match=r"400,000 figures in each of .* hours .* fewer rows"):
         predictions.conf_int(method="buckland")
+
+
+@pytest.mark.parametrize("pooled", [np.max, np.min, np.mean, np.sum])
+def test_a_focus_that_pools_the_models_is_refused(pooled):
+    fit = akaike.average_arrays(*simulate("gaussian", 50, 3))
+    with pytest.raises(AkaikeError, match="elementwise"):
+        fit.focus(lambda b: b["x0"] / pooled(b["x0"]))

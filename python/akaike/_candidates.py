@@ -131,7 +131,9 @@ class Candidates(Sendable):
             for term, needs in (subsets.requires or {}).items()
             for needed in ([needs] if isinstance(needs, Integral) else _term_list(needs, "requires"))
         ]
-        groups = [{find(term, "exclusive") for term in group} for group in subsets.exclusive]
+        groups = [
+            {find(term, "exclusive") for term in group} for group in _listed(subsets.exclusive, "exclusive")
+        ]
         return replace(
             self,
             requires=(*self.requires, *requires),
@@ -170,7 +172,9 @@ class Candidates(Sendable):
                 row[[*self.find_model(model, "candidates")]] = True
         elif hasattr(candidates, "columns"):
             models = np.zeros((len(flags), len(names)), bool)
-            for name, column in zip(candidates.columns, flags.T, strict=True):
+            for name, column in zip(
+                getattr(candidates, "column_names", candidates.columns), flags.T, strict=True
+            ):
                 if column.any():
                     models[:, [*self.find_model([name], "candidates")]] |= column[:, None]
         elif flags.shape[1:] == (len(names),):
@@ -423,7 +427,10 @@ def _as_flags(candidates: Any) -> Bools | None:
         if (flags := np.asarray(candidates)).dtype == np.bool_:
             return flags
         if hasattr(candidates, "columns"):
-            raise _flags_error("candidates")
+            # Nullable booleans come as objects.
+            if not all(isinstance(flag, bool | np.bool_) for flag in flags.flat):
+                raise _flags_error("candidates")
+            return flags.astype(bool)
     if not (
         _are_rows(candidates) and all(isinstance(flag, bool | np.bool_) for row in candidates for flag in row)
     ):

@@ -302,4 +302,7 @@ def _mend(
                 good = unused | np.isfinite(values)
                 rule = "finite (pass `included` to leave entries out)"
                 require(good, np.broadcast_to(values, good.shape), name, rule)
+        raise AkaikeError(
+            "the estimates or their standard errors are too large to square and sum: rescale them"
+        )
     return log_importance

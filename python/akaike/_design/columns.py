@@ -54,12 +54,16 @@ class Column(NamedTuple):
             return self._replace(values=codes, levels=levels)
         distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
         if not self.is_numeric:
-            levels = tuple(str(time).removesuffix("T00:00:00.000000") for time in distinct)
+            levels = tuple(map(str if distinct.dtype.kind == "m" else date_label, distinct))
         elif np.abs(distinct).max(initial=0) >= 2**53:
             raise AkaikeError(f"{self.name} has numbers too long to tell apart as labels: convert it to text")
         else:
             levels = tuple(map(bool if self.boolean else _tidy_label, distinct.tolist()))
         return self._replace(values=codes, levels=levels, declared=True)
+
+
+def date_label(time: Any) -> str:
+    return str(np.datetime64(time, "us")).removesuffix("T00:00:00.000000")
 
 
 def is_pandas(value: Any) -> bool:
@@ -90,12 +94,36 @@ def read_column(values: Any, name: str) -> Column:
         raise AkaikeError(f"{name} must hold one real number or label for each row: {error}") from None
 
 
+class BadRowsError(AkaikeError):
+    """Names the first of some rows that break a rule, and keeps them all."""
+
+    #: Positions in the user's data, and the values there.
+    rows: Integers
+    values: Floats
+    #: With a field for the value, and one for the row.
+    template: str
+
+    @classmethod
+    def of(cls, rows: Integers, values: Floats, template: str) -> "BadRowsError":
+        error = cls(template.format(value=values[0], row=rows[0]))
+        error.rows, error.values, error.template = rows, values, template
+        return error
+
+    def message(self, place: int) -> str:
+        return self.template.format(value=self.values[place], row=self.rows[place])
+
+
+def literal(text: str) -> str:
+    """For a template."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def require_rows(good: Bools, values: Floats, name: str, rule: str, rows: Integers | None, fix: str) -> None:
     """Refuse the first value that is not `good`, by its row in the user's data."""
     if np.count_nonzero(good) < good.size:  # Quicker than `all` on short arrays.
-        place = np.unravel_index(np.argmin(good), good.shape)
-        row = place[0] if rows is None else rows[place[0]]
-        raise AkaikeError(f"{name} must be {rule}, but is {values[place]:.15g} at row {row}: {fix}")
+        bad = np.nonzero(~good)
+        template = literal(f"{name} must be {rule}") + ", but is {value:.15g} at row {row}: " + literal(fix)
+        raise BadRowsError.of(bad[0] if rows is None else rows[bad[0]], values[bad], template)
 
 
 def require_finite(values: Floats, name: str, rows: Integers | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Bools, Floats
 from .._errors import AkaikeError
 from .binding import Binder
 from .coding import Coding
@@ -34,12 +34,15 @@ def design_from_formula(
     has_baseline: bool,
     has_response: bool = True,
     by: Sequence[str] = (),
+    responses: Sequence[Any] = (),
+    left_out: Bools | None = None,
 ) -> tuple[Design, Observed]:
     """`given` holds the options that are columns. With a baseline, factors are coded as with an intercept.
 
-    The columns `by` divide the rows, and so `.` leaves them out.
+    The columns `by` divide the rows, and so `.` leaves them out, as it does any `responses`. Rows that are
+    `left_out` go unused.
     """
-    table, scope = Table(data), caller_scope()
+    table, scope = data if isinstance(data, Table) else Table(data), caller_scope()
     options = read_options(given, table.order, table, has_baseline)
 
     columns: dict[str, Column] = {}
@@ -61,7 +64,11 @@ def design_from_formula(
         return Grouping(parts, lags.first_among(parts))
 
     def other_columns(codes: list[str]) -> list[str]:
-        taken = {*in_options, *(name for code in codes for name in bound(code)[1].columns.values())}
+        taken = {
+            *in_options,
+            *responses,
+            *(name for code in codes for name in bound(code)[1].columns.values()),
+        }
         return [name for name in table.names if name not in taken]
 
     parsed = parse_formula(formula, other_columns, has_response)
@@ -86,7 +93,9 @@ def design_from_formula(
         )
     if response and response[0].is_lookup:
         refuse_successes_without_trials(response[0].evaluate(columns), options)
-    rows = select_rows(table.order.count, missing_masks(_required(expressions, columns)), options, missing)
+    rows = select_rows(
+        table.order.count, missing_masks(_required(expressions, columns)), options, missing, left_out
+    )
     lags.relearn(rows.used, rows.options.get("freq_weights"))
     frame = ModelFrame(columns, rows.used, table.order.count)
     _refuse_infinite(expressions, frame)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._checks import Bools, Floats, Integers, choice
 from .._errors import AkaikeError, warn
-from .columns import Column, require_finite, require_rows
+from .columns import BadRowsError, Column, literal, require_finite, require_rows
 from .table import RowOrder, Table
 from .text import numbers_of
 
@@ -55,16 +55,22 @@ def missing_masks(columns: Iterable[Column]) -> dict[str, Bools]:
     return {column.name: masks for column in columns if np.count_nonzero(masks := column.missing())}
 
 
-def select_rows(count: int, masks: dict[str, Bools], options: Mapping[str, Column], missing: Any) -> UsedRows:
-    """Leave out rows of zero weight or zero trials, then rows with a missing value."""
+def select_rows(
+    count: int,
+    masks: dict[str, Bools],
+    options: Mapping[str, Column],
+    missing: Any,
+    left_out: Bools | None = None,
+) -> UsedRows:
+    """Leave out any given rows, those of zero weight or zero trials, and then those with a missing value."""
     missing = choice(missing, ("drop", "raise"), "missing")
     if count == 0:
         raise AkaikeError("the data has no rows")
-    if not masks and not options:
+    if not masks and not options and left_out is None:
         return UsedRows(None, 0, {})
 
     values = {option: numbers_of(column) for option, column in options.items()}
-    wanted = np.ones(count, bool)
+    wanted = np.ones(count, bool) if left_out is None else ~left_out
     for option in values.keys() - {"offset"}:
         wanted &= values[option] != 0
     if not wanted.any():
@@ -100,9 +106,8 @@ def whole_numbers(values: Floats, name: str, rows: Integers | None, fix: str) ->
 def _drop_incomplete(wanted: Bools, masks: Mapping[str, Bools], missing: str) -> int:
     if missing == "raise":
         name, mask = next(iter(masks.items()))
-        raise AkaikeError(
-            f"{name} has a missing value at row {np.argmax(mask)}: fill it in, or pass missing='drop'"
-        )
+        template = literal(name) + " has a missing value at row {row}: fill it in, or pass missing='drop'"
+        raise BadRowsError.of(np.flatnonzero(mask), np.full(mask.sum(), np.nan), template)
     before = int(wanted.sum())
     for mask in masks.values():
         wanted &= ~mask

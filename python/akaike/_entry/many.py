@@ -9,7 +9,7 @@ import numpy as np
 from .._candidates import Candidates
 from .._checks import Floats, Integers, choice, floats, near_match
 from .._design.arrays import design_from_arrays
-from .._design.columns import is_pandas
+from .._design.columns import BadRowsError, Column, is_pandas
 from .._design.design import Design, Observed
 from .._design.table import Table, has_named_columns
 from .._design.text import numbers_of
@@ -19,7 +19,7 @@ from .._models.model import check_criterion
 from .._results.many import Averages
 from .._sources.failures import Failures
 from .._sources.regression.items import Items
-from .regression import Column, average
+from .regression import Values, average
 from .settings import parse_settings
 
 
@@ -31,10 +31,10 @@ class Options(TypedDict, total=False):
     criterion: str | float
     keep: str | Sequence[str | int]
     candidates: Any
-    offset: Column
-    trials: Column
-    var_weights: Column
-    freq_weights: Column
+    offset: Values
+    trials: Values
+    var_weights: Values
+    freq_weights: Values
     c_hat: float | str | None
     prior: float | Mapping[str, float] | Literal["beta-binomial"] | None
     search: Literal["auto", "exact", "sample"]
@@ -83,11 +83,16 @@ def average_many(
     if isinstance(X, str):
         from .._design.formula import design_from_formula
 
+        Y = Y if is_pandas(Y) or isinstance(Y, Mapping) or not has_named_columns(Y) else Table(Y, "Y")
+        reading["responses"] = Y.names if isinstance(Y, Table) else list(Y) if has_named_columns(Y) else ()
         design, observed = design_from_formula(X, data, given.columns, has_response=False, **reading)
     else:
         design, observed = design_from_arrays(X, 0.0, given.columns, intercept=intercept, **reading)
     labels, responses = _read_responses(Y, design, family)
-    observed = observed._replace(response=[], every_status=None)
+    # Whether a status of 1 is an event is settled by all the responses, if they have one coding.
+    status = responses[..., -1].ravel() if family.name == "cox" else None
+    every_status = None if status is None or (status == 0).any() else Column("status", status)
+    observed = observed._replace(response=[], every_status=every_status)
     return _fit(family, design, observed, given, labels, responses=responses)
 
 
@@ -112,11 +117,33 @@ def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: U
     if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
         raise AkaikeError(f"by must be the name of a column, or a list of them, not {by!r}")
     family = Family.parse(given.family, given.link)
-    design, observed = design_from_formula(
-        formula, data, given.columns, missing=given.missing, has_baseline=family.name == "cox", by=names
-    )
-    labels, rows = _read_groups(names, design, given.missing)
-    return _fit(family, design, observed, given, labels, rows=rows)
+    reading: dict[str, Any] = {"missing": given.missing, "has_baseline": family.name == "cox", "by": names}
+    table = Table(data)
+    labels, group_of = _read_groups(names, table, choice(given.missing, ("drop", "raise"), "missing"))
+    # A bad row fails its own group, and the others are read again without it.
+    errors: dict[int, str] = {}
+    while True:
+        left_out = np.isin(group_of, [*errors]) if errors else None
+        try:
+            with held_warnings() as messages:
+                design, observed = design_from_formula(
+                    formula, table, given.columns, left_out=left_out, **reading
+                )
+            break
+        except BadRowsError as error:
+            found = {
+                int(group): error.message(at)
+                for group, at in zip(*np.unique(group_of[error.rows], return_index=True), strict=True)
+            }
+            if found.keys() <= errors.keys() or (errors := found | errors).keys() >= {*range(len(labels))}:
+                raise
+    for message in messages:
+        warn(message)
+    used = group_of if design.rows is None else group_of[design.rows]
+    ends = np.bincount(used, minlength=len(labels)).cumsum()
+    rows = np.split(np.argsort(used, kind="stable"), ends)[: len(labels)]
+    unread = {label: errors[group] for group, label in enumerate(labels) if group in errors} if errors else {}
+    return _fit(family, design, observed, given, labels, rows=rows, unread=unread)
 
 
 def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats]:
@@ -124,8 +151,8 @@ def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats
     if is_pandas(Y) and Y.ndim == 2 and all(dtype.kind in "biuf" for dtype in set(Y.dtypes)) and Y.shape[1]:
         design.order.read(Y.iloc[:, 0], "Y")
         labels, values = Y.columns, Y.to_numpy(np.float64, na_value=np.nan)
-    elif has_named_columns(Y):
-        table = Table(Y, "Y")
+    elif isinstance(Y, Table) or has_named_columns(Y):
+        table = Y if isinstance(Y, Table) else Table(Y, "Y")
         columns = [numbers_of(table.read(name)) for name in table.names]
         labels, values = (
             list(Y) if isinstance(Y, Mapping) or is_pandas(Y) else table.names,
@@ -146,15 +173,14 @@ def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats
     return labels, (values if design.rows is None else values[design.rows]).astype(np.float64, copy=False)
 
 
-def _read_groups(names: Sequence[str], design: Design, missing: str) -> tuple[Any, list[Integers]]:
-    """Their labels, and their positions among the rows used."""
+def _read_groups(names: Sequence[str], table: Table, missing: str) -> tuple[Any, Integers]:
+    """Their labels, and each row's place among those. A row in no group comes after the last."""
     import pandas as pd
 
-    assert design.table is not None
-    columns = [design.table.read(name).as_labels() for name in names]
+    columns = [table.read(name).as_labels() for name in names]
     codes = np.array([column.values for column in columns])
     if (is_missing := np.asarray((codes < 0).any(axis=0))).any():
-        if is_missing.all() or missing.lower() == "raise":
+        if is_missing.all() or missing == "raise":
             raise AkaikeError(
                 f"by has a missing value at row {is_missing.argmax()}: fill it in, or drop that row"
             )
@@ -171,9 +197,7 @@ def _read_groups(names: Sequence[str], design: Design, missing: str) -> tuple[An
         for column, own in zip(columns, codes[:, ~is_missing][:, first], strict=True)
     ]
     labels = pd.MultiIndex.from_arrays(levels, names=names) if len(names) > 1 else levels[0].rename(names[0])
-    used = group_of if design.rows is None else group_of[design.rows]
-    ends = np.bincount(used, minlength=len(first)).cumsum()
-    return labels, np.split(np.argsort(used, kind="stable"), ends)[: len(first)]
+    return labels, group_of
 
 
 def _fit(

@@ -17,7 +17,7 @@ from .settings import parse_settings
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-Column = str | ArrayLike | None
+Values = str | ArrayLike | None
 
 
 def average(
@@ -29,10 +29,10 @@ def average(
     criterion: str | float = "aic",
     keep: str | Sequence[str] = (),
     candidates: str | Sequence[Sequence[str]] | Subsets = "all",
-    offset: Column = None,
-    trials: Column = None,
-    var_weights: Column = None,
-    freq_weights: Column = None,
+    offset: Values = None,
+    trials: Values = None,
+    var_weights: Values = None,
+    freq_weights: Values = None,
     c_hat: float | str | None = None,
     prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
     search: Literal["auto", "exact", "sample"] = "auto",
@@ -143,10 +143,10 @@ def average_arrays(
     criterion: str | float = "aic",
     keep: str | Sequence[str | int] = (),
     candidates: str | Sequence[Sequence[str | int]] | Subsets = "all",
-    offset: Column = None,
-    trials: Column = None,
-    var_weights: Column = None,
-    freq_weights: Column = None,
+    offset: Values = None,
+    trials: Values = None,
+    var_weights: Values = None,
+    freq_weights: Values = None,
     c_hat: float | str | None = None,
     prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
     search: Literal["auto", "exact", "sample"] = "auto",

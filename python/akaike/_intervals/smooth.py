@@ -20,6 +20,8 @@ _INFINITE = 1e130
 _STEP = 1e-5
 #: For the step, an estimate counts as at least this many standard errors from 0.
 _LEAST_Z = 1e-3
+#: A function that is elementwise has one value at the first multiple of the average, whatever the others are.
+_NEARBY, _ROUNDING = (1.0, 1.02, 0.99), 1e-9
 _USE_NUMPY = "each parameter is an array, so use NumPy, as in np.exp for math.exp, and np.where for if"
 
 
@@ -104,6 +106,12 @@ class Smooth(Quantity):
         # Twice, since a function that is not elementwise could pass for one on a single model.
         averages = np.tile(self.source.full_average(), (2, 1))
         values, read = self._evaluate(averages)
+        beside_others = self._evaluate(averages[0] * np.array(_NEARBY)[:, None])[0]
+        if np.isfinite(values[0]) and not np.isclose(beside_others[0], values[0], _ROUNDING, 0):
+            raise AkaikeError(
+                "the focus must work elementwise, but its value in one model depends on the other models: "
+                "each parameter is an array over the models, so do not take its mean, sum or maximum"
+            )
         return values[:1], sorted(read)
 
     def at_average(self) -> Floats:

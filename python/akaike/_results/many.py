@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._checks import Floats, between, near_match
+from .._design.columns import date_label
 from .._errors import AkaikeError, held_warnings
 from .._intervals.methods import interval
 from .._intervals.quantities import Coefficients
@@ -19,6 +21,8 @@ from .frames import frame, index_of, series
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_DATES = (date, np.datetime64)
 
 
 class Averages(Frozen):
@@ -112,14 +116,26 @@ class Averages(Frozen):
 
     def __getitem__(self, name: Any) -> Average:
         """Fits that item again. If it failed, this raises its error."""
-        if name not in (names := self._items.names):
-            raise _UnknownItem(f"there is no item {name!r}: {near_match(name, [*map(str, names)])}")
+        if name in (names := self._items.names):
+            item = names.index(name)
+        else:
+            # Names print as text, so a number may come back as "0". Dates are held as text.
+            spelt = [*map(str, names)]
+            if (text := _as_text(name)) not in spelt:
+                raise _UnknownItem(f"there is no item {name!r}: {near_match(name, spelt)}")
+            item = spelt.index(text)
         with held_warnings():
-            return Average(self._items.source(names.index(name)))
+            return Average(self._items.source(item))
 
     def __repr__(self) -> str:
         failed = f", of which {len(self._found.errors):,} failed" if self._found.errors else ""
         return f"Full averages of {len(self):,} items{failed}\n{self.params!r}"
+
+
+def _as_text(name: Any) -> str:
+    if isinstance(name, tuple):
+        return str(tuple(date_label(part) if isinstance(part, _DATES) else part for part in name))
+    return date_label(name) if isinstance(name, _DATES) else str(name)
 
 
 class _UnknownItem(AkaikeError, KeyError):

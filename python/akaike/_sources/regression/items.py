@@ -4,9 +4,9 @@ The core works out the ordinary items together. Any other, which needs a warning
 just as a single average is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +56,8 @@ class Figures(NamedTuple):
         return cls(params, se, importance, np.zeros(importance.shape, bool), nobs, df)
 
     def put(self, rows: Any, figures: "Figures") -> None:
-        for field, values in zip(self, figures, strict=True):
-            field[rows] = values
+        for own, values in zip(self, figures, strict=True):
+            own[rows] = values
 
 
 class Dispersion(NamedTuple):
@@ -114,22 +114,29 @@ class Items:
     responses: Floats | None = None
     rows: list[Integers] | None = None
     missing: str = "drop"
+    #: By name, why each group with a bad row could not be read.
+    unread: Mapping[Any, str] = field(default_factory=dict)
 
     def _read(self, item: int) -> tuple[Design, Observed]:
         if self.responses is None:
             assert self.rows is not None
             if not len(self.rows[item]):
-                raise AkaikeError("every row has a missing value or no weight")
+                raise AkaikeError(
+                    self.unread.get(self.names[item], "every row has a missing value or no weight")
+                )
             return take_rows(self.design, self.observed, self.rows[item])
         name, values = self.names[item], self.responses[:, item].reshape(len(self.responses), -1)
         design = self.design._replace(response=str(name))
         observed = self.observed._replace(response=[Column(f"response {name!r}", part) for part in values.T])
         if not (is_missing := np.isnan(values).any(axis=1)).any():
             return design, observed
-        if self.missing == "raise" or is_missing.all():
+        if is_missing.all():
+            raise AkaikeError(f"response {name!r} is missing in every row that is used")
+        if self.missing == "raise":
             row = is_missing.argmax() if design.rows is None else design.rows[is_missing.argmax()]
-            way_out = "it has no other" if is_missing.all() else "fill it in, or pass missing='drop'"
-            raise AkaikeError(f"response {name!r} has a missing value at row {row}: {way_out}")
+            raise AkaikeError(
+                f"response {name!r} has a missing value at row {row}: fill it in, or pass missing='drop'"
+            )
         part, observed = take_rows(design, observed, np.flatnonzero(~is_missing))
         return part._replace(n_dropped=design.n_dropped + int(is_missing.sum()), n_elsewhere=0), observed
 
