@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .._errors import AkaikeError
 from .._models.between_groups import BetweenShares
 from .._models.model import Component, Model
 from .._parallel import Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Batch(NamedTuple):
@@ -219,6 +222,11 @@ class Source(ABC):
         raise AkaikeError(
             "only formula and array fits know their predictors: write the prediction as a `focus`"
         )
+
+    @property
+    def predictors(self) -> "pd.DataFrame | None":
+        """For outside fits that know them: the predictors' raw variables, in the rows that were used."""
+        return None
 
     @property
     def between_shares(self) -> Sequence[BetweenShares]:

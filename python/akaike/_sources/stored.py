@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from .._candidates import Candidates
 from .._checks import Bools, Floats
 from .._criteria import Criterion
 from .._errors import AkaikeError
+from .outside.fit import Fit
 from .source import Batch, Source, Union
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: Stands for an infinite estimate, as a batch holds finite numbers. It dominates any sum that it enters.
 _HUGE = 1e30
@@ -38,7 +42,8 @@ class StoredSource(Source):
         self,
         candidates: Candidates,
         criterion: Criterion,
-        fits: StoredFits,
+        stored: StoredFits,
+        /,
         *,
         nobs: int | None,
         facts: Mapping[str, str],
@@ -47,11 +52,15 @@ class StoredSource(Source):
         null: Floats | None = None,
         labels: Sequence[str] | None = None,
         log_prior: Floats | None = None,
+        fits: Sequence[Fit] | None = None,
+        predictors: "pd.DataFrame | None" = None,
     ) -> None:
+        """`fits` are the outside fits that `stored` has a row each for, and `predictors` their data."""
         self.candidates, self.criterion, self.nobs, self._facts = candidates, criterion, nobs, dict(facts)
         self._null = np.zeros(len(candidates.terms.parameters)) if null is None else null
 
-        batch = self._batch(fits, candidates.log_prior(fits.included) if log_prior is None else log_prior)
+        prior = candidates.log_prior(stored.included) if log_prior is None else log_prior
+        batch = self._batch(stored, prior)
         order = np.argsort(-batch.log_weight, kind="stable")
         order = order[np.isfinite(batch.score[order])]
         if not np.isfinite(batch.log_weight).any():
@@ -59,11 +68,14 @@ class StoredSource(Source):
         self.held = batch.take(order)
         self.has_covariances = not np.isnan(self.held.se).any()
         self._labels = None if labels is None else [labels[row] for row in order]
-        self.n_models = len(fits.loglik) + n_skipped
+        #: In the order of `held`.
+        self.fits = None if fits is None else [fits[row] for row in order]
+        self._predictors = predictors
+        self.n_models = len(stored.loglik) + n_skipped
         self.n_skipped = self.n_models - len(order)
         self._largest = largest if isinstance(largest, str) else self._batch(largest, np.zeros(1))
 
-        extra = fits.k - candidates.parameter_mask(fits.included).sum(axis=1)
+        extra = stored.k - candidates.parameter_mask(stored.included).sum(axis=1)
         if len(extra) > candidates.count or np.ptp(extra):
             self.irregularity = "the fits differ in more than the parameters that they leave out"
         elif candidates.is_beta_binomial:
@@ -134,6 +146,10 @@ class StoredSource(Source):
     @property
     def facts(self) -> Mapping[str, str]:
         return self._facts
+
+    @property
+    def predictors(self) -> "pd.DataFrame | None":
+        return self._predictors
 
     @property
     def largest(self) -> Batch | str:

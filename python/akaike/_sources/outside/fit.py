@@ -1,10 +1,11 @@
 """A model that was fitted elsewhere."""
 
 import math
-from collections.abc import Hashable, Mapping
+import pickle
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Fit:
     df_resid : float, optional
         Residual degrees of freedom, if intervals should use Student's t and not the normal law. They
         mark a fit whose dispersion is estimated from its residuals.
+    predict : callable, optional
+        ``predict(params, new)`` gives the mean at each row of `new`, which is whatever was passed to
+        `Comparison.predict`, from a mapping of `params` by name. Standard errors and intervals call it at
+        other values of the parameters too. A pickle leaves out a function that does not pickle, such as
+        a lambda.
 
     Examples
     --------
@@ -51,6 +57,7 @@ class Fit:
     params: Mapping[str, float] | None = None
     cov: Any = field(default=None, repr=False)
     df_resid: float | None = None
+    predict: Callable[[Mapping[str, Any], Any], Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not is_number(self.loglik) or not self.loglik < math.inf:
@@ -70,14 +77,41 @@ class Fit:
             if self.params is None:
                 raise AkaikeError("cov needs params, which name its rows")
             checked["cov"] = _covariance(self.cov, list(checked["params"]))
+        if self.predict is not None:
+            if not callable(self.predict):
+                raise AkaikeError(f"predict must be a function of (params, new), not {self.predict!r}")
+            if self.params is None:
+                raise AkaikeError("predict needs params, which are its first argument")
         vars(self).update(checked)
 
     def __reduce__(self) -> tuple[Any, ...]:
         params = None if self.params is None else dict(self.params)
-        return Fit, (self.loglik, self.k, self.nobs, params, self.cov, self.df_resid)
+        predict = self.predict if pickles(self.predict) else _not_pickled
+        return Fit, (self.loglik, self.k, self.nobs, params, self.cov, self.df_resid, predict)
+
+    def __copy__(self) -> "Fit":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Fit":
+        return self
 
 
 Fits = Mapping[Hashable, Fit]
+
+
+def pickles(value: Any) -> bool:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError, NotImplementedError):
+        return False
+    return True
+
+
+def _not_pickled(params: Mapping[str, Any], new: Any) -> NoReturn:
+    raise AkaikeError(
+        "its predict function was left out of a pickle, as a lambda or a local function must be: define "
+        "the function at the top level of a module"
+    )
 
 
 def is_covariance(matrix: Floats) -> bool:
