@@ -46,9 +46,10 @@ def tables(run):
     cpu = run["machine_info"]["cpu"]
     level = "AVX-512" if "avx512f" in cpu["flags"] else "AVX2" if "avx2" in cpu["flags"] else cpu["arch"]
     yield f"Measured on {cpu['brand_raw']} ({cpu['count']} cores, {level}) with {packages}."
-    for section, results in itertools.groupby(
-        run["benchmarks"], lambda result: result["extra_info"]["section"]
-    ):
+    sections = {}
+    for result in run["benchmarks"]:
+        sections.setdefault(result["extra_info"]["section"], []).append(result)
+    for section, results in sections.items():
         yield f"\n### {section}\n\n| job | akaike | beside it | speed-up |\n|---|---|---|---|"
         for job, same in itertools.groupby(results, lambda result: result["extra_info"]["job"]):
             yield row(job, list(same))
