@@ -2,12 +2,13 @@
 
 use super::sink::{Needs, Scored, Sink};
 use super::tally::{DOWN, Tally, UP};
-use crate::model::{Layout, Model, PooledMoments, Separation, Skip};
+use crate::model::{Layout, Model, PooledMoments, Sandwich, Separation, Skip};
 use crate::space::Space;
 
 pub struct AverageSink<'a> {
     model: &'a dyn Model,
     c_hat: f64,
+    sandwich: Option<&'a Sandwich>,
     covariance: Vec<f64>,
     pub tally: Tally,
     /// The depths of each model that did not converge.
@@ -15,9 +16,9 @@ pub struct AverageSink<'a> {
 }
 
 impl<'a> AverageSink<'a> {
-    pub fn new(model: &'a dyn Model, c_hat: f64) -> Self {
+    pub fn new(model: &'a dyn Model, c_hat: f64, sandwich: Option<&'a Sandwich>) -> Self {
         let tally = Tally::new(model.layout().n_coefficients());
-        Self { model, c_hat, covariance: Vec::new(), tally, unconverged: Vec::new() }
+        Self { model, c_hat, sandwich, covariance: Vec::new(), tally, unconverged: Vec::new() }
     }
 
     /// Records which estimates of a separated model are infinite, and with which signs.
@@ -46,7 +47,10 @@ impl Sink for AverageSink<'_> {
     }
 
     fn add(&mut self, model: &Scored) {
-        model.fit.covariance_into(self.c_hat, &mut self.covariance);
+        match self.sandwich.map(|sandwich| sandwich.factor(model.columns, &model.fit)) {
+            Some(factor) => model.fit.with_factor(&factor).covariance_into(1.0, &mut self.covariance),
+            None => model.fit.covariance_into(self.c_hat, &mut self.covariance),
+        }
         self.tally.moments.add_model(model.log_weight, model.columns, model.fit.params, &self.covariance);
         self.tally.update_best(model.log_weight, || model.space.ids(model.depths));
         self.tally.n_on_edge += f64::from(model.fit.is_on_edge);

@@ -2,7 +2,7 @@
 
 use super::sink::{Needs, Scored, Sink};
 use crate::linalg::{dot, packed_column};
-use crate::model::Layout;
+use crate::model::{Fit, Layout, Sandwich};
 use crate::scorer::Scorer;
 
 /// Has the fields of the Python class of this name.
@@ -58,6 +58,7 @@ impl Batch {
 pub struct BatchSink<'a> {
     layout: &'a Layout,
     scorer: &'a Scorer,
+    sandwich: Option<&'a Sandwich>,
     pub batch: Batch,
     variances: Vec<f64>,
     /// The user's intercept, in its working units, as a combination of a model's working coefficients.
@@ -69,6 +70,7 @@ impl<'a> BatchSink<'a> {
     pub fn new(
         layout: &'a Layout,
         scorer: &'a Scorer,
+        sandwich: Option<&'a Sandwich>,
         n_terms: usize,
         n_directions: usize,
         models: usize,
@@ -78,11 +80,11 @@ impl<'a> BatchSink<'a> {
         batch.params.reserve(models * n_columns);
         batch.se.reserve(models * n_columns);
         batch.factors.reserve(models * n_columns * n_directions);
-        Self { layout, scorer, batch, variances: Vec::new(), intercept_row: Vec::new() }
+        Self { layout, scorer, sandwich, batch, variances: Vec::new(), intercept_row: Vec::new() }
     }
 
     /// The standard errors of the user's parameters.
-    fn push_errors(&mut self, model: &Scored, scale: f64) {
+    fn push_errors(&mut self, model: &Scored, fit: &Fit, scale: f64) {
         let (layout, columns) = (self.layout, model.columns);
         self.variances.clear();
         self.variances.resize(columns.len(), 0.0);
@@ -90,7 +92,7 @@ impl<'a> BatchSink<'a> {
         let entry = |&j: &usize| if Some(j) == layout.intercept { 1.0 } else { -layout.intercept_shift(j) };
         self.intercept_row.extend(columns.iter().map(entry));
         let mut intercept_variance = 0.0;
-        for direction in model.fit.bounded() {
+        for direction in fit.bounded() {
             self.variances.iter_mut().zip(direction).for_each(|(variance, value)| *variance += value * value);
             intercept_variance += dot(&self.intercept_row, direction).powi(2);
         }
@@ -117,10 +119,14 @@ impl Sink for BatchSink<'_> {
         let with_c_hat =
             scorer.criterion.c_hat.map(|_| scorer.n - columns.len() as f64).filter(|&df| df > 0.0);
         let df = fit.dispersion.map(|dispersion| dispersion.df).or(with_c_hat).unwrap_or(f64::INFINITY);
-        let (ids, scale) =
-            (model.depths.iter().map(|&depth| model.space.terms[depth].id), fit.scale() * scorer.c_hat());
+        let df = self.sandwich.and_then(|sandwich| sandwich.df).unwrap_or(df);
+        let ids = model.depths.iter().map(|&depth| model.space.terms[depth].id);
         self.batch.push_score(scorer, ids, fit.k(), [fit.loglik, model.log_weight, df]);
-        self.push_errors(model, scale);
+        // A sandwich measures the scatter itself, and so takes no dispersion.
+        let sandwich = self.sandwich.map(|sandwich| sandwich.factor(columns, fit));
+        let scale = if sandwich.is_some() { 1.0 } else { fit.scale() * scorer.c_hat() };
+        let fit = &fit.with_factor(sandwich.as_deref().unwrap_or(fit.factor));
+        self.push_errors(model, fit, scale);
 
         let (p, batch) = (self.batch.n_columns, &mut self.batch);
         let params = new_row(&mut batch.params, p);

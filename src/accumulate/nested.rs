@@ -3,10 +3,13 @@
 //! Each model's factor is the first columns f_j of the largest's. So the weighted sum of their covariances is
 //! sum_j c_j f_j f_j', where c_j adds up weight times dispersion over the models that have column j. The part between
 //! models is a sum of outer products too, by Welford's update from the smallest model up.
+//!
+//! With sandwiches the first sum is sum_ij c_ij f_i f_j', where c_ij is f_i' M f_j times the weight of the models
+//! that have both columns.
 
 use super::sink::{Needs, Scored, Sink};
-use crate::linalg::{add_multiple, packed_column, triangle};
-use crate::model::{PooledMoments, Skip};
+use crate::linalg::{add_multiple, add_scaled, congruent, packed_column, triangle};
+use crate::model::{PooledMoments, Sandwich, Skip};
 use crate::simd::with_simd;
 use crate::space::Space;
 
@@ -25,6 +28,7 @@ struct Member {
 /// Takes the models from the largest down, and hands them on in groups. Call `flush` after the last.
 pub struct NestedSink<'a> {
     space: &'a Space,
+    sandwich: Option<&'a Sandwich>,
     sink: &'a mut dyn Sink,
     members: Vec<Member>,
     /// The first member's.
@@ -35,9 +39,9 @@ pub struct NestedSink<'a> {
 }
 
 impl<'a> NestedSink<'a> {
-    pub fn new(space: &'a Space, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(space: &'a Space, sandwich: Option<&'a Sandwich>, sink: &'a mut dyn Sink) -> Self {
         let (members, columns, factor, best) = Default::default();
-        Self { space, sink, members, columns, factor, best }
+        Self { space, sandwich, sink, members, columns, factor, best }
     }
 
     pub fn flush(&mut self) {
@@ -60,11 +64,19 @@ impl<'a> NestedSink<'a> {
                 before += share;
             }
         }
+        if self.sandwich.is_some() {
+            within.clear();
+        }
         let directions =
             within.iter().enumerate().map(|(j, &multiple)| (multiple, packed_column(&self.factor, j)));
         let vectors: Vec<_> =
             directions.chain(deviations.iter().map(|(multiple, vector)| (*multiple, &vector[..]))).collect();
-        let covariance = outer_products(&vectors, k);
+        let mut covariance = outer_products(&vectors, k);
+        if let Some(sandwich) = self.sandwich {
+            let mut meat = sandwich.whitened_meat(&self.columns, &self.factor);
+            (0..k).for_each(|j| meat[triangle(j)..][..=j].iter_mut().for_each(|entry| *entry *= shares[j].0));
+            add_scaled(&mut covariance, 1.0, &congruent(&self.factor, &meat, k));
+        }
         shares.drain(..in_all);
         let (columns, best) = (std::mem::take(&mut self.columns), std::mem::take(&mut self.best));
         let models =

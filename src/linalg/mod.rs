@@ -65,6 +65,20 @@ pub fn add_product(out: &mut [f64], upper: &[f64], vector: &[f64], scale: f64) {
     }
 }
 
+/// U A U', packed, for a packed upper triangle U and a packed symmetric A of order `k`.
+pub fn congruent(upper: &[f64], matrix: &[f64], k: usize) -> Vec<f64> {
+    let (mut result, mut column, mut product) = (vec![0.0; triangle(k)], vec![0.0; k], vec![0.0; k]);
+    for l in 0..k {
+        column.iter_mut().enumerate().for_each(|(i, entry)| *entry = matrix[symmetric(i, l)]);
+        product.fill(0.0);
+        add_product(&mut product, upper, &column, 1.0);
+        for (j, &multiple) in packed_column(upper, l).iter().enumerate() {
+            add_scaled(&mut result[triangle(j)..][..=j], multiple, &product);
+        }
+    }
+    result
+}
+
 /// Extends the inverse of an upper triangle by its next column, whose entries are `above` and `pivot`.
 #[inline(always)]
 pub fn extend_inverse(inverse: &mut [f64], above: &[f64], pivot: f64) {

@@ -79,6 +79,7 @@ impl<'a> SharedDesign<'a> {
         space.columns_into(0..space.terms.len(), &mut columns);
         let suits = space.terms.len() <= MOST_TERMS
             && settings.optimal.is_none()
+            && settings.covariance.is_none()
             && settings.method != Method::Sample
             && space.rules.size_priors.is_empty()
             && !scorer.is_saturated(p)

@@ -55,6 +55,11 @@ impl Fit<'_> {
         self.params.len() + self.auxiliary.len() + usize::from(self.dispersion.is_some())
     }
 
+    /// With the covariance G G' in place of its own, for a packed upper triangle G.
+    pub fn with_factor<'b>(&'b self, factor: &'b [f64]) -> Fit<'b> {
+        Fit { factor, dispersion: None, ..*self }
+    }
+
     /// What F F' is multiplied by.
     pub fn scale(&self) -> f64 {
         self.dispersion.map_or(1.0, |dispersion| dispersion.value)

@@ -11,6 +11,7 @@ use super::fit::{Fit, PooledMoments, Skip};
 use super::layout::Layout;
 use super::newton::Solution;
 use super::quadratic::Quadratic;
+use super::sandwich::{RowScores, Sandwich};
 use super::separation::Separable;
 use crate::error::Result;
 use crate::scorer::Scorer;
@@ -55,6 +56,11 @@ pub trait Model: Send + Sync {
 
     /// Pearson's statistic at unit dispersion, for a model that takes `c_hat`.
     fn pearson(&self, _estimate: &Estimate) -> Option<f64> {
+        None
+    }
+
+    /// What a sandwich covariance needs of the rows of `data`, which are the model's own.
+    fn row_scores(&self, _data: &Data, _estimate: &Estimate) -> Option<RowScores> {
         None
     }
 
@@ -137,7 +143,12 @@ pub trait Fitter {
 
     /// The weighted moments of all the models below `cursor`, if they can be had accurately at once. This
     /// method and the next are for a model that `takes_subtrees`, and follow a fit of every open term.
-    fn subtree_moments(&mut self, _cursor: &Cursor, _scorer: &Scorer) -> Option<PooledMoments> {
+    fn subtree_moments(
+        &mut self,
+        _cursor: &Cursor,
+        _scorer: &Scorer,
+        _sandwich: Option<&Sandwich>,
+    ) -> Option<PooledMoments> {
         None
     }
 

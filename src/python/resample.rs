@@ -66,7 +66,9 @@ impl Resampler {
             Ok(inner)
         };
         let inner = run(py, model.largest_cost() + Design::cost(&data), Some(1), None, prepare)?;
-        let (mut settings, mut cost) = (search.settings, search.inner.cost());
+        // A replicate gives estimates alone, and so needs no sandwich.
+        let mut settings = Settings { covariance: None, ..search.settings };
+        let mut cost = search.inner.cost() / if search.inner.is_exact() { problem.slowdown() } else { 1.0 };
         if !search.inner.is_exact() {
             let tolerance = settings.sampling.tolerance.max(REPLICATE_TOLERANCE);
             cost *= (std::mem::replace(&mut settings.sampling.tolerance, tolerance) / tolerance).powi(2);

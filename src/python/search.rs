@@ -12,7 +12,7 @@ use super::model::{Data, Model};
 use super::moments::Moments;
 use super::space::Space;
 use crate::accumulate::Batch;
-use crate::model::{Combinations, Detail};
+use crate::model::{Combinations, Covariance, Design, Detail};
 use crate::search::sample::Sampling;
 use crate::search::{self, Method, Optimal};
 use crate::threads::Job;
@@ -25,6 +25,8 @@ const FIGURE_COST: f64 = 1.5;
 pub struct Settings {
     criterion: NamedCriterion,
     estimate_c_hat: bool,
+    cov_type: PyBackedStr,
+    maxlags: usize,
     prune: bool,
     search: PyBackedStr,
     tolerance: f64,
@@ -46,8 +48,25 @@ impl Settings {
             "sample" => Method::Sample,
             _ => Method::Auto,
         };
+        let covariance = match &*self.cov_type {
+            "HC0" => Some(Covariance::Hc0),
+            "HC1" => Some(Covariance::Hc1),
+            "HC3" => Some(Covariance::Hc3),
+            "cluster" => Some(Covariance::Cluster),
+            "HAC" => Some(Covariance::Hac { lags: self.maxlags }),
+            _ => None,
+        };
         let (criterion, sampling) = ((&self.criterion).into(), Sampling { tolerance, seed });
-        search::Settings { criterion, estimate_c_hat, optimal, prune, method, sampling, most_cost }
+        search::Settings {
+            criterion,
+            estimate_c_hat,
+            optimal,
+            covariance,
+            prune,
+            method,
+            sampling,
+            most_cost,
+        }
     }
 }
 
@@ -94,7 +113,8 @@ impl Search {
     fn new(py: Python, model: Py<Model>, space: &Space, settings: Settings) -> PyResult<Self> {
         let (fitted, threads, mut settings) = (model.get(), settings.threads, settings.for_core());
         ensure(fitted.inner.design().n_columns == space.inner.n_columns, "the space is for other data")?;
-        let arrays: Option<Data> = settings.optimal.map(|_| fitted.data.extract(py)).transpose()?;
+        let needs_rows = settings.optimal.is_some() || settings.covariance.is_some();
+        let arrays: Option<Data> = needs_rows.then(|| fitted.data.extract(py)).transpose()?;
         let data = arrays.as_ref().map(Data::borrow).transpose()?;
         let (cost, largest) = (
             search::walk_cost(&*fitted.inner, &space.inner, space.count, space.inner.n_free_terms()),
@@ -102,6 +122,8 @@ impl Search {
         );
         // Planning takes a few fits, unless it fits every candidate.
         let (planning, planners) = match &data {
+            // The meat takes a pass over the rows, and a search for the best model if the largest is of no use.
+            Some(data) if settings.optimal.is_none() => (cost + largest + 3.0 * Design::cost(data), threads),
             Some(data) => (cost + space.count * data.x.len() as f64, Some(1)),
             None if fitted.inner.bounds_submodels() => (largest + cost.min(10.0 * largest), Some(1)),
             None => (cost, threads),
@@ -124,7 +146,7 @@ impl Search {
 
     #[getter]
     fn model_cost(&self) -> f64 {
-        self.inner.problem().model_cost()
+        self.inner.problem().model_cost() * self.inner.problem().slowdown()
     }
 
     #[getter]
@@ -281,6 +303,8 @@ impl Search {
             (rows.py(), self.inner.problem().space.n_columns, start..stop.min(self.n_shards()));
         ensure(self.inner.problem().model.takes_subtrees() && p > 0, "only linear models give combinations")?;
         let detail = [Detail::Values, Detail::Errors, Detail::Correlations][detail.min(2)];
+        let has_sandwich = self.inner.problem().sandwich.is_some();
+        ensure(detail == Detail::Values || !has_sandwich, "combinations come without sandwich errors")?;
         let wanted = Combinations::new(sized(&rows, offsets.len() * p)?, p, slice(&offsets)?, detail);
         let models: f64 = shards.clone().map(|shard| self.inner.n_models(shard)).sum();
         let cost = models * FIGURE_COST * wanted.n_rows() as f64;

@@ -71,7 +71,7 @@ impl Resampler {
     /// Prepares a linear model's clusters for fits that need only their sums of squares and products.
     pub fn condense(&mut self, job: &Job) -> Result<()> {
         let (data, scheme, seed) = (&self.data, self.scheme, self.seed);
-        let is_linear = data.kind == Kind::Glm(Family::LINEAR) && data.roles.is_empty();
+        let is_linear = data.kind == Kind::Glm(Family::LINEAR) && !model::has_random_terms(data);
         let (y, (clusters, count)) = match (scheme, &self.groups) {
             (Scheme::Pairs, Some(groups)) if is_linear => (&data.y[..], groups),
             (Scheme::Wild, Some(groups)) if is_linear => (&self.truth.eta[..], groups),

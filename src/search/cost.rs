@@ -17,6 +17,14 @@ const LEAST_CANDIDATE_SHARE: f64 = 0.01;
 const LINKED_MODEL_COST: f64 = 40.0;
 /// For each column of each nested model.
 const NESTED_COLUMN_COST: f64 = 10.0;
+/// With sandwiches, a linear model takes about so many times as long, on the lanes or on its own.
+const SANDWICH_SLOWDOWN: f64 = 4.0;
+
+/// How many times as long a walk takes with sandwiches. They add about as much to any fit as to a linear one.
+pub fn sandwich_slowdown(model: &dyn Model, space: &Space) -> f64 {
+    let linear = model.design().fit_cost(TYPICAL_WIDTH * space.widest_model() as f64);
+    1.0 + (SANDWICH_SLOWDOWN - 1.0) * linear / model_cost(model, space)
+}
 
 /// Whether `count` candidates among the subsets of `open` terms are faster on the lanes than one at a time.
 pub fn repays_lanes(count: f64, open: usize) -> bool {

@@ -57,6 +57,7 @@ impl Enumeration {
         } else {
             cost
         };
+        let cost = cost * problem.slowdown();
         let bounds = Bounds::new(space, scorer);
         let mut search = Self {
             problem: problem.clone(),
@@ -134,7 +135,7 @@ impl Search for Enumeration {
     fn visit(&self, shard: usize, sink: &mut dyn Sink, job: &Job) -> Result<()> {
         let (shard, pruning) = (&self.shards[shard], self.pruning.as_ref());
         if self.is_one_fit && sink.needs() == Needs::Moments {
-            let mut nested = NestedSink::new(&self.problem.space, sink);
+            let mut nested = NestedSink::new(&self.problem.space, self.problem.sandwich.as_deref(), sink);
             return self.visit_below(shard, pruning, &mut nested, job).map(|()| nested.flush());
         }
         self.visit_below(shard, pruning, sink, job)

@@ -57,8 +57,9 @@ impl Enumeration {
                 if walk.prunes(&cursor) {
                     continue;
                 } else if cursor.is_leaf() || cursor.n_open() <= last_terms {
-                    cost +=
-                        copies * walk_cost(&*problem.model, space, counter.count(&mut cursor)?, lane_terms);
+                    cost += copies
+                        * problem.slowdown()
+                        * walk_cost(&*problem.model, space, counter.count(&mut cursor)?, lane_terms);
                 } else {
                     below.extend([true, false].map(|include| [&path[..], &[include]].concat()));
                 }

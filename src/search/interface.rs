@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::problem::Problem;
-use crate::accumulate::{AverageSink, Batch, CombinationSink, Sink, Tally};
+use crate::accumulate::{Batch, CombinationSink, Sink, Tally};
 use crate::error::Result;
 use crate::model::Combinations;
 use crate::threads::Job;
@@ -36,7 +36,7 @@ pub trait Search: Any + Send + Sync {
     fn average(&self, shards: Range<usize>, job: &Job, done: &(dyn Fn() + Sync)) -> Result<Tally> {
         let problem = self.problem();
         let shard = |i: usize| {
-            let mut sink = AverageSink::new(&*problem.model, problem.scorer.c_hat());
+            let mut sink = problem.average_sink();
             self.visit(i, &mut sink, job)?;
             problem.bound_unconverged(&sink.unconverged, &mut sink.tally, job);
             done();

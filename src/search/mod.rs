@@ -31,7 +31,7 @@ use sample::{MOST_COLUMNS_PER_ROW, Sampler, Sampling};
 
 use crate::criterion::Criterion;
 use crate::error::{Error, Result};
-use crate::model::{Data, Model};
+use crate::model::{Covariance, Data, Model};
 use crate::space::Space;
 use crate::threads::Job;
 
@@ -55,6 +55,8 @@ pub struct Settings {
     pub estimate_c_hat: bool,
     /// If given, these weights replace the criterion's.
     pub optimal: Option<Optimal>,
+    /// If given, sandwiches replace the models' own covariances.
+    pub covariance: Option<Covariance>,
     pub prune: bool,
     pub method: Method,
     pub sampling: Sampling,
@@ -62,7 +64,7 @@ pub struct Settings {
     pub most_cost: f64,
 }
 
-/// The search that these settings call for. `data` is the model's own, and only optimal weights need it.
+/// The search that these settings call for. `data` is the model's own, and only optimal weights and sandwiches need it.
 pub fn plan(
     model: Arc<dyn Model>,
     data: Option<&Data>,
@@ -91,26 +93,47 @@ pub fn plan(
     if settings.estimate_c_hat {
         problem = problem.with_estimated_c_hat(job)?;
     }
+    let choose = |problem: Arc<Problem>| -> Result<Arc<dyn Search>> {
+        if may_walk {
+            let mut walk =
+                Enumeration::new(problem.clone(), settings.prune && settings.optimal.is_none(), job)?;
+            if walk.cost() > LONGEST_WALK {
+                walk.allow_for_pruning(longest_walk, job)?;
+            }
+            if walk.cost() <= longest_walk {
+                return Ok(match settings.optimal.zip(data) {
+                    Some((optimal, data)) => Arc::new(optimal.weigh(&walk, data, job)?),
+                    None => Arc::new(walk),
+                });
+            } else if must_walk {
+                return Err(Error::TooLong(walk.cost()));
+            }
+        }
+        let sampler = Sampler::new(problem, settings.sampling);
+        if sampler.cost() > settings.most_cost {
+            Err(Error::TooLong(sampler.cost()))
+        } else {
+            Ok(Arc::new(sampler))
+        }
+    };
     let problem = Arc::new(problem);
-    if may_walk {
-        let mut walk = Enumeration::new(problem.clone(), settings.prune && settings.optimal.is_none(), job)?;
-        if walk.cost() > LONGEST_WALK {
-            walk.allow_for_pruning(longest_walk, job)?;
-        }
-        if walk.cost() <= longest_walk {
-            return Ok(match settings.optimal.zip(data) {
-                Some((optimal, data)) => Arc::new(optimal.weigh(&walk, data, job)?),
-                None => Arc::new(walk),
-            });
-        } else if must_walk {
-            return Err(Error::TooLong(walk.cost()));
-        }
+    let Some((kind, data)) = settings.covariance.zip(data) else { return choose(problem) };
+    let why_not_largest = match problem.with_sandwich(kind, data, &problem.space.used_depths(), job)? {
+        Ok(problem) => return choose(Arc::new(problem)),
+        Err(reason) => reason,
+    };
+    let plain = choose(problem.clone())?;
+    let best = plain.best(1, job)?;
+    if best.loglik.is_empty() {
+        // The caller will say why no candidate has a score.
+        return Ok(plain);
     }
-    let sampler = Sampler::new(problem, settings.sampling);
-    if sampler.cost() > settings.most_cost {
-        Err(Error::TooLong(sampler.cost()))
-    } else {
-        Ok(Arc::new(sampler))
+    match problem.with_sandwich(kind, data, &problem.space.depths(&best.included), job)? {
+        Ok(problem) => choose(Arc::new(problem)),
+        Err(reason) => Err(Error::Refused(format!(
+            "cov_type needs the residuals of the largest model or the best one, but the largest {why_not_largest} \
+             and the best {reason}: merge or drop the levels or terms at fault, or use cov_type=\"nonrobust\""
+        ))),
     }
 }
 

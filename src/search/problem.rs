@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::cost::{model_cost, walk_cost};
+use super::cost::{model_cost, sandwich_slowdown, walk_cost};
 use super::order::order;
-use crate::accumulate::{Batch, BatchSink, Scored, Sink, Tally};
+use crate::accumulate::{AverageSink, Batch, BatchSink, Scored, Sink, Tally};
 use crate::criterion::Criterion;
 use crate::error::{Error, Result};
-use crate::model::{Collinearity, Estimate, Fitter, Fitters, Model, Plan, Skip};
+use crate::model::{Collinearity, Covariance, Data, Estimate, Fitter, Fitters, Model, Plan, Sandwich, Skip};
 use crate::scorer::Scorer;
 use crate::space::Space;
 use crate::threads::Job;
@@ -28,16 +28,20 @@ pub struct Problem {
     /// No candidate has a larger variance inflation factor. Infinite if some may be rank-deficient.
     pub worst_vif: f64,
     pub fitters: Arc<dyn Fitters>,
+    /// If given, it replaces every candidate's own covariance.
+    pub sandwich: Option<Arc<Sandwich>>,
     largest: OnceLock<Result<Union, Skip>>,
 }
+
+/// For each column left out, a direction in working coordinates that changes no fitted value.
+type Aliases = Vec<Vec<(usize, f64)>>;
 
 /// The fit of a set of terms, without its aliased columns: those that earlier ones span.
 #[derive(Clone)]
 pub struct Union {
     /// A batch of one model, with the factor of its covariance.
     pub fit: Batch,
-    /// For each column left out, a direction in working coordinates that changes no fitted value.
-    pub aliases: Vec<Vec<(usize, f64)>>,
+    pub aliases: Aliases,
     /// For a REML fit, the slopes of `Restricted`.
     pub covariance_slopes: Vec<f64>,
 }
@@ -69,6 +73,7 @@ impl Problem {
             )?,
             scorer: Scorer::new(criterion, model.nobs(), model.layout().n_nuisance()),
             collinearity: Arc::new(collinearity),
+            sandwich: None,
             largest: OnceLock::new(),
             model,
             space,
@@ -90,6 +95,7 @@ impl Problem {
             model: self.model.clone(),
             collinearity: self.collinearity.clone(),
             fitters: self.fitters.clone(),
+            sandwich: self.sandwich.clone(),
             largest: OnceLock::new(),
             space,
             ..*self
@@ -110,6 +116,40 @@ impl Problem {
         Ok(self.rescored(Criterion { c_hat: Some(pearson.max(1.0)), ..self.scorer.criterion }, true))
     }
 
+    /// The same problem with sandwiches, whose meat comes from the model with the terms at these depths. Else why
+    /// that model cannot give one, as the end of a sentence that starts with "the model".
+    pub fn with_sandwich(
+        &self,
+        kind: Covariance,
+        data: &Data,
+        depths: &[usize],
+        job: &Job,
+    ) -> Result<Result<Self, &'static str>> {
+        let columns = match self.independent_columns(depths, job) {
+            Ok((columns, _)) => columns,
+            Err(reason) => return Ok(Err(reason.describe())),
+        };
+        let mut fitter = self.fitters.fitter(columns.len(), job);
+        let fit = fitter.fit(&columns);
+        job.check()?;
+        Ok(match fit {
+            Err(reason) => Err(reason.describe()),
+            Ok(_) if columns.len() as f64 >= data.n() => Err(Skip::NoDegreesOfFreedom.describe()),
+            Ok(fit) if !fit.unbounded.is_empty() => Err("is separated"),
+            Ok(fit) if fit.is_on_edge => Err("has means at the end of their range"),
+            Ok(fit) => {
+                let sandwich =
+                    Some(Arc::new(Sandwich::new(kind, &*self.model, data, (&columns, &fit), job)?));
+                Ok(Self { sandwich, ..self.rescored(self.scorer.criterion, true) })
+            }
+        })
+    }
+
+    /// How many times as long the candidates take for their sandwiches, if they have any.
+    pub fn slowdown(&self) -> f64 {
+        self.sandwich.as_ref().map_or(1.0, |_| sandwich_slowdown(&*self.model, &self.space))
+    }
+
     /// The largest model's Pearson dispersion and residual degrees of freedom, if it has a fit and any are
     /// left.
     pub fn pearson_dispersion(&self, job: &Job) -> Option<(f64, f64)> {
@@ -127,8 +167,20 @@ impl Problem {
         self.fitters.fitter(self.space.widest_model(), job)
     }
 
+    pub fn average_sink(&self) -> AverageSink<'_> {
+        AverageSink::new(&*self.model, self.scorer.c_hat(), self.sandwich.as_deref())
+    }
+
     pub fn batch_sink(&self, n_directions: usize, models: usize) -> BatchSink<'_> {
-        BatchSink::new(self.model.layout(), &self.scorer, self.space.terms.len(), n_directions, models)
+        let sandwich = self.sandwich.as_deref();
+        BatchSink::new(
+            self.model.layout(),
+            &self.scorer,
+            sandwich,
+            self.space.terms.len(),
+            n_directions,
+            models,
+        )
     }
 
     /// Fits the candidate with the terms at these depths, and hands it to `sink`. A given log weight replaces
@@ -157,8 +209,8 @@ impl Problem {
         Ok(())
     }
 
-    /// The model with the terms at these depths, candidate or not. By REML, if that is wanted and can be had.
-    pub fn union(&self, depths: &[usize], wants_restricted: bool, job: &Job) -> Result<Union, Skip> {
+    /// The columns of the terms at these depths that earlier ones do not span, and the aliases of the others.
+    fn independent_columns(&self, depths: &[usize], job: &Job) -> Result<(Vec<usize>, Aliases), Skip> {
         let (space, design, mut columns) = (&self.space, self.model.design(), Vec::new());
         space.columns_into(depths.iter().copied(), &mut columns);
         let mut aliases = self.collinearity.dependencies.clone();
@@ -170,6 +222,12 @@ impl Problem {
             // These columns are aliased only for want of rows.
             return Err(Skip::NoDegreesOfFreedom);
         }
+        Ok((columns, aliases))
+    }
+
+    /// The model with the terms at these depths, candidate or not. By REML, if that is wanted and can be had.
+    pub fn union(&self, depths: &[usize], wants_restricted: bool, job: &Job) -> Result<Union, Skip> {
+        let (space, (columns, aliases)) = (&self.space, self.independent_columns(depths, job)?);
         let (mut fitter, mut sink) =
             (self.fitters.fitter(columns.len(), job), self.batch_sink(columns.len(), 1));
         let fit = fitter.fit(&columns)?;

@@ -53,6 +53,7 @@ fn exact_search(data: &Data, space: &Space) -> Arc<dyn Search> {
             criterion,
             estimate_c_hat: false,
             optimal: None,
+            covariance: None,
             prune: true,
             method: Method::Exact,
             sampling: Sampling { tolerance: 0.01, seed: 0 },

@@ -156,7 +156,7 @@ impl<'a> Walk<'a> {
     fn hand_over(&mut self, cursor: &Cursor, sink: &mut dyn Sink) -> bool {
         let (space, scorer) = (cursor.space, &self.problem.scorer);
         if sink.needs() == Needs::Moments {
-            let models = self.fitter.subtree_moments(cursor, scorer);
+            let models = self.fitter.subtree_moments(cursor, scorer, self.problem.sandwich.as_deref());
             return models.inspect(|models| sink.add_mixture(space, models)).is_some();
         }
         let (chosen, open) = (&cursor.chosen[..], &cursor.open_terms().collect::<Vec<_>>()[..]);

@@ -142,6 +142,15 @@ impl Space {
         Self { n_columns, kept, terms, rules, effects, barred, listed, unlinked_at, compatible_at }
     }
 
+    /// The depths of the terms that some candidate may have.
+    pub fn used_depths(&self) -> Vec<usize> {
+        let is_used = |depth: &usize| match &self.listed {
+            Some(models) => models.iter().any(|model| model.binary_search(depth).is_ok()),
+            None => self.barred[*depth] == 0 && self.rules.max_size > 0,
+        };
+        (0..self.terms.len()).filter(is_used).collect()
+    }
+
     /// The same models, with terms decided in the order of `key`.
     pub fn sorted_by<K: Ord>(&self, key: impl Fn(&Term) -> K) -> Self {
         let mut terms = self.terms.clone();

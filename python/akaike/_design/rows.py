@@ -13,6 +13,8 @@ from .text import numbers_of
 
 #: A proportion times its total is this near a whole number, relatively.
 _WHOLE = 1e-12
+#: The options whose zeros leave a row out.
+_WEIGHTS = {"trials", "var_weights", "freq_weights"}
 
 
 class UsedRows(NamedTuple):
@@ -45,9 +47,13 @@ def read_options(
                 f"a Cox model takes no {name}: its only weights are freq_weights, which are whole numbers "
                 "that count repeated rows"
             )
-    return {
+    options = {
         name: read_option(value, name, order, table) for name, value in given.items() if value is not None
     }
+    if "groups" in options:
+        codes = options["groups"].as_labels().values
+        options["groups"] = Column(options["groups"].name, np.where(codes < 0, np.nan, codes))
+    return options
 
 
 def missing_masks(columns: Iterable[Column]) -> dict[str, Bools]:
@@ -71,7 +77,7 @@ def select_rows(
 
     values = {option: numbers_of(column) for option, column in options.items()}
     wanted = np.ones(count, bool) if left_out is None else ~left_out
-    for option in values.keys() - {"offset"}:
+    for option in values.keys() & _WEIGHTS:
         wanted &= values[option] != 0
     if not wanted.any():
         raise AkaikeError("every row has zero weight or zero trials, so there is nothing to fit")
@@ -125,7 +131,7 @@ def _checked(option: str, column: Column, rows: Integers | None) -> Floats:
     require_finite(values, name, rows)
     if option == "trials":
         return whole_numbers(values, name, rows, "give each row's number of trials")
-    if option != "offset":
+    if option in _WEIGHTS:
         require_rows(values > 0, values, name, "positive or zero", rows, "a weight cannot be negative")
     if option == "freq_weights":
         fix = "for weights that are not counts of rows, use var_weights (a Cox model can take none such)"

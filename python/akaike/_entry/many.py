@@ -18,6 +18,7 @@ from .._models.family import Family
 from .._models.model import check_criterion
 from .._results.many import Averages
 from .._sources.failures import Failures
+from .._sources.regression.covariance import CovType, check_covariance, parse_covariance
 from .._sources.regression.items import Items
 from .regression import Values, average
 from .settings import parse_settings
@@ -36,6 +37,9 @@ class Options(TypedDict, total=False):
     var_weights: Values
     freq_weights: Values
     c_hat: float | str | None
+    cov_type: CovType
+    groups: Values
+    maxlags: int | None
     prior: float | Mapping[str, float] | Literal["beta-binomial"] | None
     search: Literal["auto", "exact", "sample"]
     tolerance: float
@@ -53,8 +57,9 @@ def _with_defaults(function: str, options: Options) -> SimpleNamespace:
             hint = near_match(name, Options.__annotations__)
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}: {hint}")
     given = {**(average.__kwdefaults__ or {}), **options}
-    columns = {name: given[name] for name in ("offset", "trials", "var_weights", "freq_weights")}
-    return SimpleNamespace(**given, columns=columns)
+    columns = {name: given[name] for name in ("offset", "trials", "var_weights", "freq_weights", "groups")}
+    covariance = parse_covariance(given["cov_type"], given["groups"], given["maxlags"])
+    return SimpleNamespace(**given, columns=columns, covariance=covariance)
 
 
 def average_many(
@@ -73,7 +78,7 @@ def average_many(
     intercept : bool
         As for `average_arrays`. A formula has its own say.
     **options
-        Those of `average`. An offset, trials and weights are shared by all the responses.
+        Those of `average`. An offset, trials, weights and clusters are shared by all the responses.
     """
     given = _with_defaults("average_many", options)
     family = Family.parse(given.family, given.link)
@@ -204,9 +209,17 @@ def _fit(
     family: Family, design: Design, observed: Observed, given: SimpleNamespace, labels: Any, **which: Any
 ) -> Averages:
     settings = parse_settings(
-        given.criterion, given.c_hat, given.threads, given.failures, given.search, given.tolerance, given.rng
+        given.criterion,
+        given.c_hat,
+        given.threads,
+        given.failures,
+        given.search,
+        given.tolerance,
+        given.rng,
+        given.covariance,
     )
     check_criterion(settings.criterion, family, family.is_linear and not design.random)
+    check_covariance(settings.cov_type, family, bool(design.random), "freq_weights" in observed.options)
     terms = design.terms.absorbing_intercept() if family.name == "cox" else design.terms
     if "trials" in observed.options and family.name != "binomial":
         raise AkaikeError(f"trials applies only to family='binomial', not {family.name!r}")

@@ -11,6 +11,7 @@ from .._models.choice import model_for
 from .._models.family import Family
 from .._results.average import Average
 from .._sources.failures import Failures
+from .._sources.regression.covariance import CovType, parse_covariance
 from .._sources.regression.fitted import RegressionSource
 from .settings import parse_settings
 
@@ -34,6 +35,9 @@ def average(
     var_weights: Values = None,
     freq_weights: Values = None,
     c_hat: float | str | None = None,
+    cov_type: CovType = "nonrobust",
+    groups: Values = None,
+    maxlags: int | None = None,
     prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
     search: Literal["auto", "exact", "sample"] = "auto",
     tolerance: float = 0.005,
@@ -72,6 +76,16 @@ def average(
         Overdispersion of a binomial or Poisson response, for QAIC and its kin. It also widens standard
         errors. "pearson" estimates it on the largest model, and takes an estimate below 1 as 1. Without
         `c_hat`, clear overdispersion is warned of.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC3", "cluster", "HAC"}
+        Sandwich covariances, for rows with unequal variances ("HC3" is the safest), in clusters, or in a
+        series. They change standard errors and intervals, never weights, and `c_hat` does not widen them.
+        Every candidate uses the residuals of the largest model, or of the best if that has none to use.
+        A Cox model takes only "cluster", and a mixed model none.
+    groups : a column's name or an array, optional
+        For "cluster", each row's cluster. Intervals use t on one degree of freedom fewer than the clusters.
+    maxlags : int, optional
+        For "HAC", the last lag with a weight in Newey and West's sum. The rows used are taken to be
+        consecutive and in order, so any that are dropped leave no gap.
     prior : float, mapping from term to float, or "beta-binomial", optional
         Each optional term's prior probability of inclusion; 0.5 where not given. "beta-binomial" makes every
         number of terms equally likely.
@@ -122,12 +136,13 @@ def average(
     """
     from .._design.formula import design_from_formula
 
-    named = Family.parse(family, link)
+    named, covariance = Family.parse(family, link), parse_covariance(cov_type, groups, maxlags)
     given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
+    given["groups"] = groups
     read = design_from_formula(formula, data, given, missing=missing, has_baseline=named.name == "cox")
     model, settings = (
         model_for(named, *read),
-        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng),
+        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance),
     )
     space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
     return Average(RegressionSource(model, space, settings, executor, progress))
@@ -148,6 +163,9 @@ def average_arrays(
     var_weights: Values = None,
     freq_weights: Values = None,
     c_hat: float | str | None = None,
+    cov_type: CovType = "nonrobust",
+    groups: Values = None,
+    maxlags: int | None = None,
     prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
     search: Literal["auto", "exact", "sample"] = "auto",
     tolerance: float = 0.005,
@@ -171,14 +189,15 @@ def average_arrays(
 
     The other options are those of `average`.
     """
-    named = Family.parse(family, link)
+    named, covariance = Family.parse(family, link), parse_covariance(cov_type, groups, maxlags)
     given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
+    given["groups"] = groups
     read = design_from_arrays(
         X, y, given, intercept=intercept, missing=missing, has_baseline=named.name == "cox"
     )
     model, settings = (
         model_for(named, *read),
-        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng),
+        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance),
     )
     space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
     return Average(RegressionSource(model, space, settings, executor, progress))

@@ -7,13 +7,21 @@ from .._checks import between, choice, generator
 from .._criteria import Criterion
 from .._parallel import thread_count
 from .._sources.failures import parse_failures
+from .._sources.regression.covariance import CovType
 from .._sources.regression.problem import Settings
 
 _TOLERANCES = (1e-4, 0.25)
 
 
 def parse_settings(
-    criterion: Any, c_hat: Any, threads: Any, failures: Any, search: Any, tolerance: Any, rng: Any
+    criterion: Any,
+    c_hat: Any,
+    threads: Any,
+    failures: Any,
+    search: Any,
+    tolerance: Any,
+    rng: Any,
+    covariance: tuple[CovType, int],
 ) -> Settings:
     if estimate_c_hat := isinstance(c_hat, str):
         choice(c_hat, ["pearson"], "c_hat (unless it is a number)")
@@ -26,6 +34,7 @@ def parse_settings(
         choice(search, ("auto", "exact", "sample"), "search"),
         between(tolerance, "tolerance", *_TOLERANCES),
         (_whole_seed if type(rng) is int else _seed)(rng),
+        *covariance,
     )
 
 

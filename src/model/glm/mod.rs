@@ -28,7 +28,7 @@ pub use supremum::separating_direction;
 use super::newton::Solution;
 use super::separation::{Contrast, Separable};
 use super::warm::{Iterative, Solver, Start, WarmFitters};
-use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Skip, Truth};
+use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, RowScores, Skip, Truth};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
 use crate::linalg::Columns;
@@ -172,6 +172,16 @@ impl Model for Glm {
             Pass { with_information: false, with_loglik: false, with_pearson: true, ..likelihood.pass(&x) };
         likelihood.run(pass, &solution);
         Some(likelihood.sums.pearson)
+    }
+
+    fn row_scores(&self, data: &Data, estimate: &Estimate) -> Option<RowScores> {
+        let (job, x, n) = (Job::default(), self.rows.x.all(), self.rows.count);
+        let solution = Solution::at(estimate.params.into(), estimate.auxiliary.into());
+        let rows = self.likelihood(x.len(), &job).by_row(&x, &solution).1;
+        let excess = rows.observed.iter().zip(&rows.expected).map(|(observed, expected)| observed - expected);
+        let excess = (!self.family.is_canonical()).then(|| excess.collect());
+        let x = self.design.working_columns(data, self.rows.len, |i| i.min(n - 1));
+        Some(RowScores { x, residuals: rows.score, weights: rows.expected, excess })
     }
 
     fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {

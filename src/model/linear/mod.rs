@@ -7,6 +7,7 @@ mod combinations;
 pub mod lanes;
 pub mod limit_law;
 pub mod residuals;
+mod sandwiches;
 mod shortfall;
 pub mod steps;
 pub mod subtree;
@@ -20,10 +21,11 @@ use super::fit::Dispersion;
 use super::subset_qr::SubsetQr;
 use super::{
     Combinations, Data, Design, Estimate, Fit, Fitter, Fitters, Layout, Model, Plan, PooledMoments,
-    Quadratic, Skip, Truth, Values, glm,
+    Quadratic, RowScores, Sandwich, Skip, Truth, Values, glm,
 };
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
+use crate::linalg::add_combination;
 use crate::scorer::Scorer;
 use crate::space::Cursor;
 use crate::threads::Job;
@@ -75,6 +77,16 @@ impl Model for Linear {
         Some(Quadratic::of_columns(&self.design.reduced, self.n))
     }
 
+    fn row_scores(&self, data: &Data, estimate: &Estimate) -> Option<RowScores> {
+        let (n, p, scaling) = (data.n_rows(), data.n_columns, &self.design.scaling);
+        let (x, mut fitted) = (self.design.working_columns(data, n, |i| i), vec![0.0; n]);
+        add_combination(&mut fitted, &x.all(), estimate.params);
+        let weights: Vec<f64> = (0..n).map(|i| data.weight(i)).collect();
+        let y = |i: usize| (data.y[i] - data.offset(i) - scaling.center[p]) * scaling.scale[p];
+        let residuals = (0..n).map(|i| weights[i] * (y(i) - fitted[i])).collect();
+        Some(RowScores { x, residuals, weights, excess: None })
+    }
+
     fn fitters(self: Arc<Self>, _: &Plan, _: &Job) -> Result<Arc<dyn Fitters>> {
         Ok(self)
     }
@@ -123,8 +135,13 @@ impl Fitter for LinearFitter<'_> {
         self.qr.factor(columns)
     }
 
-    fn subtree_moments(&mut self, cursor: &Cursor, scorer: &Scorer) -> Option<PooledMoments> {
-        Subtree { cursor, qr: &self.qr, n: self.model.n }.moments(scorer, self.loglik)
+    fn subtree_moments(
+        &mut self,
+        cursor: &Cursor,
+        scorer: &Scorer,
+        sandwich: Option<&Sandwich>,
+    ) -> Option<PooledMoments> {
+        Subtree { cursor, qr: &self.qr, n: self.model.n }.moments(scorer, sandwich, self.loglik)
     }
 
     fn subtree_logliks(&mut self, cursor: &Cursor, logliks: &mut Vec<f64>) {

@@ -11,6 +11,7 @@ use super::bars::{LaneRules, Penalties};
 use super::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
 use super::steps::{self, Lanes, factor_len, moments_len};
 use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
+use crate::model::Sandwich;
 use crate::model::fit::{Dispersion, Fit, PooledMoments};
 use crate::model::subset_qr::SubsetQr;
 use crate::scorer::Scorer;
@@ -46,12 +47,11 @@ struct OpenMoments {
 
 impl OpenMoments {
     /// Whether each term's weight is far above the cutoff, and its variance over the models that contain it
-    /// does not cancel. This can fail only if some models are barred.
-    fn is_accurate(&self) -> bool {
+    /// does not cancel. This can fail only if some models are barred. `variance` gives each column's over all the models.
+    fn is_accurate(&self, variance: impl Fn(usize) -> f64) -> bool {
         self.shares.iter().zip(&self.mean).enumerate().all(|(i, (&(with, without), mean))| {
             let between = without * mean * mean / with;
-            (with * self.total).ln() > ABOVE_CUTOFF - LOG_RANGE
-                && between < (1.0 - UNCANCELLED) * self.covariance[triangle(i) + i]
+            (with * self.total).ln() > ABOVE_CUTOFF - LOG_RANGE && between < (1.0 - UNCANCELLED) * variance(i)
         })
     }
 }
@@ -74,7 +74,12 @@ impl Subtree<'_> {
     }
 
     /// `loglik` is the largest model's. None if the lanes would lose accuracy.
-    pub fn moments(&self, scorer: &Scorer, loglik: f64) -> Option<PooledMoments> {
+    pub fn moments(
+        &self,
+        scorer: &Scorer,
+        sandwich: Option<&Sandwich>,
+        loglik: f64,
+    ) -> Option<PooledMoments> {
         let (cursor, (terms, Range { start: fixed, end: k })) = (self.cursor, self.open());
         let collinear = |i: usize| {
             let own = &packed_column(&self.qr.r, i)[fixed..];
@@ -87,11 +92,17 @@ impl Subtree<'_> {
         }
 
         let (rules, penalties) = (cursor.open_rules(), Penalties::new(cursor, &terms, scorer));
-        let subtree = with_simd!(simd => self.walk(simd, &terms, fixed..k, &rules, &penalties))?;
-        if (penalties.has_bars || !cursor.is_unlinked()) && !subtree.is_accurate() {
+        // Sandwiches replace the covariances within models, which the walk then leaves out.
+        let within = f64::from(sandwich.is_none());
+        let subtree = with_simd!(simd => self.walk(simd, &terms, fixed..k, &rules, &penalties, within))?;
+        let (mean, mut covariance) = self.complete(&subtree, fixed, k);
+        if let Some(sandwich) = sandwich {
+            add_scaled(&mut covariance, 1.0, &self.mean_sandwich(sandwich, scorer, loglik));
+        }
+        let variance = |i: usize| covariance[symmetric(fixed + i, fixed + i)];
+        if (penalties.has_bars || !cursor.is_unlinked()) && !subtree.is_accurate(variance) {
             return None;
         }
-        let (mean, covariance) = self.complete(&subtree, fixed, k);
         let scale = scorer.log_weight(loglik, cursor.space, &cursor.chosen);
         let best = cursor.open_terms().enumerate().filter(|(bit, _)| subtree.best.1 >> bit & 1 == 1);
         let best = cursor.chosen.iter().copied().chain(best.map(|(_, depth)| depth));
@@ -139,7 +150,7 @@ impl Subtree<'_> {
     }
 
     /// Walks the subsets of `terms`, which have these columns. The lanes take one choice each of the first few terms,
-    /// and walk the rest together. None if the rules do not allow that.
+    /// and walk the rest together. None if the rules do not allow that. Each model's covariance counts `within` times.
     #[inline(always)]
     fn walk<S: Simd>(
         &self,
@@ -148,6 +159,7 @@ impl Subtree<'_> {
         Range { start: fixed, end: k }: Range<usize>,
         rules: &Rules,
         penalties: &Penalties,
+        within: f64,
     ) -> Option<OpenMoments> {
         let (d, n, zero) = (k - fixed, self.n, Lanes::splat(simd, 0.0));
         let (lane_terms, walked_terms) = terms.split_at(Lanes::<S>::LEN.ilog2() as usize);
@@ -169,7 +181,7 @@ impl Subtree<'_> {
             let entry = |lane: usize| penalties.by_key[keys.lane(lane) as usize + key];
             let (factor, columns) =
                 (Lanes::from_fn(simd, |lane| entry(lane).0), Lanes::from_fn(simd, |lane| entry(lane).1));
-            walk.by_size.push([factor * prior, (-columns + n).recip()]);
+            walk.by_size.push([factor * prior, (-columns + n).recip() * within]);
         }
         let barred = (-LOG_RANGE).exp();
         let cap = |allowed: u32, lane: usize| if allowed >> lane & 1 == 1 { f64::INFINITY } else { barred };
@@ -252,7 +264,7 @@ impl Subtree<'_> {
 
 /// 1 in the lanes whose number has this bit, and 0 in the others.
 #[inline(always)]
-fn has_bit<S: Simd>(simd: S, bit: usize) -> Lanes<S> {
+pub(super) fn has_bit<S: Simd>(simd: S, bit: usize) -> Lanes<S> {
     Lanes::from_fn(simd, move |lane| (lane >> bit & 1) as f64)
 }
 

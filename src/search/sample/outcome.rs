@@ -10,7 +10,7 @@ use super::plan::Plan;
 use super::rare::{LEAST_IMPORTANCE, represent_rare_terms};
 use super::rounds::{CHAINS, Round, Run};
 use super::trace::mean_and_error;
-use crate::accumulate::{AverageSink, Tally, Weighted};
+use crate::accumulate::{Tally, Weighted};
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::model::Skip;
@@ -80,7 +80,7 @@ impl Outcome {
             |model: &Drawn| Weighted { depths: model.depths.clone(), log_weight: top.1 + model.weight.ln() };
         let tallies = job.map(0..CHAINS, |_, chain| {
             let (mut sink, mut fitter, mut columns) =
-                (AverageSink::new(&*problem.model, problem.scorer.c_hat()), problem.fitter(job), Vec::new());
+                (problem.average_sink(), problem.fitter(job), Vec::new());
             for model in sample.iter().filter(|model| model.chain == chain).map(weighted) {
                 job.check()?;
                 problem.fit_into(

@@ -14,6 +14,7 @@ from ..._design.rows import read_option
 from ..._errors import AkaikeError
 from ..._models.model import Component, Model, check_criterion
 from ..._parallel import thread_count
+from .covariance import check_covariance, clusters_of, covariance_fact
 from .diagnostics import warn_if_piled, warn_of_fits
 from .problem import Problem, Settings
 from .resampling import Resampling, count_impossible
@@ -31,6 +32,8 @@ class RegressionSource(SearchedSource):
         self, model: Model, candidates: Candidates, settings: Settings, executor: Any, progress: bool | None
     ) -> None:
         check_criterion(settings.criterion, model.family, model.is_least_squares)
+        is_mixed, has_frequencies = bool(model.design.random), "freq_weights" in model.data.roles
+        check_covariance(settings.cov_type, model.family, is_mixed, has_frequencies)
         super().__init__(Problem(model.data, candidates, settings), executor, progress)
         self._model, self.unreferenced = model, model.design.unreferenced
         warn_of_fits(self.problem, self.moments, self.unscored if self.n_skipped else None)
@@ -66,6 +69,9 @@ class RegressionSource(SearchedSource):
         facts = self.model.facts(self.problem.model.nobs)
         if self._dispersion:
             facts["Dispersion"] = f"{self._dispersion[0]:.3g}, Pearson's, in the largest model"
+        if self._has_sandwich:
+            settings = self.problem.settings
+            facts["Covariance"] = covariance_fact(settings.cov_type, settings.maxlags, self.model.data)
         return facts
 
     def resample(
@@ -81,7 +87,11 @@ class RegressionSource(SearchedSource):
             raise AkaikeError(
                 "the data are separated, and so would every resample be: merge or drop the terms at fault"
             )
-        self.model.check_resampling(kind, self.criterion.c_hat, groups is not None)
+        codes = None if groups is None else _group_codes(groups, self.model.design)
+        # A study of coverage gives `params`, and draws independent rows whatever the covariance.
+        if codes is None and params is None:
+            codes = self._dependent_rows(kind)
+        self.model.check_resampling(kind, self.criterion.c_hat, codes is not None)
         if kind != "pairs":
             largest = self.generating_params
             self.model.check_truth(largest if params is None else params)
@@ -92,10 +102,25 @@ class RegressionSource(SearchedSource):
                 raise AkaikeError(
                     'the frequency weights stand for too many rows to simulate: use kind="pairs"'
                 )
-        codes = self.model.clusters(kind, None if groups is None else _group_codes(groups, self.model.design))
+        codes = self.model.clusters(kind, codes)
         return Resampling(
             self.problem, count_impossible(self), kind, rng.bytes(32), codes, params, thread_count(threads)
         )
+
+    def _dependent_rows(self, kind: str) -> Integers | None:
+        """The clusters that a bootstrap must keep whole, to allow for what the covariance does."""
+        if self.problem.settings.cov_type == "HAC":
+            raise AkaikeError(
+                'a bootstrap treats rows as independent, but cov_type="HAC" does not: give blocks of '
+                "consecutive rows as groups"
+            )
+        clusters = clusters_of(self.model.data)
+        if clusters is not None and kind not in ("pairs", "wild"):
+            raise AkaikeError(
+                f'a {kind} bootstrap treats rows as independent, but cov_type="cluster" does not: use '
+                '"pairs" or "wild", which keep the clusters whole'
+            )
+        return clusters
 
 
 def _group_codes(groups: Any, design: Design) -> Integers:

@@ -13,6 +13,7 @@ from ..._models.model import Data
 from ..._parallel import MAX_NANOSECONDS, Progress, Result, Sendable, endless_error, map_tasks, split
 from ..failures import Failures
 from ..source import Sampling
+from .covariance import CovType
 
 #: For Mallows and jackknife weights, and the jackknife's rows times models.
 MAX_OPTIMAL_MODELS = 4096
@@ -28,6 +29,8 @@ class Settings(NamedTuple):
     search: str = "auto"
     tolerance: float = 0.005
     seed: int = 0
+    cov_type: CovType = "nonrobust"
+    maxlags: int = 0
     prune: bool = True
     most_cost: float = MAX_NANOSECONDS
 

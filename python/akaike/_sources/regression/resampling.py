@@ -14,6 +14,7 @@ from ..._models.cox import small_strata
 from ..._parallel import Progress, Sendable, refuse_if_endless
 from ..failures import tolerated_log_odds
 from ..source import Source
+from .covariance import clusters_of
 from .problem import Problem
 from .searched import SearchedSource
 
@@ -94,5 +95,7 @@ def count_impossible(source: Source) -> float:
 class _Replicate(SearchedSource):
     def resample(self, kind: str, rng: "np.random.Generator", *_: object, **__: object) -> Resampling:
         kind = "parametric" if self.has_random_effects else kind
-        groups = small_strata(self.problem.data) if kind == "pairs" else None
+        data, groups = self.problem.data, None
+        if kind == "pairs":
+            groups = clusters_of(data) if "groups" in data.roles else small_strata(data)
         return Resampling(self.problem, count_impossible(self), kind, rng.bytes(32), groups)

@@ -25,7 +25,10 @@ class SearchedSource(Source):
     def __init__(self, problem: Problem, executor: Any = None, progress: bool | None = False) -> None:
         """Walks the candidates, and checks that some could be scored."""
         self.problem, self.candidates, self.threads = problem, problem.candidates, problem.settings.threads
-        self.criterion = problem.settings.criterion
+        self.criterion, self._has_sandwich = (
+            problem.settings.criterion,
+            problem.settings.cov_type != "nonrobust",
+        )
         if problem.search.is_exact:
             self.moments = problem.average(executor, progress)
         else:
@@ -81,6 +84,8 @@ class SearchedSource(Source):
 
     @property
     def largest(self) -> Batch | str:
+        if self._has_sandwich:
+            return "has a sandwich covariance (cov_type), and this method needs the information itself"
         return "is ruled out by `exclusive`" if self.candidates.exclusive else self._full_model
 
     @property
@@ -125,6 +130,8 @@ class SearchedSource(Source):
         return self._passes.batches(by_term, sample, factors)
 
     def can_combine(self, entries: int, detail: Detail) -> bool:
+        if self._has_sandwich and detail > Detail.VALUES:
+            return False
         return self.problem.search.takes_subtrees and detail.count(entries) <= MOST_COMBINED_FIGURES
 
     def combined(self, rows: Floats, offsets: Floats, detail: Detail) -> Iterator[Combined]:

@@ -18,6 +18,8 @@
 //! The differences cancel when one row dominates a risk set, as under a monotone likelihood. `Cox::sum_stably`
 //! then merges the risk sets' moments instead, which is exact but slower.
 
+mod scores;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -29,7 +31,7 @@ use super::design::{ROUNDING_ULPS, rough_median};
 use super::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage, TOLERANCE};
 use super::separation::{Contrast, Separable};
 use super::warm::{Iterative, Solver, Start, WarmFitters};
-use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Skip, Truth};
+use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, RowScores, Skip, Truth};
 use crate::error::{Error, Result};
 use crate::linalg::{
     BLOCK, Columns, InverseFactor, Products, add_combination, add_scaled, dot, log_add, multiply, triangle,
@@ -58,6 +60,8 @@ const MOST_CONTRASTS: usize = 1 << 22;
 
 /// One event, or a row that is censored. Event times are numbered by stratum, and from the last to the first.
 struct Subject {
+    /// In the data.
+    row: usize,
     /// In the working columns.
     place: usize,
     /// The event times at which it is at risk. An event happens at the first of them.
@@ -264,6 +268,7 @@ impl Cox {
             (source[place], offset[place], events[place]) = (i, centered.offset(i), is_event.into());
             weights[place] = if kind == Move::Leaves { -weight } else { weight };
             subjects.extend((kind != Move::Leaves).then(|| Subject {
+                row,
                 place,
                 times: spans[row].clone(),
                 weight,
@@ -725,6 +730,11 @@ impl Model for Cox {
         let mut solver = CoxSolver::new(self, x.len(), job);
         with_simd!(simd => solver.sum(simd, &x, params, x.len())).then_some(())?;
         Some(Quadratic::about(params, 0.0, &solver.sums.gradient, &solver.sums.information, None))
+    }
+
+    fn row_scores(&self, data: &Data, estimate: &Estimate) -> Option<RowScores> {
+        let x = self.score_residuals(estimate.params, data.n_rows());
+        Some(RowScores { x, residuals: vec![1.0; data.n_rows()], weights: Vec::new(), excess: None })
     }
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {

@@ -1,0 +1,67 @@
+"""Which covariance the candidates get: their own, or a sandwich."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from ..._checks import Integers, whole
+from ..._errors import AkaikeError
+from ..._models.family import Family
+from ..._models.model import Data
+
+CovType = Literal["nonrobust", "HC0", "HC1", "HC3", "cluster", "HAC"]
+
+_BY_LOWER_CASE = {name.lower(): name for name in get_args(CovType)}
+#: The core holds a count of lags in 32 bits or more.
+_MOST_LAGS = 2**31
+
+
+def parse_covariance(cov_type: Any, groups: Any, maxlags: Any) -> tuple[CovType, int]:
+    """The type, and its lags."""
+    name = _BY_LOWER_CASE.get(cov_type.lower()) if isinstance(cov_type, str) else None
+    if name is None:
+        raise AkaikeError(
+            f"cov_type must be one of {', '.join(map(repr, get_args(CovType)))}, not {cov_type!r}"
+        )
+    for owner, option, value, meaning in (
+        ("cluster", "groups", groups, "a column's name, or each row's cluster"),
+        ("HAC", "maxlags", maxlags, "the furthest apart that rows are taken to be correlated"),
+    ):
+        if name == owner and value is None:
+            raise AkaikeError(f'cov_type="{owner}" needs {option}: {meaning}')
+        if name != owner and value is not None:
+            raise AkaikeError(f'{option} goes with cov_type="{owner}", not {name!r}: pass both or neither')
+    return name, 0 if maxlags is None else whole(maxlags, "maxlags", 0, _MOST_LAGS)
+
+
+def check_covariance(cov_type: CovType, family: Family, is_mixed: bool, has_frequencies: bool) -> None:
+    if cov_type == "nonrobust":
+        return
+    if is_mixed:
+        raise AkaikeError(
+            f'cov_type="{cov_type}" is not for models with random terms: drop those terms and use '
+            'cov_type="cluster", or keep them and use fit.bootstrap()'
+        )
+    if family.name == "cox" and cov_type != "cluster":
+        raise AkaikeError(
+            f'a Cox model takes cov_type="cluster", not "{cov_type}": give the subjects as groups, even if '
+            "each has one row"
+        )
+    if cov_type == "HAC" and has_frequencies:
+        raise AkaikeError(
+            'cov_type="HAC" takes the rows as a series, in which freq_weights give the copies of a row no '
+            "place: write those rows out in their order"
+        )
+
+
+def clusters_of(data: Data) -> Integers | None:
+    """Each row's cluster, numbered without gaps, if the covariance is by clusters."""
+    return np.unique(data.roles["groups"], return_inverse=True)[1] if "groups" in data.roles else None
+
+
+def covariance_fact(cov_type: CovType, maxlags: int, data: Data) -> str:
+    if (clusters := clusters_of(data)) is not None:
+        return f"cluster sandwich, from {clusters.max() + 1:,} clusters"
+    if cov_type == "HAC":
+        return f"HAC sandwich (Newey-West), maxlags = {maxlags:,}"
+    return f"{cov_type} sandwich"

@@ -1,0 +1,380 @@
+"""Sandwich covariances: against statsmodels, R (frozen by oracles/sandwich.R), and each model written out."""
+
+import json
+import multiprocessing
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+import akaike
+from akaike import AkaikeError, AkaikeWarning
+
+HERE = Path(__file__).parent
+R = json.loads((HERE / "oracles" / "sandwich.json").read_text())
+KINDS = {"HC0": {}, "HC1": {}, "HC3": {}, "cluster": {"groups": "g"}, "HAC": {"maxlags": 3}}
+CLUSTER = {"cov_type": "cluster", "groups": "g"}
+ABC = ["a", "b", "c"]
+
+
+def options(kind):
+    return {"cov_type": kind, **KINDS[kind]}
+
+
+def theirs(kind, data):
+    given = {"groups": pd.factorize(data.g)[0]} if kind == "cluster" else KINDS[kind]
+    return {"cov_type": kind, "cov_kwds": given or None}
+
+
+def simulate(n=120, extra=0, seed=0):
+    rng = np.random.default_rng(seed)
+    names = [*ABC, *(f"x{j}" for j in range(extra))]
+    data = pd.DataFrame(rng.normal(size=(n, len(names))) + 0.6 * rng.normal(size=(n, 1)) + 1, columns=names)
+    eta = 0.3 * data.a + 0.1 * data.b
+    return data.assign(
+        y=eta + data.a * rng.normal(size=n),
+        count=rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)),
+        event=rng.binomial(1, special.expit(eta - 0.5)),
+        size=rng.gamma(4, np.exp(eta) / 4),
+        f=rng.choice(list("pqr"), n),
+        h=rng.choice(list("stuv"), n),
+        g=rng.choice([f"site {i}" for i in range(15)], n),
+        w=rng.integers(1, 4, n),
+    )
+
+
+DATA = simulate()
+
+
+def written_out(fit, formula, data, family=None, reference=None):
+    """The full covariance and scaled errors under HC0, from statsmodels' fit of each model in the table."""
+    whole = smf.glm(formula, data)
+    x, y, names = whole.exog, whole.endog, [name.partition("[")[0] for name in whole.exog_names]
+    table = fit.table(None)
+
+    def one(terms):
+        own = np.isin(names, ["Intercept", *terms])
+        if family is None:
+            bread = np.linalg.inv(x[:, own].T @ x[:, own])
+            params = bread @ x[:, own].T @ y
+            return own, params, bread, y - x[:, own] @ params
+        result = sm.GLM(y, x[:, own], family).fit(tol=1e-13)
+        return own, result.params, result.normalized_cov_params, result.resid_response
+
+    scores = x * one(names if reference is None else reference)[3][:, None]
+    p, meat = len(names), scores.T @ scores
+    mean, second, share = np.zeros(p), np.zeros((p, p)), np.zeros(p)
+    for terms, weight in zip(table["terms"], table["weight"], strict=True):
+        own, params, bread, _ = one(terms)
+        block = np.ix_(own, own)
+        mean[own] += weight * params
+        share[own] += weight
+        second[block] += weight * (bread @ meat[block] @ bread + np.outer(params, params))
+    order = [whole.exog_names.index(name) for name in fit.params.index]
+    scaled = np.sqrt(np.diag(second) / share - (mean / share) ** 2)
+    return (second - np.outer(mean, mean))[np.ix_(order, order)], scaled[order]
+
+
+def assert_written_out(fit, *arguments, **more):
+    covariance, scaled = written_out(fit, *arguments, **more)
+    assert_allclose(fit.cov_params(), covariance, rtol=1e-6, atol=1e-11)
+    assert_allclose(fit.scaled.bse, scaled, rtol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_linear_model_equals_statsmodels(kind, weighted):
+    weights = DATA.w if weighted else None
+    # The formula's last term is in no candidate, so it has no part in the residuals.
+    fit = akaike.average("y ~ a + b + c", DATA, candidates=[ABC[:2]], var_weights=weights, **options(kind))
+    model = smf.wls("y ~ a + b", DATA, weights=DATA.w if weighted else 1.0)
+    expected = model.fit(use_t=True, **theirs(kind, DATA))
+    assert_allclose(fit.cov_params().iloc[:3, :3], expected.cov_params(), rtol=1e-9)
+    assert_allclose(fit.conf_int().iloc[:3], expected.conf_int(), rtol=1e-9)
+    ours, their = fit.get_prediction(DATA[:5]), expected.get_prediction(DATA[:5])
+    assert_allclose(ours.bse, their.se_mean, rtol=1e-9)
+
+
+LINKS = sm.families.links
+GLMS = {
+    ("event", "binomial", "logit"): sm.families.Binomial(),
+    ("event", "binomial", "probit"): sm.families.Binomial(LINKS.Probit()),
+    ("event", "binomial", "cloglog"): sm.families.Binomial(LINKS.CLogLog()),
+    ("count", "poisson", "log"): sm.families.Poisson(),
+    ("size", "gamma", "log"): sm.families.Gamma(LINKS.Log()),
+    ("size", "gaussian", "log"): sm.families.Gaussian(LINKS.Log()),
+    ("size", "inverse_gaussian", "log"): sm.families.InverseGaussian(LINKS.Log()),
+    ("count", "negative_binomial", "log"): None,
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*overdispers")
+@pytest.mark.parametrize("kind", ["HC0", "cluster", "HAC"])
+@pytest.mark.parametrize(("response", "family", "link"), GLMS)
+def test_one_glm_equals_statsmodels(response, family, link, kind):
+    formula, their = f"{response} ~ a + b + c", GLMS[response, family, link]
+    if their is None:
+        joint = smf.negativebinomial(formula, DATA).fit(disp=0)
+        joint = joint.model.fit(joint.params, method="newton", disp=0)
+        their = sm.families.NegativeBinomial(alpha=joint.params["alpha"])
+    fit = akaike.average(formula, DATA, family=family, link=link, keep=ABC, **options(kind))
+    expected = smf.glm(formula, DATA, family=their).fit(tol=1e-14, **theirs(kind, DATA))
+    assert_allclose(fit.cov_params(), expected.cov_params(), rtol=1e-5, atol=1e-8)
+
+
+def test_trials_are_one_row():
+    data = DATA.assign(total=DATA["count"] + DATA.w)
+    fit = akaike.average("count ~ a", data, family="binomial", trials="total", keep="a", cov_type="HC0")
+    expected = smf.glm("count + w ~ a", data, family=sm.families.Binomial()).fit(cov_type="HC0")
+    assert_allclose(fit.cov_params(), expected.cov_params(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["HC1", "HC3"])
+def test_a_glm_has_the_corrections_of_r_whatever_c_hat(kind):
+    data = pd.read_csv(HERE / "data" / "veteran.csv")
+    fit = akaike.average(
+        "time ~ karno + age", data, family="poisson", keep=["karno", "age"], c_hat=50, cov_type=kind
+    )
+    assert_allclose(fit.cov_params(), R[kind], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("case", "file", "formula", "groups"),
+    [
+        ("ties", "veteran", "Surv(np.ceil(time / 30), status) ~ karno + prior", "cluster"),
+        ("frequencies", "veteran", "Surv(time, status) ~ trt + age + offset(-log(karno))", "cluster"),
+        ("strata", "lung", "Surv(time, status) ~ ph_ecog + wt_loss + strata(sex)", "age"),
+        ("episodes", "cgd", "Surv(tstart, tstop, status) ~ age + steroids + strata(hospital)", "id"),
+    ],
+)
+def test_one_cox_model_equals_r(case, file, formula, groups):
+    data = pd.read_csv(HERE / "data" / f"{file}.csv").dropna().assign(cluster=lambda d: d.age // 2)
+    given = {"family": "cox", "freq_weights": data.age % 4 if case == "frequencies" else None}
+    terms = list(akaike.average(formula, data, **given).importance.index)
+    fit = akaike.average(formula, data, keep=terms, cov_type="cluster", groups=groups, **given)
+    assert_allclose(fit.cov_params(), R[case], rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC3", "cluster"])
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("size", "gamma")])
+def test_frequency_weights_are_repeated_rows(response, family, kind):
+    formula, given = f"{response} ~ a + b + c", {"family": family, **options(kind)}
+    fit = akaike.average(formula, DATA, freq_weights="w", **given)
+    expected = akaike.average(formula, DATA.loc[DATA.index.repeat(DATA.w)], **given)
+    assert_allclose(fit.cov_params(), expected.cov_params(), rtol=1e-6)
+    assert_allclose(fit.conf_int(), expected.conf_int(), rtol=1e-6)
+
+
+WIDE = "y ~ a + b + c + f + h + x0 + x1 + x2 + x3"
+
+
+@pytest.mark.parametrize(
+    ("formula", "given"),
+    [
+        ("y ~ a + b + f", {}),
+        (WIDE, {}),
+        (WIDE, {"keep": ["f", "c"], "criterion": "bic", "prior": {"b": 0.9}}),
+        (WIDE, {"candidates": akaike.Subsets(max_size=5), "prior": "beta-binomial"}),
+        (WIDE, {"candidates": akaike.Subsets(exclusive=[("a", "b"), ("x2", "x3")])}),
+        ("y ~ a * b + c * x0 + x1 + x2 + x3 + x4", {}),
+        (WIDE, {"candidates": "nested"}),
+        ("y ~ a + b + c", {"criterion": "mallows", "candidates": "nested", "keep": ["a", "b"]}),
+    ],
+)
+def test_every_linear_candidate_takes_the_largest_models_meat(formula, given):
+    data = simulate(extra=5)
+    fit, plain = (akaike.average(formula, data, cov_type=kind, **given) for kind in ("HC0", "nonrobust"))
+    assert_allclose(fit.importance, plain.importance, rtol=1e-12)
+    assert_allclose(fit.params, plain.params, rtol=1e-10)
+    assert_written_out(fit, formula, data)
+    # This goes through each model's own errors, and the covariance does not.
+    first = fit.focus(lambda b: b["a"] + 0 * b["b"] ** 2)
+    assert_allclose(first.bse, fit.bse["a"], rtol=1e-6)
+
+
+def test_every_glm_candidate_takes_the_largest_models_meat():
+    fit = akaike.average("event ~ a + b + f", DATA, family="binomial", cov_type="HC0")
+    assert_written_out(fit, "event ~ a + b + f", DATA, sm.families.Binomial())
+
+
+def test_each_models_own_errors_are_sandwiches_in_a_large_search():
+    data = simulate(extra=9)
+    terms = [*ABC, *(f"x{j}" for j in range(9))]
+    formula = f"y ~ {' + '.join(terms)}"
+    fit = akaike.average(formula, data, **CLUSTER)
+    listed = akaike.average(formula, data, candidates=akaike.subset_matrix(12), **CLUSTER)
+    assert_allclose(fit.cov_params(), listed.cov_params(), rtol=1e-8, atol=1e-14)
+    for method in ("mata", "buckland"):
+        ours, expected = (each.get_prediction(data[:2]).conf_int(method=method) for each in (fit, listed))
+        assert_allclose(ours, expected, rtol=1e-6)
+    sampled = akaike.average(formula, data, search="sample", **CLUSTER)
+    assert_array_equal(sampled.importance, akaike.average(formula, data, search="sample").importance)
+    assert_allclose(sampled.bse, fit.bse, rtol=0.05)
+
+
+def test_collinear_kept_columns_lose_no_accuracy():
+    data = simulate(extra=5)
+    near, formula = data.assign(b=data.a + 1e-6 * data.b), "y ~ a + b + c + x0 + x1 + x2 + x3 + x4"
+    fit, expected = (akaike.average(formula, each, keep=ABC[:2], cov_type="HC3") for each in (near, data))
+    assert_allclose(fit.bse["b":], expected.bse["b":] * [1e6, *[1] * 6], rtol=1e-7)
+
+
+def test_without_a_largest_model_the_best_gives_the_meat():
+    data = simulate(n=14, extra=12)
+    formula = f"y ~ a + b + c + {' + '.join(f'x{j}' for j in range(12))}"
+    fit = akaike.average(formula, data, candidates=akaike.Subsets(max_size=2), cov_type="HC0")
+    assert_written_out(fit, formula, data, reference=fit.table(1)["terms"].iloc[0])
+    assert np.isfinite(fit.conf_int()).all(axis=None)
+
+
+def test_aliased_columns_leave_the_others_their_intervals():
+    with pytest.warns(AkaikeWarning, match="rank-deficient"):
+        fit = akaike.average("y ~ a + b + c + I(b + c)", DATA, cov_type="HC3")
+    expected = smf.ols("y ~ a + b + c", DATA).fit(cov_type="HC3", use_t=True)
+    assert_allclose(fit.conf_int().loc["a"], expected.conf_int().loc["a"])
+
+
+def test_separation():
+    data = DATA.assign(rare=(DATA.index == DATA.event.idxmax()) * 1.0)
+    given = {"family": "binomial", "cov_type": "HC0"}
+    with pytest.warns(AkaikeWarning, match="separation"):
+        fit = akaike.average("event ~ a + rare", data, keep="a", criterion="bic", **given)
+    # The models without the separating term and with it are those of all the rows and of the others.
+    best, other = (smf.logit("event ~ a", rows).fit(disp=0) for rows in (data, data[data.rare == 0]))
+    scores, weights = best.model.score_obs(best.params), fit.table()["weight"].to_numpy()
+    kept = scores[data.rare == 0]
+    within = [
+        (each.cov_params() @ (own.T @ own) @ each.cov_params().to_numpy()).iloc[1, 1]
+        for each, own in ((best, scores), (other, kept))
+    ]
+    between = weights.prod() * (best.params["a"] - other.params["a"]) ** 2
+    assert_allclose(fit.bse["a"], np.sqrt(weights @ within + between), rtol=1e-5)
+    assert fit.params["rare"] == np.inf
+    with pytest.raises(AkaikeError, match="the largest is separated and the best is separated"):
+        akaike.average("event ~ a + rare", data, keep="rare", **given)
+
+
+def test_fewer_clusters_than_columns():
+    data = DATA.assign(g=DATA.index % 3)
+    fit = akaike.average("y ~ a + b + c + f", data, keep=[*ABC, "f"], **CLUSTER)
+    expected = smf.ols("y ~ a + b + c + f", data).fit(**theirs("cluster", data)).bse[fit.bse.index]
+    assert_allclose(fit.bse, expected)
+    assert_allclose(fit.conf_int()["upper"] - fit.params, stats.t.ppf(0.975, 2) * expected)
+
+
+@pytest.mark.parametrize(("kind", "column"), [("HAC", "b"), ("cluster", "g")])
+def test_incomplete_rows_are_as_if_absent(kind, column):
+    data = DATA.assign(**{column: DATA[column].mask(DATA.index % 7 == 3)})
+    with pytest.warns(AkaikeWarning, match="dropped 17"):
+        fit = akaike.average("y ~ a + b", data, keep=ABC[:2], **options(kind))
+    assert_allclose(fit.bse, smf.ols("y ~ a + b", data.dropna()).fit(**theirs(kind, data.dropna())).bse)
+
+
+@pytest.mark.parametrize("kind", ["HC3", "cluster", "HAC"])
+def test_arrays_and_many_items_equal_single_averages(kind):
+    given, responses = options(kind), DATA[["y", "size"]].assign(size=DATA["size"].mask(DATA.index < 9))
+    single = akaike.average("y ~ a + b", DATA, **given)
+    columns = ["a", "b", *["g"] * (kind == "cluster")]
+    assert_allclose(akaike.average_arrays(DATA[columns], DATA.y, **given).bse, single.bse)
+    many = akaike.average_many("~ a + b", responses, data=DATA, **given)
+    by = akaike.average_by("y ~ a + b", DATA, by="f", **given)
+    for result, item, expected in [
+        (many, "y", single),
+        (many, "size", akaike.average("size ~ a + b", DATA[9:], **given)),
+        (by, "q", akaike.average("y ~ a + b", DATA[DATA.f == "q"], **given)),
+    ]:
+        assert_allclose(result.bse.loc[item], expected.bse)
+        assert_allclose(result[item].bse, expected.bse)
+        assert_allclose(result.conf_int().loc[item], expected.conf_int())
+
+
+def test_an_item_with_one_cluster_fails_alone():
+    data = DATA.assign(g=DATA.g.where(DATA.f != "p", "site 0"))
+    with pytest.warns(AkaikeWarning, match="1 of 3 items failed.*two clusters"):
+        many = akaike.average_by("y ~ a", data, by="f", **CLUSTER)
+    assert list(many.errors.index) == ["p"]
+
+
+def test_threads_processes_and_pickles_give_the_same_bits():
+    data = simulate(n=700, extra=15)
+    formula = f"y ~ a + b + c + {' + '.join(f'x{j}' for j in range(15))}"
+    fit = akaike.average(formula, data, threads=1, **CLUSTER)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        others = [
+            akaike.average(formula, data, **how, **CLUSTER) for how in ({"executor": pool}, {"threads": 3})
+        ]
+    for other in (*others, pickle.loads(pickle.dumps(fit))):
+        assert_array_equal(other.cov_params(), fit.cov_params())
+        assert_array_equal(other.conf_int(), fit.conf_int())
+
+
+def test_a_bootstrap_keeps_the_clusters_whole():
+    fit, plain = akaike.average("y ~ a + b", DATA, **CLUSTER), akaike.average("y ~ a + b", DATA)
+    for kind in ("pairs", "wild"):
+        expected = plain.bootstrap(50, kind=kind, groups="g", rng=1)
+        assert_array_equal(fit.bootstrap(50, kind=kind, rng=1).bse, expected.bse)
+    with pytest.raises(AkaikeError, match="keep the clusters whole"):
+        fit.bootstrap(kind="parametric")
+    series = akaike.average("y ~ a + b", DATA, **options("HAC"))
+    with pytest.raises(AkaikeError, match="blocks of consecutive rows"):
+        series.bootstrap()
+    expected = plain.bootstrap(50, groups=DATA.index // 10, rng=1)
+    assert_array_equal(series.bootstrap(50, groups=DATA.index // 10, rng=1).bse, expected.bse)
+
+
+def test_a_coverage_study_measures_the_sandwich():
+    data = simulate(n=12)
+    short, long = (
+        akaike.average("y ~ a + b", data, cov_type=kind).coverage(200, methods="default", rng=0)
+        for kind in ("HC0", "HC3")
+    )
+    assert (short["mean_length"] < 0.85 * long["mean_length"]).all()
+    study = akaike.average("y ~ a + b", DATA, **CLUSTER).coverage(5, methods=["bootstrap"], n_draws=20, rng=0)
+    assert (study["n_defined"] == 5).all()
+
+
+@pytest.mark.parametrize("method", ["asymptotic", "post-aic"])
+def test_methods_that_need_the_information_are_refused(method):
+    with pytest.raises(AkaikeError, match="needs the information itself"):
+        akaike.average("y ~ a + b", DATA, cov_type="HC3").conf_int(method=method)
+
+
+def test_the_summary_names_the_covariance():
+    assert "Covariance" not in akaike.average("y ~ a", DATA).summary().facts
+    for kind, words in {"HC3": "HC3", "cluster": "15 clusters", "HAC": "maxlags = 3"}.items():
+        assert words in akaike.average("y ~ a", DATA, **options(kind)).summary().facts["Covariance"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "given", "message"),
+    [
+        ("y ~ a", {"cov_type": "HC2"}, "cov_type must be one of"),
+        ("y ~ a", {"cov_type": None}, "cov_type must be one of"),
+        ("y ~ a", {"cov_type": "cluster"}, "needs groups"),
+        ("y ~ a", {"cov_type": "HAC"}, "needs maxlags"),
+        ("y ~ a", {"groups": "g"}, "groups goes with"),
+        ("y ~ a", {"cov_type": "HC3", "maxlags": 2}, "maxlags goes with"),
+        ("y ~ a", {"cov_type": "HAC", "maxlags": -1}, "maxlags must be a whole number"),
+        ("y ~ a", {"cov_type": "HAC", "maxlags": 120}, "less than the number of rows"),
+        ("y ~ a", {**options("HAC"), "freq_weights": "w"}, "write those rows out"),
+        ("y ~ a", {**CLUSTER, "groups": np.zeros(120)}, "two clusters"),
+        ("y ~ a", {**CLUSTER, "groups": np.arange(7)}, "groups"),
+        ("y ~ a", {**CLUSTER, "groups": DATA[["f", "g"]]}, "groups"),
+        ("y ~ a + (1 | g)", CLUSTER, "random terms"),
+        ("Surv(size, event) ~ a", {"family": "cox", "cov_type": "HC0"}, 'takes cov_type="cluster"'),
+        ("y ~ a + only", {"cov_type": "HC3"}, "leverage 1"),
+    ],
+)
+def test_bad_options_are_refused(formula, given, message):
+    data = DATA.assign(only=DATA.index == 5)
+    with pytest.raises(AkaikeError, match=message):
+        akaike.average(formula, data, **given)
+    with pytest.raises(AkaikeError, match=message):
+        akaike.average_by(formula, data.assign(item=1), by="item", **given)
