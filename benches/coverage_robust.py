@@ -1,7 +1,7 @@
-"""Prints the default 95% interval's coverage with and without a sandwich: `python benches/coverage_robust.py`.
+"""Prints the default 95% interval's coverage with and without a sandwich. Run it as a script.
 
-Each design has four correlated predictors, of which two matter. A cell has the least and the mean coverage of the
-four slopes, over 2,000 data sets, so that each coverage has a standard error of about 0.005.
+Each design has four correlated predictors, of which two matter. The table has the least and the mean coverage
+of the four slopes, over 2,000 data sets, so that each coverage has a standard error of about 0.005.
 """
 
 import warnings

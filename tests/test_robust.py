@@ -185,7 +185,7 @@ WIDE = "y ~ a + b + c + f + h + x0 + x1 + x2 + x3"
         (WIDE, {"candidates": akaike.Subsets(exclusive=[("a", "b"), ("x2", "x3")])}),
         ("y ~ a * b + c * x0 + x1 + x2 + x3 + x4", {}),
         (WIDE, {"candidates": "nested"}),
-        ("y ~ a + b + c", {"criterion": "mallows", "candidates": "nested", "keep": ["a", "b"]}),
+        ("y ~ c + b + a", {"criterion": "mallows", "candidates": "nested"}),
     ],
 )
 def test_every_linear_candidate_takes_the_largest_models_meat(formula, given):
@@ -249,11 +249,7 @@ def test_separation():
     # The models without the separating term and with it are those of all the rows and of the others.
     best, other = (smf.logit("event ~ a", rows).fit(disp=0) for rows in (data, data[data.rare == 0]))
     scores, weights = best.model.score_obs(best.params), fit.table()["weight"].to_numpy()
-    kept = scores[data.rare == 0]
-    within = [
-        (each.cov_params() @ (own.T @ own) @ each.cov_params().to_numpy()).iloc[1, 1]
-        for each, own in ((best, scores), (other, kept))
-    ]
+    within = [np.square(scores @ each.cov_params()["a"]).sum() for each in (best, other)]
     between = weights.prod() * (best.params["a"] - other.params["a"]) ** 2
     assert_allclose(fit.bse["a"], np.sqrt(weights @ within + between), rtol=1e-5)
     assert fit.params["rare"] == np.inf
