@@ -85,9 +85,9 @@ def test_the_summary_shows_the_fit(cement):
         assert fact in text
     assert printed_row(text, "x1 + x2")[-2] == 0.566
     largest = sm.OLS(cement["y"], sm.add_constant(cement[["x1", "x2", "x3", "x4"]])).fit()
-    _, _, lower, upper, _, share = printed_row(text, "x1")
+    _, _, lower, upper, p, _, share = printed_row(text, "x1")
     assert_allclose([lower, upper], largest.conf_int().loc["x1"], atol=5e-5)
-    assert share == 0.5
+    assert (p, share) == (round(largest.pvalues["x1"], 3), 0.5)
 
 
 def test_the_summary_shows_dropped_rows_and_unequal_shares(cement):

@@ -11,8 +11,8 @@ from .request import critical_values
 _LEAST_DF = 0.25
 
 
-def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> Floats:
-    """Of t, for each entry, on 2 over the variance of the log of its variance (Satterthwaite 1946)."""
+def satterthwaite_df(quantity: Quantity, union: Union) -> Floats:
+    """For each entry, 2 over the variance of the log of its variance (Satterthwaite 1946)."""
     assert union.covariance_slopes is not None
     loadings = quantity.gradient(union.model) @ union.model.factors[0].T
     variances = np.square(loadings).sum(axis=1)
@@ -20,16 +20,16 @@ def satterthwaite_quantiles(quantity: Quantity, union: Union, alpha: float) -> F
         variances > 0, variances, 1
     )
     df = 2 / (2 / union.model.df_resid[0] + np.square(slopes).sum(axis=0))
-    return critical_values(alpha, np.fmax(df, _LEAST_DF))
+    return np.asarray(np.fmax(df, _LEAST_DF))
 
 
-def widened(source: Source, models: Batch, alpha: float) -> Batch:
+def widened(source: Source, models: Batch, alpha: float | Floats) -> Batch:
     """With G groups, the b coefficients that only groups replicate get sqrt(G / (G - b)) and t on G - b.
 
     One that has only a share s of its information from the groups counts as s towards b, and several
     slopes share their b equally. That share of its variance grows by G / (G - b), and its degrees of
     freedom follow Satterthwaite's rule for a sum. Both go into the errors, so that any combination of
-    coefficients has its part at this level.
+    coefficients has its part at this level. `alpha` may be a column, with a level for each model.
     """
     if not source.has_random_effects:
         return models

@@ -31,10 +31,16 @@ def largest_model(source: Source) -> Batch:
     return source.largest
 
 
-def critical_values(alpha: float, df: Floats) -> Floats:
+def critical_values(alpha: float | Floats, df: Floats) -> Floats:
     """`critical_value` for each of many degrees of freedom, of which few differ."""
     from scipy import special
 
+    if np.ndim(alpha):
+        # As a complex number, a pair is sorted and compared as one value.
+        pairs = np.empty(np.broadcast(alpha, df).shape, complex)
+        pairs.real, pairs.imag = df, alpha
+        distinct, places = np.unique(pairs, return_inverse=True)
+        return np.asarray(-special.stdtrit(distinct.real, distinct.imag / 2)[places])
     distinct, places = np.unique(df, return_inverse=True)
     return np.asarray(-special.stdtrit(distinct, alpha / 2)[places])
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._checks import Floats
-from .._sources.source import Batch
-from .few_groups import satterthwaite_quantiles, widened
+from .._checks import Bools, Floats
+from .._sources.source import Batch, Union
+from .few_groups import satterthwaite_df, widened
 from .quantities import Quantity
-from .request import Interval, Request, critical_value, largest_model
+from .request import Interval, Request, critical_value, critical_values, largest_model
 
 #: A quantity is estimable if it moves this little, for its size, along each dependency among the columns.
 _ESTIMABLE = 1e-7
@@ -28,15 +28,13 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         model = widened(quantity.source, union.model, request.alpha)
         radius = np.array([critical_value(request.alpha, model.df_resid[0])])
     else:
-        model, radius = union.model, satterthwaite_quantiles(quantity, union, request.alpha)
+        model, radius = union.model, critical_values(request.alpha, satterthwaite_df(quantity, union))
     if quantity.is_linear:
         lower, upper = _about(quantity.values(model)[0], radius * quantity.errors(model)[0])[:2]
     else:
         lower, upper = quantity.wald_regions(model).ranges(radius[None])[:, 0]
     if len(union.aliases):
-        gradient = quantity.gradient(model)
-        moves, sizes = np.abs(gradient @ union.aliases.T), np.abs(gradient) @ np.abs(union.aliases.T)
-        lower, upper = np.where((moves > _ESTIMABLE * sizes).any(axis=1), np.nan, [lower, upper])
+        lower, upper = np.where(is_aliased(quantity, union), np.nan, [lower, upper])
     terms = "every term" if quantity.source.scored_terms.all() else "the terms of all the scored candidates"
     note = (
         f"The intervals are those of the model with {terms}, so they hold whichever effects are zero. They "
@@ -46,6 +44,15 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         by_reml = union.covariance_slopes is not None
         note += " They allow for the number of groups" + ", by REML with Satterthwaite's rule" * by_reml + "."
     return Interval(lower, upper, note=note)
+
+
+def is_aliased(quantity: Quantity, union: Union) -> Bools:
+    """The entries that the largest model cannot estimate."""
+    if not len(union.aliases):
+        return np.zeros(quantity.size, bool)
+    gradient = quantity.gradient(union.model)
+    moves, sizes = np.abs(gradient @ union.aliases.T), np.abs(gradient) @ np.abs(union.aliases.T)
+    return np.asarray((moves > _ESTIMABLE * sizes).any(axis=1))
 
 
 def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:

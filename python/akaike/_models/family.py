@@ -56,6 +56,10 @@ class Family(NamedTuple):
         _core.invert_link(self.link, values, derivative)
         return values
 
+    def clipped_mean(self, linear: Floats) -> Floats:
+        """The nearest mean within `mean_range`. The inverse link passes through infinity at zero."""
+        return self.mean(np.maximum(linear, 0.0) if self.link == "inverse" else linear).clip(*self.mean_range)
+
     def mean_limits(self, lower: Floats, upper: Floats, outside: Bools) -> Floats:
         """An interval of the linear predictor, mapped to the mean's range unless the mean is `outside` it."""
         if not outside.any():
@@ -66,7 +70,5 @@ class Family(NamedTuple):
         return np.where(outside, whole, self._limits_in_range(lower, upper))
 
     def _limits_in_range(self, lower: Floats, upper: Floats) -> Floats:
-        if self.link == "inverse":
-            # The mean falls as the predictor rises, and passes through infinity at zero.
-            lower, upper = np.maximum(upper, 0.0), np.maximum(lower, 0.0)
-        return np.array([self.mean(lower), self.mean(upper)]).clip(*self.mean_range)
+        # Under the inverse link, the mean falls as the predictor rises.
+        return self.clipped_mean(np.array([upper, lower] if self.link == "inverse" else [lower, upper]))

@@ -11,6 +11,7 @@ from .._errors import AkaikeError
 from .family import Family
 from .model import Data, Model
 from .overdispersion import is_clear_excess, warn_of_overdispersion
+from .scatter import unit_variance
 
 #: Larger means would overflow a simulated count.
 _LARGEST_MEAN = 1e18
@@ -67,7 +68,7 @@ class Glm(Model):
         roles, means = self.data.roles, self.family.mean(self._fitted_predictors(params, derived))
         trials, weights = roles.get("trials", 1.0), roles.get("var_weights", 1.0)
         frequencies = roles.get("freq_weights", np.ones(len(means)))
-        variances = weights * trials * means * (1 - means if self.family.name == "binomial" else 1)
+        variances = weights * trials * unit_variance(self.family.name, means)
         residuals = weights * (roles["y"] - trials * means)
         if is_clear_excess(pearson, residuals, variances, frequencies, df / frequencies.sum()):
             warn_of_overdispersion(pearson)

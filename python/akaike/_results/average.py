@@ -16,7 +16,7 @@ from .bootstrap import Bootstrap, bootstrap
 from .coverage import coverage
 from .estimate import Estimate
 from .frames import frame, series
-from .summary import Summary, summarise
+from .prediction import Prediction
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -137,11 +137,27 @@ class Average(Estimate):
         return targets.reported(targets.prediction(self._source, new, which, offset), self._source).estimate
 
     def get_prediction(
-        self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None
+        self,
+        new: Any = None,
+        *,
+        which: str = "mean",
+        offset: str | ArrayLike | None = None,
+        trials: str | ArrayLike | None = None,
+        var_weights: str | ArrayLike | None = None,
     ) -> Estimate:
-        """`predict`, with standard errors and confidence intervals for the mean."""
+        """`predict`, with standard errors and intervals for the mean or, with ``obs=True``, a new value.
+
+        Parameters
+        ----------
+        new, which, offset
+            As for `predict`.
+        trials, var_weights : a column's name, an array or a number, optional
+            Those of the new rows. Only ``obs=True`` uses them, and it needs each that the fit had. Otherwise
+            they are 1, or without `new` those of the rows that were used.
+        """
         target = targets.prediction(self._source, new, which, offset)
-        return Estimate(targets.reported(target, self._source), target.labels)
+        options = {"trials": trials, "var_weights": var_weights}
+        return Prediction(targets.reported(target, self._source), target.labels, new, options)
 
     @property
     def variance_components(self) -> "pd.DataFrame":
@@ -213,12 +229,6 @@ class Average(Estimate):
         return tables.interpret(
             source.ranking(min(self._n_scored, 5)), self._n_scored, source.criterion.label
         )
-
-    def summary(
-        self, alpha: float = 0.05, *, method: str | None = None, top: int = 5, **options: Any
-    ) -> Summary:
-        """A report of the data, the `top` models and the coefficients. Other options go to `conf_int`."""
-        return summarise(self._quantity, alpha, method=method, top=top, **options)
 
     def __repr__(self) -> str:
         return str(self.summary())

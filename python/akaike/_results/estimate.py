@@ -5,9 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._checks import Floats
+from .._errors import AkaikeError
 from .._intervals.methods import interval
+from .._intervals.pvalues import pvalues
 from .._intervals.quantities import Quantity
+from .._intervals.request import Interval
 from .frames import frame, series
+from .report import Summary
+from .summary import summarise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +31,11 @@ class Frozen:
 class Estimate(Frozen):
     """A model-averaged estimate: coefficients, a focus or predictions."""
 
+    _NO_OBSERVATIONS = (
+        "intervals for a new observation (obs=True) are for `get_prediction` on a linear model or GLM from "
+        "`average` or `average_arrays`, not for coefficients, a focus, or fits made elsewhere"
+    )
+
     def __init__(self, quantity: Quantity, labels: Any) -> None:
         self._quantity, self._labels = quantity, labels
 
@@ -38,10 +49,22 @@ class Estimate(Frozen):
         """Unconditional standard errors (Burnham and Anderson 2004): within and between models."""
         return series(self._quantity.se, self._labels)
 
+    @property
+    def pvalues(self) -> "pd.Series":
+        """The least alpha at which the default interval excludes the null; 1 if it never does.
+
+        So ``pvalues < alpha`` just where ``conf_int(alpha)`` excludes the null. That is 0, or for a
+        likelihood's parameter its `null` value. To test a focus against another value, subtract it in the
+        focus. For a GLM's or Cox model's predicted mean, the null is a linear predictor of 0: a probability
+        of one half under the logit link, and a mean or relative hazard of 1 under the log.
+        """
+        return series(pvalues(self._quantity), self._labels)
+
     def conf_int(
         self,
         alpha: float = 0.05,
         *,
+        obs: bool = False,
         method: str | None = None,
         true_model: str | Sequence[str] | None = None,
         n_draws: int = 10_000,
@@ -55,6 +78,10 @@ class Estimate(Frozen):
         ----------
         alpha : float
             One less the confidence level.
+        obs : bool
+            For the predictions of a linear model or GLM: intervals for a new observation, not for its mean.
+            Counts get whole numbers, and a binomial its number of successes. The method must be the default,
+            "largest" or "mixture".
         method : str, optional
             The default is "largest" where one candidate contains the others and can be fitted, and else
             "mixture"; either is stretched to contain the estimate, which a named method is not. The others
@@ -66,31 +93,84 @@ class Estimate(Frozen):
             For "asymptotic" and "post-aic", which simulate.
         rng : seed or numpy.random.Generator, optional
         """
-        limits, attrs = self._interval(alpha, method, true_model, n_draws, rng)
+        limits, attrs, _ = self._interval(obs, alpha, method, true_model, n_draws, rng)
         return frame(np.column_stack(limits), self._labels, ("lower", "upper"), attrs)
 
     def summary_frame(
         self,
         alpha: float = 0.05,
         *,
+        obs: bool = False,
         method: str | None = None,
         true_model: str | Sequence[str] | None = None,
         n_draws: int = 10_000,
         rng: Any = None,
     ) -> "pd.DataFrame":
-        """Columns "estimate", "se", "lower" and "upper". The options are those of `conf_int`."""
-        limits, attrs = self._interval(alpha, method, true_model, n_draws, rng)
-        figures = np.column_stack([self._quantity.estimate, self._quantity.se, *limits])
+        """Columns "estimate", "se", "lower" and "upper". The options are those of `conf_int`.
+
+        With `obs`, the first two are still the mean's, and for a binomial are in successes like the limits.
+        """
+        limits, attrs, trials = self._interval(obs, alpha, method, true_model, n_draws, rng)
+        figures = np.column_stack([trials * self._quantity.estimate, trials * self._quantity.se, *limits])
         return frame(figures, self._labels, ("estimate", "se", "lower", "upper"), attrs)
 
-    def _interval(self, *options: Any) -> tuple[list[np.ndarray], dict[str, Any]]:
-        method, result = interval(self._quantity, *options)
+    def summary(
+        self,
+        alpha: float = 0.05,
+        *,
+        method: str | None = None,
+        top: int = 5,
+        exponentiate: bool = False,
+        **options: Any,
+    ) -> Summary:
+        """A report of the data, the best models and the estimates, to print or to export.
+
+        Parameters
+        ----------
+        alpha, method, **options
+            As for `conf_int`, without `obs`. P-values are shown only beside the default interval.
+        top : int
+            How many models to list.
+        exponentiate : bool
+            Show the exponentials of the averages and of their limits: odds, rate, risk or hazard ratios.
+            Refused under a link, such as the identity or the probit, that gives them no meaning.
+
+        Returns
+        -------
+        Summary
+            With the methods `as_latex`, `as_html` and `as_csv`.
+        """
+        if "obs" in options:
+            raise AkaikeError("a summary has no intervals for new observations: use summary_frame(obs=True)")
+        exponentiate = _switch(exponentiate, "exponentiate")
+        return summarise(self._quantity, self._labels, alpha, method, top, exponentiate, options)
+
+    def _observations(self, alpha: Any, method: Any) -> tuple[str, Interval, Floats]:
+        """The method's name, the intervals for new observations, and their trials."""
+        raise AkaikeError(self._NO_OBSERVATIONS)
+
+    def _interval(
+        self, obs: Any, alpha: Any, method: Any, true_model: Any, *options: Any
+    ) -> tuple[list[np.ndarray], dict[str, Any], Floats | float]:
+        trials: Floats | float = 1.0
+        if not _switch(obs, "obs"):
+            method, result = interval(self._quantity, alpha, method, true_model, *options)
+        elif true_model is not None:
+            raise AkaikeError('true_model is an option of method="asymptotic" alone')
+        else:
+            method, result, trials = self._observations(alpha, method)
         attrs: dict[str, Any] = {"method": method, "note": result.note}
         # pandas copies attrs deeply at every step, so predictions, which can be many, go without.
         if result.center is not None and isinstance(self._labels, tuple):
             attrs["center"] = tuple(result.center.tolist())
-        return [result.lower, result.upper], attrs
+        return [result.lower, result.upper], attrs, trials
 
     def __repr__(self) -> str:
         figures = np.column_stack([self._quantity.estimate, self._quantity.se])
         return repr(frame(figures, self._labels, ("estimate", "se")))
+
+
+def _switch(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise AkaikeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

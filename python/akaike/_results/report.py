@@ -11,6 +11,7 @@ import numpy as np
 
 from .._criteria import Criterion
 from .._sources.source import Ranking
+from . import latex, spreadsheet
 
 WEIGHTS_NOTE = "Weights measure relative support within this candidate set."
 _MIN_WIDTH = 72
@@ -30,7 +31,7 @@ class TextTable(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A report. Print it in a terminal, or leave it as the last line of a notebook's cell."""
+    """A report. Print it in a terminal, leave it as the last line of a notebook's cell, or export it."""
 
     title: str
     facts: Mapping[str, str]
@@ -50,6 +51,29 @@ class Summary:
         for note in self.notes:
             lines += _wrap(note, width, "", "")
         return "\n".join(lines)
+
+    def as_latex(self) -> str:
+        r"""The report as LaTeX, to `\input` in a document. It needs no packages.
+
+        Names are typeset as written. A character beyond the accented Latin letters, Greek letters and common
+        symbols needs XeLaTeX or LuaLaTeX and a font that has it, and is otherwise shown as its code point.
+        If your document can typeset them all, put ``\newcommand{\akaikechar}[2]{#1}`` in its preamble.
+        """
+        return latex.report(self.title, self.facts, self._titled_rows(), self.notes)
+
+    def as_csv(self) -> str:
+        """The report as comma-separated values, with the printed digits and a blank row before each table.
+
+        Text that a spreadsheet would take for a formula, such as the name ``=a``, gets a leading apostrophe.
+        """
+        return spreadsheet.report(self.title, self.facts, self._titled_rows(), self.notes)
+
+    def as_html(self) -> str:
+        """The report as an HTML element. It is all ASCII, so it suits a page in any encoding."""
+        return self._repr_html_().encode("ascii", "xmlcharrefreplace").decode()
+
+    def _titled_rows(self) -> list[tuple[str, list[tuple[str, ...]]]]:
+        return [(table.title, table.rows()) for table in self.tables]
 
     def _repr_html_(self) -> str:
         facts = "".join(
@@ -88,6 +112,11 @@ def significant(values: Iterable[float], errors: Iterable[float]) -> list[str]:
     return cells
 
 
+def probabilities(values: Iterable[float]) -> list[str]:
+    """To three decimals, or to two digits if that would show none."""
+    return ["" if math.isnan(p) else f"{p:.1e}" if 0 < p < 0.001 else f"{p:.3f}" for p in values]
+
+
 def model_table(title: str, ranking: Ranking, criterion_label: str) -> TextTable:
     """Rows of `table()`, without the columns that nothing is known of."""
     columns = {
@@ -120,7 +149,9 @@ def _text_rows(table: TextTable) -> list[str]:
 
 
 def _cell(tag: str, text: str, align: str) -> str:
-    return f'<{tag} style="text-align:{align};padding:0.15em 0.6em">{html.escape(text)}</{tag}>'
+    # A number must not break at the sign of its exponent.
+    wrap = ";white-space:nowrap" * (align == "right")
+    return f'<{tag} style="text-align:{align};padding:0.15em 0.6em{wrap}">{html.escape(text)}</{tag}>'
 
 
 def _html_table(table: TextTable) -> str:

@@ -1,4 +1,4 @@
-"""What the summary of an average says."""
+"""What the summary of an estimate says."""
 
 from typing import Any
 
@@ -7,18 +7,36 @@ import numpy as np
 from .._checks import between
 from .._errors import AkaikeError
 from .._intervals.methods import interval
-from .._intervals.quantities import Quantity
+from .._intervals.pvalues import nulls, pvalues
+from .._intervals.quantities import Coefficients, Quantity
 from .._sources.source import Source
-from .report import WEIGHTS_NOTE, Summary, TextTable, criterion_fact, fixed, model_table, significant
+from .ratios import ratio_name
+from .report import (
+    WEIGHTS_NOTE,
+    Summary,
+    TextTable,
+    criterion_fact,
+    fixed,
+    model_table,
+    probabilities,
+    significant,
+)
 from .tables import checked_top, row_limit
 
 _TERMS_NAMED = 8
 
 
 def summarise(
-    coefficients: Quantity, alpha: float, *, method: str | None, top: int | None, **interval_options: Any
+    quantity: Quantity,
+    labels: Any,
+    alpha: float,
+    method: str | None,
+    top: int | None,
+    exponentiate: bool,
+    interval_options: dict[str, Any],
 ) -> Summary:
-    source = coefficients.source
+    source = quantity.source
+    ratio = ratio_name(quantity) if exponentiate else None
     n_scored = source.n_models - source.n_skipped
     label = source.criterion.label
     facts = dict(source.facts)
@@ -33,34 +51,53 @@ def summarise(
     else:
         facts["Models"] = f"{n_scored:,} scored, {source.n_skipped:,} skipped"
 
-    title, estimates, notes = _estimates(
-        coefficients, between(alpha, "alpha", 0, 1), method, interval_options
+    # Parameters and a focus have a tuple of names, and predictions the labels of their rows.
+    is_prediction = not isinstance(labels, tuple)
+    intervals, estimates, notes = _estimates(
+        quantity, between(alpha, "alpha", 0, 1), method, interval_options, ratio, has_test=not is_prediction
     )
-    importance, shares = _term_support(source)
-    columns = {"parameter": source.candidates.terms.parameters, **estimates}
-    columns |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
-    notes += _absent_terms_note(source) + _main_effects_note(source)
-    notes.append(
-        "Importance is the total weight of the models that contain a term, and share is the fraction of the "
-        f"candidates that do. {WEIGHTS_NOTE}"
-    )
+    if isinstance(quantity, Coefficients):
+        title = "Scaled average" if quantity.scaled else "Full average"
+        importance, shares = _term_support(source)
+        columns = {"parameter": labels, **estimates}
+        columns |= {"importance": fixed(importance, 3), "share": fixed(shares, 3)}
+        if quantity.scaled:
+            notes.append("Each parameter is averaged over only the models that contain it.")
+        else:
+            notes += _absent_terms_note(source)
+        notes += _main_effects_note(source)
+        notes.append(
+            "Importance is the total weight of the models that contain a term, and share is the fraction of "
+            f"the candidates that do. {WEIGHTS_NOTE}"
+        )
+    else:
+        title = "Predictions" if is_prediction else "Focus"
+        columns = {"row" if is_prediction else "quantity": list(map(str, labels)), **estimates}
+        notes.append(WEIGHTS_NOTE)
     tables = (
         model_table(
             "Best models" + " found" * bool(sampling),
             source.ranking(checked_top(top, n_scored, row_limit(source))),
             label,
         ),
-        TextTable(title, columns),
+        TextTable(title + intervals, columns),
     )
     return Summary("Model average", facts, tables + _variances_table(source), tuple(notes))
 
 
 def _estimates(
-    quantity: Quantity, alpha: float, method: str | None, options: dict[str, Any]
+    quantity: Quantity,
+    alpha: float,
+    method: str | None,
+    options: dict[str, Any],
+    ratio: str | None,
+    *,
+    has_test: bool,
 ) -> tuple[str, dict[str, list[str]], list[str]]:
-    """The coefficient table's title, columns and notes."""
-    columns = {"estimate": quantity.estimate, "se": quantity.se}
-    title = "Full average"
+    """The end of the table's title, its columns and its notes. A `ratio` heads exponentiated estimates."""
+    se = quantity.se
+    columns = {ratio: quantity.estimate} if ratio else {"estimate": quantity.estimate, "se": se}
+    title, tests = "", {}
     try:
         name, limits = interval(quantity, alpha, method, **options)
     except AkaikeError as error:
@@ -71,12 +108,25 @@ def _estimates(
         if limits.center is not None:
             columns["center"] = limits.center
         columns |= {"lower": limits.lower, "upper": limits.upper}
-        title += f", with {100 * (1 - alpha):.10g}% intervals ({name})"
+        title = f", with {100 * (1 - alpha):.10g}% intervals ({name})"
         note = limits.note
         if method is None:
             note += " Each is stretched, if need be, to contain its estimate."
-    cells = {header: significant(values, columns["se"]) for header, values in columns.items()}
-    return title, cells, [note] if note else []
+        if method is None and has_test:
+            tests["p"] = probabilities(pvalues(quantity))
+            null = "the parameter's null value" if nulls(quantity).any() else "1" if ratio else "0"
+            note += f" p is the least alpha at which the interval excludes {null}."
+    notes = [note] if note else []
+    if not ratio:
+        return title, {header: significant(values, se) for header, values in columns.items()} | tests, notes
+    with np.errstate(over="ignore", invalid="ignore"):
+        ratios = {header: np.exp(values) for header, values in columns.items()}
+        cells = {header: significant(each, each * np.fmin(se, 1.0)) for header, each in ratios.items()}
+    notes.append(
+        "Estimates and limits are exponentiated after averaging."
+        + " An intercept gives the baseline, not a ratio." * isinstance(quantity, Coefficients)
+    )
+    return title, cells | tests, notes
 
 
 def _variances_table(source: Source) -> tuple[TextTable, ...]:

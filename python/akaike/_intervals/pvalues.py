@@ -1,0 +1,258 @@
+"""P-values that agree with the default interval: the least alpha at which it excludes the null.
+
+Each step of `methods.limits` has its inverse here. They work on *levels*, an array of (2, entries): the least
+alpha at which the lower limit is above the null, and the least at which the upper limit is below it.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from .. import _core
+from .._checks import Floats, Integers
+from .._sources.source import Batch, Union
+from . import mixture, wald
+from .few_groups import satterthwaite_df, widened
+from .methods import default_method, require_defined
+from .quantities import Coefficients, Mean, Quantity, Values
+from .wald_region import WaldRegions
+
+#: The normal scores of a level next to 1, and of one near the least positive number.
+_SCORES = (1e-9, 37.0)
+#: Of a normal score or a radius, and so about the relative error of a p-value that is solved for.
+_TOLERANCES = {"xatol": 1e-9, "xrtol": 1e-9}
+#: The radii at which a Wald region is first tried. A null that the last does not reach is never reached.
+_RADII = (5.5, 32.0, 1e3, 1e6, 1e12)
+#: Entries that are solved for together, where each needs the models' errors at a level of its own.
+_RUN = 256
+
+
+def pvalues(quantity: Quantity) -> Floats:
+    require_defined(default_method(quantity.source), quantity.source)
+    if "pvalues" not in quantity.intervals:
+        quantity.intervals["pvalues"] = np.minimum(_levels(quantity).min(axis=0), 1.0)
+    return np.asarray(quantity.intervals["pvalues"])
+
+
+def nulls(quantity: Quantity) -> Floats:
+    """0, except for a likelihood's parameters, and for a mean, whose linear predictor's null is 0."""
+    zeros, layout = np.zeros(quantity.size), quantity.source.layout
+    if isinstance(quantity, Mean):
+        return quantity.family.mean(zeros)
+    if isinstance(quantity, Coefficients):
+        return np.where(np.arange(quantity.size) == layout.intercept, 0.0, layout.origin)
+    return zeros
+
+
+def _levels(quantity: Quantity) -> Floats:
+    null = nulls(quantity)
+    if isinstance(quantity, Mean):
+        levels = _levels(quantity.linear)
+        if quantity.family.link == "inverse":
+            # Its null is infinite, so no stretch reaches it.
+            return levels
+    elif quantity.inestimable.all():
+        return np.full((2, quantity.size), np.nan)
+    else:
+        levels = _default(quantity, null)
+    # An interval that is stretched to a point on one side of the null never lies wholly on the other.
+    for point in (quantity.estimate, quantity.at_average()):
+        levels = np.maximum(levels, [point <= null, point >= null])
+    return np.where(quantity.inestimable, np.nan, levels)
+
+
+def _default(quantity: Quantity, null: Floats) -> Floats:
+    if default_method(quantity.source) == "mixture":
+        return _mixture(quantity, null)
+    union = quantity.source.union
+    assert not isinstance(union, str)
+    levels = np.where(wald.is_aliased(quantity, union), np.nan, _largest(quantity, union, null))
+    aliased = np.isnan(levels[0]) & ~np.isnan(quantity.estimate)
+    return np.where(aliased, _mixture(quantity, null), levels) if aliased.any() else levels
+
+
+def _largest(quantity: Quantity, union: Union, null: Floats) -> Floats:
+    def of_values(values: Values, null: Floats, df: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = (values.value[0] - null) / values.se[0]
+        return 2 * _tails(np.where(np.isinf(values.se[0]) | (values.value[0] == null), 0.0, t), df)
+
+    def of_model(model: Batch, df: Floats) -> Floats:
+        if not quantity.is_linear:
+            return 2 * _tails(_signed_radii(quantity.wald_regions(model), null[0])[0], df)
+        return of_values(
+            Values(model.log_weight, df, quantity.values(model), quantity.errors(model)), null, df
+        )
+
+    model, df = union.model, union.model.df_resid
+    if union.covariance_slopes is not None:
+        return of_model(model, satterthwaite_df(quantity, union))
+    if not quantity.source.has_random_effects:
+        return of_model(model, df)
+    if not quantity.is_linear:
+        return _at_own_level(lambda alpha, _: of_model(widened(quantity.source, model, alpha[0]), df), 1)
+    return _in_few_groups(quantity, [model], lambda values, at: of_values(values[0], null[at], df))
+
+
+def _mixture(quantity: Quantity, null: Floats) -> Floats:
+    source = quantity.source
+    if not quantity.is_linear:
+        if not source.has_random_effects:
+            return _pooled_regions(quantity, mixture.batches(quantity), null[0])
+        return _at_own_level(
+            lambda alpha, _: _pooled_regions(quantity, mixture.batches(quantity, alpha[0]), null[0]), 1
+        )
+    if not source.has_random_effects:
+        stream = mixture.kept_values(quantity, lambda: mixture.batches(quantity))
+        return _pooled(stream, null, quantity.estimate, quantity.scaled)
+    return _in_few_groups(
+        quantity,
+        list(mixture.batches(quantity)),
+        lambda values, at: _pooled(lambda: values, null[at], quantity.estimate[at], quantity.scaled),
+    )
+
+
+def _tails(t: Floats, df: Floats) -> Floats:
+    """The areas of Student's law above and below `t`."""
+    from scipy import special
+
+    outer = special.ndtr(-np.abs(t)) if np.isinf(df).all() else special.stdtr(df, -np.abs(t))
+    return np.array([np.where(t > 0, outer, 1 - outer), np.where(t > 0, 1 - outer, outer)])
+
+
+def _pooled(stream: Callable[[], Iterable[Values]], null: Floats, estimate: Floats, scaled: bool) -> Floats:
+    """The inverse of the `mixture` interval of a linear quantity."""
+    size = len(null)
+    # Each entry's weights are in units of the greatest among the models in which it varies.
+    scale, (mass, log_se, constant_mass, total) = np.full(size, -np.finfo(float).max), np.zeros((4, size))
+    is_unbounded, reaches_null = np.zeros(size, bool), np.zeros((2, size), bool)
+    for log_weight, _, value, se, at in stream():
+        varies, is_finite = se > 0, se < np.inf
+        log_weights = np.where(varies, log_weight[:, None], -np.inf)
+        top = np.maximum(scale[at], log_weights.max(axis=0))
+        weights, rescale, scale[at] = np.exp(log_weights - top), np.exp(scale[at] - top), top
+        mass[at] = rescale * mass[at] + weights.sum(axis=0)
+        log_se[at] = rescale * log_se[at] + (weights * np.log(np.where(varies & is_finite, se, 1.0))).sum(
+            axis=0
+        )
+        is_unbounded[at] |= (varies & ~is_finite).any(axis=0)
+        constant_mass[at] += np.exp(log_weight) @ ~varies
+        total[at] += np.exp(log_weight).sum()
+        reaches_null[:, at] |= (~varies & np.array([value <= null[at], value >= null[at]])).any(axis=1)
+
+    # By weighting, and then for the tails by side.
+    masses, tails = np.zeros((2, 1, size)), np.zeros((2, 2, size))
+    with np.errstate(all="ignore"):
+        typical = np.exp(log_se / mass)
+        for log_weight, df, value, se, at in stream():
+            rows, columns = np.nonzero((se > 0) & (se < np.inf))
+            errors = se[rows, columns]
+            areas = _tails((value[rows, columns] - null[at][columns]) / errors, df[rows])
+            plain = np.exp(log_weight[rows] - scale[at][columns])
+            by_variance = plain * np.minimum(errors / typical[at][columns], _core.MOST_ERROR_RATIO) ** 2
+            for i, weights in enumerate((plain, by_variance)):
+                masses[i, 0, at] += np.bincount(columns, weights, se.shape[1])
+                tails[i, :, at] += [np.bincount(columns, weights * area, se.shape[1]) for area in areas]
+        levels = np.where(is_unbounded, 1.0, 2 * (tails / masses).max(axis=0))
+    # What varies in no model has its estimate for an interval, to which the stretch is left.
+    levels = np.where(mass > 0, levels, np.where(np.isnan(estimate), np.nan, 0.0))
+    return levels if scaled else np.maximum(levels, reaches_null * 2 * constant_mass / total)
+
+
+def _pooled_regions(quantity: Quantity, batches: Iterable[Batch], null: float) -> Floats:
+    """The inverse of the `mixture` interval of a nonlinear focus."""
+    regions, log_weight, df = mixture.joined_regions(quantity, batches)
+    radii, varies = _signed_radii(regions, null)
+    constants = regions.function(regions.center)[~varies]
+    share = np.exp(log_weight[~varies]).sum() / np.exp(log_weight).sum()
+    levels = 2 * share * np.array([(constants <= null).any(), (constants >= null).any()])
+    for weights in mixture.weightings(regions, log_weight, varies) if varies.any() else ():
+        levels = np.maximum(levels, 2 * _tails(radii[varies], df[varies]) @ weights[varies])
+    return np.asarray(levels[:, None])
+
+
+def _signed_radii(regions: WaldRegions, null: float) -> tuple[Floats, np.ndarray]:
+    """Each model's t statistic: the radius at which its region reaches the null. And whether it varies."""
+    from scipy.optimize import elementwise
+
+    distance = regions.function(regions.center) - null
+    signs, everyone = np.sign(distance), np.arange(len(distance))
+
+    def ends(radii: Floats, rows: Integers) -> Floats:
+        some = WaldRegions(regions.function, regions.center[rows], regions.root[rows])
+        return some.ranges(radii[:, None])[:, :, 0]
+
+    def shortfall(limits: Floats, rows: Integers) -> Floats:
+        """The share of the way to the null that is left: finite, and negative once the null is reached."""
+        left = (np.where(signs[rows] > 0, limits[0], limits[1]) - null) / distance[rows]
+        return np.where(left > 0, left, np.fmin(np.fmax(left, -1e3), -np.finfo(float).eps))
+
+    first = ends(np.full(len(distance), _RADII[0]), everyone)
+    varies, radii = first[0] != first[1], np.where(distance == 0, 0.0, np.inf)
+    inner, outer = np.zeros(len(distance)), np.full(len(distance), np.inf)
+    rows = np.flatnonzero(varies & (distance != 0))
+    for radius in _RADII:
+        if len(rows):
+            limits = first[:, rows] if radius == _RADII[0] else ends(np.full(len(rows), radius), rows)
+            reached = shortfall(limits, rows) < 0
+            outer[rows[reached]], rows = radius, rows[~reached]
+            inner[rows] = radius
+    if len(rows := np.flatnonzero(outer < np.inf)):
+        radii[rows] = elementwise.find_root(
+            lambda radii, rows: shortfall(ends(radii, rows), rows),
+            (inner[rows], outer[rows]),
+            args=(rows,),
+            tolerances=_TOLERANCES,
+        ).x
+    return np.copysign(radii, distance), varies
+
+
+def _in_few_groups(
+    quantity: Quantity, batches: list[Batch], levels_of: Callable[[list[Values], Integers], Floats]
+) -> Floats:
+    """For a linear quantity of mixed models, whose errors are widened by a factor that depends on the level.
+
+    `levels_of` takes the models' values for some entries, and those entries' positions.
+    """
+    levels = np.empty((2, quantity.size))
+    for entries, run in quantity.runs(_RUN):
+        positions = np.arange(quantity.size)[entries]
+
+        def at_levels(
+            alphas: Floats, columns: Integers, run: Quantity = run, at: Integers = positions
+        ) -> Floats:
+            values = [_widened_values(run, models, alphas, columns) for models in batches]
+            return levels_of(values, at[columns])
+
+        levels[:, entries] = _at_own_level(at_levels, run.size)
+    return levels
+
+
+def _widened_values(quantity: Quantity, models: Batch, alphas: Floats, columns: Integers) -> Values:
+    """Of these entries, each with its errors at its own alpha."""
+    count = len(models.loglik)
+    se, step = np.empty((count, len(columns))), max(_RUN // count, 1)
+    for part in (slice(start, start + step) for start in range(0, len(columns), step)):
+        copies = models.take(np.tile(np.arange(count), len(columns[part])))
+        errors = quantity.errors(widened(quantity.source, copies, alphas[part].repeat(count)[:, None]))
+        se[:, part] = errors[np.arange(len(errors)), columns[part].repeat(count)].reshape(-1, count).T
+    return Values(models.log_weight, models.df_resid, quantity.values(models)[:, columns], se)
+
+
+def _at_own_level(levels_at: Callable[[Floats, Integers], Floats], size: int) -> Floats:
+    """The levels at the alpha that equals its p-value. `levels_at` takes alphas, and their entries."""
+    from scipy import special
+    from scipy.optimize import elementwise
+
+    def levels(scores: Floats, entries: Integers) -> Floats:
+        # At a tiny alpha, quantiles on few degrees of freedom overflow.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return levels_at(2 * special.ndtr(-scores), entries)
+
+    def excess(scores: Floats, entries: Integers) -> Floats:
+        p = np.fmin(levels(scores, entries).min(axis=0), 1.0)
+        return np.asarray(np.minimum(-special.ndtri(p / 2), 2 * _SCORES[1]) - scores)
+
+    entries = np.arange(size)
+    found = elementwise.find_root(excess, _SCORES, args=(entries,), tolerances=_TOLERANCES)
+    return levels(np.where(found.success, found.x, np.where(found.f_bracket[0] > 0, *_SCORES[::-1])), entries)

@@ -1,0 +1,75 @@
+"""Predictions, which also have intervals for new observations."""
+
+from typing import Any
+
+import numpy as np
+
+from .._checks import Floats
+from .._design.columns import require_rows
+from .._design.rows import read_option, whole_numbers
+from .._design.table import RowOrder, Table, has_named_columns
+from .._design.text import numbers_of
+from .._errors import AkaikeError
+from .._intervals.observation import NewRows, observation_interval
+from .._intervals.quantities import Linear, Mean, Quantity
+from .._intervals.request import Interval
+from .._models.glm import Glm
+from .estimate import Estimate
+
+
+class Prediction(Estimate):
+    """Averaged predictions. ``conf_int(obs=True)`` gives intervals for new observations."""
+
+    def __init__(self, quantity: Quantity, labels: Any, new: Any, options: dict[str, Any]) -> None:
+        """`options` holds the user's `trials` and `var_weights`."""
+        super().__init__(quantity, labels)
+        self._is_fitted = new is None
+        self._given = {
+            name: self._read(name, value, new) for name, value in options.items() if value is not None
+        }
+
+    def _read(self, name: str, value: Any, new: Any) -> Floats:
+        model = self._model()
+        if new is None:
+            raise AkaikeError(f"{name} goes with new data: pass the data again as `new`")
+        if name == "trials" and model.family.name != "binomial":
+            raise AkaikeError(f"trials applies only to family='binomial', not {model.family.name!r}")
+        table = Table(new, "new") if has_named_columns(new) else None
+        column = read_option(value, name, RowOrder(self._quantity.size, new), table)
+        values = numbers_of(column)
+        known = np.where(np.isnan(values), 1.0, values)
+        fix = "give each new row's own, or one number for all"
+        require_rows((known > 0) & (known < np.inf), known, column.name, "positive and finite", None, fix)
+        if name == "trials":
+            known = whole_numbers(known, column.name, None, fix)
+        return np.where(np.isnan(values), np.nan, known)
+
+    def _model(self) -> Glm:
+        quantity, source = self._quantity, self._quantity.source
+        if not isinstance(quantity, Linear | Mean):
+            raise AkaikeError(self._NO_OBSERVATIONS)
+        if source.has_random_effects:
+            raise AkaikeError(
+                "mixed models have no intervals for a new observation, which would need the uncertainty of "
+                "its groups' effects: leave out obs=True, for the mean's interval"
+            )
+        if not isinstance(model := source.model, Glm):
+            raise AkaikeError(
+                "a Cox model has no intervals for a new observation: `survival` gives the distribution of "
+                "its time"
+            )
+        if isinstance(quantity, Linear) and not model.family.is_linear:
+            raise AkaikeError('a new observation is on the scale of the response: predict with which="mean"')
+        return model
+
+    def _observations(self, alpha: Any, method: Any) -> tuple[str, Interval, Floats]:
+        roles, values = self._model().data.roles, []
+        for name in NewRows._fields:
+            if name in roles and not self._is_fitted and name not in self._given:
+                raise AkaikeError(
+                    f"the fit had {name}, so new observations need theirs: use get_prediction(new, "
+                    f"{name}=...), with a column's name, a value for each row, or one number for all"
+                )
+            values.append((roles if self._is_fitted else self._given).get(name, np.ones(self._quantity.size)))
+        rows = NewRows(*values)
+        return *observation_interval(self._quantity, rows, alpha, method), rows.trials
