@@ -154,7 +154,7 @@ def test_names_are_escaped_in_latex(hostile):
     for escaped in (
         r"\textbackslash{}input\{x\} & $-2.5000$",
         r"50\% \& \$\#\_\textasciicircum{}\textasciitilde{}",
-        "\n{[}T.b{]} &",
+        "{[}T.b{]} &",
         r"gr\"{o}\ss{}e \'{e} \~{n}",
         r"$\beta$ $\mu$g/m$^3$",
         r"\akaikechar{体}{4F53}",

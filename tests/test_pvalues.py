@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning
+from akaike._intervals.request import student_tail
 
 LISTED = [["a"], ["a", "b"], ["b", "c"], ["c"], []]
 
@@ -58,6 +59,14 @@ def test_one_candidate_has_the_usual_p_values():
         fit = akaike.average(formula, data, family=family, keep=["a", "b", "c"])
         assert_allclose(fit.pvalues, usual(formula, data).fit().pvalues, rtol=1e-5)
         assert list(fit.pvalues.index) == list(fit.params.index)
+
+
+def test_students_tail_equals_scipys():
+    t, df = (
+        np.append(np.linspace(0, 9, 91), np.inf),
+        np.array([[1], [5], [19.5], [20], [40], [1e3], [1e9], [np.inf]]),
+    )
+    assert_allclose(student_tail(t, df), stats.t.sf(t, df), rtol=1e-8)
 
 
 def test_tiny_p_values_keep_their_digits():

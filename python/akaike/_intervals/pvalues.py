@@ -15,6 +15,7 @@ from . import mixture, wald
 from .few_groups import satterthwaite_df, widened
 from .methods import default_method, require_defined
 from .quantities import Coefficients, Mean, Quantity, Values
+from .request import student_tail
 from .wald_region import WaldRegions
 
 #: The normal scores of a level next to 1, and of one near the least positive number.
@@ -114,9 +115,7 @@ def _mixture(quantity: Quantity, null: Floats) -> Floats:
 
 def _tails(t: Floats, df: Floats) -> Floats:
     """The areas of Student's law above and below `t`."""
-    from scipy import special
-
-    outer = special.ndtr(-np.abs(t)) if np.isinf(df).all() else special.stdtr(df, -np.abs(t))
+    outer = student_tail(np.abs(t), df)
     return np.array([np.where(t > 0, outer, 1 - outer), np.where(t > 0, 1 - outer, outer)])
 
 

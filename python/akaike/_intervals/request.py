@@ -7,6 +7,9 @@ import numpy as np
 from .._checks import Floats
 from .._sources.source import Batch, Source
 
+#: From these degrees of freedom, and up to this t, Hill's series gives a tail area to eight digits.
+_SERIES_DF, _SERIES_T = 20, 4.0
+
 
 class Request(NamedTuple):
     alpha: float
@@ -50,3 +53,19 @@ def critical_value(alpha: float, df: float = np.inf) -> float:
     from scipy import special
 
     return -float(special.ndtri(alpha / 2) if df == np.inf else special.stdtrit(df, alpha / 2))
+
+
+def student_tail(t: Floats, df: Floats) -> Floats:
+    """The area above `t`, which is not negative. Hill's (1970) series is several times quicker than SciPy."""
+    from scipy import special
+
+    if np.isinf(df).all():
+        return np.asarray(special.ndtr(-t))
+    t, df = np.broadcast_arrays(t, df)
+    with np.errstate(all="ignore"):
+        y, b = (df - 0.5) * np.log1p(t * t / df), 48 * (df - 0.5) ** 2
+        correction = (((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y * y + 100 + b) + y + 3
+        area = special.ndtr(-(1 + correction / b) * np.sqrt(y))
+    beyond = (df < _SERIES_DF) | (t > _SERIES_T) | np.isinf(df)
+    area[beyond] = special.stdtr(df[beyond], -t[beyond])
+    return np.asarray(area)
