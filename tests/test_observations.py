@@ -37,7 +37,9 @@ NEW = pd.DataFrame({"a": [0, 1, -4, 2], "b": [0, -1, 5, 2], "w": [1, 2, 3, 4]}, 
 def test_one_linear_candidate_equals_statsmodels(method):
     data, options = simulated(), {"keep": ["a", "b"]}
     weighted = smf.wls("y ~ a + b", data, weights=data["w"]).fit()
+    robust = smf.ols("y ~ a + b", data).fit(cov_type="HC3", use_t=True)
     cases = [
+        ({"cov_type": "HC3"}, {}, robust.get_prediction(NEW)),
         ({}, {}, smf.ols("y ~ a + b", data).fit().get_prediction(NEW)),
         (
             {"var_weights": "w"},

@@ -84,6 +84,8 @@ def test_tiny_p_values_keep_their_digits():
         ("y ~ a + b + c", {}, 0),
         ("y ~ a + b + c", {"criterion": "mallows"}, 0),
         ("count ~ a + b + c", {"family": "poisson", "c_hat": 1.5}, 1),
+        ("y ~ a + b + c", {"cov_type": "HC3"}, 0),
+        ("count ~ a + b + c", {"family": "poisson", "cov_type": "cluster", "groups": "site"}, 1),
         ("event ~ a + b + c", {"family": "binomial"}, 0.5),
         ("Surv(time, event) ~ a + b + c", {"family": "cox"}, 1),
         ("y ~ a + b + c + level + (1 | site)", {"keep": ["level"]}, 0),
