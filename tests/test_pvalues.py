@@ -113,6 +113,12 @@ def test_a_nonlinear_focus(formula, candidates):
         assert_agree(fit.focus(lambda b: b["a"] * np.exp(b["b"]) - 0.1))
 
 
+@pytest.mark.parametrize("function", [np.square, np.abs, lambda a: np.maximum(a, 0)])
+def test_a_focus_that_only_touches_its_null(function):
+    fit = akaike.average("y ~ a + b + c", simulated())
+    assert_allclose(fit.focus(lambda b: function(b["a"])).pvalues, fit.pvalues["a"], rtol=1e-3)
+
+
 def test_a_ratio_whose_interval_can_be_infinite():
     fit = akaike.average("y ~ a + b + c", simulated(1), keep=["a", "b"])
     assert_agree(fit.focus(lambda b: b["a"] / b["b"]), margin=1e-3)

@@ -23,7 +23,9 @@ _SCORES = (1e-9, 37.0)
 #: Of a normal score or a radius, and so about the relative error of a p-value that is solved for.
 _TOLERANCES = {"xatol": 1e-9, "xrtol": 1e-9}
 #: The radii at which a Wald region is first tried. A null that the last does not reach is never reached.
-_RADII = (5.5, 32.0, 1e3, 1e6, 1e12)
+_RADII = (0.0, 5.5, 32.0, 1e3, 1e6, 1e12)
+#: A function that never passes the null, such as a square, has reached it with this share of the way left.
+_TOUCHES = 1e-10
 #: Entries that are solved for together, where each needs the models' errors at a level of its own.
 _RUN = 256
 
@@ -182,24 +184,25 @@ def _signed_radii(regions: WaldRegions, null: float) -> tuple[Floats, np.ndarray
         return some.ranges(radii[:, None])[:, :, 0]
 
     def shortfall(limits: Floats, rows: Integers) -> Floats:
-        """The share of the way to the null that is left: finite, and negative once the null is reached."""
-        left = (np.where(signs[rows] > 0, limits[0], limits[1]) - null) / distance[rows]
-        return np.where(left > 0, left, np.fmin(np.fmax(left, -1e3), -np.finfo(float).eps))
+        """The share of the way to the null that is left. Finite, and negative once the null is passed."""
+        return np.fmax((np.where(signs[rows] > 0, limits[0], limits[1]) - null) / distance[rows], -1e3)
 
-    first = ends(np.full(len(distance), _RADII[0]), everyone)
+    first = ends(np.full(len(distance), _RADII[1]), everyone)
     varies, radii = first[0] != first[1], np.where(distance == 0, 0.0, np.inf)
-    inner, outer = np.zeros(len(distance)), np.full(len(distance), np.inf)
+    left = np.ones((len(_RADII), len(distance)))
     rows = np.flatnonzero(varies & (distance != 0))
-    for radius in _RADII:
+    for step, radius in enumerate(_RADII[1:], 1):
         if len(rows):
-            limits = first[:, rows] if radius == _RADII[0] else ends(np.full(len(rows), radius), rows)
-            reached = shortfall(limits, rows) < 0
-            outer[rows[reached]], rows = radius, rows[~reached]
-            inner[rows] = radius
-    if len(rows := np.flatnonzero(outer < np.inf)):
+            left[step, rows] = shortfall(
+                ends(np.full(len(rows), radius), rows) if step > 1 else first[:, rows], rows
+            )
+            rows = rows[left[step, rows] >= 0]
+    slack = np.where((left < 0).any(axis=0), 0.0, _TOUCHES)
+    steps = (left < slack).argmax(axis=0)
+    if len(rows := np.flatnonzero(steps)):
         radii[rows] = elementwise.find_root(
-            lambda radii, rows: shortfall(ends(radii, rows), rows),
-            (inner[rows], outer[rows]),
+            lambda radii, rows: shortfall(ends(radii, rows), rows) - slack[rows],
+            (np.take(_RADII, steps[rows] - 1), np.take(_RADII, steps[rows])),
             args=(rows,),
             tolerances=_TOLERANCES,
         ).x
