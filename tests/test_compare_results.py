@@ -111,7 +111,7 @@ def test_a_negative_binomial_alpha_counts_where_it_was_estimated(data):
         (lambda d: smf.probit("binary ~ x", d).fit(disp=0), 2),
         (lambda d: smf.logit("binary ~ 0 + x", d).fit(disp=0), 1),
         (lambda d: smf.mnlogit("level ~ x", d).fit(disp=0), 4),
-        (lambda d: sm.ZeroInflatedPoisson.from_formula("count ~ x", d).fit(disp=0), 3),
+        (lambda d: sm.ZeroInflatedPoisson.from_formula("count ~ x", d, inflation="probit").fit(disp=0), 3),
         (lambda d: sm.GeneralizedPoisson.from_formula("count ~ x", d).fit(disp=0), 3),
         (lambda d: sm.NegativeBinomialP.from_formula("count ~ x", d).fit(disp=0), 3),
         (lambda d: smf.poisson("count ~ x + z", d).fit_constrained("x = z", disp=0), 2),

@@ -10,6 +10,7 @@ from ._candidates import subset_matrix as subset_matrix
 from ._combine import combine as combine
 from ._combined import Combined as Combined
 from ._entry.compare import compare as compare
+from ._entry.fits import average_fits as average_fits
 from ._entry.likelihood import average_likelihood as average_likelihood
 from ._entry.many import average_by as average_by
 from ._entry.many import average_many as average_many

@@ -20,12 +20,19 @@ from .lags import Lags, refuse_new_rows
 from .offsets import OffsetOption
 from .rows import missing_masks, read_options, refuse_successes_without_trials, select_rows
 from .scope import caller_scope
-from .syntax import Term, parse_formula, shown
+from .syntax import Formula, Term, parse_formula, shown
 from .table import Table
 from .text import numbers_of
 
 
 def design_from_formula(
+    formula: str, data: Any, given: Mapping[str, Any], **options: Any
+) -> tuple[Design, Observed]:
+    """Takes the options of `read_formula`."""
+    return read_formula(formula, data, given, **options)[1:]
+
+
+def read_formula(
     formula: str,
     data: Any,
     given: Mapping[str, Any],
@@ -36,7 +43,8 @@ def design_from_formula(
     by: Sequence[str] = (),
     responses: Sequence[Any] = (),
     left_out: Bools | None = None,
-) -> tuple[Design, Observed]:
+    several_responses: bool = False,
+) -> tuple[Formula, Design, Observed]:
     """`given` holds the options that are columns. With a baseline, factors are coded as with an intercept.
 
     The columns `by` divide the rows, and so `.` leaves them out, as it does any `responses`. Rows that are
@@ -71,7 +79,7 @@ def design_from_formula(
         }
         return [name for name in table.names if name not in taken]
 
-    parsed = parse_formula(formula, other_columns, has_response)
+    parsed = parse_formula(formula, other_columns, has_response, several_responses)
     for code in parsed.removed:
         bound(code)  # A misspelt name would silently remove nothing.
     response = [expression(code) for code in parsed.response_parts]
@@ -139,7 +147,8 @@ def design_from_formula(
         complete = ModelFrame.of_complete(columns, response[-1:], table.order.count)
         every_status = complete.unchecked_column(response[-1])
     used_options = rows.options if offset is None else rows.options | {"offset": offset}
-    return design, Observed(coding.matrix(values, frame), y, used_options, groups, tuple(z), every_status)
+    observed = Observed(coding.matrix(values, frame), y, used_options, groups, tuple(z), every_status)
+    return parsed, design, observed
 
 
 class FormulaEncoder(NamedTuple):

@@ -8,7 +8,7 @@ import ast
 import keyword
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 from formulaic.parser import DefaultFormulaParser
@@ -81,12 +81,32 @@ class Formula(NamedTuple):
     random: list[RandomTerm]
     #: The factors of subtracted terms.
     removed: list[str]
+    #: The code of each offset, `strata()` and random term.
+    special: list[str]
+
+    def submodels(self, has_term: Iterable[Iterable[bool]]) -> list[str]:
+        """For other software to read: this formula with just the terms that each row picks."""
+        responses = [self.response] if self.response.startswith("Surv(") else self.response_parts
+        left, special = " + ".join(map(_portable, responses)), list(map(_portable, self.special))
+        terms = [":".join(map(_portable, term)) for term in self.terms]
+        formulas = []
+        for row in has_term:
+            chosen = list(compress(terms, row))
+            intercept = [] if self.intercept and chosen else [str(int(self.intercept))]
+            formulas.append(f"{left} ~ {' + '.join(intercept + chosen + special)}".lstrip())
+        return formulas
 
 
 def parse_formula(
-    text: Any, other_columns: Callable[[list[str]], Iterable[str]], has_response: bool
+    text: Any,
+    other_columns: Callable[[list[str]], Iterable[str]],
+    has_response: bool,
+    several_responses: bool = False,
 ) -> Formula:
-    """`other_columns` gives the names that `.` stands for, from the code that is no term."""
+    """`other_columns` gives the names that `.` stands for, from the code that is no term.
+
+    `several_responses` allows a sum left of ~, as statsmodels writes successes and failures.
+    """
     if not isinstance(text, str):
         raise AkaikeError(f"formula must be a string such as 'y ~ a + b', not {type(text).__name__}")
     root = _parse(text)
@@ -98,13 +118,15 @@ def parse_formula(
     if has_response and n_sides != 2:
         raise AkaikeError(f"the formula {text!r} needs a response, then ~, then the terms, as in 'y ~ a + b'")
     *left, right = root.args
-    if left and (not isinstance(left[0], Token) or left[0].kind is Token.Kind.VALUE):
+    if left and several_responses:
+        left = [node if sign == "+" else None for sign, node in _summands(left[0])]
+    if any(not isinstance(node, Token) or node.kind is Token.Kind.VALUE for node in left):
         raise AkaikeError(
             f"the formula {text!r} must have one response left of ~: wrap arithmetic in I(), put a name with "
             "spaces or signs in backticks, and pass a binomial's totals as trials"
         )
-    response = _code(left[0]) if left else ""
-    parts = _survival_parts(response) if response.startswith("Surv(") else [response] * len(left)
+    response = " + ".join(map(_code, left))
+    parts = _survival_parts(response) if response.startswith("Surv(") else list(map(_code, left))
     special = dict.fromkeys(
         node.token for sign, node in _summands(right) if sign == "+" and _is_special(node)
     )
@@ -124,13 +146,26 @@ def parse_formula(
         if frozenset([part]) in terms:
             raise AkaikeError(f"the response {shown(part)!r} is also a term: remove it from the right of ~")
     return Formula(
-        response, parts, intercept, list(terms.values()), offsets, strata, random, expansion.removed
+        response,
+        parts,
+        intercept,
+        list(terms.values()),
+        offsets,
+        strata,
+        random,
+        expansion.removed,
+        [*special],
     )
+
+
+def _random_parts(code: str) -> list[str]:
+    """The effects, the bars and the groups."""
+    return [bytes.fromhex(part).decode() for part in re.findall("['\"](\\w*)['\"]", code)]
 
 
 def _random_terms(code: str, text: str) -> list[RandomTerm]:
     """One for each grouping: `(1 | a/b)` has two."""
-    left, bars, right = (bytes.fromhex(part).decode() for part in re.findall("['\"](\\w*)['\"]", code))
+    left, bars, right = _random_parts(code)
     if not (left.strip() and right.strip()):
         raise AkaikeError(
             f"the formula {text!r} needs effects left of | and groups right of it, as in (1 | site)"
@@ -215,6 +250,16 @@ def shown(code: str) -> str:
         return f"{quote}{bytes.fromhex(match[2]).decode()}{quote}"
 
     return _ESCAPED.sub(name, code)
+
+
+def _portable(code: str) -> str:
+    """One factor as both patsy and formulaic read it: with Q() for odd names, and I() for braces."""
+    if code.startswith(_RANDOM):
+        return f"({shown(''.join(_random_parts(code)))})"
+    if all(part.isidentifier() for part in code.split(".")):
+        return code if code.isidentifier() and not _ESCAPED.fullmatch(code) else f"Q({shown(code)!r})"
+    code = _ESCAPED.sub(lambda match: f"Q({shown(match[0])!r})", code.strip())
+    return code if isinstance(ast.parse(code, mode="eval").body, ast.Call | ast.Subscript) else f"I({code})"
 
 
 def r_habit(code: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import near_match
+from .._checks import Integers, near_match
 from .._errors import AkaikeError
 from .columns import Column, is_pandas, read_column
 
@@ -90,6 +90,43 @@ class Table:
         position = self._position(name)
         return self.order.read(self._source[self._keys[position]], f"column {self.names[position]!r}")
 
+    def to_pandas(self, rows: Integers | None) -> Any:
+        """These rows of every column. The columns in use lose any categories that the rows lack."""
+        import pandas as pd
+
+        frame = self._source
+        if isinstance(frame, dict):
+            columns = {key: self._for_pandas(name) for key, name in zip(self._keys, self.names, strict=True)}
+            try:
+                frame = pd.DataFrame(columns, self.order._index)
+            except ValueError as error:
+                raise AkaikeError(
+                    f"{self._argument} must have one value for each row in every column ({error}): "
+                    "leave out the others"
+                ) from None
+        frame = own_copy(frame) if rows is None else frame.take(rows)
+        for key in (self._keys[self._position(name)] for name in self._in_use):
+            if isinstance(frame[key].dtype, pd.CategoricalDtype):
+                frame[key] = frame[key].cat.remove_unused_categories()
+            elif frame[key].dtype == object:
+                frame[key] = frame[key].infer_objects()
+        return frame
+
+    def _for_pandas(self, name: str) -> Any:
+        """One of a dict's columns. polars' own conversion would need Arrow."""
+        from .operands import as_series
+
+        values = self._source[self._keys[self._position(name)]]
+        if type(values).__module__.partition(".")[0] not in ("polars", "pyarrow"):
+            return values.array if is_pandas(values) else values
+        try:
+            column = self.read(name)
+        except AkaikeError:
+            return list(values)  # Lists and the like, which no formula can use.
+        if column.levels is None and (plain := np.asarray(values)).dtype.kind in "iu":
+            return plain
+        return as_series(column).array
+
     def _position(self, name: str) -> int:
         found = self._exact.get(name) or self._loose.get(_plain(name))
         if not found:
@@ -146,10 +183,15 @@ def _snapshot(data: Any, argument: str) -> Any:
             raise AkaikeError(f"{argument} could not be read as a data frame: {error}") from error
         if isinstance(data, dict):
             return data
+    return own_copy(data)
+
+
+def own_copy(frame: Any) -> Any:
+    """A pandas frame that can be changed without changing `frame`."""
     import pandas as pd
 
     # From pandas 3 on, a shallow copy is copied when either side is written to.
-    return data.copy(deep=pd.__version__.startswith("2."))
+    return frame.copy(deep=pd.__version__.startswith("2."))
 
 
 def _collected(data: Any) -> Any:

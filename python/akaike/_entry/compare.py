@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from .._criteria import Criterion
 from .._results.comparison import Comparison
-from .._sources.failures import Failures, parse_failures
+from .._sources.failures import Failures
 from .._sources.outside.model_set import OutsideSet
 
 
@@ -21,8 +20,8 @@ def compare(
     Parameters
     ----------
     models : mapping or sequence
-        Scores, `Fit` objects or statsmodels results, by name. In a sequence, models are named by their
-        formula, else by their position.
+        Scores, `Fit` objects, or statsmodels or lifelines results, by name. In a sequence, models are named
+        by their formula, else by their position.
     criterion : {"aic", "aicc", "bic", "hqic"} or float, default "aic"
         A number is a penalty for each parameter. Plain scores are taken to be of this criterion.
     c_hat : float or "pearson", optional
@@ -53,7 +52,8 @@ def compare(
     Notes
     -----
     These statsmodels results are read: OLS, WLS, GLS, GLM (but for Tweedie), the discrete models, MixedLM,
-    PHReg and subclasses of GenericLikelihoodModel. Their scores can differ from statsmodels' own:
+    PHReg, subclasses of GenericLikelihoodModel, ARIMA, SARIMAX, AutoReg and ETSModel. So are lifelines' Cox
+    and parametric fitters. Scores can differ from those libraries' own:
 
     - `k` counts every estimated parameter, an error variance or dispersion included, and no aliased column.
     - A GLM's log-likelihood has its dispersion at the ML value, whatever `scale` it was fitted with.
@@ -62,7 +62,13 @@ def compare(
     - n is the number of rows; with frequency weights, their sum; in a Cox model, the number of events.
     - A logit of fractions is scored as the binomial GLM of them is.
     - A result has converged if a Newton step would gain next to nothing, whatever its optimiser reports.
-      So a separated fit is scored at its supremum.
+      So a separated fit is scored at its supremum. ETS and lifelines results are taken at their word.
+    - A time series' likelihood leaves out the first observations that differencing, a burn-in or `hold_back`
+      use up. They do not count in n, and must be as many in every model.
+    - An ETS model's `k` counts heuristic initial states too, and one seasonal state fewer than the period.
+
+    A ZeroInflatedPoisson's covariance is worked out afresh, as statsmodels' ignores how its two parts covary.
+    lifelines keeps no robust covariance, so its robust fits have weights and estimates, but no errors.
 
     Intervals use Student's t where a dispersion is estimated from residuals. With a robust `cov_type` they
     follow the result's `use_t`, and clusters then set the degrees of freedom.
@@ -75,8 +81,4 @@ def compare(
     >>> round(comparison.evidence_ratio("A", "B"), 3)
     2.718
     """
-    pearson = isinstance(c_hat, str) and c_hat.lower() == "pearson"
-    empty = OutsideSet(
-        Criterion.parse(criterion, None if pearson else c_hat), pearson, parse_failures(failures)
-    )
-    return Comparison(empty.extended(models, prior))
+    return Comparison(OutsideSet.empty(criterion, c_hat, failures).extended(models, prior))

@@ -29,7 +29,7 @@ def model_facts(metadata: MetadataByName, spelling: Mapping[str, str]) -> dict[s
         return {"Family": "fitted elsewhere"}
     first = next(iter(metadata.values()))
     families = " and ".join(dict.fromkeys(meta.family for meta in metadata.values()))
-    facts = {"Family": f"{families}, {first.link} link, from statsmodels", **first.facts}
+    facts = {"Family": f"{families}, {first.link} link, from {first.library}", **first.facts}
     if renamed := [f"{name} as {chosen}" for name, chosen in spelling.items() if name != chosen]:
         facts["Shown"] = ", ".join(renamed)
     return facts

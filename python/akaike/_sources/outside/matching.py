@@ -41,8 +41,8 @@ def spellings(fits: Fits, metadata: MetadataByName) -> dict[str, str]:
     return {name: chosen.setdefault(root(meaning(name)), name) for name in names}
 
 
-def check_averageable(fits: Fits, metadata: MetadataByName) -> None:
-    """Refuse fits whose coefficients measure different things."""
+def check_same_scale(metadata: MetadataByName) -> None:
+    """Refuse fits with different links or offsets."""
     links = {meta.link: name for name, meta in metadata.items()}
     if len(links) > 1:
         (link_a, a), (link_b, b) = list(links.items())[:2]
@@ -58,6 +58,12 @@ def check_averageable(fits: Fits, metadata: MetadataByName) -> None:
             f"models {offsets[0]!r} and {offsets[1]!r} have different offsets or exposures, so their "
             "coefficients measure different things: give every model the same one"
         )
+
+
+def check_averageable(fits: Fits, metadata: MetadataByName) -> None:
+    """Refuse fits whose coefficients measure different things."""
+    check_same_scale(metadata)
+    row_id = row_identifier(metadata)
     first_column: dict[Hashable, tuple[Hashable, DesignColumn]] = {}
     first_coding: dict[Hashable, tuple[Hashable, str, int]] = {}
     for name, meta in metadata.items():

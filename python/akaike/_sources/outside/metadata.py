@@ -44,6 +44,8 @@ class DataHashes(NamedTuple):
     likelihood: str = FULL_LIKELIHOOD
     #: Of what a partial or restricted likelihood conditions on.
     conditions: int = 0
+    #: For a time series, how many first observations the likelihood takes as given.
+    given: int | None = None
 
 
 class DesignColumn(NamedTuple):
@@ -97,7 +99,7 @@ class Description:
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata(Description):
-    """What a statsmodels result tells beyond a `Fit`. It holds no data."""
+    """What another library's result tells beyond a `Fit`. It holds no data."""
 
     data_hashes: DataHashes
     offset: Hashes
@@ -114,9 +116,10 @@ class Metadata(Description):
     #: Whether its covariance is a sandwich or the like, which `c_hat` must not inflate.
     robust: bool
     estimates_dispersion: bool
+    library: str = "statsmodels"
 
 
-#: By model name, for the fits that came from statsmodels.
+#: By model name, for the fits that came from statsmodels or lifelines.
 MetadataByName = Mapping[Hashable, Metadata]
 
 
@@ -136,6 +139,27 @@ def hash_rows(*columns: Any) -> np.ndarray:
 def unordered_hash(*columns: Any) -> int:
     """A hash of the rows that ignores their order."""
     return int(hash_rows(*columns).sum())
+
+
+def hash_response(name: str, y: Any, labels: Any, freq_weights: Any, measure: Measure) -> DataHashes:
+    """Of a response with a full likelihood. `labels` and `freq_weights` may be None."""
+    return DataHashes(
+        response=name,
+        rows=len(y),
+        values=unordered_hash(y),
+        sequence=unordered_hash(y, np.arange(len(y))),
+        labels=None if labels is None else unordered_hash(labels),
+        labelled=None if labels is None else unordered_hash(y, labels),
+        opposite=None,
+        distinct=len(np.unique(y)) == len(y),
+        weights=unordered_hash(y, np.ones(len(y)) if freq_weights is None else freq_weights),
+        measure=measure,
+    )
+
+
+def partial_likelihood(ties: str | None) -> str:
+    """`ties` names the rule for tied events, if there are any."""
+    return "a partial likelihood" + (f" with {ties.title()}'s rule for ties" if ties else "")
 
 
 def row_identifier(metadata: MetadataByName) -> int:
@@ -161,6 +185,14 @@ def check_comparable(metadata: MetadataByName) -> None:
 def _conflict(a: DataHashes, b: DataHashes) -> str | None:
     same_rows = "drop incomplete rows first, and fit every model to that one data frame"
     labelled = a.labels is not None and b.labels is not None
+    if a.rows != b.rows and (a.given or 0) != (b.given or 0):
+        most = max(a.given or 0, b.given or 0)
+        return (
+            f"their likelihoods leave out the first {a.given or 0} and {b.given or 0} observations, for "
+            f"differencing, a burn-in or lags; leave out the same number in all, with hold_back={most} for "
+            f"AutoReg, loglikelihood_burn={most} for SARIMAX (for ARIMA, set that attribute of the model "
+            "before fit), and a series that starts so much later for any other"
+        )
     if a.rows != b.rows:
         return f"they were fitted on different rows ({a.rows:,} and {b.rows:,} observations); {same_rows}"
     if a.sequence != b.sequence and a.opposite == b.sequence and b.opposite == a.sequence:

@@ -12,12 +12,35 @@ from ... import _arrays
 from ..._checks import Floats, floats, is_number, near_match
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
-from ..failures import Failures
+from ..failures import Failures, parse_failures
 from . import dispersion
 from .failures import refuse_saturated_best, refuse_unknown_weights, warn_of_skipped
 from .fit import Fit
 from .metadata import Metadata, check_comparable
 from .scored import Scored
+
+
+def read_model(name: Hashable, model: Any) -> tuple[float | Fit, Metadata | None]:
+    """A score, a `Fit`, or another library's result."""
+    if isinstance(model, Fit):
+        return model, None
+    if is_number(model):
+        if not model > -math.inf:
+            raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")
+        return float(model), None
+    from .from_lifelines import lifelines_classes, read_lifelines
+    from .from_statsmodels.result import read_result
+    from .from_statsmodels.time_series import time_series_reader
+
+    try:
+        if lifelines_classes(model):
+            return read_lifelines(model)
+        if reader := time_series_reader(model):
+            with np.errstate(all="ignore"):
+                return reader(model).read()
+        return read_result(model)
+    except AkaikeError as error:
+        raise AkaikeError(f"model {name!r} cannot be compared: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -30,25 +53,21 @@ class OutsideSet:
     metadata: dict[Hashable, Metadata] = field(default_factory=dict)
     prior: Floats | None = None
 
+    @classmethod
+    def empty(cls, criterion: Any, c_hat: Any, failures: Any) -> "OutsideSet":
+        """Checks a user's options."""
+        pearson = isinstance(c_hat, str) and c_hat.lower() == "pearson"
+        return cls(Criterion.parse(criterion, None if pearson else c_hat), pearson, parse_failures(failures))
+
     def extended(self, models: Any, prior: Any) -> "OutsideSet":
         added: dict[Hashable, float | Fit] = {}
         metadata: dict[Hashable, Metadata] = {}
         for name, model in self._named(models):
             if name in added or name in self.models:
                 raise AkaikeError(f"two models are named {name!r}: give each its own name")
-            if isinstance(model, Fit):
-                added[name] = model
-            elif is_number(model):
-                if not model > -math.inf:
-                    raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")
-                added[name] = float(model)
-            else:
-                from .from_statsmodels.result import read_result
-
-                try:
-                    added[name], metadata[name] = read_result(model)
-                except AkaikeError as error:
-                    raise AkaikeError(f"model {name!r} cannot be compared: {error}") from None
+            added[name], meta = read_model(name, model)
+            if meta is not None:
+                metadata[name] = meta
         if not added:
             raise AkaikeError("models is empty: pass at least one score or fit")
         prior = self._extended_prior(list(added), prior)
@@ -59,9 +78,7 @@ class OutsideSet:
 
     def scored(self) -> Scored:
         """Raises if the weights would be unknown or meaningless, and warns if they are in doubt."""
-        fits = self.fits()
-        check_comparable(self.metadata)
-        scored = self._scores(fits)
+        fits, scored = self.fits(), self.scores()
         refuse_unknown_weights(fits, self.metadata, scored, self.failures)
         if np.isinf(scored.score).all():
             why = (
@@ -72,12 +89,18 @@ class OutsideSet:
             raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
         refuse_saturated_best(fits, self.metadata, scored)
         warn_of_skipped(self.metadata)
-        # A score or a `Fit` may be of a model that allows for overdispersion.
-        if scored.criterion.c_hat is None and len(self.metadata) == len(self.models):
-            dispersion.warn_if_overdispersed(fits, self.metadata)
+        self.warn_if_overdispersed()
         return scored
 
-    def _scores(self, fits: dict[Hashable, Fit]) -> Scored:
+    def warn_if_overdispersed(self) -> None:
+        # A score or a `Fit` may be of a model that allows for overdispersion.
+        if self.criterion.c_hat is None and not self.pearson and len(self.metadata) == len(self.models):
+            dispersion.warn_if_overdispersed(self.fits(), self.metadata)
+
+    def scores(self) -> Scored:
+        """Raises if they are not of the same data. A fit that failed has +inf."""
+        fits = self.fits()
+        check_comparable(self.metadata)
         nobs = self._common_nobs(fits)
         criterion = self._with_c_hat(fits)
         # A GLM takes its alpha as given. It was estimated all the same if it is some fit's ML value.
@@ -101,7 +124,8 @@ class OutsideSet:
                 f"models must be a dict or a list of scores or fits, not {type(models).__name__}"
             )
         models = list(models)
-        formulas = [getattr(getattr(model, "model", None), "formula", None) for model in models]
+        # A lifelines fitter has the formula itself.
+        formulas = [getattr(getattr(model, "model", None) or model, "formula", None) for model in models]
         formulas = [formula if isinstance(formula, str) else None for formula in formulas]
         uses = Counter([*formulas, *self.models])
         names = [

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ..._checks import Floats
+from ..._checks import Floats, Integers
 from ..._criteria import Criterion
 
 
@@ -18,3 +18,9 @@ class Scored(NamedTuple):
     loglik: Floats
     score: Floats
     prior: Floats | None
+
+    def take(self, rows: Integers) -> "Scored":
+        names, prior = [self.names[row] for row in rows], None if self.prior is None else self.prior[rows]
+        return Scored(
+            self.criterion, self.nobs, names, self.k[rows], self.loglik[rows], self.score[rows], prior
+        )

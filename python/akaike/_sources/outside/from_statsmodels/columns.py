@@ -90,6 +90,9 @@ def _groups(positions: Sequence[int], terms: Sequence[str], exog: Floats) -> lis
 
 def _partition(columns: Floats, keys: np.ndarray) -> Hashes | None:
     """Hashes how the rows fall into levels, if the columns give each of several levels a mean of its own."""
+    # The first rows usually show that a column is no factor.
+    if len(set(map(tuple, columns[: 4 * columns.shape[1] + 4].tolist()))) > columns.shape[1] + 1:
+        return None
     levels, codes = np.unique(hash_rows(*columns.T), return_inverse=True)
     if not 2 <= len(levels) <= columns.shape[1] + 1:
         return None

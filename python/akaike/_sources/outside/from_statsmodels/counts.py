@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from ...._checks import Floats
 from ...._errors import AkaikeError
@@ -104,7 +104,33 @@ def read_zero_inflated(result: Any) -> Reading:
         result, f"log with {model.inflation} zero inflation", predictors, _is_at_maximum(result)
     )
     divergence = _zero_inflated_divergence(result, exog_infl, exog) if reading.converged else None
+    if reading.converged and class_names(model)[0] == "ZeroInflatedPoisson" and model.inflation == "logit":
+        reading = replace(reading, cov=_zero_inflated_poisson_cov(result, exog_infl, exog))
     return replace(reading, divergence=divergence)
+
+
+def _zero_inflated_poisson_cov(result: Any, exog_infl: Floats, exog: Floats) -> Floats:
+    """statsmodels' Hessian has zeros between the two parts, which makes its standard errors too small."""
+    model, params, start = result.model, result.params, exog_infl.shape[1]
+    logit, mean = exog_infl @ params[:start], np.exp(exog @ params[start:] + total_offset(model))
+    # The chance that a row is an excess zero, before and after its count is seen.
+    before, after = special.expit(logit), special.expit(logit + mean) * (model.endog == 0)
+    doubt = after * (1 - after)
+    between = exog_infl.T * (-mean * doubt) @ exog
+    information = np.block(
+        [
+            [exog_infl.T * (before * (1 - before) - doubt) @ exog_infl, between],
+            [between.T, exog.T * (mean * (1 - after) - mean**2 * doubt) @ exog],
+        ]
+    )
+    unit = np.sqrt(np.abs(information.diagonal()))
+    units = np.outer(*[np.where(unit > 0, unit, 1.0)] * 2)
+    cov = np.linalg.pinv(information / units, hermitian=True) / units
+    if is_robust(result):
+        # Replaces the bread of the sandwich.
+        change = cov @ model.hessian(params)
+        return np.asarray(change @ result.cov_params() @ change.T)
+    return np.asarray(cov)
 
 
 def _reading(result: Any, link: str, predictors: list[Predictor], converged: bool) -> Reading:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...._errors import AkaikeError
-from ..metadata import unordered_hash
+from ..metadata import partial_likelihood, unordered_hash
 from . import separation
 from .convergence import is_at_maximum
 from .reading import Predictor, Reading, count_aliased, design, plain_reading, total_offset
@@ -37,7 +37,7 @@ def read_cox(result: Any) -> Reading:
         divergence=separation.divergence(contrasts, linear[event] - linear[at_risk] > _LEAST_LOG_RATIO),
         offset=total_offset(model),
         nobs=int(events.sum()),
-        likelihood="a partial likelihood" + (f" with {model.ties.title()}'s rule for ties" if tied else ""),
+        likelihood=partial_likelihood(model.ties if tied else None),
         conditions=unordered_hash(reading.y, *risk_sets),
     )
 

@@ -117,7 +117,8 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
     model = result.model
     used = rows.var_weights * rows.freq_weights * rows.trials > 0
     rows = FittedMeans._make(column[used] for column in rows)
-    exog, nobs = design(model)[used], int(rows.freq_weights.sum())
+    taken = slice(None) if used.all() else used
+    exog, nobs = design(model)[taken], int(rows.freq_weights.sum())
     frequencies, has_dispersion = rows.freq_weights, family in _WITH_DISPERSION
     if family == "Binomial":
         rows = _binomial_rows(rows)
@@ -127,7 +128,7 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
         )
 
     # Under constraints these are the columns that were left free.
-    free = design(optimised(result).model)[used]
+    free = design(optimised(result).model)[taken]
     basis = free[:, independent(free)]
     df_resid = nobs - basis.shape[1]
     alpha = float(model.family.alpha) if family == "NegativeBinomial" else None
@@ -137,9 +138,7 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
     loglik = families.loglik(family, rows, alpha or 0.0) if math.isfinite(dispersion) else math.nan
     # What one more step of Fisher scoring would add to the log-likelihood.
     gain = _explained(basis * weights[:, None], residuals) / (2 * dispersion)
-    highest = 1 + _EDGE if family == "Binomial" else math.inf
-    in_range = has_dispersion or (rows.mean.min() >= -_EDGE and rows.mean.max() <= highest)
-    converged = in_range and gain < (LOOSE_GAIN if reported else STRICT_GAIN)
+    converged = _is_in_range(family, rows.mean) and gain < (LOOSE_GAIN if reported else STRICT_GAIN)
 
     can_separate, takes_c_hat = converged and not has_dispersion, family in ("Binomial", "Poisson")
     name, measure = "identity" if link is None else link_name(link), _measure(family, rows)
@@ -167,7 +166,51 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
         ml_alpha=alpha if alpha and families.is_ml_alpha(rows, alpha) else None,
         given_alpha=alpha,
         outcome=_success(model, measure) if family == "Binomial" else None,
+        means=rows,
     )
+
+
+def read_submodel(result: Any, large: Reading) -> Reading:
+    """Of a result with the family and rows of `large`, some of its columns, and a model-based covariance."""
+    model, params, family, kinds = result.model, result.params, large.family, class_names(result.model)
+    assert large.means is not None and large.nobs is not None
+    exog, df_resid, alpha = design(model), large.nobs - len(params), large.given_alpha
+    rows, predictors = large.means, [Predictor(model.exog_names or (), exog)]
+    if "RegressionModel" in kinds:
+        squares, least = (
+            np.einsum("i,i,i", residuals, residuals, rows.var_weights)
+            for residuals in (rows.y - exog @ params, rows.y - rows.mean)
+        )
+        loglik = large.loglik - large.nobs / 2 * np.log(squares / least)
+        cov = result.normalized_cov_params * (squares / df_resid)
+        return replace(
+            large, loglik=loglik, params=params, cov=cov, predictors=predictors, uses_t=result.use_t
+        )
+
+    link = model.link if "BinaryModel" in kinds else model.family.link
+    rows = rows._replace(mean=np.asarray(model.predict(params), np.float64))
+    residuals, weights = _pearson_residuals(family, link, rows, alpha or 0.0)
+    statistic = float(residuals @ residuals)
+    dispersion = statistic / df_resid if family in _WITH_DISPERSION else 1.0
+    cov, score = _covariance(result, dispersion), (weights * residuals) @ exog / dispersion
+    gain = math.inf if cov is None else score @ cov @ score / 2
+    is_binary = "BinaryModel" in kinds and large.measure == "category"
+    frequencies = model.freq_weights * np.ones(len(exog)) if "GLM" in kinds else rows.freq_weights
+    return replace(
+        large,
+        loglik=model.loglike(params) if is_binary else families.loglik(family, rows, alpha or 0.0),
+        converged=bool(0 <= gain < STRICT_GAIN and _is_in_range(family, rows.mean)),
+        params=params,
+        cov=cov,
+        predictors=predictors,
+        pearson=large.pearson and _pearson(family, rows, frequencies, statistic, df_resid),
+        ml_alpha=alpha if alpha and families.is_ml_alpha(rows, alpha) else None,
+    )
+
+
+def _is_in_range(family: str, mean: Floats) -> bool:
+    highest = 1 + _EDGE if family == "Binomial" else math.inf
+    return family in _WITH_DISPERSION or bool(mean.min() >= -_EDGE and mean.max() <= highest)
 
 
 def _binomial_rows(rows: FittedMeans) -> FittedMeans:
@@ -224,7 +267,7 @@ def _explained(columns: Floats, residuals: Floats) -> float:
 
     statsmodels' pseudo-inverse leaves some, without a warning, if the columns' scales differ enough.
     """
-    triangle = np.asarray(np.linalg.qr(np.column_stack([columns, residuals]), mode="r"))
+    triangle = np.asarray(np.linalg.qr(np.vstack([columns.T, residuals]).T, mode="r"))
     return float(np.sum(triangle[: columns.shape[1], -1] ** 2))
 
 

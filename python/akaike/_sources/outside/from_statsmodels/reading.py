@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from .... import _core
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
 from ..metadata import FULL_LIKELIHOOD, Description, Measure
+from .families import FittedMeans
 
 _POWER_LINKS = {1: "identity", 0.5: "sqrt", -1: "inverse", -2: "inverse squared"}
 
@@ -62,6 +64,8 @@ class Reading(Description):
     uses_t: bool = False
     likelihood: str = FULL_LIKELIHOOD
     conditions: int = 0
+    #: A linear model's or GLM's, from which its submodels are read.
+    means: FittedMeans | None = None
 
 
 def plain_reading(
@@ -76,7 +80,13 @@ def plain_reading(
 
 def class_names(value: Any) -> list[str]:
     """The statsmodels classes that `value` is an instance of, nearest first."""
-    return [kind.__name__ for kind in type(value).__mro__ if kind.__module__.startswith("statsmodels.")]
+    own: type = type(value)
+    return _class_names(own)
+
+
+@lru_cache(maxsize=64)
+def _class_names(own: type) -> list[str]:
+    return [kind.__name__ for kind in own.__mro__ if kind.__module__.startswith("statsmodels.")]
 
 
 def optimised(result: Any) -> Any:

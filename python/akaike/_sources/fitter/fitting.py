@@ -1,0 +1,92 @@
+"""Calls the user's function for each formula, and keeps only what averaging needs of each result."""
+
+import functools
+import pickle
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+from ..._design.table import own_copy
+from ..._errors import AkaikeError
+from ..._parallel import map_tasks, split
+from ..outside.fit import Fit
+from ..outside.from_statsmodels.submodels import Supermodel
+from ..outside.metadata import Metadata
+from ..outside.model_set import read_model
+
+Fitter = Callable[[str, Any], Any]
+
+#: A guess, which only sizes the tasks.
+_NANOSECONDS_PER_MODEL = 2e7
+_MESSAGE_LENGTH = 400
+
+
+class Outcome(NamedTuple):
+    """What became of one formula."""
+
+    #: None if the function raised.
+    model: float | Fit | None
+    metadata: Metadata | None = None
+    #: What it raised, as the end of "the model ...".
+    error: str | None = None
+
+
+def fit_all(
+    fitter: Fitter,
+    formulas: Sequence[str],
+    widest: int,
+    frame: Any,
+    executor: Executor | None,
+    progress: bool | None,
+) -> list[Outcome]:
+    """The `widest` formula is fitted first, and here, as its submodels are then quicker to read."""
+    first, supermodel = _fit_widest(fitter, frame, formulas[widest])
+    others = [*formulas[:widest], *formulas[widest + 1 :]]
+    if executor is None or not others:
+        tasks, unit = [[formula] for formula in others], "models"
+    else:
+        spans = split(len(others), _NANOSECONDS_PER_MODEL * len(others), 8 * frame.size)
+        tasks, unit = [others[start:stop] for start, stop in spans], "batches"
+    work = functools.partial(_fit_each, fitter, frame, supermodel)
+    try:
+        batches = list(map_tasks(work, tasks, executor=executor, progress=progress, unit=unit))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        if "pickle" not in str(error).lower():
+            raise
+        raise AkaikeError(
+            f"the executor cannot send the fitter or its results to another process ({error}): define the "
+            "fitter, and any `predict` of a Fit, with def at the top level of a module"
+        ) from error
+    outcomes = [outcome for batch in batches for outcome in batch]
+    outcomes.insert(widest, first)
+    return outcomes
+
+
+def _fit_widest(fitter: Fitter, frame: Any, formula: str) -> tuple[Outcome, Supermodel | None]:
+    result = _call(fitter, frame, formula)
+    outcome = _read(formula, result, None)
+    return outcome, None if outcome.metadata is None else Supermodel.of(result, outcome.metadata)
+
+
+def _fit_each(
+    fitter: Fitter, frame: Any, supermodel: Supermodel | None, formulas: list[str]
+) -> list[Outcome]:
+    return [_read(formula, _call(fitter, frame, formula), supermodel) for formula in formulas]
+
+
+def _call(fitter: Fitter, frame: Any, formula: str) -> Any:
+    """The fitter's result, or an `Outcome` if it raises."""
+    try:
+        return fitter(formula, own_copy(frame))
+    except Exception as error:
+        # The exception itself would hold on to the fitter's variables, and may not pickle.
+        message = " ".join(str(error).split())[:_MESSAGE_LENGTH]
+        return Outcome(None, error=f"raised {type(error).__name__}: {message}")
+
+
+def _read(formula: str, result: Any, supermodel: Supermodel | None) -> Outcome:
+    if isinstance(result, Outcome):
+        return result
+    if result is None:
+        raise AkaikeError(f"the fitter returned None for {formula!r}: return the fitted result")
+    return Outcome(*((supermodel and supermodel.read(result)) or read_model(formula, result)))

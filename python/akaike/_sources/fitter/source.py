@@ -1,0 +1,186 @@
+"""The average of a formula's candidates, each fitted by a user's function."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._candidates import FEWER_MODELS, Candidates
+from ..._checks import Bools, Floats
+from ..._design.syntax import Formula
+from ..._errors import AkaikeError
+from ..outside.facts import data_facts, model_facts
+from ..outside.failures import refuse_saturated_best
+from ..outside.fit import Fit
+from ..outside.lined_up import LinedUp
+from ..outside.matching import check_same_scale
+from ..outside.model_set import OutsideSet
+from ..outside.scored import Scored
+from ..source import Ranking, Union
+from ..stored import StoredFits, StoredSource
+from . import failures
+from .fitting import Fitter, Outcome, fit_all
+from .terms import with_parameters
+
+MAX_MODELS = 2**17
+#: Models times the square of the parameters: every covariance is held in memory.
+MAX_CELLS = 2**26
+
+
+class Job(NamedTuple):
+    fitter: Fitter
+    formula: Formula
+    #: The complete rows, as a pandas frame.
+    frame: Any
+    #: Its columns that the terms read.
+    predictors: Any
+    #: The design matrix of the whole formula.
+    x: Floats
+    #: For the summary.
+    facts: dict[str, str]
+
+
+class FitterSource(StoredSource):
+    #: The fit with all the candidates' terms, if a limit on size makes it no candidate.
+    outside_union: StoredFits | None = None
+    #: If so, each score is held as a fit with no penalty, whose likelihood and `k` are not to be shown.
+    has_scores_only = False
+
+    @cached_property
+    def union(self) -> Union | str:
+        if self.outside_union is not None:
+            model = self._batch(self.outside_union, np.zeros(1))
+            if np.isfinite(model.se).all() and np.isfinite(model.score).all():
+                return Union(model, np.zeros((0, model.params.shape[1])))
+        return super().union
+
+    def ranking(self, count: int) -> Ranking:
+        ranking = super().ranking(count)
+        unknown = np.full(len(ranking.score), np.nan)
+        return ranking._replace(k=unknown, loglik=unknown) if self.has_scores_only else ranking
+
+
+def fitter_source(
+    job: Job, candidates: Candidates, empty: OutsideSet, executor: Executor | None, progress: bool | None
+) -> StoredSource:
+    included = _models_to_fit(candidates, empty.pearson)
+    has_term = np.ones((len(included), len(candidates.terms.names)), bool)
+    has_term[:, candidates.optional] = included
+    formulas = job.formula.submodels(has_term.tolist())
+    outcomes = fit_all(
+        job.fitter, formulas, int(included.sum(axis=1).argmax()), job.frame, executor, progress
+    )
+
+    failed = failures.find_failures(outcomes, included, candidates.parameter_mask(included), job.x)
+    failures.refuse_if_none_fitted(failed, formulas, candidates.count)
+    rows = np.delete(np.arange(len(included)), list(failed))
+    models = _model_set(empty, {formulas[row]: outcomes[row] for row in rows})
+    scored = models.scores()
+    fits = models.fits() or {
+        name: Fit(-score / 2, 0) for name, score in zip(scored.names, scored.score, strict=True)
+    }
+    check_same_scale(models.metadata)
+
+    longest_first = sorted((fit.params or {} for fit in fits.values()), key=len, reverse=True)
+    spelling = {name: name for params in longest_first for name in params}
+    lined_up = LinedUp.of(fits, models.metadata, spelling, scored)
+    terms = with_parameters(candidates.terms, has_term[rows], lined_up.names, lined_up.present)
+    candidates = replace(candidates, terms=terms)
+
+    failures.refuse_unknown_weights(candidates, included, formulas, failed, scored, empty.failures)
+    # These come first, as only the last rows can be no candidates.
+    count = int((rows < candidates.count).sum())
+    _refuse_meaningless(models, scored.take(np.arange(count)), candidates.log_prior(included[rows[:count]]))
+    too_large = failures.Failure(f"has too many parameters for its {scored.criterion.label}", False)
+    skipped = failed | dict.fromkeys(rows[np.isinf(scored.score)].tolist(), too_large)
+    failures.warn_of_skipped(candidates, included, formulas, skipped)
+    models.warn_if_overdispersed()
+
+    stored = lined_up.stored(included[rows], terms.parameters, scored)
+    if not models.fits():
+        stored = stored._replace(loglik=-scored.score / 2, k=np.zeros(len(rows)))
+    source = FitterSource(
+        candidates,
+        scored.criterion,
+        _take(stored, slice(count)),
+        nobs=scored.nobs or len(job.frame),
+        facts=job.facts | data_facts(fits, models.metadata) | model_facts(models.metadata, spelling),
+        largest=_largest(included, skipped, stored),
+        n_skipped=candidates.count - count,
+        fits=list(fits.values())[:count],
+        predictors=job.predictors,
+    )
+    source.has_scores_only = not models.fits()
+    if candidates.count in rows and _needs_union(candidates, included[: candidates.count]):
+        source.outside_union = _take(stored, [count])
+    # A term of which the fits report no parameter has a weight, but no estimate.
+    reported = np.isin(terms.parameters, lined_up.names)
+    source.unreferenced = tuple(
+        np.flatnonzero(candidates.parameter_mask(np.asarray(included[rows].any(axis=0))) & ~reported).tolist()
+    )
+    return source
+
+
+def _models_to_fit(candidates: Candidates, needs_largest: bool) -> Bools:
+    """The candidates, then if need be their union, for intervals, and all the terms, for `c_hat`."""
+    n_columns = len(candidates.terms.parameters)
+    if candidates.count > (limit := min(MAX_MODELS, MAX_CELLS // max(n_columns, 1) ** 2)):
+        raise AkaikeError(
+            f"{candidates.describe_count()} models is past the limit of {limit:,} for a fitter of your own "
+            f"and {n_columns:,} columns: {FEWER_MODELS}, or use akaike.average if it has the family"
+        )
+    included = candidates.matrix()
+    if _needs_union(candidates, included):
+        included = np.vstack([included, included.any(axis=0)])
+    if needs_largest and not included.all(axis=1).any():
+        return np.vstack([included, np.ones(included.shape[1], bool)])
+    return included
+
+
+def _needs_union(candidates: Candidates, included: Bools) -> bool:
+    """Whether only a limit on size keeps one candidate from containing all the others."""
+    is_by_size = candidates.models is None and not candidates.exclusive
+    return is_by_size and not (included == included.any(axis=0)).all(axis=1).any()
+
+
+def _model_set(empty: OutsideSet, outcomes: dict[str, Outcome]) -> OutsideSet:
+    models: dict[Any, Any] = {formula: outcome.model for formula, outcome in outcomes.items()}
+    kinds = {
+        "a score" if not isinstance(model, Fit) else "no params" if model.params is None else "params": name
+        for name, model in models.items()
+    }
+    if len(kinds) > 1:
+        (first, a), (second, b) = list(kinds.items())[:2]
+        raise AkaikeError(
+            f"the fitter gave {first} for {a!r} but {second} for {b!r}: return one kind of result for every "
+            "formula, with params={} for a model that has none"
+        )
+    metadata = {formula: outcome.metadata for formula, outcome in outcomes.items() if outcome.metadata}
+    return replace(empty, models=models, metadata=dict(metadata.items()))
+
+
+def _refuse_meaningless(models: OutsideSet, scored: Scored, log_prior: Floats) -> None:
+    if len(scored.score) > 2 and np.isfinite(scored.score[0]) and (scored.score == scored.score[0]).all():
+        raise AkaikeError(
+            "the fitter gave every formula the same score: have it fit the formula that it is given"
+        )
+    if np.isfinite(scored.score).any():
+        refuse_saturated_best(
+            models.fits(), models.metadata, scored._replace(score=scored.score - 2 * log_prior)
+        )
+
+
+def _largest(included: Bools, skipped: dict[int, failures.Failure], stored: StoredFits) -> StoredFits | str:
+    """The fit with every term, or else why there is none."""
+    rows = np.flatnonzero(included.all(axis=1))
+    if not len(rows):
+        return "is not a candidate"
+    if rows[0] in skipped:
+        return skipped[rows[0]].cause
+    return _take(stored, np.flatnonzero(stored.included.all(axis=1)))
+
+
+def _take(stored: StoredFits, rows: Any) -> StoredFits:
+    return StoredFits._make(column[rows] for column in stored)

@@ -1,0 +1,134 @@
+"""Reads the submodels of one result quickly.
+
+Hashing a result's data, and testing its columns for rank and separation, can take longer than its fit did.
+A fit to the same rows and some of the same columns needs none of that if the larger fit was regular: its
+columns are then independent, no worse conditioned, and not separated either.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...._checks import Floats
+from ...._errors import AkaikeError
+from ..fit import Fit
+from ..metadata import Metadata
+from . import glm
+from .reading import Reading, class_names, is_robust, link_name, optimised
+from .result import _reader, _student_df
+
+#: What a model may know of its rows, beside their columns.
+_ROW_VALUES = ("endog", "weights", "offset", "exposure", "freq_weights", "var_weights", "n_trials")
+#: Their likelihoods depend on more than `_ROW_VALUES`, or a penalty does not show in their types.
+_READ_IN_FULL = {"PHReg", "MixedLM", "GLS"}
+
+
+@dataclass(frozen=True)
+class Supermodel:
+    """A regular fit, with its data."""
+
+    reading: Reading
+    metadata: Metadata
+    kind: tuple[Any, ...]
+    row_values: dict[str, Any]
+    labels: Any
+    #: By the name of its coefficient.
+    columns: dict[str, Floats]
+
+    @classmethod
+    def of(cls, result: Any, metadata: Metadata) -> "Supermodel | None":
+        result = getattr(result, "_results", result)
+        is_regular = metadata.identified and not (
+            metadata.failure or metadata.divergence or metadata.constrained
+        )
+        is_known = metadata.library == "statsmodels" and metadata.data_hashes.given is None
+        if not (is_regular and is_known) or _READ_IN_FULL & {*class_names(result.model)}:
+            return None
+        with np.errstate(all="ignore"):
+            reading = _reader(result)(result)
+        if reading.aliased or not (reading.used is None or reading.used.all()):
+            return None
+        model = result.model
+        values = {name: np.copy(value) for name, value in _row_values(model).items()}
+        columns = {name: np.array(column) for name, column, _ in _coefficients(reading)}
+        return cls(reading, metadata, _kind(result), values, model.data.row_labels, columns)
+
+    def read(self, result: Any) -> tuple[Fit, Metadata] | None:
+        """As `read_result` would. None if it is no submodel, or not a regular one."""
+        result = getattr(result, "_results", result)
+        if type(result) is not self.kind[0] or _kind(result) != self.kind or not self._has_rows(result.model):
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                if self.reading.means is None or is_robust(result):
+                    reading = _reader(result)(result)
+                else:
+                    reading = glm.read_submodel(result, self.reading)
+            return self._from(result, reading)
+        except AkaikeError:
+            return None
+
+    def _has_rows(self, model: Any) -> bool:
+        own, labels = _row_values(model), model.data.row_labels
+        return (
+            own.keys() == self.row_values.keys()
+            and all(np.array_equal(value, self.row_values[name]) for name, value in own.items())
+            and (self.labels is None if labels is None else labels.equals(self.labels))
+        )
+
+    def _from(self, result: Any, reading: Reading) -> tuple[Fit, Metadata] | None:
+        large, cov = self.reading, reading.cov
+        if (reading.link, reading.variant, reading.measure) != (large.link, large.variant, large.measure):
+            return None
+        if reading.aliased or not (reading.converged and math.isfinite(reading.loglik)):
+            return None
+        if (
+            cov is None
+            or not np.isfinite(cov).all()
+            or (reading.divergence is not None and reading.divergence.any())
+        ):
+            return None
+        coefficients = _coefficients(reading)
+        if not all(np.array_equal(column, self.columns.get(name, ())) for name, column, _ in coefficients):
+            return None
+        position = {name: at for name, _, at in coefficients if at is not None} | dict(reading.others)
+        names = sorted(position, key=position.__getitem__)
+        at = np.array([position[name] for name in names], np.intp)
+        k, nobs = len(reading.params) + reading.extra_k, reading.nobs or len(reading.y)
+        df_resid = _student_df(result, reading, nobs - k + self.metadata.estimates_dispersion)
+        estimates = dict(zip(names, reading.params[at].tolist(), strict=True))
+        fit = Fit(reading.loglik, k, nobs, estimates, cov[at[:, None], at], df_resid)
+        own = {name for name, _, _ in coefficients}
+        return fit, replace(
+            self.metadata,
+            columns=tuple(column for column in self.metadata.columns if column.name in own),
+            last_loglik=fit.loglik,
+            pearson=reading.pearson,
+            ml_alpha=reading.ml_alpha,
+        )
+
+
+def _kind(result: Any) -> tuple[Any, ...]:
+    """What two results must share to be read alike."""
+    model = result.model
+    family = vars(model).get("family")
+    law = family and (type(family), link_name(family.link), getattr(family, "alpha", None))
+    return type(result), type(model), law, is_robust(result), optimised(result) is result
+
+
+def _coefficients(reading: Reading) -> list[tuple[str, Floats, int | None]]:
+    """Each one's name, column, and position among the parameters if it is averaged."""
+    return [
+        (each.pattern.replace("{}", str(name), 1), column, each.start + at if each.averaged else None)
+        for each in reading.predictors
+        for at, (name, column) in enumerate(zip(each.names, each.exog.T, strict=False))
+    ]
+
+
+def _row_values(model: Any) -> dict[str, Any]:
+    values = {name: value for name in _ROW_VALUES if (value := vars(model).get(name)) is not None}
+    if "GLM" in class_names(model):
+        values.pop("weights", None)  # Those of its last iteration.
+    return values
