@@ -1,6 +1,6 @@
 """Draw the terms in the best models of infants' birth weight.
 
-Run `python examples/plots.py docs/models.png` to remake the README's picture. Without a path, all four
+Run `python examples/plots.py docs/models.png` to remake the README's picture. Without a path, all five
 plots are shown in windows. The data are Hosmer and Lemeshow's, as distributed in R's MASS.
 """
 
@@ -23,4 +23,5 @@ else:
     akaike.plot.weights(fit, top=10)
     akaike.plot.importance(fit)
     akaike.plot.coefficients(fit)
+    akaike.plot.effects(fit, "lwt", by="smoke")
     plt.show()

@@ -56,6 +56,8 @@ class Design(NamedTuple):
     n_elsewhere: int = 0
     #: The parameters that are measured from a reference level which these rows lack.
     unreferenced: tuple[int, ...] = ()
+    #: The last so many fitted rows are not the user's, but stand for a prior.
+    n_pseudo: int = 0
 
 
 class Observed(NamedTuple):
