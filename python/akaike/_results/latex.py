@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-#: A column of longer names is wrapped.
-_NAME_WIDTH = 24
+#: A column with longer names is wrapped, to at least so many letters of about this width in ems.
+_NAME_WIDTH, _LEAST_WRAPPED, _LETTER_WIDTH = 24, 18, 0.55
+#: Where a name may break, beside its spaces.
+_BREAK = re.compile(r"(?<=[:_)])(?=[\w\[])")
 #: Only XeTeX and LuaTeX can ask whether the font has a character. Without it, its code point is shown.
 _CHARACTER_MACRO = (
     r"\providecommand{\akaikechar}[2]{\ifdefined\Umathcode\iffontchar\font`#1#1\else[U+#2]\fi\else[U+#2]\fi}"
@@ -60,19 +62,32 @@ def report(
     rows = [_row([_text(label), _text(fact)]) for label, fact in facts.items()]
     blocks = [_tabular(title, r"lp{0.7\linewidth}", rows)]
     for heading, (header, *body) in tables:
-        is_long = any(len(_text(name)) > _NAME_WIDTH for name, *_ in body)
+        first, names = _first_column([name for name, *_ in body])
         rows = [_row(map(_text, header)), r"\hline"]
-        rows += [
-            _row([r"\raggedright\hangindent1em\relax " * is_long + _text(name), *map(_figure, cells)])
-            for name, *cells in body
-        ]
-        first = r"p{0.28\linewidth}" if is_long else "l"
+        rows += [_row([name, *map(_figure, cells[1:])]) for name, cells in zip(names, body, strict=True)]
         blocks.append(_tabular(heading, first + "r" * (len(header) - 1), rows))
     blocks += [rf"\noindent {_text(note)}\par" for note in notes]
     content = "\n".join(blocks)
     opening = [r"\begingroup\small\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}"]
     opening += [_CHARACTER_MACRO] * (r"\akaikechar" in content)
     return "\n".join([*opening, content, r"\endgroup", ""])
+
+
+def _first_column(names: list[str]) -> tuple[str, list[str]]:
+    """Its format and its cells. Long names wrap, in a column as wide as their longest unbroken piece."""
+    if all(_length(name) <= _NAME_WIDTH for name in names):
+        return "l", list(map(_text, names))
+    pieces = [_BREAK.split(name) for name in names]
+    longest = max(_length(word) for each in pieces for piece in each for word in piece.split(" "))
+    cells = [
+        r"\raggedright\hangindent1em\relax " + r"\allowbreak{}".join(map(_text, each)) for each in pieces
+    ]
+    return f"p{{{1 + _LETTER_WIDTH * max(longest, _LEAST_WRAPPED):.1f}em}}", cells
+
+
+def _length(text: str) -> int:
+    """As typeset, allowing for code points in place of characters."""
+    return sum(len("[U+0000]") if "akaikechar" in _character(char) else 1 for char in text)
 
 
 def _tabular(title: str, columns: str, rows: list[str]) -> str:
