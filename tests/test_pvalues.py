@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning
+from akaike._intervals.pvalues import searched_pvalues
 from akaike._intervals.request import student_tail
 
 LISTED = [["a"], ["a", "b"], ["b", "c"], ["c"], []]
@@ -117,6 +118,15 @@ def test_a_nonlinear_focus(formula, candidates):
 def test_a_focus_that_only_touches_its_null(function):
     fit = akaike.average("y ~ a + b + c", simulated())
     assert_allclose(fit.focus(lambda b: function(b["a"])).pvalues, fit.pvalues["a"], rtol=1e-3)
+
+
+@pytest.mark.parametrize("candidates", ["all", LISTED], ids=["largest", "mixture"])
+def test_searching_the_interval_gives_the_same(candidates):
+    data = simulated()
+    fit = akaike.average("y ~ a + b + c", data, candidates=candidates)
+    for estimate in (fit, fit.get_prediction(data[:3].assign(a=[np.nan, 0, 9]))):
+        searched = searched_pvalues(estimate._quantity, np.zeros(len(estimate.params)))
+        assert_allclose(searched, estimate.pvalues, rtol=1e-5)
 
 
 def test_a_ratio_whose_interval_can_be_infinite():

@@ -5,6 +5,8 @@ alpha at which the lower limit is above the null, and the least at which the upp
 """
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,13 +15,18 @@ from .._checks import Floats, Integers
 from .._sources.source import Batch, Union
 from . import mixture, wald
 from .few_groups import satterthwaite_df, widened
-from .methods import default_method, require_defined
+from .methods import default_method, limits, require_defined
 from .quantities import Coefficients, Mean, Quantity, Values
-from .request import student_tail
+from .request import Request, student_tail
+from .smooth import Smooth
 from .wald_region import WaldRegions
 
 #: The normal scores of a level next to 1, and of one near the least positive number.
 _SCORES = (1e-9, 37.0)
+#: The scores between which the interval itself is searched. Past the last, a p-value is taken as 0.
+_SEARCHED_SCORES = (_SCORES[0], 1.0, 2.0, 3.0, 5.0, 8.0, 16.0, 30.0)
+#: More than one entry's search takes, so that those at the scores above are found once.
+_KEPT_INTERVALS = 128
 #: Of a normal score or a radius, and so about the relative error of a p-value that is solved for.
 _TOLERANCES = {"xatol": 1e-9, "xrtol": 1e-9}
 #: The radii at which a Wald region is first tried. A null that the last does not reach is never reached.
@@ -51,17 +58,43 @@ def _levels(quantity: Quantity) -> Floats:
     null = nulls(quantity)
     if isinstance(quantity, Mean):
         levels = _levels(quantity.linear)
-        if quantity.family.link == "inverse":
-            # Its null is infinite, so no stretch reaches it.
+        if np.isinf(null).all():
+            # The pole of an inverse link, which no stretch reaches.
             return levels
+        if quantity.family.mean(np.zeros(1), derivative=True)[0] < 0:
+            levels = levels[::-1]
     elif quantity.inestimable.all():
         return np.full((2, quantity.size), np.nan)
-    else:
+    elif quantity.is_linear or isinstance(quantity, Smooth):
         levels = _default(quantity, null)
+    else:
+        return np.tile(searched_pvalues(quantity, null), (2, 1))
     # An interval that is stretched to a point on one side of the null never lies wholly on the other.
     for point in (quantity.estimate, quantity.at_average()):
         levels = np.maximum(levels, [point <= null, point >= null])
     return np.where(quantity.inestimable, np.nan, levels)
+
+
+def searched_pvalues(quantity: Quantity, null: Floats) -> Floats:
+    """For a quantity whose interval has no known inverse, at the cost of some ten intervals an entry."""
+    from scipy import optimize, special
+
+    @lru_cache(maxsize=_KEPT_INTERVALS)
+    def gaps(score: float) -> Floats:
+        """From the null to each interval; negative if it is inside, even at an end."""
+        lower, upper = limits(quantity, None, Request(2 * special.ndtr(-score), 0, None))[:2]
+        gap = np.maximum(lower - null, null - upper).clip(-1e300, 1e300)
+        return np.where(gap == 0, -np.finfo(float).tiny, gap)
+
+    def score_of(entry: int) -> float:
+        if not (first := gaps(_SEARCHED_SCORES[0])[entry]) > 0:
+            return np.nan if np.isnan(first) else 0.0
+        for low, high in pairwise(_SEARCHED_SCORES):
+            if gaps(high)[entry] < 0:
+                return float(optimize.brentq(lambda z: gaps(z)[entry], low, high, xtol=_TOLERANCES["xatol"]))
+        return np.inf
+
+    return np.asarray(2 * special.ndtr(-np.array([score_of(entry) for entry in range(quantity.size)])))
 
 
 def _default(quantity: Quantity, null: Floats) -> Floats:
@@ -183,9 +216,9 @@ def _signed_radii(regions: WaldRegions, null: float) -> tuple[Floats, np.ndarray
         some = WaldRegions(regions.function, regions.center[rows], regions.root[rows])
         return some.ranges(radii[:, None])[:, :, 0]
 
-    def shortfall(limits: Floats, rows: Integers) -> Floats:
+    def shortfall(ranges: Floats, rows: Integers) -> Floats:
         """The share of the way to the null that is left. Finite, and negative once the null is passed."""
-        return np.fmax((np.where(signs[rows] > 0, limits[0], limits[1]) - null) / distance[rows], -1e3)
+        return np.fmax((np.where(signs[rows] > 0, ranges[0], ranges[1]) - null) / distance[rows], -1e3)
 
     first = ends(np.full(len(distance), _RADII[1]), everyone)
     varies, radii = first[0] != first[1], np.where(distance == 0, 0.0, np.inf)

@@ -11,9 +11,10 @@ from .._design.table import RowOrder, Table, has_named_columns
 from .._design.text import numbers_of
 from .._errors import AkaikeError
 from .._intervals.observation import NewRows, observation_interval
-from .._intervals.quantities import Linear, Mean, Quantity
+from .._intervals.quantities import Linear, Quantity
 from .._intervals.request import Interval
 from .._models.glm import Glm
+from .._sources.stored import StoredSource
 from .estimate import Estimate
 
 
@@ -46,7 +47,7 @@ class Prediction(Estimate):
 
     def _model(self) -> Glm:
         quantity, source = self._quantity, self._quantity.source
-        if not isinstance(quantity, Linear | Mean):
+        if isinstance(source, StoredSource):
             raise AkaikeError(self._NO_OBSERVATIONS)
         if source.has_random_effects:
             raise AkaikeError(
