@@ -156,6 +156,7 @@ def test_scores_alone_give_weights_and_no_estimates(frame, read):
     fit = akaike.average_fits(lambda *given: read(ols(*given)), "y ~ x + f", frame)
     assert_allclose(fit.importance, akaike.average("y ~ x + f", frame).importance)
     assert fit.params.isna().all()
+    assert "1" in fit.table().index
     assert fit.best in str(fit)
 
 

@@ -46,7 +46,9 @@ def with_parameters(terms: Terms, has_term: Bools, names: Sequence[str], present
         start = len(parameters)
         parameters += own or columns
         spans.append((start, len(parameters)))
-    return replace(terms, parameters=tuple(parameters), spans=tuple(spans))
+    # The fitter may not report the formula's intercept, as an ordinal or Cox model does not.
+    has_intercept = len(terms.parameters) > sum(stop - start for start, stop in terms.spans)
+    return replace(terms, parameters=tuple(parameters), spans=tuple(spans), has_baseline=has_intercept)
 
 
 def _mentions(parameter: str, term: str) -> bool:

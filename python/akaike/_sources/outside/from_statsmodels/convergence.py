@@ -26,14 +26,19 @@ def reports_success(result: Any) -> bool:
     return bool(report["converged"] if isinstance(report, dict) else getattr(fit, "converged", False))
 
 
-def is_at_maximum(result: Any, free: slice = slice(None)) -> bool:
-    """For a model with `loglike`, `score` and `hessian`. Only the `free` parameters may move."""
+def is_at_maximum(result: Any, free: slice = slice(None), information: Floats | None = None) -> bool:
+    """For a model with `loglike`, `score`, and a `hessian` unless its `information` is given.
+
+    Only the `free` parameters may move.
+    """
     fit = optimised(result)
     model, params = fit.model, np.ravel(fit.params, order="F")
     if not np.isfinite(params).all():
         return False
     score, step = np.ravel(model.score(params))[free], np.zeros(len(params))
-    step[free] = _newton_step(score, -np.atleast_2d(model.hessian(params))[free, free])
+    if information is None:
+        information = -np.atleast_2d(model.hessian(params))
+    step[free] = _newton_step(score, information[free, free])
     predicted = score @ step[free] / 2
     if not reports_success(result):
         return bool(predicted < STRICT_GAIN)

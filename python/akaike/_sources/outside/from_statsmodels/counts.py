@@ -100,16 +100,20 @@ def read_zero_inflated(result: Any) -> Reading:
         Predictor(names, exog_infl, 0, "inflation", "inflate_{}"),
         Predictor(model.exog_names[start : start + exog.shape[1]], exog, start),
     ]
-    reading = _reading(
-        result, f"log with {model.inflation} zero inflation", predictors, _is_at_maximum(result)
+    is_plain = class_names(model)[0] == "ZeroInflatedPoisson" and model.inflation == "logit"
+    information = _zero_inflated_poisson_information(result, exog_infl, exog) if is_plain else None
+    converged = is_at_maximum(result, information=information) if is_plain else _is_at_maximum(result)
+    reading = _reading(result, f"log with {model.inflation} zero inflation", predictors, converged)
+    if not converged:
+        return reading
+    return replace(
+        reading,
+        cov=reading.cov if information is None else _covariance_from(information, result),
+        divergence=_zero_inflated_divergence(result, exog_infl, exog),
     )
-    divergence = _zero_inflated_divergence(result, exog_infl, exog) if reading.converged else None
-    if reading.converged and class_names(model)[0] == "ZeroInflatedPoisson" and model.inflation == "logit":
-        reading = replace(reading, cov=_zero_inflated_poisson_cov(result, exog_infl, exog))
-    return replace(reading, divergence=divergence)
 
 
-def _zero_inflated_poisson_cov(result: Any, exog_infl: Floats, exog: Floats) -> Floats:
+def _zero_inflated_poisson_information(result: Any, exog_infl: Floats, exog: Floats) -> Floats:
     """statsmodels' Hessian has zeros between the two parts, which makes its standard errors too small."""
     model, params, start = result.model, result.params, exog_infl.shape[1]
     logit, mean = exog_infl @ params[:start], np.exp(exog @ params[start:] + total_offset(model))
@@ -117,18 +121,24 @@ def _zero_inflated_poisson_cov(result: Any, exog_infl: Floats, exog: Floats) -> 
     before, after = special.expit(logit), special.expit(logit + mean) * (model.endog == 0)
     doubt = after * (1 - after)
     between = exog_infl.T * (-mean * doubt) @ exog
-    information = np.block(
+    return np.block(
         [
             [exog_infl.T * (before * (1 - before) - doubt) @ exog_infl, between],
             [between.T, exog.T * (mean * (1 - after) - mean**2 * doubt) @ exog],
         ]
     )
+
+
+def _covariance_from(information: Floats, result: Any) -> Floats | None:
+    """In place of the result's own, which comes from a wrong Hessian."""
+    if not np.isfinite(information).all():
+        return None
     unit = np.sqrt(np.abs(information.diagonal()))
     units = np.outer(*[np.where(unit > 0, unit, 1.0)] * 2)
     cov = np.linalg.pinv(information / units, hermitian=True) / units
     if is_robust(result):
         # Replaces the bread of the sandwich.
-        change = cov @ model.hessian(params)
+        change = cov @ result.model.hessian(result.params)
         return np.asarray(change @ result.cov_params() @ change.T)
     return np.asarray(cov)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
@@ -129,7 +130,7 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
 
     # Under constraints these are the columns that were left free.
     free = design(optimised(result).model)[taken]
-    basis = free[:, independent(free)]
+    basis = free if (kept := independent(free)).all() else free[:, kept]
     df_resid = nobs - basis.shape[1]
     alpha = float(model.family.alpha) if family == "NegativeBinomial" else None
     residuals, weights = _pearson_residuals(family, link, rows, alpha or 0.0)
@@ -167,6 +168,7 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
         given_alpha=alpha,
         outcome=_success(model, measure) if family == "Binomial" else None,
         means=rows,
+        squares=pearson,
     )
 
 
@@ -177,11 +179,9 @@ def read_submodel(result: Any, large: Reading) -> Reading:
     exog, df_resid, alpha = design(model), large.nobs - len(params), large.given_alpha
     rows, predictors = large.means, [Predictor(model.exog_names or (), exog)]
     if "RegressionModel" in kinds:
-        squares, least = (
-            np.einsum("i,i,i", residuals, residuals, rows.var_weights)
-            for residuals in (rows.y - exog @ params, rows.y - rows.mean)
-        )
-        loglik = large.loglik - large.nobs / 2 * np.log(squares / least)
+        residuals = model.wendog - model.wexog @ params
+        squares = residuals @ residuals
+        loglik = large.loglik - large.nobs / 2 * np.log(squares / large.squares)
         cov = result.normalized_cov_params * (squares / df_resid)
         return replace(
             large, loglik=loglik, params=params, cov=cov, predictors=predictors, uses_t=result.use_t
@@ -267,7 +267,7 @@ def _explained(columns: Floats, residuals: Floats) -> float:
 
     statsmodels' pseudo-inverse leaves some, without a warning, if the columns' scales differ enough.
     """
-    triangle = np.asarray(np.linalg.qr(np.vstack([columns.T, residuals]).T, mode="r"))
+    triangle = lapack.dgeqrf(np.vstack([columns.T, residuals]).T, overwrite_a=True)[0]
     return float(np.sum(triangle[: columns.shape[1], -1] ** 2))
 
 

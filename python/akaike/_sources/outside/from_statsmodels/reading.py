@@ -66,6 +66,8 @@ class Reading(Description):
     conditions: int = 0
     #: A linear model's or GLM's, from which its submodels are read.
     means: FittedMeans | None = None
+    #: Their sum of squared Pearson residuals.
+    squares: float = 0.0
 
 
 def plain_reading(
