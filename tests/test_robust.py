@@ -257,6 +257,40 @@ def test_separation():
         akaike.average("event ~ a + rare", data, keep="rare", **given)
 
 
+@pytest.mark.parametrize("formula", ["y ~ a + b + c", "y ~ a + b + c + g"])
+def test_default_intervals_leave_out_each_cluster(formula):
+    fit = akaike.average(formula, DATA, var_weights="w", keep=["g"] * formula.endswith("g"), **CLUSTER)
+    whole, *parts = (
+        smf.wls(formula, rows, weights=rows.w).fit().params[ABC]
+        for rows in (DATA, *(DATA[DATA.g != name] for name in DATA.g.unique()))
+    )
+    margins = stats.t.ppf(0.975, 14) * np.sqrt(14 / 15 * sum((part - whole) ** 2 for part in parts))
+    assert_allclose(fit.conf_int().loc[ABC], np.transpose([whole - margins, whole + margins]), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("response", "family"), [("event", "binomial"), ("Surv(size, event)", "cox")])
+def test_one_step_is_near_a_whole_refit_without_each_cluster(response, family):
+    data, formula = simulate(n=600), f"{response} ~ a + b + c"
+    whole, *parts = (
+        akaike.average(formula, rows, family=family, keep=ABC).params
+        for rows in (data, *(data[data.g != name] for name in data.g.unique()))
+    )
+    margins = stats.t.ppf(0.975, 14) * np.sqrt(14 / 15 * sum((part - whole) ** 2 for part in parts))
+    limits = akaike.average(formula, data, family=family, **CLUSTER).conf_int()
+    usual = akaike.average(formula, data, family=family, keep=ABC, **CLUSTER).conf_int()
+    misses = [abs((each["upper"] - each["lower"]) / 2 / margins - 1) for each in (limits, usual)]
+    assert (misses[0] < 0.05).all()
+    assert misses[0].sum() < misses[1].sum() / 2
+
+
+def test_a_mixture_leaves_out_each_cluster_too():
+    data = DATA.assign(y=DATA.y + 5 * DATA.a)
+    fit = akaike.average("y ~ a + b", data, keep="a", **CLUSTER)
+    alone = akaike.average("y ~ a + b", data, keep="b", **CLUSTER)
+    # All the weight of the second is on the largest model.
+    assert_allclose(alone.conf_int(method="mixture"), fit.conf_int(method="largest"), rtol=1e-5)
+
+
 def test_fewer_clusters_than_columns():
     data = DATA.assign(g=DATA.index % 3)
     fit = akaike.average("y ~ a + b + c + f", data, keep=[*ABC, "f"], **CLUSTER)

@@ -17,6 +17,8 @@ use crate::threads::Job;
 const WORTH_EXAMINING: usize = 3;
 /// The scores of a subtree with more open terms would not stay in the cache.
 const MOST_SCORED_TERMS: usize = 11;
+/// Sandwiches need a subtree's scores too, but their longer set-up is worth a few more terms.
+const MOST_SANDWICH_TERMS: usize = 13;
 /// With so many terms that no rule joins, it is faster to decide the others first, one subtree at a time.
 const ENOUGH_FREE_TERMS: usize = 11;
 
@@ -103,7 +105,7 @@ impl<'a> Walk<'a> {
         let (open, [least, most]) = (cursor.n_open(), cursor.sizes());
         let is_wanted = match sink.needs() {
             Needs::Fits => false,
-            Needs::Moments => true,
+            Needs::Moments => self.problem.sandwich.is_none() || open <= MOST_SANDWICH_TERMS,
             Needs::Scores | Needs::Combinations => open <= MOST_SCORED_TERMS,
         };
         if !(is_wanted

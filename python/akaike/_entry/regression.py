@@ -83,6 +83,8 @@ def average(
         A Cox model takes only "cluster", and a mixed model none.
     groups : a column's name or an array, optional
         For "cluster", each row's cluster. Intervals use t on one degree of freedom fewer than the clusters.
+        The usual errors are too small if the clusters are few, so with several candidates the default
+        intervals take theirs from leaving out each cluster in turn. One candidate keeps the usual ones.
     maxlags : int, optional
         For "HAC", the last lag with a weight in Newey and West's sum. The rows used are taken to be
         consecutive and in order, so any that are dropped leave no gap.

@@ -106,7 +106,8 @@ class Averages(Frozen):
         if not (is_candidate and candidates.shares().all()):
             return Figures.unknown(len(self), candidates)
         alone = type(candidates)(candidates.terms, tuple(range(len(candidates.terms.names))))
-        return replace(items, candidates=alone).ordinary_figures()
+        settings = items.settings._replace(leaves_out_clusters=candidates.count > 1)
+        return replace(items, candidates=alone, settings=settings).ordinary_figures()
 
     def __len__(self) -> int:
         return len(self._items.names)

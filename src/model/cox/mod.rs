@@ -733,8 +733,7 @@ impl Model for Cox {
     }
 
     fn row_scores(&self, data: &Data, estimate: &Estimate) -> Option<RowScores> {
-        let x = self.score_residuals(estimate.params, data.n_rows());
-        Some(RowScores { x, residuals: vec![1.0; data.n_rows()], weights: Vec::new(), excess: None })
+        Some(self.score_residuals(estimate.params, data.n_rows()))
     }
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {

@@ -2,22 +2,28 @@
 //!
 //! Every event has a denominator s, and a mean m of the columns over it. A row with risk r gets x less the average m
 //! of its time if it is an event, and loses r (x - m) / s for each denominator, in proportion to its part there.
+//!
+//! Its part of the information is about its expected events, the sum of those r / s, times the square of x less the
+//! mean of m over them. That leaves out only the drift of m in time.
 
 use std::ops::Range;
 
 use super::{Cox, Subject};
 use crate::linalg::{Columns, add_combination};
+use crate::model::RowScores;
 
 impl Cox {
     /// By row of the data, of which there are `n_rows`.
-    pub(super) fn score_residuals(&self, params: &[f64], n_rows: usize) -> Columns {
+    pub(super) fn score_residuals(&self, params: &[f64], n_rows: usize) -> RowScores {
         let (mut eta, ties) = (self.offset.to_vec(), self.events_by_time());
         add_combination(&mut eta, &self.x.all(), params);
         let risks: Vec<f64> = self.subjects.iter().map(|each| each.weight * eta[each.place].exp()).collect();
         let hazards: Vec<f64> = self.denominators(&ties, |i| risks[i]).into_iter().map(f64::recip).collect();
         let exposures = self.accumulated(&ties, &hazards);
 
-        let mut scores = Columns::zeros(n_rows, params.len());
+        let [mut scores, mut centered] = [(); 2].map(|()| Columns::zeros(n_rows, params.len()));
+        let mut weights = vec![0.0; n_rows];
+        self.subjects.iter().enumerate().for_each(|(i, each)| weights[each.row] += risks[i] * exposures[i]);
         for (j, x) in self.x.all().into_iter().enumerate() {
             let mut means = self.denominators(&ties, |i| risks[i] * x[self.subjects[i].place]);
             means.iter_mut().zip(&hazards).for_each(|(sum, hazard)| *sum *= hazard);
@@ -25,6 +31,7 @@ impl Cox {
             let (expected, scores) = (self.accumulated(&ties, &weighted), scores.column_mut(j));
             for (i, Subject { row, place, .. }) in self.subjects.iter().enumerate() {
                 scores[*row] -= risks[i] * (x[*place] * exposures[i] - expected[i]);
+                centered.column_mut(j)[*row] = x[*place] - expected[i] / exposures[i].max(f64::MIN_POSITIVE);
             }
             for events in &ties {
                 let mean = means[events.clone()].iter().sum::<f64>() / events.len() as f64;
@@ -33,7 +40,7 @@ impl Cox {
                     .for_each(|event| scores[event.row] += x[event.place] - mean);
             }
         }
-        scores
+        RowScores { x: scores, residuals: vec![1.0; n_rows], weights, centered: Some(centered), excess: None }
     }
 
     /// Positions among the subjects.

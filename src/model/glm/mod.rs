@@ -181,7 +181,7 @@ impl Model for Glm {
         let excess = rows.observed.iter().zip(&rows.expected).map(|(observed, expected)| observed - expected);
         let excess = (!self.family.is_canonical()).then(|| excess.collect());
         let x = self.design.working_columns(data, self.rows.len, |i| i.min(n - 1));
-        Some(RowScores { x, residuals: rows.score, weights: rows.expected, excess })
+        Some(RowScores { x, residuals: rows.score, weights: rows.expected, centered: None, excess })
     }
 
     fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {

@@ -84,7 +84,7 @@ impl Model for Linear {
         let weights: Vec<f64> = (0..n).map(|i| data.weight(i)).collect();
         let y = |i: usize| (data.y[i] - data.offset(i) - scaling.center[p]) * scaling.scale[p];
         let residuals = (0..n).map(|i| weights[i] * (y(i) - fitted[i])).collect();
-        Some(RowScores { x, residuals, weights, excess: None })
+        Some(RowScores { x, residuals, weights, centered: None, excess: None })
     }
 
     fn fitters(self: Arc<Self>, _: &Plan, _: &Job) -> Result<Arc<dyn Fitters>> {

@@ -5,6 +5,7 @@
 //! HC1                             that, times n / (n - k)
 //! HC3 (MacKinnon and White 1985)  sum u_i u_i' / (1 - h_i)^2, for the leverages h_i
 //! cluster                         sum U_g U_g' over the G clusters' totals, times G (n - 1) / ((G - 1) (n - k))
+//! jackknife                       sum U_g U_g', each from a fit without its cluster, times (G - 1) / G
 //! HAC (Newey and West 1987)       sum (1 - |i - j| / (L + 1)) u_i u_j', over |i - j| <= L
 //! ```
 //!
@@ -14,6 +15,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::jackknife::leave_out;
 use crate::error::{Error, Result};
 use crate::linalg::Columns;
 use crate::model::linear::residuals::unit_variances;
@@ -28,8 +30,9 @@ pub enum Covariance {
     Hc0,
     Hc1,
     Hc3,
-    /// The role "groups" numbers the clusters.
+    /// The role "groups" numbers the clusters, for this and the next.
     Cluster,
+    Jackknife,
     Hac {
         lags: usize,
     },
@@ -40,8 +43,10 @@ pub struct RowScores {
     /// In working coordinates.
     pub x: Columns,
     pub residuals: Vec<f64>,
-    /// The rows' weights in the expected information, X'WX. Empty if it has no such form.
+    /// The rows' weights in the expected information, X'WX.
     pub weights: Vec<f64>,
+    /// The X there, if it is not `x`.
+    pub centered: Option<Columns>,
     /// What they lack of those in the observed information, if anything. Padded with zeros to whole blocks.
     pub excess: Option<Vec<f64>>,
 }
@@ -59,17 +64,23 @@ impl Covariance {
         let df_resid = n - columns.len() as f64;
         let by_row = |j: usize| scores.x.column(j).iter().zip(&scores.residuals[..rows]).map(|(x, e)| x * e);
         match self {
-            Self::Cluster => {
+            Self::Cluster | Self::Jackknife => {
                 let (clusters, count) = number_clusters(data)?;
                 let df = count as f64 - 1.0;
-                let factor =
-                    if data.kind == Kind::Cox { 1.0 } else { (df + 1.0) / df * (n - 1.0) / df_resid };
-                let (mut totals, scale) = (Columns::zeros(count, p), factor.sqrt());
+                let mut totals = Columns::zeros(count, p);
                 for j in 0..p {
                     let totals = totals.column_mut(j);
-                    by_row(j).zip(&clusters).for_each(|(score, &cluster)| totals[cluster] += scale * score);
+                    by_row(j).zip(&clusters).for_each(|(score, &cluster)| totals[cluster] += score);
                 }
-                Ok((reduce(&totals, &vec![1.0; count], job)?, Some(df)))
+                let factor = if self == Self::Jackknife {
+                    leave_out(&mut totals, &clusters, scores, (columns, fit), job)?;
+                    df / (df + 1.0)
+                } else if data.kind == Kind::Cox {
+                    1.0
+                } else {
+                    (df + 1.0) / df * (n - 1.0) / df_resid
+                };
+                Ok((reduce(&totals, &vec![factor.sqrt(); count], job)?, Some(df)))
             }
             Self::Hac { lags } if lags >= rows => Err(Error::Refused(format!(
                 "maxlags must be less than the number of rows, {rows}, but is {lags}"

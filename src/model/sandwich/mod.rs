@@ -5,6 +5,7 @@
 //! candidate's information. Under a link that is not canonical, that is the observed information, whose excess
 //! over the expected one is a sum of residuals and so also comes from the reference model.
 
+mod jackknife;
 mod meat;
 
 pub use meat::{Covariance, RowScores};

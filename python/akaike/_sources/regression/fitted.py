@@ -72,6 +72,8 @@ class RegressionSource(SearchedSource):
         if self._has_sandwich:
             settings = self.problem.settings
             facts["Covariance"] = covariance_fact(settings.cov_type, settings.maxlags, self.model.data)
+            if self.problem.has_jackknife_intervals:
+                facts["Covariance"] += "; default intervals use the cluster jackknife"
         return facts
 
     def resample(

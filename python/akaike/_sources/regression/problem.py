@@ -31,6 +31,8 @@ class Settings(NamedTuple):
     seed: int = 0
     cov_type: CovType = "nonrobust"
     maxlags: int = 0
+    #: Whether each cluster's score comes from a fit without it, as in a jackknife.
+    leaves_out_clusters: bool = False
     prune: bool = True
     most_cost: float = MAX_NANOSECONDS
 
@@ -63,6 +65,19 @@ class Problem(Sendable):
                 'candidates, or Mallows or jackknife weights: use search="exact"'
             )
         return self.call(_core.Search, self.model, self.candidates.space, self.settings)
+
+    @property
+    def has_jackknife_intervals(self) -> bool:
+        """The usual cluster sandwich is too small with few clusters. One model keeps it, as elsewhere."""
+        return self.settings.cov_type == "cluster" and self.candidates.count > 1
+
+    @cached_property
+    def interval_search(self) -> _core.Search:
+        """Its models have the covariances of the default intervals."""
+        if not self.has_jackknife_intervals:
+            return self.search
+        settings = self.settings._replace(leaves_out_clusters=True)
+        return self.call(_core.Search, self.model, self.candidates.space, settings)
 
     def _check_optimal(self) -> None:
         criterion, count, rows = self.settings.criterion, self.candidates.count, len(self.data.x)

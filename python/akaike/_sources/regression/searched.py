@@ -64,16 +64,17 @@ class SearchedSource(Source):
         best = self.best_fit()
         return self.layout.to_user(best.params[0]), self._derive(best)
 
-    def fit_terms(self, included: Bools, restricted: bool = False) -> Union | str:
+    def fit_terms(self, included: Bools, for_intervals: bool = False) -> Union | str:
         """One model with its factors, candidate or not, or why it has no fit."""
-        found = self.problem.search.union(included.tolist(), restricted)
+        search = self.problem.interval_search if for_intervals else self.problem.search
+        found = search.union(included.tolist(), for_intervals and self.has_random_effects)
         if isinstance(found, str):
             return found
         fields, aliases, slopes = found
         return Union(Batch(**fields), aliases, slopes if len(slopes) else None)
 
-    def _finite(self, included: Bools, restricted: bool = False) -> Union | str:
-        found = self.fit_terms(included, restricted)
+    def _finite(self, included: Bools, for_intervals: bool = False) -> Union | str:
+        found = self.fit_terms(included, for_intervals)
         return "is separated" if not isinstance(found, str) and found.model.unbounded.any() else found
 
     @cached_property
@@ -102,7 +103,7 @@ class SearchedSource(Source):
             return "is ruled out by `exclusive`"
         if len(self.candidates.terms.parameters) > len(self.problem.data.x) >= self.problem.model.nobs:
             return "has more columns than there are rows"
-        return self._finite(self.scored_terms, restricted=self.has_random_effects)
+        return self._finite(self.scored_terms, for_intervals=True)
 
     @cached_property
     def scored_terms(self) -> Bools:
@@ -121,7 +122,7 @@ class SearchedSource(Source):
         def sample() -> _core.Search:
             criterion = self.mixture_criterion(self.layout.has_dispersion)
             with Progress(None, "shards", self.progress, waits=True) as bar:
-                search = self.problem.search.root_sample(
+                search = self.problem.interval_search.root_sample(
                     criterion, by_term, self.problem.settings.most_cost, bar
                 )
             self.is_mixture_sampled = not search.is_exact
