@@ -132,7 +132,8 @@ pub fn plan(
         Ok(problem) => choose(Arc::new(problem)),
         Err(reason) => Err(Error::Refused(format!(
             "cov_type needs the residuals of the largest model or the best one, but the largest {why_not_largest} \
-             and the best {reason}: merge or drop the levels or terms at fault, or use cov_type=\"nonrobust\""
+             and the best {reason}: merge or drop the levels or terms at fault, try another link, \
+             or use cov_type=\"nonrobust\""
         ))),
     }
 }

@@ -9,7 +9,7 @@ use super::{Method, Search, Settings, plan};
 use crate::criterion::{Criterion, Penalty};
 use crate::family::{Distribution, Family, Link};
 use crate::linalg::dot;
-use crate::model::{self, Data, Kind};
+use crate::model::{self, Covariance, Data, Kind};
 use crate::simd::testing::on_each_level;
 use crate::space::{Rules, Space, Term};
 use crate::threads::Job;
@@ -42,18 +42,22 @@ fn data(family: Family, n_columns: usize) -> Data<'static> {
 }
 
 fn exact_search(data: &Data, space: &Space) -> Arc<dyn Search> {
+    search_with(data, space, None)
+}
+
+fn search_with(data: &Data, space: &Space, covariance: Option<Covariance>) -> Arc<dyn Search> {
     let job = Job::default();
     let model = model::build(data, &job).unwrap();
     let criterion = Criterion { penalty: Penalty::Aicc, c_hat: None };
     plan(
         model,
-        None,
+        Some(data),
         space,
         Settings {
             criterion,
             estimate_c_hat: false,
             optimal: None,
-            covariance: None,
+            covariance,
             prune: true,
             method: Method::Exact,
             sampling: Sampling { tolerance: 0.01, seed: 0 },
@@ -94,6 +98,25 @@ fn the_lanes_match_fitting_each_model() {
             assert_close(&[found.0], &[expected.0], 1e-11);
             assert_close(&found.1, &expected.1, 1e-14);
             assert_close(&found.2, &expected.2, 1e-12);
+        });
+    }
+}
+
+#[test]
+fn sandwiches_on_the_lanes_match_those_of_each_model() {
+    let job = Job::default();
+    for space in (0..32).map(random_space).filter(|space| space.count().unwrap() > 0.0) {
+        let search = search_with(&data(Family::LINEAR, space.n_columns), &space, Some(Covariance::Hc3));
+        let (problem, mut columns) = (search.problem(), Vec::new());
+        let (mut sink, mut fitter) = (problem.average_sink(), problem.fitter(&job));
+        for model in problem.space.models() {
+            let is_included = |depth: &usize| model.contains(&problem.space.terms[*depth].columns.start);
+            let depths: Vec<usize> = (0..space.terms.len()).filter(is_included).collect();
+            problem.fit_into(&mut *fitter, &depths, None, &mut columns, &mut sink).unwrap();
+        }
+        on_each_level(|| {
+            let found = search.average(0..search.n_shards(), &job, &|| ()).unwrap();
+            assert_close(&found.moments.covariance(), &sink.tally.moments.covariance(), 1e-13);
         });
     }
 }
