@@ -24,7 +24,7 @@ class QuantileTable:
         self._regions, self._df = regions, df
         self._scores, self._limits = np.zeros((1, len(df))), regions.function(regions.center)[None]
         distinct, places = np.unique(df, return_inverse=True)
-        self._add(scores[:, None].repeat(len(df), axis=1), _radii(scores[:, None], distinct)[:, places])
+        self._add(scores[:, None].repeat(len(df), axis=1), t_radii(scores[:, None], distinct)[:, places])
         self.is_constant = self._limits[0] == self._limits[-1]
 
     def _add(self, scores: Floats, radii: Floats) -> None:
@@ -72,11 +72,13 @@ class QuantileTable:
     def refine(self, limits: Floats) -> None:
         """Adds entries near these two limits, by false position and by bisection."""
         scores = [*self._locate(1, limits[0]), *self._locate(-1, -limits[1])]
-        self._add(sizes := np.abs(scores), _radii(sizes, self._df))
+        self._add(sizes := np.abs(scores), t_radii(sizes, self._df))
 
 
-def _radii(scores: Floats, df: Floats) -> Floats:
+def t_radii(scores: Floats, df: Floats) -> Floats:
     """The quantiles of t that have the same tails as these normal scores."""
     from scipy import special
 
-    return np.where(np.isinf(df), scores, -special.stdtrit(df, special.ndtr(-scores)))
+    return np.where(
+        np.isinf(df), scores, np.copysign(special.stdtrit(df, special.ndtr(-np.abs(scores))), scores)
+    )

@@ -190,12 +190,16 @@ class Smooth(Quantity):
         return np.linalg.norm(loadings, axis=1)[:, None]
 
 
+def difference_steps(estimate: Floats, se: Floats) -> Floats:
+    """A function may vary on the scale of the estimate or of its error, so take their geometric mean."""
+    return _STEP * np.sqrt(se * np.maximum(np.abs(estimate), _LEAST_Z * se))
+
+
 def _slopes(function: Callable[[Floats], Floats], params: Floats, column: int, se: Floats) -> Floats:
     """In one parameter, by central differences. Zero in the models where it has no finite error."""
     estimate, free = params[:, column].copy(), (se > 0) & (se < np.inf)
     with np.errstate(all="ignore"):
-        # The function may vary on the scale of the estimate or of its error: take their geometric mean.
-        step = np.where(free, _STEP * np.sqrt(se * np.maximum(np.abs(estimate), _LEAST_Z * se)), 0.0)
+        step = np.where(free, difference_steps(estimate, se), 0.0)
         params[:, column] = estimate + step
         ahead = function(params)
         params[:, column] = estimate - step

@@ -1,25 +1,30 @@
 """The result of `compare`."""
 
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import _arrays
-from .._checks import near_match
+from .._checks import Floats, near_match
 from .._errors import AkaikeError
+from .._sources.outside.apart import alone, unmatched_source
 from .._sources.outside.average import outside_source
 from .._sources.outside.facts import data_facts
 from .._sources.outside.model_set import OutsideSet
 from .._sources.source import Ranking
-from . import tables
+from . import outside_targets, tables, targets
 from .average import Average
+from .estimate import Estimate
 from .report import WEIGHTS_NOTE, Summary, criterion_fact, model_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_PRINTED = 20
+
+Focus = Callable[[Mapping[str, Floats]], ArrayLike]
 
 
 class Comparison:
@@ -99,6 +104,88 @@ class Comparison:
             one factor has two codings or reference levels.
         """
         return Average(outside_source(self._models, self._scored))
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        which: Literal["mean", "linear"] = "mean",
+        offset: str | ArrayLike | None = None,
+    ) -> Floats:
+        """The average of the models' own predictions, whatever their links, families and parameters.
+
+        Parameters
+        ----------
+        new : data like the fitted data, optional
+            A `Fit`'s `predict` gets it as it is. By default, the rows that statsmodels results used.
+        which : {"mean", "linear"}
+            The response scale or, for statsmodels results with one link, the linear predictor. A binomial's
+            mean is a probability, a mixed model's has the random effects at 0, and a Cox model's is the
+            hazard relative to that at the used rows' mean covariates.
+        offset : a column's name or an array, optional
+            For the models that have an offset or an exposure: the offset plus the log of the exposure. It is
+            needed only if those were not columns of the formula's data, or the logs of columns.
+
+        Returns
+        -------
+        numpy.ndarray
+            A value for each row, or NaN where a predictor is missing. Ordinal and multinomial models give a
+            column of probabilities for each category.
+        """
+        source = unmatched_source(self._models, self._scored, "predict")
+        return targets.predicted(targets.prediction(source, new, which, offset), source)
+
+    def get_prediction(
+        self,
+        new: Any = None,
+        *,
+        which: Literal["mean", "linear"] = "mean",
+        offset: str | ArrayLike | None = None,
+    ) -> Estimate:
+        """`predict`, with unconditional standard errors and confidence intervals for the mean.
+
+        Within each model the standard error is by the delta method. The default interval is "mixture", whose
+        limits stay in the range of the mean. Categories are the last level of the result's index.
+        """
+        source = unmatched_source(self._models, self._scored, "predict")
+        target = targets.prediction(source, new, which, offset)
+        return Estimate(targets.reported(target, source), target.labels)
+
+    def focus(self, function: Focus | Mapping[Any, Focus]) -> Estimate:
+        """The average of one quantity, such as an ED50, which each model gives by its own formula.
+
+        Parameters
+        ----------
+        function : mapping or callable
+            A smooth function for each model's name, or one for all the models. It gets a mapping of that
+            model's own parameters, each an array, and so must work elementwise. Write ``b.get("x", 0)`` for
+            a parameter that some models lack.
+
+        Examples
+        --------
+        >>> ed50 = comparison.focus({
+        ...     "logit": lambda b: -b["Intercept"] / b["dose"],
+        ...     "cloglog": lambda b: (np.log(np.log(2)) - b["Intercept"]) / b["dose"],
+        ... })
+        >>> ed50.summary_frame()
+        """
+        source = unmatched_source(self._models, self._scored, "give the focus")
+        if callable(function):
+            functions = dict.fromkeys(self._positions.values(), function)
+        elif hasattr(function, "items") and all(callable(each) for _, each in function.items()):
+            functions = {self._position(name): each for name, each in function.items()}
+        else:
+            raise AkaikeError(
+                "a focus must be a function of the parameters, or map each model's name to such a function, "
+                f"not {function!r}"
+            )
+        models = []
+        for position in source.positions:
+            if position not in functions:
+                name = self._scored.names[position]
+                raise AkaikeError(f"the focus has no function for model {name!r}: give one for each model")
+            models.append((alone(self._models, self._scored, position), functions[position]))
+        return Estimate(outside_targets.focus(source, models), ("focus",))
 
     def __repr__(self) -> str:
         return repr(self._report())

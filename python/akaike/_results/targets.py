@@ -12,6 +12,8 @@ from .._intervals.quantities import Contrast, Linear, Mean, Quantity
 from .._intervals.smooth import Smooth
 from .._models.family import Family
 from .._sources.source import Source
+from .._sources.stored import StoredSource
+from . import outside_targets
 
 
 class Target(NamedTuple):
@@ -19,6 +21,8 @@ class Target(NamedTuple):
     of: Callable[[Source], Quantity]
     #: If the target is linear: the rows that multiply the parameters, and an offset.
     linear: tuple[Floats, Floats | None] | None = None
+    #: (rows, categories), for predictions with several values in a row.
+    shape: tuple[int, ...] = (-1,)
 
 
 def focus(source: Source, function: Any) -> Target:
@@ -38,6 +42,11 @@ def focus(source: Source, function: Any) -> Target:
 
 def prediction(source: Source, new: Any, which: Any, offset: Any) -> Target:
     which = choice(which, ("mean", "linear"), "which")
+    if isinstance(source, StoredSource) and source.fits is not None:
+        quantity, labels, shape = outside_targets.predictions(
+            source, new, offset, is_linear=which == "linear"
+        )
+        return Target(labels, lambda _: quantity, shape=shape)
     model = source.model
     rows, offset = model.encode(new, offset)
     labels = row_labels(source, new, len(rows))
@@ -58,6 +67,11 @@ def reported(target: Target, source: Source) -> Quantity:
             f'link="{"logit" if family.name == "binomial" else "log"}".'
         )
     return quantity
+
+
+def predicted(target: Target, source: Source) -> Floats:
+    """A value for each row, or a column for each category."""
+    return np.array(reported(target, source).estimate).reshape(target.shape)
 
 
 def row_labels(source: Source, new: Any, count: int) -> Any:

@@ -9,10 +9,11 @@ import numpy as np
 from .. import _core
 from .._arrays import scores_under
 from .._candidates import Candidates
-from .._checks import Bools, Floats
+from .._checks import Bools, Floats, Integers
 from .._criteria import Criterion
 from .._errors import AkaikeError
 from .outside.fit import Fit
+from .outside.linked import Linked, predictor_frame
 from .source import Batch, Source, Union
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ class StoredFits(NamedTuple):
 class StoredSource(Source):
     """Holds every scored model, with its factors, best first."""
 
+    #: Outside fits, in the order of `held`, and then any larger models that are no candidates.
+    fits: list[Fit] | None = None
+
     def __init__(
         self,
         candidates: Candidates,
@@ -55,7 +59,10 @@ class StoredSource(Source):
         fits: Sequence[Fit] | None = None,
         predictors: "pd.DataFrame | None" = None,
     ) -> None:
-        """`fits` are the outside fits that `stored` has a row each for, and `predictors` their data."""
+        """`fits` are the outside fits that `stored` has a row each for, and then any larger models.
+
+        `predictors` are their data, for fits that do not hold it themselves.
+        """
         self.candidates, self.criterion, self.nobs, self._facts = candidates, criterion, nobs, dict(facts)
         self._null = np.zeros(len(candidates.terms.parameters)) if null is None else null
 
@@ -65,14 +72,17 @@ class StoredSource(Source):
         order = order[np.isfinite(batch.score[order])]
         if not np.isfinite(batch.log_weight).any():
             raise AkaikeError(f"no candidate has a finite {criterion.label}: use fewer parameters, or 'aic'")
-        self.held = batch.take(order)
+        #: The models, and their rows in `stored`.
+        self.held, self.order = batch.take(order), order
         self.has_covariances = not np.isnan(self.held.se).any()
         self._labels = None if labels is None else [labels[row] for row in order]
-        #: In the order of `held`.
-        self.fits = None if fits is None else [fits[row] for row in order]
         self._predictors = predictors
         self.n_models = len(stored.loglik) + n_skipped
         self.n_skipped = self.n_models - len(order)
+        if fits is not None:
+            larger = [fit for fit in fits[len(stored.loglik) :] if fit.loglik > -np.inf]
+            self.fits = [*(fits[row] for row in order), *larger]
+            self.held = self.held._replace(auxiliary=np.arange(len(order), dtype=float)[:, None])
         self._largest = largest if isinstance(largest, str) else self._batch(largest, np.zeros(1))
 
         extra = stored.k - candidates.parameter_mask(stored.included).sum(axis=1)
@@ -82,6 +92,23 @@ class StoredSource(Source):
             self.irregularity = "the prior is on the models' sizes"
         elif log_prior is not None and np.any(log_prior != log_prior[0]):
             self.irregularity = "the fits have unequal priors"
+
+    def _place(self, model: StoredFits) -> int:
+        """Of a larger model among `fits`, or past their end if it is not one of them."""
+        held, others = self.held, (self.fits or [])[len(self.held.k) :]
+        is_held = (held.included == model.included).all(axis=1) & (held.k == model.k)
+        is_other = [fit.loglik == model.loglik[0] for fit in others]
+        return int(np.argmax([*(is_held & (held.loglik == model.loglik)), *is_other, True]))
+
+    @staticmethod
+    def places(models: Batch) -> Integers:
+        """Among `fits`. A model carries its place as its `auxiliary`, through any choice of rows."""
+        return models.auxiliary[:, 0].astype(np.int64)
+
+    def fit_names(self) -> list[str]:
+        """For each of `fits`."""
+        names = self.model_names(self.candidates.term_names(self.held.included))
+        return names + ["the largest"] * (len(self.fits or ()) - len(names))
 
     def _batch(self, fits: StoredFits, log_prior: Floats) -> Batch:
         score = scores_under(self.criterion, fits.loglik, fits.k, self.nobs)
@@ -97,7 +124,8 @@ class StoredSource(Source):
             factors, se = np.concatenate([factors, axes], axis=1), np.where(diverging, np.inf, se)
             unbounded = np.concatenate([unbounded, axes.any(axis=2)], axis=1)
             params = np.nan_to_num(params, nan=0.0, posinf=_HUGE, neginf=-_HUGE)
-        return Batch(fits.included, *figures, params, params[:, :0], se, factors, unbounded)
+        places = params[:, :0] if self.fits is None else np.full((1, 1), float(self._place(fits)))
+        return Batch(fits.included, *figures, params, places, se, factors, unbounded)
 
     @property
     def layout(self) -> _core.Layout:  # type: ignore[override]
@@ -149,6 +177,9 @@ class StoredSource(Source):
 
     @property
     def predictors(self) -> "pd.DataFrame | None":
+        linked = [fit.predict for fit in self.fits or () if isinstance(fit.predict, Linked)]
+        if linked and len(linked) == len(self.fits or ()):
+            return predictor_frame(linked)
         return self._predictors
 
     @property

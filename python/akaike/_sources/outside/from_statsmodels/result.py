@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .. import metadata
 from ..fit import Fit, is_covariance
 from ..metadata import DataHashes, DesignColumn, Metadata, hash_rows, unordered_hash
 from . import categories, columns, counts, cox, generic, glm, mixed
+from .predicting import predict_function
 from .reading import Reading, class_names, is_robust, optimised
 
 #: By a model's nearest statsmodels class. Other subclasses of these maximise something else: GEE, GLSAR,
@@ -79,13 +81,7 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
     divergence = np.zeros(len(names))
     if not failure and reading.divergence is not None:
         divergence = reading.divergence[positions]
-    if failure:
-        fit = Fit(-math.inf, k, nobs, dict.fromkeys(names, 0.0))
-    else:
-        estimates = dict(zip(names, params[positions], strict=True))
-        cov = _valid_covariance(reading.cov, positions, divergence) if identified else None
-        fit = Fit(reading.loglik, k, nobs, estimates, cov, _student_df(result, reading, df_resid))
-    return fit, Metadata(
+    meta = Metadata(
         **{field.name: getattr(reading, field.name) for field in fields(metadata.Description)},
         data_hashes=data_hashes,
         offset=columns.offset_hashes(reading.offset, keys),
@@ -98,6 +94,18 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
         robust=is_robust(result),
         estimates_dispersion=estimates_dispersion,
     )
+    if failure:
+        return Fit(-math.inf, k, nobs, dict.fromkeys(names, 0.0)), meta
+    estimates = dict(zip(names, params[positions], strict=True))
+    cov = _valid_covariance(reading.cov, positions, divergence) if identified else None
+    df, predict = _student_df(result, reading, df_resid), predict_of(result, reading, meta, dict(named))
+    return Fit(reading.loglik, k, nobs, estimates, cov, df, predict), meta
+
+
+def predict_of(result: Any, reading: Reading, meta: Metadata, positions: dict[str, int]) -> Any:
+    """A `Fit`'s `predict`, given the positions of its `params` among the result's."""
+    covariance = partial(_valid_covariance, reading.cov if meta.identified else None)
+    return predict_function(result, reading, meta, positions, covariance)
 
 
 def _reader(result: Any) -> Callable[[Any], Reading]:

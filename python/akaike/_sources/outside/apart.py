@@ -1,0 +1,79 @@
+"""Outside fits as sources, without matching their parameters: all of them together, or one alone."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._candidates import Candidates
+from ..._errors import AkaikeError
+from ..._terms import Terms
+from ..stored import StoredFits, StoredSource
+from .average import outside_source
+from .fit import Fit
+from .lined_up import _df_resid
+from .model_set import OutsideSet
+from .scored import Scored
+
+
+class Unmatched(StoredSource):
+    """Weights and degrees of freedom, for quantities that each model works out itself."""
+
+    #: Of each of `fits`, in the order in which the models were given.
+    positions: list[int]
+
+
+def unmatched_source(models: OutsideSet, scored: Scored, task: str) -> Unmatched:
+    """`task` is for messages, as the end of "the model cannot ..."."""
+    positions = np.flatnonzero(np.isfinite(scored.score))
+    names, fits = [scored.names[position] for position in positions], []
+    for name in names:
+        fit = models.models[name]
+        if not isinstance(fit, Fit) or fit.params is None:
+            raise AkaikeError(
+                f"model {name!r} cannot {task}, as it has no parameters: pass a statsmodels result, or "
+                "akaike.Fit(loglik, k, nobs, params=..., cov=..., predict=...)"
+            )
+        fits.append(fit)
+    # A source needs a parameter, so each model gets a placeholder, whose error is NaN if its own are unknown.
+    errors = [np.nan if fit.cov is None or np.isnan(fit.cov).any() else 0.0 for fit in fits]
+    df_resid = [
+        _df_resid(fit, models.metadata.get(name), scored) for name, fit in zip(names, fits, strict=True)
+    ]
+    stored = StoredFits(
+        np.zeros((len(fits), 0), bool),
+        scored.loglik[positions],
+        scored.k[positions],
+        np.array(df_resid),
+        np.zeros((len(fits), 1)),
+        np.reshape(errors, (-1, 1, 1)),
+    )
+    with np.errstate(divide="ignore"):
+        log_prior = None if models.prior is None else np.log(models.prior[positions])
+    source = Unmatched(
+        Candidates.listed(Terms(("placeholder",), (), ()), (), stored.included),
+        scored.criterion,
+        stored,
+        nobs=scored.nobs,
+        facts={},
+        largest="does not exist, as a comparison does not match the models' parameters",
+        labels=[str(name) for name in names],
+        log_prior=log_prior,
+        fits=fits,
+    )
+    source.positions = positions[source.order].tolist()
+    return source
+
+
+def alone(models: OutsideSet, scored: Scored, position: int) -> StoredSource:
+    """One model's parameters and covariance, with any `c_hat` and separation allowed for."""
+    name, row = scored.names[position], slice(position, position + 1)
+    metadata = {name: models.metadata[name]} if name in models.metadata else {}
+    fit = models.models[name]
+    if isinstance(fit, Fit) and not fit.params:
+        fit = replace(fit, params={"placeholder": 0.0}, cov=[[0.0]])
+    return outside_source(
+        replace(models, models={name: fit}, metadata=metadata, prior=None),
+        Scored(
+            scored.criterion, scored.nobs, [name], scored.k[row], scored.loglik[row], scored.score[row], None
+        ),
+    )

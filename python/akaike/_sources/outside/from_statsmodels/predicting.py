@@ -1,0 +1,213 @@
+"""What a statsmodels result needs in order to predict, taken out of it."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod.families import links
+
+from ...._checks import Floats, Integers
+from ..linked import Columns, Index, Linked
+from ..metadata import DesignColumn, Metadata
+from ..new_rows import NewRows
+from ..scale import Scale
+from . import means
+from .encoding import FittedOffset, FormulaColumns, GivenColumns
+from .reading import Predictor, Reading, class_names, independent, link_name
+
+_SHARES, _POSITIVE, _REAL = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
+_LOG, _LOGIT = Scale("log", _POSITIVE, links.Log()), Scale("logit", _SHARES, links.Logit())
+_IDENTITY = Scale("identity", _REAL, links.Identity())
+#: In a column's expression by the others, a part this small beside it is rounding error.
+_ROUNDING = 1e-9
+
+Form = Callable[[Floats], Floats] | None
+
+
+def predict_function(
+    result: Any,
+    reading: Reading,
+    meta: Metadata,
+    positions: Mapping[str, int],
+    covariance: Callable[[Integers, Floats], Floats | None],
+) -> Callable[[Mapping[str, Any], Any], Any] | None:
+    """None if the mean is unknown. `covariance` gives that of some parameters, with their divergence."""
+    model = result.model
+    kind, params = class_names(model)[0], np.array(reading.params, np.float64)
+    data, (used, labels) = getattr(model.data, "frame", None), _used_rows(model, reading)
+    spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    first = next(each for each in reading.predictors if each.role != "inflation")
+    main = _columns(first, meta.columns, spec, model.data.orig_exog, data, used)
+    if kind == "GenericLikelihoodModel":
+        has_own = not type(model).predict.__module__.startswith("statsmodels.")
+        return OwnMethod(model, main, tuple(positions)) if has_own and len(positions) == len(params) else None
+    if kind == "DiscretizedModel":
+        return None
+
+    indices = []
+    for predictor in (each for each in reading.predictors if each.averaged):
+        columns: Columns | None = None if predictor.role.startswith("threshold") else main
+        if predictor.role == "inflation" and not np.array_equal(predictor.exog, first.exog):
+            given = model.model_infl.data.orig_exog
+            own_spec = getattr(given, "design_info", None) or getattr(given, "model_spec", None)
+            columns = _columns(predictor, meta.columns, own_spec, given, data, used)
+        exog, is_cox = predictor.exog, kind == "PHReg"
+        center = exog.mean(axis=0) if is_cox else None
+        aliases = None if not reading.aliased else _aliases(exog if center is None else exog - center)
+        span = slice(predictor.start, predictor.start + exog.shape[1])
+        indices.append(Index(columns, span, predictor.role == "mean", aliases, center))
+    form, scale, extras = _mean(model, kind, reading)
+    indices += [Index(None, slice(at, at + 1)) for at in extras]
+
+    divergence = np.zeros(len(params)) if reading.divergence is None else reading.divergence
+    cov = None
+    if extras:
+        cov = covariance(np.arange(len(params)), divergence)
+        cov = np.full((len(params),) * 2, np.nan) if cov is None else cov
+    categories = _categories(model, kind)
+    has_trials = reading.trials is not None and bool((reading.trials != 1).any())
+    return Linked(
+        indices,
+        form,
+        scale,
+        link=reading.link,
+        kind="each category's probability"
+        if categories
+        else "a share of the trials"
+        if has_trials
+        else "a mean",
+        categories=categories,
+        offset=_offset(model, reading, data, used, is_centred=kind == "PHReg"),
+        labels=labels,
+        sequence=meta.data_hashes.sequence,
+        params=params,
+        positions=positions,
+        divergence=divergence,
+        cov=cov,
+        robust=meta.robust,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class OwnMethod:
+    """The `predict` of a user's own subclass of GenericLikelihoodModel, which needs the model."""
+
+    model: Any
+    columns: Columns
+    names: tuple[str, ...]
+
+    def __call__(self, params: Mapping[str, Any], new: Any) -> Any:
+        exog = np.column_stack(self.columns.encode(NewRows(new)))
+        return self.model.predict(np.array([params[name] for name in self.names]), exog)
+
+
+def _used_rows(model: Any, reading: Reading) -> tuple[Integers | slice, pd.Index]:
+    """Their positions in the data that the model was given, and their labels."""
+    endog, dropped = model.data.endog, getattr(model.data, "missing_row_idx", ())
+    kept = np.ones(len(endog), bool) if reading.used is None else reading.used
+    if len(endog) != len(kept if reading.used is not None else reading.y):
+        kept = endog > model.truncation
+    labels = model.data.row_labels
+    if kept.all() and not len(dropped):
+        return slice(len(kept)), pd.RangeIndex(len(kept)) if labels is None else labels
+    used = np.delete(np.arange(len(kept) + len(dropped)), dropped)[kept]
+    return used, pd.Index(used) if labels is None else labels[kept]
+
+
+def _columns(
+    predictor: Predictor,
+    described: Sequence[DesignColumn],
+    spec: Any,
+    given: Any,
+    data: Any,
+    used: Integers | slice,
+) -> Columns:
+    hashes = {column.name: column.values[0] for column in described}
+    names = [str(name) for name in predictor.names]
+    keys: dict[str, Hashable] = {name: hashes.get(predictor.pattern.replace("{}", name, 1)) for name in names}
+    if spec is not None and data is not None and len(spec.column_names) == len(names):
+        return FormulaColumns(spec, data, used, predictor.exog, keys)
+    is_named, is_whole = hasattr(given, "iloc"), predictor.role != "inflation"
+    return GivenColumns(predictor.exog, keys, is_named=is_named, is_whole=is_whole)
+
+
+def _aliases(exog: Floats) -> Floats | None:
+    """For each column that depends on the others, the combination of them all that is 0."""
+    if (basis := independent(exog)).all():
+        return None
+    sizes = np.linalg.norm(exog, axis=0)
+    sizes[sizes == 0] = 1.0
+    aliases = -np.eye(len(basis))[~basis]
+    aliases[:, basis] = np.linalg.lstsq((exog / sizes)[:, basis], (exog / sizes)[:, ~basis], rcond=None)[0].T
+    return np.where(np.abs(aliases) > _ROUNDING, aliases / sizes, 0.0)
+
+
+def _mean(model: Any, kind: str, reading: Reading) -> tuple[Form, Scale, list[int]]:
+    """The mean's form and scale, and the positions of the parameters that it needs beyond coefficients."""
+    last = len(reading.params) - 1
+    if kind == "MNLogit":
+        return means.multinomial, _LOGIT, []
+    if kind == "OrderedModel":
+        return partial(means.ordinal, model.distr), _LOGIT, []
+    if kind.startswith("ZeroInflated"):
+        return partial(means.zero_inflated, model.inflation == "probit"), _LOG, []
+    if kind == "PoissonZiGMLE":
+        return means.zero_inflated_gmle, _LOG, [last]
+    if kind == "HurdleCountModel":
+        laws = _law(model.model1), _law(model.model2)
+        places = reading.predictors[1].start - 1, last
+        alphas = [at for at, law in zip(places, laws, strict=True) if law.name != "Poisson"]
+        return partial(means.hurdle, *laws), _LOG, alphas
+    if kind.startswith("Truncated") and model.truncation >= 0:
+        law, least = _law(model), model.truncation + 1.0
+        scale = Scale("log", (least, math.inf), links.Log(), shift=least)
+        return partial(means.truncated, law, model.truncation), scale, [last] * (law.name != "Poisson")
+    if kind in ("Logit", "Probit", "BetaModel"):
+        return None, _scale(model.link, _SHARES, "binomial" if kind != "BetaModel" else "beta"), []
+    if kind == "GLM":
+        link, family = model.family.link, reading.family
+        is_real = family == "Gaussian" and reading.link == "identity"
+        mean_range = _SHARES if family == "Binomial" else _REAL if is_real else _POSITIVE
+        return None, _scale(link, mean_range, family.lower()), []
+    return None, _IDENTITY if reading.link == "identity" else _LOG, []
+
+
+def _scale(link: Any, mean_range: tuple[float, float], family: str = "") -> Scale:
+    name, kinds = link_name(link), class_names(link)
+    domain = _POSITIVE if "Power" in kinds and name != "identity" else _REAL
+    if "NegativeBinomial" in kinds:
+        name, domain = f"{name} {link.alpha!r}", (-math.inf, -0.0)
+    return Scale(name, mean_range, link, family, domain)
+
+
+def _law(model: Any) -> means.CountLaw:
+    main = model.model_main
+    name = class_names(main)[0]
+    # NegativeBinomialP keeps its p, and GeneralizedPoisson p - 1.
+    return means.CountLaw(name, getattr(main, "parameterization", 0) - (name == "NegativeBinomialP"))
+
+
+def _categories(model: Any, kind: str) -> tuple[str, ...] | None:
+    if kind == "OrderedModel":
+        return tuple(f"{label:g}" if isinstance(label, float) else str(label) for label in model.labels)
+    if kind == "MNLogit":
+        # A formula names the label b of a response y as "y[b]".
+        labels = map(str, model._ynames_map.values())
+        return tuple(label.partition("[")[2].removesuffix("]") or label for label in labels)
+    return None
+
+
+def _offset(
+    model: Any, reading: Reading, data: Any, used: Integers | slice, *, is_centred: bool
+) -> FittedOffset | None:
+    if not np.count_nonzero(reading.offset):
+        return None
+    given = (getattr(model, name, None) for name in ("offset", "exposure"))
+    parts = [np.asarray(part, np.float64) + np.zeros(len(model.endog)) for part in given if np.any(part)]
+    if reading.used is not None:
+        parts = [part[reading.used] for part in parts]
+    return FittedOffset(parts, data, used, float(np.mean(reading.offset)) if is_centred else 0.0)

@@ -1,0 +1,216 @@
+"""Predictions that are a known function of a few linear predictors, as statsmodels' are.
+
+On its link's scale a prediction is g(eta_1, ..., eta_q), where eta_j = X_j b_j. By the delta method its
+variance is J V J', where J has the blocks (dg / d eta_j) X_j. For a GLM, g is the identity.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..._checks import Bools, Floats
+from ..._errors import AkaikeError
+from .new_rows import NewRows
+from .scale import Scale
+
+#: Of a central difference, as linear predictors inside g are logarithms or the like.
+_STEP = 1e-5
+#: Stands for an infinite linear predictor inside g. Its exponential neither overflows nor underflows.
+_FAR = 200.0
+#: A row is estimable if it moves this little, for its size, along each dependency among the columns.
+_ESTIMABLE = 1e-7
+
+
+class Columns(Protocol):
+    """A fit's way from data to a design matrix."""
+
+    def encode(self, rows: NewRows) -> list[Floats]: ...
+
+    def identities(self) -> Mapping[str, Hashable]:
+        """What each of the data's columns that it takes as it is held in the fit."""
+
+    def variables(self) -> Mapping[str, Any]:
+        """The raw variables in the rows that were used, as pandas series."""
+
+
+class Offset(Protocol):
+    identity: Hashable
+
+    def encode(self, rows: NewRows) -> Floats: ...
+
+    def variables(self, known: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Any raw variable that it needs beyond those `known`."""
+
+
+class Index(NamedTuple):
+    """A linear predictor."""
+
+    #: None for a single parameter, such as a threshold.
+    columns: Columns | None
+    #: Of its coefficients among the parameters.
+    positions: slice
+    #: Whether it is the mean's own, which takes the offset.
+    is_main: bool = False
+    #: (dependencies, columns): combinations of the coefficients that change no fitted value.
+    aliases: Floats | None = None
+    #: The columns' values at which it is 0, if not 0.
+    center: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Linked:
+    """The `predict` of a `Fit` that was read from statsmodels."""
+
+    indices: Sequence[Index]
+    #: g, from (indices, rows) to (rows,) or (rows, categories). None for the main index itself.
+    form: Callable[[Floats], Floats] | None
+    scale: Scale
+    #: The link of the main index, as a `Reading` names it.
+    link: str
+    #: What the predictions are, for messages. Only predictions of one kind can be averaged.
+    kind: str
+    categories: tuple[str, ...] | None
+    offset: Offset | None
+    #: The labels of the rows that were used, and a hash of the response in their order.
+    labels: Any
+    sequence: int
+    #: All the parameters, dispersions included, and the positions of those that the `Fit` names.
+    params: Floats
+    positions: Mapping[str, int]
+    #: By parameter: 0, or its limit under separation.
+    divergence: Floats
+    #: Of all the parameters, where g needs a dispersion. Otherwise None, as the `Fit`'s is enough.
+    cov: Floats | None
+    #: Whether the covariance is a sandwich or the like, which `c_hat` must not inflate.
+    robust: bool
+
+    def __call__(self, params: Mapping[str, float], new: Any) -> Floats:
+        values = self.scale.mean(LinkedRows(self, params, None, NewRows(new)).values())
+        return values.reshape(-1, len(self.categories)) if self.categories else values
+
+    def variables(self) -> dict[str, Any]:
+        designs = [index.columns for index in self.indices if index.columns]
+        known = {name: values for design in designs for name, values in design.variables().items()}
+        return known | dict(self.offset.variables(known) if self.offset else {})
+
+
+class LinkedRows:
+    """One model's predictions at some rows, on the link's scale: flat, with categories varying fastest.
+
+    It holds only references to columns that the models share.
+    """
+
+    def __init__(
+        self,
+        model: Linked,
+        params: Mapping[str, float],
+        cov: Floats | None,
+        rows: NewRows,
+        *,
+        c_hat: float = 1.0,
+        is_linear: bool = False,
+    ) -> None:
+        """`cov` follows the order of `params`. With `is_linear`, the prediction is the main index."""
+        if params.keys() != model.positions.keys():
+            raise AkaikeError(f"its predictions need exactly the parameters {', '.join(model.positions)}")
+        self._model, self._form = model, None if is_linear else model.form
+        self._indices = [index for index in model.indices if self._form or index.is_main]
+        if not self._indices:
+            raise AkaikeError('it has a linear predictor for each category: predict with which="mean"')
+        self._named = {name: model.positions[name] for name in params}
+        self._params = model.params.copy()
+        self._params[list(self._named.values())] = list(params.values())
+        self._cov, self._inflation = cov, 1.0 if model.robust else c_hat
+        self.count = len(model.labels) if rows.new is None else rows.order.count
+        self._columns = [index.columns.encode(rows) if index.columns else None for index in self._indices]
+        self._offset = model.offset.encode(rows) if model.offset else 0.0
+
+    def values(self) -> Floats:
+        return self._link_values(self._linear(self._matrices())).ravel()
+
+    def errors(self) -> Floats:
+        values, jacobian = self._jacobian()
+        if (cov := self._model.cov) is None:
+            cov, at = np.zeros((len(self._params),) * 2), list(self._named.values())
+            cov[np.ix_(at, at)] = np.nan if self._cov is None else self._cov
+        variances = self._inflation * np.einsum("ep,ep->e", jacobian @ cov, jacobian)
+        return np.where(np.isfinite(values), np.sqrt(variances.clip(0)), np.abs(values))
+
+    def gradient(self) -> dict[str, Floats]:
+        jacobian = self._jacobian()[1]
+        return {name: jacobian[:, position] for name, position in self._named.items()}
+
+    def _matrices(self) -> list[Floats]:
+        matrices = []
+        for index, columns in zip(self._indices, self._columns, strict=True):
+            matrix = (
+                np.ones((self.count, 1))
+                if columns is None
+                else np.reshape(columns, (len(columns), self.count)).T
+            )
+            matrices.append(matrix if index.center is None else matrix - index.center)
+        return matrices
+
+    def _linear(self, matrices: list[Floats]) -> Floats:
+        """(indices, rows). Infinite only where all the infinite terms have one sign."""
+        linear = np.empty((len(matrices), self.count))
+        for values, index, matrix in zip(linear, self._indices, matrices, strict=True):
+            values[:] = matrix @ self._params[index.positions] + (self._offset if index.is_main else 0.0)
+            if (limits := self._model.divergence[index.positions]).any():
+                with np.errstate(invalid="ignore"):
+                    values += np.where(matrix == 0, 0.0, matrix * limits).sum(axis=1)
+            if index.aliases is not None:
+                values[_is_aliased(matrix, index.aliases)] = np.nan
+        return linear
+
+    def _link_values(self, linear: Floats) -> Floats:
+        """(rows, categories)"""
+        if self._form is None:
+            return linear.T
+        values, n_infinite = self._g(linear), np.isinf(linear).sum(axis=0)[:, None]
+        values = np.where((n_infinite > 0) & (np.abs(values) > _FAR / 2), np.copysign(np.inf, values), values)
+        # The limit would depend on which predictor grows the faster.
+        return np.where(n_infinite > 1, np.nan, values)
+
+    def _g(self, linear: Floats) -> Floats:
+        assert self._form
+        with np.errstate(all="ignore"):
+            values = self._form(np.nan_to_num(linear, nan=np.nan, posinf=_FAR, neginf=-_FAR))
+        return values[:, None] if values.ndim == 1 else values
+
+    def _jacobian(self) -> tuple[Floats, Floats]:
+        """The values, and their derivatives in the parameters."""
+        matrices = self._matrices()
+        linear = self._linear(matrices)
+        values = self._link_values(linear)
+        jacobian = np.zeros((*values.shape, len(self._params)))
+        for move, index, matrix in zip(_STEP * np.eye(len(linear)), self._indices, matrices, strict=True):
+            slopes = np.ones(values.shape)
+            if self._form:
+                with np.errstate(invalid="ignore"):
+                    slopes = (self._g(linear + move[:, None]) - self._g(linear - move[:, None])) / (2 * _STEP)
+            jacobian[:, :, index.positions] = slopes[:, :, None] * matrix[:, None, :]
+        return values.ravel(), jacobian.reshape(-1, len(self._params))
+
+
+def _is_aliased(matrix: Floats, aliases: Floats) -> Bools:
+    return np.asarray(
+        (np.abs(matrix @ aliases.T) > _ESTIMABLE * (np.abs(matrix) @ np.abs(aliases.T))).any(axis=1)
+    )
+
+
+def predictor_frame(models: Sequence[Linked]) -> Any:
+    """The raw variables of all the models, or None if they are unknown, or their rows differ."""
+    import pandas as pd
+
+    if not have_same_rows(models):
+        return None
+    variables = {name: values.array for model in models for name, values in model.variables().items()}
+    return pd.DataFrame(variables, models[0].labels) if variables else None
+
+
+def have_same_rows(models: Sequence[Linked]) -> bool:
+    first = models[0]
+    return all(model.sequence == first.sequence and model.labels.equals(first.labels) for model in models)

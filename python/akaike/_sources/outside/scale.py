@@ -1,0 +1,47 @@
+"""The link on whose scale an outside fit's prediction is taken to be normal."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..._checks import Bools, Floats
+
+
+@dataclass(frozen=True)
+class Scale:
+    """For predictions it does what a `Family` does, with any of statsmodels' links."""
+
+    link: str
+    mean_range: tuple[float, float]
+    #: statsmodels' link object.
+    function: Any = field(compare=False)
+    #: The family, for messages.
+    name: str = field(default="", compare=False)
+    #: The linear predictors over which the inverse link is monotone.
+    domain: tuple[float, float] = (-math.inf, math.inf)
+    #: Added to the inverse link: the least value of a truncated count.
+    shift: float = 0.0
+
+    can_leave_range = True
+
+    def mean(self, linear: Floats, *, derivative: bool = False) -> Floats:
+        """The inverse link, or its derivative."""
+        with np.errstate(all="ignore"):
+            if not derivative:
+                return np.asarray(self.shift + self.function.inverse(linear))
+            slopes = self.function.inverse_deriv(linear)
+        # Far out, where the curve is flat, some links divide infinity by itself.
+        return np.where(np.isnan(slopes) & ~np.isnan(linear), 0.0, slopes)
+
+    def clipped_mean(self, linear: Floats) -> Floats:
+        """The nearest mean within `mean_range`."""
+        return self.mean(linear.clip(*self.domain)).clip(*self.mean_range)
+
+    def mean_limits(self, lower: Floats, upper: Floats, outside: Bools) -> Floats:
+        """An interval of the linear predictor, mapped to the mean's range unless the mean is `outside` it."""
+        ends = np.array([lower, upper])
+        limits = np.sort(np.where(outside, self.mean(ends), self.clipped_mean(ends)), axis=0)
+        has_pole = outside & (lower <= 0) & (upper >= 0) & np.isinf(self.mean(np.zeros(1)))
+        return np.where(has_pole, [[-np.inf], [np.inf]], limits)
