@@ -220,7 +220,7 @@ class Source(ABC):
     @property
     def model(self) -> Model:
         raise AkaikeError(
-            "only formula and array fits know their predictors: write the prediction as a `focus`"
+            "only fits by `average` or `average_arrays` know their model: write the quantity as a `focus`"
         )
 
     @property
