@@ -38,6 +38,7 @@ def test_cox_subsets_match_the_built_in_model(veteran, strata):
     assert_allclose(fit.importance, expected.importance, atol=1e-5)
     assert_allclose(fit.params[expected.params.index], expected.params, atol=1e-4)
     assert_allclose(fit.conf_int().loc[expected.params.index], expected.conf_int(), atol=1e-4)
+    assert_allclose(fit.predict(veteran[:5]), expected.predict(veteran[:5]), rtol=1e-4)
 
 
 def test_cox_fits_of_two_libraries_agree(veteran):

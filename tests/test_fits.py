@@ -105,6 +105,20 @@ def test_submodels_are_read_as_compare_reads_them(frame, response, fitter):
     )
 
 
+@pytest.mark.parametrize("max_size", [None, 1, 2])
+def test_predictions(frame, max_size):
+    def fitter(formula, data):
+        return smf.glm(formula, data, family=sm.families.Poisson(), exposure=data["t"]).fit(tol=1e-12)
+
+    formula, options = "k ~ x * f + center(z)", {"c_hat": 20, "candidates": Subsets(max_size=max_size)}
+    fit = pickle.loads(pickle.dumps(akaike.average_fits(fitter, formula, frame, **options)))
+    expected = akaike.average(formula + " + offset(log(t))", frame, family="poisson", **options)
+    ours, theirs = fit.get_prediction(frame[:4]), expected.get_prediction(frame[:4])
+    assert_allclose(ours.params, theirs.params, rtol=1e-6)
+    assert_allclose(ours.bse, theirs.bse, rtol=1e-5)
+    assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-5)
+
+
 @pytest.mark.parametrize("convert", [lambda d: d, pl.from_pandas, pa.table, lambda d: d.to_dict("list")])
 def test_the_fitter_gets_complete_rows_in_a_frame_of_its_own(frame, convert):
     data = frame.assign(level=np.arange(90) % 3, other=np.nan)

@@ -57,6 +57,9 @@ def test_hurdle(dataset):
 
     fit = akaike.average_fits(fitter, "art ~ fem + mar + kid5 + phd", dataset("biochemists"))
     check(fit, CASES["hurdle"])
+    data, weights = dataset("biochemists"), fit.table(None)["weight"]
+    means = [fitter(f"art ~ {terms}", data).predict() for terms in weights.index]
+    assert_allclose(fit.predict(data), weights.to_numpy() @ means, rtol=1e-6)
 
 
 def test_beta(dataset):

@@ -4,15 +4,17 @@ import functools
 import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._design.table import own_copy
 from ..._errors import AkaikeError
 from ..._parallel import map_tasks, split
 from ..outside.fit import Fit
-from ..outside.from_statsmodels.submodels import Supermodel
 from ..outside.metadata import Metadata
 from ..outside.model_set import read_model
+
+if TYPE_CHECKING:
+    from ..outside.from_statsmodels.submodels import Supermodel
 
 Fitter = Callable[[str, Any], Any]
 
@@ -62,14 +64,19 @@ def fit_all(
     return outcomes
 
 
-def _fit_widest(fitter: Fitter, frame: Any, formula: str) -> tuple[Outcome, Supermodel | None]:
+def _fit_widest(fitter: Fitter, frame: Any, formula: str) -> tuple[Outcome, "Supermodel | None"]:
     result = _call(fitter, frame, formula)
     outcome = _read(formula, result, None)
-    return outcome, None if outcome.metadata is None else Supermodel.of(result, outcome.metadata)
+    fit, metadata, _ = outcome
+    if not (isinstance(fit, Fit) and metadata and metadata.library == "statsmodels"):
+        return outcome, None
+    from ..outside.from_statsmodels.submodels import Supermodel
+
+    return outcome, Supermodel.of(result, fit, metadata)
 
 
 def _fit_each(
-    fitter: Fitter, frame: Any, supermodel: Supermodel | None, formulas: list[str]
+    fitter: Fitter, frame: Any, supermodel: "Supermodel | None", formulas: list[str]
 ) -> list[Outcome]:
     return [_read(formula, _call(fitter, frame, formula), supermodel) for formula in formulas]
 
@@ -84,7 +91,7 @@ def _call(fitter: Fitter, frame: Any, formula: str) -> Any:
         return Outcome(None, error=f"raised {type(error).__name__}: {message}")
 
 
-def _read(formula: str, result: Any, supermodel: Supermodel | None) -> Outcome:
+def _read(formula: str, result: Any, supermodel: "Supermodel | None") -> Outcome:
     if isinstance(result, Outcome):
         return result
     if result is None:

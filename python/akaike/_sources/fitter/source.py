@@ -18,7 +18,7 @@ from ..outside.lined_up import LinedUp
 from ..outside.matching import check_same_scale
 from ..outside.model_set import OutsideSet
 from ..outside.scored import Scored
-from ..source import Ranking, Union
+from ..source import Batch, Ranking, Union
 from ..stored import StoredFits, StoredSource
 from . import failures
 from .fitting import Fitter, Outcome, fit_all
@@ -44,17 +44,26 @@ class Job(NamedTuple):
 
 class FitterSource(StoredSource):
     #: The fit with all the candidates' terms, if a limit on size makes it no candidate.
-    outside_union: StoredFits | None = None
+    _outside_union: Batch | None = None
     #: If so, each score is held as a fit with no penalty, whose likelihood and `k` are not to be shown.
     has_scores_only = False
 
+    def hold_union(self, stored: StoredFits, fit: Fit) -> None:
+        assert self.fits is not None
+        model = self._batch(stored, np.zeros(1))
+        if np.isfinite(model.se).all() and np.isfinite(model.score).all():
+            self._outside_union = model._replace(auxiliary=np.full((1, 1), float(len(self.fits))))
+            self.fits.append(fit)
+
     @cached_property
     def union(self) -> Union | str:
-        if self.outside_union is not None:
-            model = self._batch(self.outside_union, np.zeros(1))
-            if np.isfinite(model.se).all() and np.isfinite(model.score).all():
-                return Union(model, np.zeros((0, model.params.shape[1])))
-        return super().union
+        if (model := self._outside_union) is None:
+            return super().union
+        return Union(model, np.zeros((0, model.params.shape[1])))
+
+    def fit_names(self) -> list[str]:
+        names = super().fit_names()
+        return names + ["the largest"] * (len(self.fits or ()) - len(names))
 
     def ranking(self, count: int) -> Ranking:
         ranking = super().ranking(count)
@@ -101,6 +110,7 @@ def fitter_source(
     stored = lined_up.stored(included[rows], terms.parameters, scored)
     if not models.fits():
         stored = stored._replace(loglik=-scored.score / 2, k=np.zeros(len(rows)))
+    in_order = list(fits.values())
     source = FitterSource(
         candidates,
         scored.criterion,
@@ -109,12 +119,14 @@ def fitter_source(
         facts=job.facts | data_facts(fits, models.metadata) | model_facts(models.metadata, spelling),
         largest=_largest(included, skipped, stored),
         n_skipped=candidates.count - count,
-        fits=list(fits.values())[:count],
+        fits=[*in_order[:count], *in_order[count:][-1:]],
         predictors=job.predictors,
     )
     source.has_scores_only = not models.fits()
-    if candidates.count in rows and _needs_union(candidates, included[: candidates.count]):
-        source.outside_union = _take(stored, [count])
+    # A union of all the terms is the largest model, which the source holds already.
+    is_fitted = candidates.count in rows and _needs_union(candidates, included[: candidates.count])
+    if is_fitted and not included[candidates.count].all():
+        source.hold_union(_take(stored, [count]), in_order[count])
     # A term of which the fits report no parameter has a weight, but no estimate.
     reported = np.isin(terms.parameters, lined_up.names)
     source.unreferenced = tuple(

@@ -29,7 +29,6 @@ def read_model(name: Hashable, model: Any) -> tuple[float | Fit, Metadata | None
             raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")
         return float(model), None
     from .from_lifelines import lifelines_classes, read_lifelines
-    from .from_statsmodels.result import read_result
     from .from_statsmodels.time_series import time_series_reader
 
     try:
@@ -38,6 +37,8 @@ def read_model(name: Hashable, model: Any) -> tuple[float | Fit, Metadata | None
         if reader := time_series_reader(model):
             with np.errstate(all="ignore"):
                 return reader(model).read()
+        from .from_statsmodels.result import read_result
+
         return read_result(model)
     except AkaikeError as error:
         raise AkaikeError(f"model {name!r} cannot be compared: {error}") from None

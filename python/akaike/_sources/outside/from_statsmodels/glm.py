@@ -203,6 +203,7 @@ def read_submodel(result: Any, large: Reading) -> Reading:
         params=params,
         cov=cov,
         predictors=predictors,
+        divergence=None,
         pearson=large.pearson and _pearson(family, rows, frequencies, statistic, df_resid),
         ml_alpha=alpha if alpha and families.is_ml_alpha(rows, alpha) else None,
     )

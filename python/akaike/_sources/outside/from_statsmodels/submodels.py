@@ -7,6 +7,7 @@ columns are then independent, no worse conditioned, and not separated either.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ import numpy as np
 from ...._checks import Floats
 from ...._errors import AkaikeError
 from ..fit import Fit
+from ..linked import Linked, Offset
 from ..metadata import Metadata
 from . import glm
+from .predicting import predict_function
 from .reading import Reading, class_names, is_robust, link_name, optimised
-from .result import _reader, _student_df
+from .result import _reader, _student_df, _valid_covariance
 
 #: What a model may know of its rows, beside their columns.
 _ROW_VALUES = ("endog", "weights", "offset", "exposure", "freq_weights", "var_weights", "n_trials")
@@ -36,15 +39,17 @@ class Supermodel:
     labels: Any
     #: By the name of its coefficient.
     columns: dict[str, Floats]
+    #: For predictions. Its submodels share it, as it holds a value for each row.
+    offset: Offset | None
 
     @classmethod
-    def of(cls, result: Any, metadata: Metadata) -> "Supermodel | None":
+    def of(cls, result: Any, fit: Fit, metadata: Metadata) -> "Supermodel | None":
         result = getattr(result, "_results", result)
         is_regular = metadata.identified and not (
             metadata.failure or metadata.divergence or metadata.constrained
         )
-        is_known = metadata.library == "statsmodels" and metadata.data_hashes.given is None
-        if not (is_regular and is_known) or _READ_IN_FULL & {*class_names(result.model)}:
+        is_series = metadata.data_hashes.given is not None
+        if is_series or not is_regular or _READ_IN_FULL & {*class_names(result.model)}:
             return None
         with np.errstate(all="ignore"):
             reading = _reader(result)(result)
@@ -53,7 +58,8 @@ class Supermodel:
         model = result.model
         values = {name: np.copy(value) for name, value in _row_values(model).items()}
         columns = {name: np.array(column) for name, column, _ in _coefficients(reading)}
-        return cls(reading, metadata, _kind(result), values, model.data.row_labels, columns)
+        offset = fit.predict.offset if isinstance(fit.predict, Linked) else None
+        return cls(reading, metadata, _kind(result), values, model.data.row_labels, columns, offset)
 
     def read(self, result: Any) -> tuple[Fit, Metadata] | None:
         """As `read_result` would. None if it is no submodel, or not a regular one."""
@@ -99,15 +105,19 @@ class Supermodel:
         k, nobs = len(reading.params) + reading.extra_k, reading.nobs or len(reading.y)
         df_resid = _student_df(result, reading, nobs - k + self.metadata.estimates_dispersion)
         estimates = dict(zip(names, reading.params[at].tolist(), strict=True))
-        fit = Fit(reading.loglik, k, nobs, estimates, cov[at[:, None], at], df_resid)
         own = {name for name, _, _ in coefficients}
-        return fit, replace(
+        meta = replace(
             self.metadata,
             columns=tuple(column for column in self.metadata.columns if column.name in own),
-            last_loglik=fit.loglik,
+            last_loglik=float(reading.loglik),
             pearson=reading.pearson,
             ml_alpha=reading.ml_alpha,
         )
+        without_offset = reading if self.offset is None else replace(reading, offset=0.0)
+        predict = predict_function(result, without_offset, meta, position, partial(_valid_covariance, cov))
+        if self.offset is not None and isinstance(predict, Linked):
+            predict = replace(predict, offset=self.offset)
+        return Fit(reading.loglik, k, nobs, estimates, cov[at[:, None], at], df_resid, predict), meta
 
 
 def _kind(result: Any) -> tuple[Any, ...]:
