@@ -13,6 +13,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from patsy import dmatrix
 from scipy import special
+from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.discrete import truncated_model
 from statsmodels.miscmodels.count import PoissonZiGMLE
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -380,4 +381,19 @@ def test_it_holds_neither_the_result_nor_other_columns():
         pickled.count(DATA["x"].to_numpy().tobytes())
         == pickle.dumps(one).count(DATA["x"].to_numpy().tobytes())
         == 1
+    )
+
+
+def test_a_users_own_likelihood_predicts_by_its_method():
+    class Counts(GenericLikelihoodModel):
+        def loglikeobs(self, params):
+            return self.endog * (self.exog @ params) - self.predict(params, self.exog)
+
+        def predict(self, params, exog):
+            return np.exp(exog @ params)
+
+    result = Counts.from_formula("count ~ x", DATA).fit(**TIGHT)
+    expected = glm("count ~ x", FAMILIES.Poisson()).get_prediction(NEW).summary_frame()
+    assert_allclose(
+        compare([result]).get_prediction(NEW).summary_frame().iloc[:, :2], expected.iloc[:, :2], rtol=1e-3
     )

@@ -16,6 +16,7 @@ from .._checks import Bools, Floats
 from .._sources.source import Batch
 from .few_groups import widened
 from .mata import tail_limits
+from .own_scales import OwnScales
 from .quantile_table import QuantileTable
 from .quantities import CELLS, Quantity, Values
 from .request import Interval, Request, critical_value
@@ -33,7 +34,9 @@ _MAX_REFINEMENTS = 12
 
 
 def mixture(quantity: Quantity, request: Request) -> Interval:
-    if quantity.is_linear:
+    if isinstance(quantity, OwnScales):
+        lower, upper = quantity.mixture_limits(request.alpha)
+    elif quantity.is_linear:
         stream = kept_values(quantity, lambda: batches(quantity, request.alpha))
         lower, upper = tail_limits(quantity, stream, request.alpha, is_mixture=True)
     else:

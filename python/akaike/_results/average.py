@@ -134,7 +134,7 @@ class Average(Estimate):
         if random:
             is_linear = choice(which, ("mean", "linear"), "which") == "linear"
             return self._source.model.predict_in_groups(new, offset, is_linear, self._source.mean_derived)
-        return targets.reported(targets.prediction(self._source, new, which, offset), self._source).estimate
+        return targets.predicted(targets.prediction(self._source, new, which, offset), self._source)
 
     def get_prediction(
         self,
