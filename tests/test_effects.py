@@ -5,9 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import akaike
 from akaike import AkaikeError
@@ -143,6 +145,50 @@ def test_chosen_values(frame):
     assert_allclose(drawn(ax, 1)[1], figures(fit, {"x": [0, 3, 9], "z": 1000.2, "f": "c"}))
 
 
+@pytest.mark.parametrize("x", ["t", "dose"])
+def test_a_fitter_gives_the_plot_of_average(frame, x):
+    data, formula = frame.assign(dose=frame["k"] % 3), "y ~ t * g + C(dose) + f"
+    outside = akaike.average_fits(lambda formula, data: smf.ols(formula, data).fit(), formula, data)
+    ours, theirs = (drawn(draw(fit, x, by="g"), 1) for fit in (outside, akaike.average(formula, data)))
+    assert_allclose(np.column_stack(ours), np.column_stack(theirs))
+
+
+@pytest.mark.parametrize("kind", ["ordinal", "multinomial"])
+def test_each_category_has_a_curve(frame, kind):
+    grades = pd.qcut(frame["y"], 3, ["low", "middle", "high"])
+    data = frame.assign(grade=grades if kind == "ordinal" else grades.cat.codes)
+
+    def fitter(formula, data):
+        model = OrderedModel if kind == "ordinal" else sm.MNLogit
+        return model.from_formula(formula, data).fit(disp=0, method="newton")
+
+    ax = draw(akaike.average_fits(fitter, "grade ~ x + g", data, keep=["x", "g"]), "x", by="g")
+    names = grades.cat.categories if kind == "ordinal" else range(3)
+    assert legend(ax) == [f"{name}, {level}" for level in "uv" for name in names]
+    new = pd.DataFrame({"x": drawn(ax)[0], "g": "v"})
+    curves = np.column_stack([drawn(ax, series)[1][:, 0] for series in (3, 4, 5)])
+    assert_allclose(curves, fitter("grade ~ x + g", data).predict(new), atol=1e-6)
+
+
+def test_a_comparison_across_links(frame):
+    data = frame.assign(on=1 * (frame["y"] > 1))
+    fits = {
+        "logit": smf.logit("on ~ x", data).fit(disp=0),
+        "probit": smf.probit("on ~ x + z", data).fit(disp=0),
+    }
+    comparison = akaike.compare(fits)
+    x, found = drawn(draw(comparison, "x"))
+    new, weights = pd.DataFrame({"x": x, "z": data["z"].mean()}), comparison.table()["weight"]
+    assert_allclose(found[:, 0], sum(weights[name] * fit.predict(new) for name, fit in fits.items()))
+
+
+def test_curves_of_ones_own_take_their_range_from_data():
+    curve = akaike.Fit(-5, 1, params={"a": 2.0}, cov=[[0.01]], predict=lambda b, new: b["a"] * new["dose"])
+    dose, found = drawn(draw(akaike.compare([curve]), "dose", data={"dose": [1, 2, 4]}))
+    assert_allclose(found, np.outer(dose, [2, 2 - 0.196, 2 + 0.196]), rtol=1e-4)
+    assert (dose[0], dose[-1]) == (1, 4)
+
+
 def test_names_stay_text(frame):
     # As mathematics, these would fail to draw.
     data = frame.assign(f=frame["f"].map({"a": "$a^$", "b": "_b", "c": "<c>"}), g="$^$" + frame["g"])
@@ -166,6 +212,7 @@ def test_names_stay_text(frame):
         ("t", {"at": {"f": "d"}}, "not a level"),
         ("t", {"at": 3}, "at must map"),
         ("t", {"offset": 1}, "offset was an array"),
+        ("t", {"data": {"t": [1, 2]}}, "holds its own rows"),
         ("t", {"which": "link"}, "which"),
     ],
 )

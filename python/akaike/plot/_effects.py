@@ -11,12 +11,15 @@ from .._checks import Floats, between, choice
 from .._errors import AkaikeError
 from .._models.model import Model
 from .._results.average import Average
+from .._results.comparison import Comparison
+from .._sources.outside.apart import unmatched_source
+from .._sources.regression.fitted import RegressionSource
+from .._sources.source import Source
 from ._style import BLUE, GREY, PLAIN, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._design.predictors import Predictors
     from ._grid import Grid
 
 #: After the first, Okabe and Ito's, which colour-blind readers can tell apart.
@@ -28,13 +31,14 @@ _LINE_WIDTH = 70
 
 
 def effects(
-    fit: Average,
+    fit: Average | Comparison,
     x: str,
     *,
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
     which: Literal["mean", "linear"] = "mean",
     offset: float | None = None,
+    data: Any = None,
     alpha: float = 0.05,
     method: str | None = None,
     ax: "Axes | None" = None,
@@ -47,7 +51,7 @@ def effects(
 
     Parameters
     ----------
-    fit : Average
+    fit : Average or Comparison
     x : str
         A variable as the data has it: "dose" for the term ``log(dose)``. A number gives a curve over its
         range, above marks at its values. A factor, or a number with two values, gives points with bars.
@@ -59,7 +63,11 @@ def effects(
     which : {"mean", "linear"}
         The response scale, or the link's.
     offset : float, optional
-        For a fit whose offset was an array; by default its mean. An offset's column is held like any other.
+        For a fit whose offset was an array; by default its mean, but outside fits need it given. An offset's
+        column is held like any other.
+    data : data frame or dict of arrays, optional
+        The predictors' columns, for outside fits that do not hold them, such as ``Fit(predict=...)``. Their
+        functions then get a pandas frame of these columns.
     alpha : float, default 0.05
         One minus the intervals' level.
     method : str, optional
@@ -74,15 +82,19 @@ def effects(
     >>> fit = akaike.average("count ~ log(cover) * mined + depth", data, family="poisson")  # doctest: +SKIP
     >>> akaike.plot.effects(fit, "cover", by="mined", at={"depth": 2})  # doctest: +SKIP
     """
-    from ._grid import grid
+    from ._grid import grid, model_predictors, outside_predictors
 
     is_linear = choice(which, ("mean", "linear"), "which") == "linear"
-    predictors, model = _predictors(fit)
+    source = _source(fit)
+    model = source.model if isinstance(source, RegressionSource) else None
+    if model and data is not None:
+        raise AkaikeError("data is for outside fits, and this fit holds its own rows: choose values with at")
+    predictors = model_predictors(model) if model else outside_predictors(source, data)
     points = grid(predictors, x, by, at)
     held, options = dict(points.held), dict[str, Any]({"which": which} if is_linear else {})
-    if offset is not None and predictors.offset is None:
+    if model and offset is not None and predictors.offset is None:
         raise AkaikeError("offset is for a fit whose offset was an array: set an offset's column with at")
-    if predictors.offset is not None:
+    if predictors.offset is not None or offset is not None:
         options["offset"] = predictors.offset if offset is None else between(offset, "offset", -np.inf)
         held["offset"] = options["offset"]
     table = fit.get_prediction(points.rows, **options).summary_frame(alpha, method=method, **interval_options)
@@ -91,7 +103,7 @@ def effects(
 
     ax = new_axes(6.4, 4.4) if ax is None else ax
     _draw(ax, points, categories, figures.reshape(len(points.groups), len(points.along), len(categories), 3))
-    quantity = "Linear predictor" if is_linear else _mean_name(model, len(categories))
+    quantity = "Linear predictor" if is_linear else _mean_name(source, model, len(categories))
     ax.set_ylabel(f"{_wrapped(quantity, 45)}\nwith {100 * (1 - alpha):.10g}% interval", **PLAIN)
     ax.set_xlabel(_wrapped(x, _LINE_WIDTH), **PLAIN)
     if model and model.design.random:
@@ -104,25 +116,18 @@ def effects(
     return ax
 
 
-def _predictors(fit: Any) -> tuple["Predictors", Model | None]:
-    from .._sources.regression.fitted import RegressionSource
-    from ._grid import model_predictors, outside_predictors
-
+def _source(fit: Any) -> Source:
+    if isinstance(fit, Comparison):
+        return unmatched_source(fit._models, fit._scored, "predict")
     if not isinstance(fit, Average):
-        raise AkaikeError(f"fit must be an Average, not {type(fit).__name__}")
-    if isinstance(fit, Average) and isinstance(fit._source, RegressionSource):
-        return model_predictors(fit._source.model), fit._source.model
-    if (frame := fit._source.predictors) is None:
-        raise AkaikeError(
-            "these fits do not hold their predictors' values, as fits by a formula do: draw "
-            "get_prediction(new).summary_frame() at rows of your own"
-        )
-    return outside_predictors(frame, list(fit.params.index)), None
+        raise AkaikeError(f"fit must be an Average or a Comparison, not {type(fit).__name__}")
+    return fit._source
 
 
-def _mean_name(model: Model | None, n_categories: int) -> str:
+def _mean_name(source: Source, model: Model | None, n_categories: int) -> str:
     if model is None:
-        return "Probability" if n_categories > 1 else "Averaged mean"
+        response = f" of {source.facts['Response']}" if "Response" in source.facts else ""
+        return "Probability" if n_categories > 1 else f"Averaged prediction{response}"
     if model.family.name == "cox":
         return "Hazard relative to the mean covariates"
     if model.family.name == "binomial":

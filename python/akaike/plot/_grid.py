@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 
 from .._checks import Floats, near_match
+from .._design.operands import as_series
 from .._design.predictors import Predictors, formula_encoder, formula_predictors
+from .._design.table import Table
 from .._errors import AkaikeError
 from .._models.model import Model
+from .._sources.source import Source
+from .._sources.stored import StoredSource
 
 _POINTS = 101
 #: A number in `by` is shown at these quantiles, unless it has so few values that all can be.
@@ -149,10 +153,15 @@ def model_predictors(model: Model) -> Predictors:
     return predictors._replace(freq_weights=weights, offset=offset)
 
 
-def outside_predictors(frame: pd.DataFrame, parameters: list[str]) -> Predictors:
-    """Another library's formula shows only in the names of its parameters, such as `C(dose)[T.2]`."""
-    text = "\n".join(parameters)
-    coded = (
-        name for name in frame if re.search(rf"""\bC\((Q\(['"]|`)?{re.escape(name)}(['"]\)|`)?[,)]""", text)
-    )
+def outside_predictors(source: Source, data: Any) -> Predictors:
+    frame = source.predictors
+    if data is not None:
+        table = Table(data)
+        frame = pd.DataFrame({name: as_series(table.read(name)) for name in table.names})
+    if frame is None:
+        raise AkaikeError("these fits do not hold their predictors' values: pass those columns as data")
+    # Another library's formula shows only in the names of its parameters, such as `C(dose)[T.2]`.
+    fits = source.fits if isinstance(source, StoredSource) else None
+    text = "\n".join({name for fit in fits or () for name in fit.params or ()})
+    coded = re.findall(r"""\bC\((?:Q\(['"]|`)?(.+?)(?:['"]\)|`)?[,)]""", text)
     return Predictors(frame, frozenset(coded))
