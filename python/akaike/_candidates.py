@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import combinations
 from numbers import Integral
@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _core
 from ._checks import Bools, Floats, between, choice, is_number, whole
+from ._correlated import Columns, correlated_pairs
 from ._errors import AkaikeError
 from ._parallel import Sendable
 from ._terms import Terms
@@ -37,6 +38,9 @@ class Subsets:
         No model has two terms of one group: ``[("x", "log(x)")]``.
     requires : mapping from a term to a term or several
         A model has the key only with all of its values: ``{"I(x**2)": "x"}``.
+    max_correlation : float
+        No model has two numeric terms whose correlation, in the rows used, is beyond this either way. It spares
+        factors, interactions, and a term that requires the other.
 
     A term is given by its name or its position.
     """
@@ -45,8 +49,14 @@ class Subsets:
     max_size: int | None = None
     exclusive: Sequence[Sequence[str | int]] = ()
     requires: Mapping[Any, str | int | Sequence[str | int]] | None = None
+    max_correlation: float | None = None
 
     def __post_init__(self) -> None:
+        if not (
+            self.max_correlation is None
+            or (is_number(self.max_correlation) and 0 <= self.max_correlation <= 1)
+        ):
+            raise AkaikeError(f"max_correlation must be a number from 0 to 1, not {self.max_correlation!r}")
         whole(self.min_size, "min_size")
         if self.max_size is not None:
             whole(self.max_size, "max_size", self.min_size)
@@ -74,24 +84,34 @@ class Candidates(Sendable):
     log_odds: tuple[float, ...] = ()
     #: Whether each number of optional terms is equally likely beforehand.
     is_beta_binomial: bool = False
+    #: The names that the user gave to listed models, by their terms.
+    hypotheses: Mapping[tuple[str, ...], str] = field(default_factory=dict)
 
     @classmethod
     def build(
-        cls, terms: Terms, *, keep: Any = (), candidates: Any = "all", prior: Any = None
+        cls,
+        terms: Terms,
+        *,
+        keep: Any = (),
+        candidates: Any = "all",
+        prior: Any = None,
+        columns: Columns | None = None,
     ) -> "Candidates":
-        """Check a user's options."""
+        """Check a user's options. `max_correlation` needs the `columns`."""
         if prior is None and type(keep) is tuple and not keep and type(candidates) is str:
             return cls._unconstrained(terms, candidates)
-        return cls._built(terms, keep, candidates, prior)
+        return cls._built(terms, keep, candidates, prior, columns)
 
     @classmethod
     @lru_cache(maxsize=4)
     def _unconstrained(cls, terms: Terms, candidates: str) -> "Candidates":
         """Cached, since arrays of one width share their `Terms`, and users fit them in loops."""
-        return cls._built(terms, (), candidates, None)
+        return cls._built(terms, (), candidates, None, None)
 
     @classmethod
-    def _built(cls, terms: Terms, keep: Any, candidates: Any, prior: Any) -> "Candidates":
+    def _built(
+        cls, terms: Terms, keep: Any, candidates: Any, prior: Any, columns: Columns | None
+    ) -> "Candidates":
         if len(terms.names) > MAX_TERMS:
             raise AkaikeError(
                 f"there are {len(terms.names):,} terms, and the limit is {MAX_TERMS:,}: screen them first"
@@ -108,8 +128,13 @@ class Candidates(Sendable):
         if isinstance(candidates, str):
             if choice(candidates, ("all", "nested"), "candidates (unless a list or Subsets)") == "nested":
                 result = result._nested()
+        elif isinstance(candidates, Mapping):
+            result = result._named(candidates)
         elif not isinstance(candidates, Subsets):
             result = result._explicit(candidates)
+        elif candidates.max_correlation is not None:
+            pairs = correlated_pairs(terms, columns, candidates.max_correlation, result.requires, result.kept)
+            result = replace(result, exclusive=tuple(dict.fromkeys([*result.exclusive, *pairs])))
         if prior is not None:
             result = result._with_prior(prior)
         result._check()
@@ -186,6 +211,26 @@ class Candidates(Sendable):
             )
         listed = replace(self, models=models)
         return listed._with_margins("a candidate has {!r} without its margin {!r}: add that to it")
+
+    def _named(self, hypotheses: Mapping[Any, Any]) -> "Candidates":
+        models = np.zeros((len(hypotheses), len(self.terms.names)), bool)
+        for row, (name, model) in zip(models, hypotheses.items(), strict=True):
+            try:
+                row[[*self.find_model(model, "it")]] = True
+                replace(self, models=row[None])._with_margins("it has {!r} without its margin {!r}: add that")
+            except AkaikeError as error:
+                raise AkaikeError(f"the candidate {name!r} is no model of these terms, as {error}") from None
+        names: dict[tuple[str, ...], str] = {}
+        for terms, name in zip(self.term_names(models[:, self.optional]), map(str, hypotheses), strict=True):
+            if terms in names:
+                raise AkaikeError(
+                    f"the candidates {names[terms]!r} and {name!r} are one model, {self.name(terms)!r}, which "
+                    "would count twice: drop one"
+                )
+            names[terms] = name
+        if len(set(names.values())) < len(names):
+            raise AkaikeError("two candidates have names that print alike: rename one")
+        return replace(self, models=models, hypotheses=names)
 
     def _with_prior(self, prior: Any) -> "Candidates":
         if isinstance(prior, str):
@@ -314,6 +359,8 @@ class Candidates(Sendable):
 
     def name(self, terms: Sequence[str]) -> str:
         """A model's name, from its terms."""
+        if self.hypotheses and (name := self.hypotheses.get(tuple(terms))) is not None:
+            return name
         if terms:
             return " + ".join(terms)
         in_terms = sum(stop - start for start, stop in self.terms.spans)
@@ -329,9 +376,10 @@ class Candidates(Sendable):
         return included
 
     def find_model(self, model: Any, option: str) -> set[int]:
-        """The optional terms of a model that a user gave as a list of terms, or by its name."""
-        if isinstance(model, str) and model not in self.terms.names:
-            model = model.split(" + ")
+        """The optional terms of a model that a user gave as a list of terms, as their sum, or by its name."""
+        if isinstance(model, str):
+            named = [terms for terms, name in self.hypotheses.items() if name == model]
+            model = named[0] if named else _terms_in(model, self.terms)
         names = [name for name in _term_list(model, option) if not _is_intercept(name, self.terms)]
         return {self.terms.find(name, option) for name in names} - set(self.kept)
 
@@ -462,6 +510,31 @@ def _flags_error(option: str) -> AkaikeError:
         f"{option} looks like a flag for each term, which would be misread as names or positions: "
         f"list each wanted term once, by name or position (see numpy.flatnonzero){matrix}"
     )
+
+
+def _terms_in(text: str, terms: Terms) -> list[str]:
+    """The names in a sum of terms. Those of a formula may be written as in one, with `*` and `~`."""
+    if text in terms.names:
+        return [text]
+    if not text.strip() or (text == "0" and not terms.has_baseline):
+        return []
+    if all(part in terms.names for part in text.split(" + ")):
+        return text.split(" + ")
+    if terms.respell is None:
+        return [part.strip() for part in text.split("+")]
+    from ._design.syntax import parse_formula, shown
+
+    def refuse_dot(_: object) -> list[str]:
+        raise AkaikeError(f"{text!r} has a dot: name the terms")
+
+    has_response = "~" in text and not text.lstrip().startswith("~")
+    parsed = parse_formula(text if "~" in text else f"~ {text}", refuse_dot, has_response)
+    if parsed.offsets or parsed.strata or parsed.random or not parsed.intercept:
+        raise AkaikeError(
+            f"{text!r} may give only terms: the intercept, offsets, strata and random terms are those of the "
+            "formula, in every model"
+        )
+    return [":".join(map(shown, term)) for term in parsed.terms]
 
 
 def _is_intercept(name: Any, terms: Terms) -> bool:

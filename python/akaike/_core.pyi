@@ -177,6 +177,10 @@ class Model:
     def __new__(cls, data: _Data, threads: int | None) -> Model: ...
     def limit_signs(self, factors: _Floats, unbounded: _Bools, rows: _Floats, wanted: _Bools) -> _Floats:
         """(models, rows): +1 or -1 where every separating direction sends a row that way, else NaN."""
+    def deviance_explained(
+        self, params: _Floats, auxiliary: _Floats, threads: int | None
+    ) -> list[float] | None:
+        """By model; None unless it is a GLM other than the linear one."""
     def derive(self, params: _Floats, auxiliary: _Floats, at: _Floats, threads: int | None) -> _Floats:
         """(models, figures). Each kind of model says what these are, and what `at` is."""
 
@@ -211,6 +215,9 @@ class Search:
         self, criterion: _Criterion, by_term: bool, most_cost: float, progress: _Progress
     ) -> Search:
         """Stands for the models under the square roots of this criterion's weights."""
+    def restricted(self, included: _Bools, log_weights: _Floats) -> Search:
+        """Of only these models, in this order and with these weights. It ranks none."""
+    def null_loglik(self) -> float: ...
     def divided(self, size: float, most: int) -> Search:
         """In shards of at most `size` models, unless that takes `most` shards."""
     def collect(self, start: int, stop: int, factors: bool) -> list[_Batch]: ...

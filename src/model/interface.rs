@@ -64,6 +64,11 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// The share of the null model's deviance that a fit explains, for a model that has a deviance.
+    fn deviance_explained(&self, _estimate: &Estimate, _job: &Job) -> Option<f64> {
+        None
+    }
+
     /// Figures that follow from a fit, such as a baseline hazard at the times `at`. Each kind states its own.
     fn derive(&self, _estimate: &Estimate, _at: &[f64]) -> Vec<f64> {
         Vec::new()

@@ -121,6 +121,26 @@ impl Model {
         shaped(py, signs, &[models, count])
     }
 
+    fn deviance_explained(
+        &self,
+        params: In,
+        auxiliary: In,
+        threads: Option<usize>,
+    ) -> PyResult<Option<Vec<f64>>> {
+        let (py, layout) = (params.py(), self.inner.layout());
+        let (p, m, models) =
+            (layout.n_coefficients(), layout.n_auxiliary, params.len() / layout.n_coefficients());
+        let (params, auxiliary) = (sized(&params, models * p)?, sized(&auxiliary, models * m)?);
+        let shares = run(py, models as f64 * self.inner.cost(1.0), threads, None, |job| {
+            job.map(params.chunks(p), |i, params| {
+                Ok(self
+                    .inner
+                    .deviance_explained(&Estimate { params, auxiliary: &auxiliary[i * m..][..m] }, job))
+            })
+        })?;
+        Ok(shares.into_iter().collect())
+    }
+
     fn derive<'py>(
         &self,
         params: In<'py>,

@@ -272,6 +272,19 @@ impl Search {
         Ok(self.with(py, run(py, 2.0 * self.slow_cost(), self.threads, progress, sample)?))
     }
 
+    fn restricted(&self, included: In<bool>, log_weights: In) -> PyResult<Self> {
+        let (py, q, log_weights) =
+            (included.py(), self.inner.problem().space.terms.len(), slice(&log_weights)?);
+        let included = sized(&included, log_weights.len() * q)?;
+        let models =
+            log_weights.iter().enumerate().map(|(i, &log_weight)| (&included[i * q..][..q], log_weight));
+        Ok(self.with(py, search::restricted(&*self.inner, models)))
+    }
+
+    fn null_loglik(&self, py: Python) -> PyResult<f64> {
+        run(py, self.model_cost(), Some(1), None, |job| Ok(self.inner.problem().null_loglik(job)))
+    }
+
     fn divided(&self, py: Python, size: f64, most: usize) -> PyResult<Self> {
         let search = run(py, 10.0 * self.slow_cost() / size, Some(1), None, |job| {
             self.inner.divided(size, most, job)

@@ -28,7 +28,9 @@ pub use interface::Search;
 pub use optimal::Optimal;
 pub use problem::Problem;
 use sample::{MOST_COLUMNS_PER_ROW, Sampler, Sampling};
+use weighted_list::WeightedList;
 
+use crate::accumulate::Weighted;
 use crate::criterion::Criterion;
 use crate::error::{Error, Result};
 use crate::model::{Covariance, Data, Model};
@@ -136,6 +138,16 @@ pub fn plan(
              or use cov_type=\"nonrobust\""
         ))),
     }
+}
+
+/// A search of only these models, each with a flag for each term id and with its log weight.
+pub fn restricted<'a>(
+    search: &dyn Search,
+    models: impl Iterator<Item = (&'a [bool], f64)>,
+) -> Arc<dyn Search> {
+    let problem = search.problem();
+    let weighted = |(included, log_weight)| Weighted { depths: problem.space.depths(included), log_weight };
+    Arc::new(WeightedList::new(problem.clone(), models.map(weighted).collect(), true))
 }
 
 pub fn as_sampler(search: &dyn Search) -> Option<&Sampler> {

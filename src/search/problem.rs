@@ -240,6 +240,12 @@ impl Problem {
         Ok(Union { fit: sink.batch, aliases, covariance_slopes })
     }
 
+    /// Of the model with no column but any intercept, and with any random terms. NaN if it has no fit.
+    pub fn null_loglik(&self, job: &Job) -> f64 {
+        let columns = Vec::from_iter(self.model.design().intercept);
+        self.fitters.fitter(1, job).fit(&columns).map_or(f64::NAN, |fit| fit.loglik)
+    }
+
     /// The union of all the terms.
     pub fn largest(&self, job: &Job) -> Result<Union, Skip> {
         if let Some(known) = self.largest.get() {

@@ -8,6 +8,7 @@
 
 mod by_row;
 mod constrained;
+mod deviance;
 mod edge;
 mod interior;
 mod likelihood;
@@ -182,6 +183,13 @@ impl Model for Glm {
         let excess = (!self.family.is_canonical()).then(|| excess.collect());
         let x = self.design.working_columns(data, self.rows.len, |i| i.min(n - 1));
         Some(RowScores { x, residuals: rows.score, weights: rows.expected, centered: None, excess })
+    }
+
+    fn deviance_explained(&self, estimate: &Estimate, job: &Job) -> Option<f64> {
+        let (x, solution) =
+            (self.rows.x.all(), Solution::at(estimate.params.into(), estimate.auxiliary.into()));
+        let null: Vec<&[f64]> = self.design.intercept.iter().map(|&ones| x[ones]).collect();
+        Some(self.likelihood(x.len(), job).deviance_explained(&x, &solution, &null))
     }
 
     fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {
