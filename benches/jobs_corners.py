@@ -25,6 +25,7 @@ for name, *case in [
     ("11 `exclusive` pairs", 500, 22, {"candidates": pairs(11)}),
     ("21 terms on 20 rows, AICc", 20, 21, {"criterion": "aicc"}),
     ("`nested`, 600 terms, n = 2,000", 2000, 600, {"candidates": "nested"}),
+    ("`max_correlation=0.09`, 24 terms", 500, 24, {"candidates": Subsets(max_correlation=0.09)}),
     ("a boolean matrix of 2^16 models", 500, 16, {"candidates": akaike.subset_matrix(16)}),
 ]:
     add(SECTION, name, "", search, *case, unit="model")
@@ -46,6 +47,8 @@ for name, *case in [
     ("printing, 21 terms, an `exclusive` pair", 21, str, pairs(1)),
     ("`table(top=60_000)`, 21 terms", 21, lambda fit: fit.table(60_000)),
     ("`table(top=600_000)`, 21 terms", 21, lambda fit: fit.table(600_000)),
+    ("`table(10_000, params=True)`, 21 terms", 21, lambda fit: fit.table(10_000, params=True)),
+    ("`subset(delta=4)`, 21 terms", 21, lambda fit: fit.subset(delta=4).params),
     ("`confidence_set(0.6)`, 21 terms", 21, lambda fit: fit.confidence_set(0.6)),
 ]:
     add(SECTION, name, "fit", report, *case)

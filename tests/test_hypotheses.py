@@ -31,7 +31,14 @@ def data():
 
 def test_named_hypotheses(data):
     formula = "y ~ a * b + f + `body mass` + I(a**2)"
-    named = {"both": "b*a", "size": "body mass", "curve": "~ a + I(a ** 2)", "rest": ["f"], "null": "1", 7: "y ~ b"}
+    named = {
+        "both": "b*a",
+        "size": "body mass",
+        "curve": "~ a + I(a ** 2)",
+        "rest": ["f"],
+        "null": "1",
+        7: "y ~ b",
+    }
     lists = [["a", "b", "a:b"], ["body mass"], ["a", "I(a**2)"], ["f"], [], ["b"]]
     fit, plain = (akaike.average(formula, data, candidates=each) for each in (named, lists))
     assert_allclose(fit.summary_frame(), plain.summary_frame())
@@ -47,7 +54,7 @@ def test_named_hypotheses_of_arrays_and_of_many_responses():
     x, y = simulate("gaussian", 60, 3, 1.0)
     named = {"two": "x0+x1", "all": [0, 1, 2], "none": ""}
     fit = akaike.average_arrays(x, y, candidates=named)
-    assert_matches(fit, fit_all(x, y, subsets(3)[subsets(3) @ [1, 2, 4] % 4 == 3].tolist() + [[False] * 3]))
+    assert_matches(fit, fit_all(x, y, np.array([[1, 1, 0], [1, 1, 1], [0, 0, 0]], bool)))
     assert akaike.average_many(x, y[:, None], candidates=named).best[0] == fit.best
 
 
@@ -72,7 +79,10 @@ def test_bad_hypotheses(data, named, words):
 @pytest.mark.parametrize("limit", [0.0, 0.3, 0.6, 1.0])
 def test_max_correlation(limit):
     rng = np.random.default_rng(1)
-    x, counts = rng.normal(size=(80, 3)) @ rng.normal(size=(3, 9)) + rng.normal(size=(80, 9)), rng.integers(1, 9, 80)
+    x, counts = (
+        rng.normal(size=(80, 3)) @ rng.normal(size=(3, 9)) + rng.normal(size=(80, 9)),
+        rng.integers(1, 9, 80),
+    )
     y = x[:, 0] + rng.normal(size=80)
     fit = akaike.average_arrays(x, y, freq_weights=counts, candidates=Subsets(max_correlation=limit))
     x, y = x.repeat(counts, axis=0), y.repeat(counts)
@@ -86,9 +96,11 @@ def test_max_correlation_spares_factors_interactions_and_required_terms(data):
     formula, limited = "y ~ a * b + I(a**2) + high", Subsets(max_correlation=0.5, **rules)
     counts = [akaike.average(formula, data, candidates=each).n_models for each in (limited, Subsets(**rules))]
     assert counts[0] == counts[1]
-    cox = akaike.average("Surv(time, w > 1) ~ b + a + near", data, family="cox", candidates=Subsets(max_correlation=0.5))
+    cox = akaike.average(
+        "Surv(time, w > 1) ~ b + a + near", data, family="cox", candidates=Subsets(max_correlation=0.5)
+    )
     assert cox.n_models == 6 and not any({"a", "near"} <= {*terms} for terms in cox.table()["terms"])
-    with pytest.raises(AkaikeError, match="both kept.*correlation"):
+    with pytest.raises(AkaikeError, match=r"both kept.*correlation"):
         akaike.average("y ~ a + near", data, keep=["a", "near"], candidates=Subsets(max_correlation=0.5))
     with pytest.raises(AkaikeError, match="0 to 1"):
         Subsets(max_correlation=70)
@@ -97,7 +109,7 @@ def test_max_correlation_spares_factors_interactions_and_required_terms(data):
 FITS = {
     "linear": ("y ~ a * b + c + f", {}),
     "prior": ("y ~ a * b + c + f", {"prior": "beta-binomial", "criterion": "aicc"}),
-    "exclusive": ("y ~ a + b + c + f", {"candidates": Subsets(exclusive=[("b", "c")])}),
+    "exclusive": ("y ~ a * b + c + f + w", {"candidates": Subsets(exclusive=[("w", "c")])}),
     "poisson": ("count ~ a * b + c + f", {"family": "poisson", "c_hat": "pearson"}),
     "cox": ("Surv(time, w > 1) ~ a + b + c + f", {"family": "cox"}),
     "mixed": ("y ~ a + b + c + f + (1 | g)", {}),
@@ -123,7 +135,9 @@ def test_subset(data, name, which):
     variances = pd.DataFrame([dict(zip(m.params, m.cov.diagonal(), strict=True)) for m in models], rows.index)
     squares = variances.reindex(columns=params.columns).fillna(0) + (params - weights @ params) ** 2
     assert_allclose(part.bse, np.sqrt(weights @ squares), rtol=1e-4)
-    assert_allclose(part.predict(data[:5]), weights @ np.array([m.predict(m.params, data[:5]) for m in models]), 1e-4)
+    assert_allclose(
+        part.predict(data[:5]), weights @ np.array([m.predict(m.params, data[:5]) for m in models]), 1e-4
+    )
 
     def estimates(average):
         return average, average.get_prediction(data[:5]), average.focus(lambda b: np.exp(b["c"]))
@@ -145,7 +159,9 @@ def test_subset_of_outside_fits(data):
     assert_allclose(part.get_prediction(data[:3]).bse, again.get_prediction(data[:3]).bse, rtol=1e-6)
     assert_allclose(part.conf_int(), fit.conf_int())
     assert_allclose(part.get_prediction(data[:3]).conf_int(), fit.get_prediction(data[:3]).conf_int())
-    assert_allclose(fit.table(params=True)["r_squared"], [fits[name].rsquared for name in fit.table().index], atol=1e-12)
+    assert_allclose(
+        fit.table(params=True)["r_squared"], [fits[name].rsquared for name in fit.table().index], atol=1e-12
+    )
     assert fit.model("a + c").loglik == pytest.approx(fits["a + c"].llf)
 
 
@@ -178,17 +194,23 @@ LINKS, FAMILIES = sm.families.links, sm.families
 )
 def test_each_models_coefficients_and_r_squared(data, response, options, theirs):
     fit = akaike.average(f"{response} ~ a + b + f", data, **options)
-    given = {name: data[options[name]] for name in ("var_weights", "freq_weights", "offset") if name in options}
+    given = {
+        name: data[options[name]] for name in ("var_weights", "freq_weights", "offset") if name in options
+    }
     left = "wins + I(w - wins)" if "trials" in options else response
     for name, row in fit.table(None, params=True).iterrows():
         result = smf.glm(f"{left} ~ {name}", data, family=theirs, **given).fit(tol=1e-12)
-        assert_allclose(row[fit.params.index].astype(float), result.params.reindex(fit.params.index), atol=1e-5)
+        assert_allclose(
+            row[fit.params.index].astype(float), result.params.reindex(fit.params.index), atol=1e-5
+        )
         assert row["r_squared"] == pytest.approx(1 - result.deviance / result.null_deviance, abs=1e-6)
 
 
 def test_r_squared_of_other_models(data):
     table = akaike.average("wide ~ a + offset(log(w))", data, family="negative_binomial").table(params=True)
-    alpha = smf.negativebinomial("wide ~ a", data, exposure=data.w).fit(disp=0, method="newton").params["alpha"]
+    alpha = (
+        smf.negativebinomial("wide ~ a", data, exposure=data.w).fit(disp=0, method="newton").params["alpha"]
+    )
     result = smf.glm("wide ~ a", data, exposure=data.w, family=FAMILIES.NegativeBinomial(alpha=alpha)).fit()
     assert table.loc["a", "r_squared"] == pytest.approx(1 - result.deviance / result.null_deviance, abs=1e-5)
     for formula, family in [("count ~ a + b + (1 | g)", "poisson"), ("Surv(time, w > 1) ~ a + b", "cox")]:
@@ -239,3 +261,22 @@ def test_one_model_can_be_compared_with_others(data):
         fit.model("c")
     with pytest.raises(AkaikeError, match="no candidate"):
         akaike.average("y ~ a + b", data, candidates="nested").model("b")
+
+
+def test_any_fitter_takes_them_all(data):
+    def fitter(formula, frame):
+        return smf.ols(formula, frame).fit()
+
+    data, formula = data.assign(near=data.a + 0.3 * data["body mass"]), "y ~ a + b + c + near + f"
+    for candidates in (
+        {"one": "a + b + f", "two": "a + b + c + f", "null": []},
+        Subsets(max_correlation=0.7),
+    ):
+        ours = akaike.average(formula, data, candidates=candidates, prior=0.3)
+        theirs = akaike.average_fits(fitter, formula, data, candidates=candidates, prior=0.3)
+        columns = ["weight", "r_squared", "a"]
+        for pair in ((ours, theirs), (ours.subset(delta=3), theirs.subset(delta=3))):
+            assert [*pair[0].table().index] == [*pair[1].table().index]
+            assert_allclose(*(each.table(params=True)[columns] for each in pair), atol=1e-9)
+            assert_allclose(*(each.get_prediction(data[:3]).summary_frame() for each in pair), rtol=1e-5)
+        assert theirs.model(ours.best).loglik == pytest.approx(ours.model().loglik)

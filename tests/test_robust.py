@@ -376,6 +376,12 @@ def test_methods_that_need_the_information_are_refused(method):
         akaike.average("y ~ a + b", DATA, cov_type="HC3").conf_int(method=method)
 
 
+def test_hjort_claeskens_is_centred_by_the_information():
+    fit = akaike.average("y ~ a + b + c", DATA, keep="b", cov_type="HC3")
+    expected = smf.ols("y ~ a + b + c", DATA).fit(cov_type="HC3", use_t=True).conf_int()
+    assert_allclose(fit.conf_int(method="hjort-claeskens").iloc[:, :2], expected.loc[fit.params.index])
+
+
 def test_the_summary_names_the_covariance():
     assert "Covariance" not in akaike.average("y ~ a", DATA).summary().facts
     for kind, words in {"HC3": "HC3", "cluster": "15 clusters", "HAC": "maxlags = 3"}.items():

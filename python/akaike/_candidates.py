@@ -39,8 +39,8 @@ class Subsets:
     requires : mapping from a term to a term or several
         A model has the key only with all of its values: ``{"I(x**2)": "x"}``.
     max_correlation : float
-        No model has two numeric terms whose correlation, in the rows used, is beyond this either way. It spares
-        factors, interactions, and a term that requires the other.
+        No model has two numeric terms whose correlation, in the rows used, is beyond this either way. It
+        spares factors, interactions, and a term that requires the other.
 
     A term is given by its name or its position.
     """
@@ -65,6 +65,10 @@ class Subsets:
             raise AkaikeError('exclusive must list groups of two or more terms, as in [("a", "b")]')
         if not isinstance(self.requires, Mapping | None):
             raise AkaikeError('requires must map terms to those that they need, as in {"I(x**2)": "x"}')
+
+
+#: The candidates as a user may give them.
+Stated = str | Subsets | Sequence[Sequence[str | int]] | Mapping[Any, str | Sequence[str | int]] | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +146,10 @@ class Candidates(Sendable):
 
     @classmethod
     def listed(cls, terms: Terms, kept: Sequence[int], included: Bools) -> "Candidates":
-        return cls(terms, tuple(kept))._only(included)
+        return cls(terms, tuple(kept)).only(included)
 
-    def _only(self, included: Bools) -> "Candidates":
+    def only(self, included: Bools) -> "Candidates":
+        """Lists these models in place of all others."""
         models = np.zeros((len(included), len(self.terms.names)), bool)
         models[:, self.optional] = included
         return replace(self, models=models)
@@ -183,7 +188,7 @@ class Candidates(Sendable):
         return self
 
     def _nested(self) -> "Candidates":
-        nested = self._only(np.tri(len(self.optional) + 1, len(self.optional), -1, bool))
+        nested = self.only(np.tri(len(self.optional) + 1, len(self.optional), -1, bool))
         return nested._with_margins("nested candidates add {!r} before its margin {!r}: write that first")
 
     def _explicit(self, candidates: Any) -> "Candidates":
@@ -224,8 +229,8 @@ class Candidates(Sendable):
         for terms, name in zip(self.term_names(models[:, self.optional]), map(str, hypotheses), strict=True):
             if terms in names:
                 raise AkaikeError(
-                    f"the candidates {names[terms]!r} and {name!r} are one model, {self.name(terms)!r}, which "
-                    "would count twice: drop one"
+                    f"the candidates {names[terms]!r} and {name!r} are one model, {self.name(terms)!r}, "
+                    "which would count twice: drop one"
                 )
             names[terms] = name
         if len(set(names.values())) < len(names):
@@ -383,6 +388,22 @@ class Candidates(Sendable):
         names = [name for name in _term_list(model, option) if not _is_intercept(name, self.terms)]
         return {self.terms.find(name, option) for name in names} - set(self.kept)
 
+    def find_candidate(self, model: Any) -> Bools:
+        """The row of a candidate that a user gave as for `find_model`."""
+        terms = self.find_model(model, "the model's name")
+        included, present = np.isin(self.optional, [*terms]), {*terms, *self.kept}
+        if self.models is not None:
+            is_candidate = (self.models[:, self.optional] == included).all(axis=1).any()
+        else:
+            is_candidate = (
+                self.min_size <= len(terms) <= self.max_size
+                and all(needed in present for term, needed in self.requires if term in present)
+                and not any(a in present and b in present for a, b in self.exclusive)
+            )
+        if not is_candidate:
+            raise AkaikeError(f"{self.label(included)!r} is no candidate of this fit: see its table")
+        return included
+
     def shares(self) -> Floats:
         """For each term, the share of the candidates that contain it; NaN if too many to count."""
         shares = np.ones(len(self.terms.names))
@@ -402,14 +423,14 @@ class Candidates(Sendable):
             return replace(result, models=self.models[self.models[:, [*terms - set(self.kept)]].all(axis=1)])
         added = len(result.kept) - len(self.kept)
         if added > self.max_size:
-            return result._only(np.zeros((0, len(result.optional)), bool))
+            return result.only(np.zeros((0, len(result.optional)), bool))
         return replace(result, min_size=max(self.min_size - added, 0), max_size=self.max_size - added)
 
     def smallest(self) -> "Candidates":
         """The candidates with the fewest parameters."""
         included = (self if self.models is not None else replace(self, max_size=self.min_size)).matrix()
         sizes = self.parameter_mask(included).sum(axis=1)
-        return self._only(included[sizes == sizes.min(initial=len(self.term_of))])
+        return self.only(included[sizes == sizes.min(initial=len(self.term_of))])
 
 
 def subset_matrix(

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._candidates import Candidates, Subsets
+from .._candidates import Candidates, Stated
+from .._correlated import Columns
 from .._design.formula import FormulaEncoder, read_formula
 from .._errors import AkaikeError
 from .._results.average import Average
@@ -24,7 +25,7 @@ def average_fits(
     *,
     criterion: Literal["aic", "aicc", "bic", "hqic"] | float = "aic",
     keep: str | Sequence[str] = (),
-    candidates: str | Sequence[Sequence[str]] | Subsets = "all",
+    candidates: Stated = "all",
     c_hat: float | Literal["pearson"] | None = None,
     prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
     missing: Literal["drop", "raise"] = "drop",
@@ -100,7 +101,9 @@ def average_fits(
             f"{lagged!r} depends on other rows, but the fitter gets only the complete ones: compute it as a "
             "column beforehand"
         )
-    space = Candidates.build(design.terms, keep=keep, candidates=candidates, prior=prior)
+    space = Candidates.build(
+        design.terms, keep=keep, candidates=candidates, prior=prior, columns=Columns(observed.x, None)
+    )
     frame = design.table.to_pandas(design.rows)
     facts = {"Response": design.response} if has_response else {}
     if design.n_dropped:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._candidates import Candidates
 from .._checks import Floats, Integers, choice, floats, near_match
+from .._correlated import Columns
 from .._design.arrays import design_from_arrays
 from .._design.columns import BadRowsError, Column, is_pandas
 from .._design.design import Design, Observed
@@ -223,7 +224,10 @@ def _fit(
     terms = design.terms.absorbing_intercept() if family.name == "cox" else design.terms
     if "trials" in observed.options and family.name != "binomial":
         raise AkaikeError(f"trials applies only to family='binomial', not {family.name!r}")
-    candidates = Candidates.build(terms, keep=given.keep, candidates=given.candidates, prior=given.prior)
+    columns = Columns(observed.x, observed.options.get("freq_weights"))
+    candidates = Candidates.build(
+        terms, keep=given.keep, candidates=given.candidates, prior=given.prior, columns=columns
+    )
     missing = choice(given.missing, ("drop", "raise"), "missing")
     names = labels if isinstance(labels, range) else list(labels)
     items = Items(family, design, observed, candidates, settings, names, missing=missing, **which)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
-from .._candidates import Candidates, Subsets
+from .._candidates import Candidates, Stated
+from .._correlated import Columns
 from .._design.arrays import design_from_arrays
 from .._models.choice import model_for
 from .._models.family import Family
@@ -29,7 +30,7 @@ def average(
     link: str | None = None,
     criterion: str | float = "aic",
     keep: str | Sequence[str] = (),
-    candidates: str | Sequence[Sequence[str]] | Subsets = "all",
+    candidates: Stated = "all",
     offset: Values = None,
     trials: Values = None,
     var_weights: Values = None,
@@ -67,8 +68,9 @@ def average(
         A number is a penalty for each parameter. Mallows and jackknife weights are for linear models.
     keep : sequence of str
         Terms that are in every model, beside the intercept.
-    candidates : "all", "nested", a list of lists of terms, a boolean matrix, or `Subsets`
-        Nested models add the terms in the order written.
+    candidates : "all", "nested", a list of lists of terms, a mapping, a boolean matrix, or `Subsets`
+        Nested models add the terms in the order written. A mapping names hypotheses, as in
+        ``{"habitat": "cover + mined", "null": []}``, and tables then use those names.
     offset, trials, var_weights, freq_weights : a column's name or an array, optional
         With `trials`, the response counts successes. Variance weights divide a row's variance, and
         frequency weights repeat it.
@@ -146,7 +148,8 @@ def average(
         model_for(named, *read),
         parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance),
     )
-    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
+    columns = Columns(model.data.x, model.data.roles.get("freq_weights"))
+    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior, columns=columns)
     return Average(RegressionSource(model, space, settings, executor, progress))
 
 
@@ -159,7 +162,7 @@ def average_arrays(
     link: str | None = None,
     criterion: str | float = "aic",
     keep: str | Sequence[str | int] = (),
-    candidates: str | Sequence[Sequence[str | int]] | Subsets = "all",
+    candidates: Stated = "all",
     offset: Values = None,
     trials: Values = None,
     var_weights: Values = None,
@@ -201,5 +204,6 @@ def average_arrays(
         model_for(named, *read),
         parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance),
     )
-    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior)
+    columns = Columns(model.data.x, model.data.roles.get("freq_weights"))
+    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior, columns=columns)
     return Average(RegressionSource(model, space, settings, executor, progress))

@@ -59,7 +59,7 @@ def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
     source = quantity.source
     model, optional = largest_model(source), source.candidates.term_of >= 0
     # With V = F'F, the correction -omega'(gap) is gradient' V[:, optional] V[optional, optional]^-1 gap.
-    factors = model.factors[0]
+    factors = source.inverse_information(model)
     gap, part = (model.params[0] - source.moments.mean())[optional], factors[:, optional]
     sizes = np.linalg.norm(part, axis=0)
     sizes[sizes == 0] = 1.0

@@ -10,12 +10,14 @@ from .._checks import Floats, choice, floats, require
 from .._errors import AkaikeError
 from .._intervals.quantities import Coefficients
 from .._models.model import NO_RANDOM_TERMS
+from .._sources.outside.fit import Fit
 from .._sources.source import Source
-from . import tables, targets
+from . import best_models, tables, targets
 from .bootstrap import Bootstrap, bootstrap
 from .coverage import coverage
 from .estimate import Estimate
 from .frames import frame, series
+from .one_model import one_model
 from .prediction import Prediction
 
 if TYPE_CHECKING:
@@ -212,10 +214,39 @@ class Average(Estimate):
     def _n_scored(self) -> int:
         return self.n_models - self.n_skipped
 
-    def table(self, top: int | None = 20) -> "pd.DataFrame":
-        """The `top` models by weight, or all of them for None, with weights over the whole set."""
+    def table(self, top: int | None = 20, *, params: bool = False) -> "pd.DataFrame":
+        """The `top` models by weight, or all of them for None, with weights over the whole set.
+
+        With `params`, it also has each model's coefficients (NaN where omitted) and "r_squared": the usual
+        one for a linear model, the share of the null deviance for a GLM, and otherwise Nagelkerke's. The null
+        model has no term, but has the intercept, offset, strata and random terms.
+        """
         count = tables.checked_top(top, self._n_scored, tables.row_limit(self._source))
+        if params:
+            return best_models.table_with_params(self._source, count)
         return tables.table_frame(self._source.ranking(count))
+
+    def subset(self, *, delta: float | None = None, weight: float | None = None) -> "Average":
+        """The average over only the best models, with their weights scaled to add up to 1.
+
+        The data chose those models, so the default intervals stay those of the whole fit, stretched if need
+        be to contain the new estimates. A subset cannot be bootstrapped.
+
+        Parameters
+        ----------
+        delta : float, optional
+            Take the models whose score is less than this above the lowest.
+        weight : float, optional
+            Or those of ``confidence_set(weight)``.
+        """
+        return Average(best_models.subset(self._source, delta, weight))
+
+    def model(self, name: str | Sequence[str] | None = None) -> Fit:
+        """One candidate, by default the best, as a `Fit` that predicts and whose rows `compare` checks.
+
+        `name` is as in the table, or is a list of terms. The covariance includes any `c_hat` or sandwich.
+        """
+        return one_model(self._source, name)
 
     def confidence_set(self, level: float = 0.95) -> "pd.DataFrame":
         """The table's first rows that together reach this weight."""

@@ -48,6 +48,10 @@ def summarise(
         facts["Sampling error"] = (
             f"at most {max(sampling.importance_errors):.2g} in importance (one standard error)"
         )
+    elif source.n_chosen_from:
+        facts["Models"] = (
+            f"{n_scored:,} chosen from {source.n_chosen_from:,}; default intervals are those of them all"
+        )
     else:
         facts["Models"] = f"{n_scored:,} scored, {source.n_skipped:,} skipped"
 
@@ -147,7 +151,7 @@ def _named(source: Source, terms: list[int]) -> str:
 
 def _absent_terms_note(source: Source) -> list[str]:
     absent = np.flatnonzero(source.candidates.shares() == 0).tolist()
-    if not absent:
+    if not absent or source.n_chosen_from:
         return []
     starts = [source.candidates.terms.spans[term][0] for term in absent]
     value = "their null values" if source.full_average()[starts].any() else "0"

@@ -56,18 +56,25 @@ def confidence_set(
     ranking_of: Callable[[int], Ranking], n_scored: int, level: Any, limit: int = MAX_ROWS
 ) -> "pd.DataFrame":
     """The table's first rows that together reach the weight `level`."""
+    ranking, size = ranked_to_level(ranking_of, n_scored, level, "level", limit)
+    return table_frame(ranking).iloc[:size].copy()
+
+
+def ranked_to_level(
+    ranking_of: Callable[[int], Ranking], n_scored: int, level: Any, option: str, limit: int
+) -> tuple[Ranking, int]:
+    """A ranking, and how many of its models reach the weight `level`."""
     if not is_number(level) or not 0 < float(level) <= 1:
-        raise AkaikeError(f"level must be a number above 0 and at most 1, such as 0.95, not {level!r}")
+        raise AkaikeError(f"{option} must be a number above 0 and at most 1, such as 0.95, not {level!r}")
     if level == 1:
-        return table_frame(ranking_of(checked_top(None, n_scored, limit)))
+        return ranking_of(checked_top(None, n_scored, limit)), n_scored
     target = float(level) - _ROUNDING
     count = min(256, n_scored)
     while True:
         ranking = ranking_of(count)
         cumulative = np.cumsum(ranking.weight)
         if cumulative[-1] >= target or count == n_scored or ranking.weight[-1] == 0:
-            size = int(np.searchsorted(cumulative, target)) + 1
-            return table_frame(ranking).iloc[:size].copy()
+            return ranking, min(int(np.searchsorted(cumulative, target)) + 1, len(cumulative))
         # No later model outweighs the last one seen.
         at_least = count + (target - cumulative[-1]) / ranking.weight[-1]
         if at_least > limit:

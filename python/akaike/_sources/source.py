@@ -1,10 +1,11 @@
 """What results need from fitted candidates, wherever the fits come from."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -165,6 +166,10 @@ class Source(ABC):
     unreferenced: tuple[int, ...] = ()
     #: None if the search was exact.
     sampling: Sampling | None = None
+    #: If the data chose these models from among a fit's candidates, how many those were.
+    n_chosen_from: int | None = None
+    #: Whether the likelihood is of a density, rather than of probabilities; None if that is unknown.
+    is_density: bool | None = None
     #: Why the limit theory for submodels of one largest model does not apply, if it does not.
     irregularity: str | None = None
 
@@ -208,6 +213,48 @@ class Source(ABC):
     @abstractmethod
     def best_fit(self) -> Batch:
         """The model of most weight, with its estimates and factors."""
+
+    def inverse_information(self, largest: Batch) -> Floats:
+        """The factors of the `largest` model's covariance, were it no sandwich."""
+        return np.asarray(largest.factors[0])
+
+    @abstractmethod
+    def lowest(self, count: int) -> Batch:
+        """Like `best`, but by score. The weights still include any prior."""
+
+    @abstractmethod
+    def estimates(self, count: int) -> Iterator[Batch]:
+        """The models of `best`, in order, with their estimates."""
+
+    @abstractmethod
+    def subset(self, count: int, *, by_score: bool) -> "Source":
+        """Averages only the models of `best`, or of `lowest`, and keeps the default intervals of them all."""
+
+    def _copy_for_subset(self, models: Batch) -> Self:
+        # What intervals need of all the candidates is cached before those are replaced.
+        _ = self.union, self.has_largest_candidate, self.scored_terms, self.unscored, self.null_loglik
+        part = copy.copy(self)
+        part.candidates, part.n_models, part.n_skipped = (
+            self.candidates.only(models.included),
+            len(models.loglik),
+            0,
+        )
+        part.unreferenced, part.sampling = tuple(np.flatnonzero(self.inestimable).tolist()), None
+        part.n_chosen_from = self.n_chosen_from or self.n_models
+        part.irregularity = "the data chose these models"
+        return part
+
+    @property
+    @abstractmethod
+    def null_loglik(self) -> float:
+        """Of the model with no term, not even a kept one; NaN if unknown."""
+
+    def r_squared(self, models: Batch) -> Floats:
+        """Nagelkerke's. For a density, whose likelihood has no ceiling, it is not rescaled."""
+        if self.is_density is None or self.nobs is None:
+            return np.full(len(models.loglik), np.nan)
+        ceiling = 1.0 if self.is_density else -np.expm1(2 * self.null_loglik / self.nobs)
+        return np.asarray(-np.expm1(2 * (self.null_loglik - models.loglik) / self.nobs) / ceiling)
 
     def can_combine(self, entries: int, detail: Detail) -> bool:
         """Whether `combined` works for so many combinations. If so, it is far quicker than `batches`."""

@@ -39,6 +39,9 @@ class StoredFits(NamedTuple):
 class StoredSource(Source):
     """Holds every scored model, with its factors, best first."""
 
+    #: The source that a subset was taken from.
+    _whole: "StoredSource | None" = None
+
     #: Outside fits, in the order of `held`, and then any larger models that are no candidates.
     fits: list[Fit] | None = None
 
@@ -58,6 +61,7 @@ class StoredSource(Source):
         log_prior: Floats | None = None,
         fits: Sequence[Fit] | None = None,
         predictors: "pd.DataFrame | None" = None,
+        is_density: bool | None = None,
     ) -> None:
         """`fits` are the outside fits that `stored` has a row each for, and then any larger models.
 
@@ -76,7 +80,7 @@ class StoredSource(Source):
         self.held, self.order = batch.take(order), order
         self.has_covariances = not np.isnan(self.held.se).any()
         self._labels = None if labels is None else [labels[row] for row in order]
-        self._predictors = predictors
+        self._predictors, self.is_density = predictors, is_density
         self.n_models = len(stored.loglik) + n_skipped
         self.n_skipped = self.n_models - len(order)
         if fits is not None:
@@ -107,7 +111,8 @@ class StoredSource(Source):
 
     def fit_names(self) -> list[str]:
         """For each of `fits`."""
-        names = self.model_names(self.candidates.term_names(self.held.included))
+        whole = self._whole or self
+        names = whole.model_names(whole.candidates.term_names(whole.held.included))
         return names + ["the largest"] * (len(self.fits or ()) - len(names))
 
     def _batch(self, fits: StoredFits, log_prior: Floats) -> Batch:
@@ -146,7 +151,7 @@ class StoredSource(Source):
         return np.asarray(self.held.included.any(axis=0))
 
     def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
-        held = self.held
+        held = (self._whole or self).held
         has_dispersion = self.criterion.c_hat is None and bool(np.isfinite(held.df_resid).any())
         scores = scores_under(self.mixture_criterion(has_dispersion), held.loglik, held.k, self.nobs)
         if np.isinf(scores).all():
@@ -158,6 +163,28 @@ class StoredSource(Source):
             return self.held.take(slice(count))
         scores = scores_under(criterion, self.held.loglik, self.held.k, self.nobs)
         return self.held.take(np.argsort(scores, kind="stable")[:count])
+
+    def lowest(self, count: int) -> Batch:
+        return self.held.take(np.argsort(self.held.score, kind="stable")[:count])
+
+    def estimates(self, count: int) -> Iterator[Batch]:
+        yield self.best(count)
+
+    def subset(self, count: int, *, by_score: bool) -> Source:
+        rows = np.sort(np.argsort(self.held.score, kind="stable")[:count]) if by_score else np.arange(count)
+        part = self._copy_for_subset(self.held.take(rows))
+        part.held, part._whole = self.held.take(rows), self._whole or self
+        part._labels = self._labels and [self._labels[row] for row in rows]
+        for cached in ("moments", "divergence"):
+            vars(part).pop(cached, None)
+        return part
+
+    @cached_property
+    def null_loglik(self) -> float:
+        is_null = ~self.held.included.any(axis=1)
+        return (
+            float(self.held.loglik[is_null][0]) if is_null.sum() == 1 and not self.candidates.kept else np.nan
+        )
 
     def best_fit(self) -> Batch:
         return self.best(1)
@@ -210,6 +237,11 @@ class StoredSource(Source):
         net_sign = (np.sign(models.params) * diverging) @ np.sign(rows).T
         agree = (np.abs(net_sign) == diverging @ np.abs(np.sign(rows)).T) & (net_sign != 0)
         return np.where(agree, np.copysign(np.inf, net_sign), np.nan)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the models have names of their own, and so may differ in more than their terms."""
+        return self._labels is not None
 
     def model_names(self, terms: list[tuple[str, ...]]) -> list[str]:
         return super().model_names(terms) if self._labels is None else self._labels[: len(terms)]

@@ -16,6 +16,7 @@ from ..outside.failures import refuse_saturated_best
 from ..outside.fit import Fit
 from ..outside.lined_up import LinedUp
 from ..outside.matching import check_same_scale
+from ..outside.metadata import is_density
 from ..outside.model_set import OutsideSet
 from ..outside.scored import Scored
 from ..source import Batch, Ranking, Union
@@ -121,6 +122,7 @@ def fitter_source(
         n_skipped=candidates.count - count,
         fits=[*in_order[:count], *in_order[count:][-1:]],
         predictors=job.predictors,
+        is_density=is_density(models.metadata),
     )
     source.has_scores_only = not models.fits()
     # A union of all the terms is the largest model, which the source holds already.

@@ -13,7 +13,7 @@ from .facts import data_facts, model_facts
 from .fit import Fit, Fits
 from .lined_up import LinedUp
 from .matching import INTERCEPT, check_averageable, meaning, spellings
-from .metadata import MetadataByName
+from .metadata import MetadataByName, is_density
 from .model_set import OutsideSet
 from .nesting import Nesting
 from .scored import Scored
@@ -49,6 +49,7 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         stored,
         nobs=scored.nobs,
         facts=data_facts(fits, metadata) | model_facts(metadata, spelling),
+        is_density=is_density(metadata),
         largest=_largest(fits, metadata, scored, stored),
         labels=[str(name) for name in fits],
         log_prior=log_prior,

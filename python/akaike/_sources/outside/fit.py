@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._checks import Floats, between, floats, is_number, named_numbers, require, whole
 from ..._errors import AkaikeError
+from .metadata import Metadata
 
 #: The error allowed in a correlation, as a covariance may have been copied from print.
 _PRINT_ROUNDING = 1e-3
@@ -94,6 +95,16 @@ class Fit:
 
     def __deepcopy__(self, memo: Any) -> "Fit":
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class DescribedFit(Fit):
+    """A `Fit` that knows its data, so that `compare` can check it against others."""
+
+    metadata: Metadata | None = field(default=None, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DescribedFit, (*super().__reduce__()[1], self.metadata)
 
 
 Fits = Mapping[Hashable, Fit]

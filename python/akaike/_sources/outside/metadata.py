@@ -162,6 +162,12 @@ def partial_likelihood(ties: str | None) -> str:
     return "a partial likelihood" + (f" with {ties.title()}'s rule for ties" if ties else "")
 
 
+def is_density(metadata: MetadataByName) -> bool | None:
+    """Whether comparable fits give the response a density; None if none of them says."""
+    measures = {meta.data_hashes.measure for meta in metadata.values()} - {"unknown"}
+    return "density" in measures if measures else None
+
+
 def row_identifier(metadata: MetadataByName) -> int:
     """Which of the three `Hashes` to compare: the first whose way of identifying rows suits every fit."""
     hashes = [meta.data_hashes for meta in metadata.values()]

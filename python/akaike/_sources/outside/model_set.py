@@ -15,7 +15,7 @@ from ..._errors import AkaikeError
 from ..failures import Failures, parse_failures
 from . import dispersion
 from .failures import refuse_saturated_best, refuse_unknown_weights, warn_of_skipped
-from .fit import Fit
+from .fit import DescribedFit, Fit
 from .metadata import Metadata, check_comparable
 from .scored import Scored
 
@@ -23,7 +23,7 @@ from .scored import Scored
 def read_model(name: Hashable, model: Any) -> tuple[float | Fit, Metadata | None]:
     """A score, a `Fit`, or another library's result."""
     if isinstance(model, Fit):
-        return model, None
+        return model, model.metadata if isinstance(model, DescribedFit) else None
     if is_number(model):
         if not model > -math.inf:
             raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")

@@ -85,6 +85,10 @@ class RegressionSource(SearchedSource):
         params: Any = None,
     ) -> Resampling:
         kind, data = choice(kind, ("pairs", "parametric", "residual", "wild"), "kind"), self.model.data
+        if self.n_chosen_from:
+            raise AkaikeError(
+                "the data chose this subset, which resampling its models would ignore: use the whole fit"
+            )
         if any(self.divergence):
             raise AkaikeError(
                 "the data are separated, and so would every resample be: merge or drop the terms at fault"

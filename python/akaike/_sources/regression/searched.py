@@ -15,13 +15,17 @@ from ..._parallel import Progress
 from ..source import Batch, Combined, Detail, Source, Union
 from .diagnostics import require_scores
 from .passes import MOST_COMBINED_FIGURES, Passes
-from .problem import Problem
+from .problem import Problem, Settings
 
 #: The most numbers that are derived from the models at once.
 _DERIVED_CELLS = 2**22
 
 
 class SearchedSource(Source):
+    #: The models of a subset, best first, and whether any of the other candidates is separated.
+    _chosen: Batch | None = None
+    _others_diverge = False
+
     def __init__(self, problem: Problem, executor: Any = None, progress: bool | None = False) -> None:
         """Walks the candidates, and checks that some could be scored."""
         self.problem, self.candidates, self.threads = problem, problem.candidates, problem.settings.threads
@@ -36,11 +40,14 @@ class SearchedSource(Source):
             self.irregularity = "the search was sampled, and this method weighs every candidate"
         if self.candidates.is_beta_binomial:
             self.irregularity = "the prior is on the models' sizes"
+        if self._has_sandwich:
+            self.irregularity = "the covariance is a sandwich, and this method needs the information itself"
         if problem.settings.estimate_c_hat:
             self.criterion = self.criterion._replace(c_hat=problem.search.c_hat)
         self.nobs, self.n_models = problem.model.nobs, problem.candidates.count
         self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
         self.has_random_effects = "group 0" in problem.data.roles
+        self.is_density = problem.layout.has_dispersion
         self.progress, self._passes = progress, Passes(problem, progress)
         require_scores(problem, self.moments)
 
@@ -85,9 +92,16 @@ class SearchedSource(Source):
 
     @property
     def largest(self) -> Batch | str:
-        if self._has_sandwich:
-            return "has a sandwich covariance (cov_type), and this method needs the information itself"
         return "is ruled out by `exclusive`" if self.candidates.exclusive else self._full_model
+
+    def inverse_information(self, largest: Batch) -> Floats:
+        if self._has_sandwich:
+            # That model is usable, so it needs no search but its own.
+            problem, terms = self.problem, self.candidates.terms
+            alone = type(self.candidates)(terms, tuple(range(len(terms.names))))
+            settings = Settings(Criterion("aic"), threads=self.threads)
+            largest = SearchedSource(Problem(problem.data, alone, settings)).best_fit()
+        return super().inverse_information(largest)
 
     @property
     def generating_params(self) -> Floats:
@@ -116,7 +130,11 @@ class SearchedSource(Source):
         return np.inf * self.problem.model.limit_signs(models.factors, models.unbounded, rows, wanted)
 
     def batches(self, *, factors: bool, entries: int = 1) -> Iterator[Batch]:
-        return self._passes.batches("all", lambda: self.problem.search, factors, entries)
+        return self._passes.batches("all", lambda: self._search_of(self._chosen), factors, entries)
+
+    def _search_of(self, models: Batch | None) -> _core.Search:
+        search = self.problem.search
+        return search if models is None else search.restricted(models.included, models.log_weight)
 
     def mixture_batches(self, *, factors: bool, by_term: bool) -> Iterator[Batch]:
         def sample() -> _core.Search:
@@ -128,10 +146,10 @@ class SearchedSource(Source):
             self.is_mixture_sampled = not search.is_exact
             return search
 
-        return self._passes.batches(by_term, sample, factors)
+        return self._passes.batches(by_term, sample, factors or self._others_diverge)
 
     def can_combine(self, entries: int, detail: Detail) -> bool:
-        if self._has_sandwich and detail > Detail.VALUES:
+        if self._chosen is not None or (self._has_sandwich and detail > Detail.VALUES):
             return False
         return self.problem.search.takes_subtrees and detail.count(entries) <= MOST_COMBINED_FIGURES
 
@@ -148,6 +166,8 @@ class SearchedSource(Source):
         return total
 
     def best(self, count: int, criterion: Criterion | None = None) -> Batch:
+        if self._chosen is not None:
+            return self._chosen.take(slice(count))
         if criterion is not None:
             return self._ranked(self.problem.search.rescored(criterion), count)
         kept = self._passes.kept("best")
@@ -155,6 +175,39 @@ class SearchedSource(Source):
             kept = [self._ranked(self.problem.search, count)]
             self._passes.keep("best", kept)
         return kept[0].take(slice(count))
+
+    def lowest(self, count: int) -> Batch:
+        if self._chosen is not None:
+            return self._chosen.take(np.argsort(self._chosen.score, kind="stable")[:count])
+        if not self.candidates.has_prior:
+            return self.best(count)
+        models = self.best(count, self.criterion)
+        return models._replace(log_weight=models.log_weight + self.candidates.log_prior(models.included))
+
+    def estimates(self, count: int) -> Iterator[Batch]:
+        # Mallows and jackknife weights can be zero, which would leave a model unfitted.
+        best = self.best(count)
+        search = self._search_of(best._replace(log_weight=np.zeros(len(best.loglik))))
+        return Passes(self.problem, self.progress).batches(None, lambda: search, any(self.divergence))
+
+    def subset(self, count: int, *, by_score: bool) -> Source:
+        models = self.lowest(count) if by_score else self.best(count)
+        if by_score and self.candidates.has_prior:
+            order = np.argsort(-models.log_weight, kind="stable")
+            models = models.take(order)
+        part = self._copy_for_subset(models)
+        part._chosen, part._others_diverge = models, self._others_diverge or any(self.divergence)
+        part._passes = Passes(self.problem, self.progress)
+        part.moments = self.problem.call(self._search_of(models).average, 0, 1, None)
+        return part
+
+    @property
+    def null_loglik(self) -> float:
+        return self.problem.search.null_loglik()
+
+    def r_squared(self, models: Batch) -> Floats:
+        shares = self.problem.model.deviance_explained(models.params, models.auxiliary, self.threads)
+        return super().r_squared(models) if shares is None else np.array(shares)
 
     def _ranked(self, search: _core.Search, count: int) -> Batch:
         with Progress(None, "shards", self.progress, waits=True) as bar:
@@ -172,7 +225,7 @@ class SearchedSource(Source):
     def lowest_score(self, best: Batch) -> float:
         if self.criterion.is_optimal:
             best = self.best(self.n_models)
-        return float((self.best(1, self.criterion) if self.candidates.has_prior else best).score.min())
+        return float((self.lowest(1) if self.candidates.has_prior else best).score.min())
 
     def best_fit(self) -> Batch:
         found = self.fit_terms(self.candidates.row(self.moments.best))
