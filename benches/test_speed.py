@@ -9,7 +9,12 @@ from threadpoolctl import threadpool_limits
 import jobs_arrays  # noqa: F401
 import jobs_bootstrap  # noqa: F401
 import jobs_corners  # noqa: F401
+import jobs_fits  # noqa: F401
+import jobs_outside  # noqa: F401
 import jobs_passes  # noqa: F401
+import jobs_reports  # noqa: F401
+import jobs_robust  # noqa: F401
+import jobs_sklearn  # noqa: F401
 from jobs import JOBS, OURS
 
 CASES = [(index, tool) for index, job in enumerate(JOBS) for tool in (OURS, *job.rivals)]

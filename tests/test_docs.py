@@ -45,5 +45,6 @@ def test_other_examples(tmp_path):
     assert "shape" in run(ROOT / "examples" / "censored_weibull.py")
     assert "location:brood" in run(ROOT / "examples" / "grouse_ticks.py")
     assert "Best models found" in run(ROOT / "examples" / "growth.py")
+    assert "ED50" in run(ROOT / "examples" / "dose_response.py")
     run(ROOT / "examples" / "plots.py", tmp_path / "models.png")
     assert (tmp_path / "models.png").read_bytes().startswith(b"\x89PNG")

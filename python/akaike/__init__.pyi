@@ -24,6 +24,7 @@ from ._results.bootstrap import BootstrapEstimate as BootstrapEstimate
 from ._results.comparison import Comparison as Comparison
 from ._results.estimate import Estimate as Estimate
 from ._results.many import Averages as Averages
+from ._results.report import Summary as Summary
 from ._sources.outside.fit import Fit as Fit
 
 __version__: str

@@ -9,6 +9,7 @@ import numpy as np
 from .._checks import Floats, floats
 from .._errors import AkaikeError
 from .._sources.outside.fit import Fit, pickles
+from .._sources.outside.lined_up import covariance_factors
 from .._sources.outside.linked import LinkedRows
 from .._sources.outside.scale import Scale
 from .by_model import mean_errors
@@ -144,10 +145,7 @@ class OwnCurve:
         count, cov = len(self._center), self._fit.cov
         if cov is None or np.isnan(cov).any():
             return np.full((count, count), np.nan)
-        se = np.sqrt(cov.diagonal())
-        unit = np.where(se > 0, se, 1.0)
-        values, vectors = np.linalg.eigh(cov / np.outer(unit, unit))
-        return np.asarray(np.sqrt(self._c_hat * values.clip(0))[:, None] * vectors.T * se)
+        return np.asarray(np.sqrt(self._c_hat) * covariance_factors(cov[None])[0])
 
     @cached_property
     def _jacobian(self) -> Floats:

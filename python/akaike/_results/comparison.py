@@ -188,12 +188,13 @@ class Comparison:
         return Estimate(outside_targets.focus(source, models), ("focus",))
 
     def __repr__(self) -> str:
-        return repr(self._report())
+        return repr(self.summary())
 
     def _repr_html_(self) -> str:
-        return self._report()._repr_html_()
+        return self.summary()._repr_html_()
 
-    def _report(self) -> Summary:
+    def summary(self) -> Summary:
+        """The printed report, with the methods `as_latex`, `as_html` and `as_csv`."""
         criterion, nobs = self._scored.criterion, self._scored.nobs
         facts = data_facts(self._models.fits(), self._models.metadata)
         facts |= {"Criterion": criterion_fact(criterion), "Models": f"{len(self):,}"}

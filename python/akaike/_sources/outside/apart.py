@@ -10,7 +10,7 @@ from ..._terms import Terms
 from ..stored import StoredFits, StoredSource
 from .average import outside_source
 from .fit import Fit
-from .lined_up import _df_resid
+from .lined_up import interval_df
 from .model_set import OutsideSet
 from .scored import Scored
 
@@ -37,7 +37,7 @@ def unmatched_source(models: OutsideSet, scored: Scored, task: str) -> Unmatched
     # A source needs a parameter, so each model gets a placeholder, whose error is NaN if its own are unknown.
     errors = [np.nan if fit.cov is None or np.isnan(fit.cov).any() else 0.0 for fit in fits]
     df_resid = [
-        _df_resid(fit, models.metadata.get(name), scored) for name, fit in zip(names, fits, strict=True)
+        interval_df(fit, models.metadata.get(name), scored) for name, fit in zip(names, fits, strict=True)
     ]
     stored = StoredFits(
         np.zeros((len(fits), 0), bool),

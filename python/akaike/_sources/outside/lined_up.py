@@ -56,7 +56,7 @@ class LinedUp(NamedTuple):
                 f"{', '.join(np.array(distinct)[infinite])}, "
                 "whatever their optimiser stopped at, so those averages are infinite or NaN"
             )
-        df_resid = np.array([_df_resid(fit, metadata.get(name), scored) for name, fit in fits.items()])
+        df_resid = np.array([interval_df(fit, metadata.get(name), scored) for name, fit in fits.items()])
         return cls(distinct, present, params, cov, df_resid)
 
     def stored(self, included: Bools, parameters: Sequence[str], scored: Scored) -> StoredFits:
@@ -65,11 +65,11 @@ class LinedUp(NamedTuple):
         columns = [position[name] for name in self.names]
         params = np.zeros((len(included), len(parameters)))
         factors = np.zeros((len(included), max(len(columns), 1), len(parameters)))
-        params[:, columns], factors[:, : len(columns), columns] = self.params, _factors(self.cov)
+        params[:, columns], factors[:, : len(columns), columns] = self.params, covariance_factors(self.cov)
         return StoredFits(included, scored.loglik, scored.k, self.df_resid, params, factors)
 
 
-def _factors(cov: Floats) -> Floats:
+def covariance_factors(cov: Floats) -> Floats:
     """Square roots of the covariances, through the correlations, so that units cost no accuracy."""
     se = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
     unit = np.where(se > 0, se, 1.0)
@@ -78,7 +78,7 @@ def _factors(cov: Floats) -> Floats:
     return np.sqrt(values.clip(0))[:, :, None] * vectors.transpose(0, 2, 1) * se[:, None, :]
 
 
-def _df_resid(fit: Fit, meta: Metadata | None, scored: Scored) -> float:
+def interval_df(fit: Fit, meta: Metadata | None, scored: Scored) -> float:
     if fit.df_resid is not None:
         return fit.df_resid
     is_quasi = scored.criterion.c_hat is not None and not (meta and meta.robust)

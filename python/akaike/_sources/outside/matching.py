@@ -49,7 +49,7 @@ def check_same_scale(metadata: MetadataByName) -> None:
         raise AkaikeError(
             f"coefficients under different links cannot be averaged, and model {a!r} has the {link_a} link "
             f"while {b!r} has the {link_b} link: average each link's models apart, or average their "
-            "predictions with akaike.combine"
+            "predictions with the comparison's own `predict`"
         )
     row_id = row_identifier(metadata)
     offsets = list({meta.offset[row_id]: name for name, meta in metadata.items()}.values())

@@ -13,7 +13,7 @@ from ...._checks import Floats
 from ...._errors import AkaikeError
 from .. import metadata
 from ..fit import Fit, is_covariance
-from ..metadata import DataHashes, DesignColumn, Metadata, hash_rows, unordered_hash
+from ..metadata import DataHashes, DesignColumn, Metadata, hash_response, hash_rows, unordered_hash
 from . import categories, columns, counts, cox, generic, glm, mixed
 from .predicting import predict_function
 from .reading import Reading, class_names, is_robust, optimised
@@ -49,7 +49,7 @@ _READERS: dict[str, Callable[[Any], Reading]] = {
 
 def read_result(result: Any) -> tuple[Fit, Metadata]:
     result = getattr(result, "_results", result)
-    reader = _reader(result)
+    reader = reader_of(result)
     # Failed and separated fits overflow, and the readers test what comes of that.
     with np.errstate(all="ignore"):
         reading = reader(result)
@@ -97,18 +97,18 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
     if failure:
         return Fit(-math.inf, k, nobs, dict.fromkeys(names, 0.0)), meta
     estimates = dict(zip(names, params[positions], strict=True))
-    cov = _valid_covariance(reading.cov, positions, divergence) if identified else None
-    df, predict = _student_df(result, reading, df_resid), predict_of(result, reading, meta, dict(named))
+    cov = valid_covariance(reading.cov, positions, divergence) if identified else None
+    df, predict = student_df(result, reading, df_resid), predict_of(result, reading, meta, dict(named))
     return Fit(reading.loglik, k, nobs, estimates, cov, df, predict), meta
 
 
 def predict_of(result: Any, reading: Reading, meta: Metadata, positions: dict[str, int]) -> Any:
     """A `Fit`'s `predict`, given the positions of its `params` among the result's."""
-    covariance = partial(_valid_covariance, reading.cov if meta.identified else None)
+    covariance = partial(valid_covariance, reading.cov if meta.identified else None)
     return predict_function(result, reading, meta, positions, covariance)
 
 
-def _reader(result: Any) -> Callable[[Any], Reading]:
+def reader_of(result: Any) -> Callable[[Any], Reading]:
     if "Results" not in class_names(result):
         hint = ": call its fit() first" if "Model" in class_names(result) else ""
         raise AkaikeError(
@@ -161,7 +161,7 @@ def _is_penalised(result: Any) -> bool:
     )
 
 
-def _student_df(result: Any, reading: Reading, df_resid: float) -> float | None:
+def student_df(result: Any, reading: Reading, df_resid: float) -> float | None:
     """The degrees of freedom of intervals, or None for the normal law. Clusters set `df_resid_inference`."""
     fit = optimised(result)
     student = fit.use_t or (reading.uses_t and not is_robust(result))
@@ -169,7 +169,7 @@ def _student_df(result: Any, reading: Reading, df_resid: float) -> float | None:
     return df if student and df > 0 else None
 
 
-def _valid_covariance(cov: Floats | None, positions: np.ndarray, divergence: Floats) -> Floats | None:
+def valid_covariance(cov: Floats | None, positions: np.ndarray, divergence: Floats) -> Floats | None:
     """With zeros for the parameters that have no finite estimate."""
     if cov is None:
         return None
@@ -190,17 +190,10 @@ def _hash_data(model: Any, reading: Reading) -> tuple[DataHashes, np.ndarray]:
     positions = np.arange(len(y))
     by_value, by_position = hash_rows(y), hash_rows(y, positions)
     by_label = by_position if labels is None else hash_rows(y, labels)
-    hashes = DataHashes(
-        response=_response_name(model.endog_names),
-        rows=len(y),
-        values=int(by_value.sum()),
-        sequence=int(by_position.sum()),
-        labels=None if labels is None else unordered_hash(labels),
-        labelled=None if labels is None else int(by_label.sum()),
+    hashes = hash_response(
+        _response_name(model.endog_names), y, labels, reading.freq_weights, reading.measure
+    )._replace(
         opposite=None if reading.trials is None else unordered_hash(reading.trials - y, positions),
-        distinct=len(np.unique(y)) == len(y),
-        weights=unordered_hash(y, np.ones(len(y)) if reading.freq_weights is None else reading.freq_weights),
-        measure=reading.measure,
         likelihood=reading.likelihood,
         conditions=reading.conditions,
     )

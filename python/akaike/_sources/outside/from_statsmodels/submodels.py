@@ -20,7 +20,7 @@ from ..metadata import Metadata
 from . import glm
 from .predicting import predict_function
 from .reading import Reading, class_names, is_robust, link_name, optimised
-from .result import _reader, _student_df, _valid_covariance
+from .result import reader_of, student_df, valid_covariance
 
 #: What a model may know of its rows, beside their columns.
 _ROW_VALUES = ("endog", "weights", "offset", "exposure", "freq_weights", "var_weights", "n_trials")
@@ -52,7 +52,7 @@ class Supermodel:
         if is_series or not is_regular or _READ_IN_FULL & {*class_names(result.model)}:
             return None
         with np.errstate(all="ignore"):
-            reading = _reader(result)(result)
+            reading = reader_of(result)(result)
         if reading.aliased or not (reading.used is None or reading.used.all()):
             return None
         model = result.model
@@ -69,7 +69,7 @@ class Supermodel:
         try:
             with np.errstate(all="ignore"):
                 if self.reading.means is None or is_robust(result):
-                    reading = _reader(result)(result)
+                    reading = reader_of(result)(result)
                 else:
                     reading = glm.read_submodel(result, self.reading)
             return self._from(result, reading)
@@ -103,7 +103,7 @@ class Supermodel:
         names = sorted(position, key=position.__getitem__)
         at = np.array([position[name] for name in names], np.intp)
         k, nobs = len(reading.params) + reading.extra_k, reading.nobs or len(reading.y)
-        df_resid = _student_df(result, reading, nobs - k + self.metadata.estimates_dispersion)
+        df_resid = student_df(result, reading, nobs - k + self.metadata.estimates_dispersion)
         estimates = dict(zip(names, reading.params[at].tolist(), strict=True))
         own = {name for name, _, _ in coefficients}
         meta = replace(
@@ -114,7 +114,7 @@ class Supermodel:
             ml_alpha=reading.ml_alpha,
         )
         without_offset = reading if self.offset is None else replace(reading, offset=0.0)
-        predict = predict_function(result, without_offset, meta, position, partial(_valid_covariance, cov))
+        predict = predict_function(result, without_offset, meta, position, partial(valid_covariance, cov))
         if self.offset is not None and isinstance(predict, Linked):
             predict = replace(predict, offset=self.offset)
         return Fit(reading.loglik, k, nobs, estimates, cov[at[:, None], at], df_resid, predict), meta
