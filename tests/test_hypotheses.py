@@ -37,7 +37,7 @@ def test_named_hypotheses(data):
         "curve": "~ a + I(a ** 2)",
         "rest": ["f"],
         "null": "1",
-        7: "y ~ b",
+        7: "b",
     }
     lists = [["a", "b", "a:b"], ["body mass"], ["a", "I(a**2)"], ["f"], [], ["b"]]
     fit, plain = (akaike.average(formula, data, candidates=each) for each in (named, lists))
@@ -66,6 +66,7 @@ def test_named_hypotheses_of_arrays_and_of_many_responses():
         ({"one": "a + b", "two": ["b", "a"]}, "one model"),
         ({"one": "a + (1 | g)"}, "every model"),
         ({"one": "a - 1"}, "intercept"),
+        ({"one": "c ~ a"}, "response"),
         ({"one": 3}, "'one'"),
         ({1: "a", "1": "b"}, "print alike"),
         ({}, "no model"),
@@ -280,3 +281,40 @@ def test_any_fitter_takes_them_all(data):
             assert_allclose(*(each.table(params=True)[columns] for each in pair), atol=1e-9)
             assert_allclose(*(each.get_prediction(data[:3]).summary_frame() for each in pair), rtol=1e-5)
         assert theirs.model(ours.best).loglik == pytest.approx(ours.model().loglik)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "cox"])
+def test_one_model_is_averaged_and_predicts_as_a_statsmodels_fit_does(data, family):
+    data = data.assign(dead=1 * (data.w > 1))
+
+    def theirs(terms):
+        if family == "cox":
+            return smf.phreg(f"time ~ {terms}", data, status=data.dead, ties="efron").fit()
+        if family == "gaussian":
+            return smf.ols(f"y ~ {terms}", data).fit()
+        return smf.glm(f"count ~ {terms}", data, family=FAMILIES.Poisson(), offset=data.c / 10).fit(tol=1e-12)
+
+    response = {"gaussian": "y", "poisson": "count", "cox": "Surv(time, dead)"}[family]
+    given = {"offset": data.c.to_numpy() / 10} if family == "poisson" else {}
+    fit = akaike.average(f"{response} ~ a + b + f", data, family=family, **given)
+    options = {"c_hat": 1.5} if family == "poisson" else {}
+    mixed, plain = (
+        akaike.compare({"one": one, "two": theirs("a + b + f")}, **options)
+        for one in (fit.model("a + f"), theirs("a + f"))
+    )
+    assert_allclose(mixed.average().summary_frame(), plain.average().summary_frame(), rtol=1e-4, atol=1e-6)
+    for which in ("mean", "linear"):
+        offset = {"offset": [0.0, 1, 2]} if given else {}
+        ours, expected = (each.get_prediction(data[:3], which=which, **offset) for each in (mixed, plain))
+        assert_allclose(ours.summary_frame(), expected.summary_frame(), rtol=1e-4, atol=1e-6)
+        assert_allclose(ours.pvalues, expected.pvalues, atol=1e-4)
+
+
+def test_models_with_different_offsets_or_codings_are_not_averaged(data):
+    def model(terms, frame=data):
+        return akaike.average(f"count ~ {terms}", frame, family="poisson", candidates="nested").model()
+
+    with pytest.raises(AkaikeError, match="different offsets"):
+        akaike.compare([model("a + offset(c / 10)"), model("a")]).average()
+    with pytest.raises(AkaikeError, match="one column"):
+        akaike.compare([model("a"), model("a", data.assign(a=2 * data.a))]).average()

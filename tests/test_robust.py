@@ -414,3 +414,21 @@ def test_bad_options_are_refused(formula, given, message):
         akaike.average(formula, data, **given)
     with pytest.raises(AkaikeError, match=message):
         akaike.average_by(formula, data.assign(item=1), by="item", **given)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "cox"])
+def test_an_effect_of_one_cluster_alone_has_no_finite_limits(family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": rng.normal(5, 1, 200), "g": np.arange(200) // 10, "y": rng.poisson(3, 200)})
+    data = data.assign(one=1.0 * (data.g == 0), two=1.0 * data.g.isin([1, 2]), t=rng.random(200))
+    formula = ("Surv(t, y > 1)" if family == "cox" else "y") + " ~ a + one + two"
+    options = {"family": family, "cov_type": "cluster", "groups": "g"}
+    fit = akaike.average(formula, data, **options)
+    limits = fit.conf_int()
+    assert [*limits.loc["one"]] == [-np.inf, np.inf] and np.isfinite(limits.drop("one")).all(axis=None)
+    assert fit.pvalues["one"] == 1 and "one cluster alone" in limits.attrs["note"]
+    assert_allclose(akaike.average_by(formula, data.assign(by=0), by="by", **options).conf_int(), limits)
+    if family != "cox":
+        widths = np.diff(fit.get_prediction(data.iloc[[0, 50]]).conf_int())[:, 0]
+        assert widths[0] == np.inf and widths[1] < 5
+        assert fit.get_prediction(data.iloc[[0, 50]]).conf_int(obs=True).iloc[0, 1] == np.inf

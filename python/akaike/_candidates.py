@@ -548,8 +548,11 @@ def _terms_in(text: str, terms: Terms) -> list[str]:
     def refuse_dot(_: object) -> list[str]:
         raise AkaikeError(f"{text!r} has a dot: name the terms")
 
-    has_response = "~" in text and not text.lstrip().startswith("~")
-    parsed = parse_formula(text if "~" in text else f"~ {text}", refuse_dot, has_response)
+    if text.partition("~")[0].strip() and "~" in text:
+        raise AkaikeError(
+            f"{text!r} has a response, which only the formula gives: leave out what is left of ~"
+        )
+    parsed = parse_formula(text if "~" in text else f"~ {text}", refuse_dot, False)
     if parsed.offsets or parsed.strata or parsed.random or not parsed.intercept:
         raise AkaikeError(
             f"{text!r} may give only terms: the intercept, offsets, strata and random terms are those of the "

@@ -94,8 +94,8 @@ def read_column(values: Any, name: str) -> Column:
         raise AkaikeError(f"{name} must hold one real number or label for each row: {error}") from None
 
 
-class BadRowsError(AkaikeError):
-    """Names the first of some rows that break a rule, and keeps them all."""
+class BadRows(NamedTuple):
+    """Rows that break a rule."""
 
     #: Positions in the user's data, and the values there.
     rows: Integers
@@ -103,10 +103,10 @@ class BadRowsError(AkaikeError):
     #: With a field for the value, and one for the row.
     template: str
 
-    @classmethod
-    def of(cls, rows: Integers, values: Floats, template: str) -> "BadRowsError":
-        error = cls(template.format(value=values[0], row=rows[0]))
-        error.rows, error.values, error.template = rows, values, template
+    def error(self) -> AkaikeError:
+        """Names the first, and keeps them all as `bad_rows`."""
+        error = AkaikeError(self.message(0))
+        vars(error)["bad_rows"] = self
         return error
 
     def message(self, place: int) -> str:
@@ -123,7 +123,7 @@ def require_rows(good: Bools, values: Floats, name: str, rule: str, rows: Intege
     if np.count_nonzero(good) < good.size:  # Quicker than `all` on short arrays.
         bad = np.nonzero(~good)
         template = literal(f"{name} must be {rule}") + ", but is {value:.15g} at row {row}: " + literal(fix)
-        raise BadRowsError.of(bad[0] if rows is None else rows[bad[0]], values[bad], template)
+        raise BadRows(bad[0] if rows is None else rows[bad[0]], values[bad], template).error()
 
 
 def require_finite(values: Floats, name: str, rows: Integers | None) -> None:

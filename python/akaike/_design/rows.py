@@ -7,7 +7,7 @@ import numpy as np
 
 from .._checks import Bools, Floats, Integers, choice
 from .._errors import AkaikeError, warn
-from .columns import BadRowsError, Column, literal, require_finite, require_rows
+from .columns import BadRows, Column, literal, require_finite, require_rows
 from .table import RowOrder, Table
 from .text import numbers_of
 
@@ -113,7 +113,7 @@ def _drop_incomplete(wanted: Bools, masks: Mapping[str, Bools], missing: str) ->
     if missing == "raise":
         name, mask = next(iter(masks.items()))
         template = literal(name) + " has a missing value at row {row}: fill it in, or pass missing='drop'"
-        raise BadRowsError.of(np.flatnonzero(mask), np.full(mask.sum(), np.nan), template)
+        raise BadRows(np.flatnonzero(mask), np.full(mask.sum(), np.nan), template).error()
     before = int(wanted.sum())
     for mask in masks.values():
         wanted &= ~mask

@@ -10,7 +10,7 @@ from .._candidates import Candidates
 from .._checks import Floats, Integers, choice, floats, near_match
 from .._correlated import Columns
 from .._design.arrays import design_from_arrays
-from .._design.columns import BadRowsError, Column, is_pandas
+from .._design.columns import Column, is_pandas
 from .._design.design import Design, Observed
 from .._design.table import Table, has_named_columns
 from .._design.text import numbers_of
@@ -136,10 +136,12 @@ def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: U
                     formula, table, given.columns, left_out=left_out, **reading
                 )
             break
-        except BadRowsError as error:
+        except AkaikeError as error:
+            if (bad := getattr(error, "bad_rows", None)) is None:
+                raise
             found = {
-                int(group): error.message(at)
-                for group, at in zip(*np.unique(group_of[error.rows], return_index=True), strict=True)
+                int(group): bad.message(at)
+                for group, at in zip(*np.unique(group_of[bad.rows], return_index=True), strict=True)
             }
             if found.keys() <= errors.keys() or (errors := found | errors).keys() >= {*range(len(labels))}:
                 raise

@@ -116,6 +116,9 @@ def limits(quantity: Quantity, method: str | None, request: Request) -> Interval
         return Interval(*np.full((2, quantity.size), np.nan))
     else:
         result = METHODS[method](quantity, request) if method else _default(quantity, request)
+        if (is_unbounded := wald.is_unreplicated(quantity)).any():
+            lower, upper = np.where(is_unbounded, [[-np.inf], [np.inf]], result[:2])
+            result = Interval(lower, upper, result.center, f"{result.note} {wald.UNREPLICATED_NOTE}".strip())
     lower, upper = result[:2]
     if method is None:
         # The function of the average is included too, so that exp(b) is stretched as b is.

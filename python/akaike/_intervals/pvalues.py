@@ -66,7 +66,7 @@ def _levels(quantity: Quantity) -> Floats:
     elif quantity.inestimable.all():
         return np.full((2, quantity.size), np.nan)
     elif quantity.is_linear or isinstance(quantity, Smooth):
-        levels = _default(quantity, null)
+        levels = np.where(wald.is_unreplicated(quantity), 1.0, _default(quantity, null))
     else:
         return np.tile(searched_pvalues(quantity, null), (2, 1))
     # An interval that is stretched to a point on one side of the null never lies wholly on the other.

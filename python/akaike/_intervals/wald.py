@@ -10,6 +10,7 @@ from .request import Interval, Request, critical_value, critical_values, largest
 
 #: A quantity is estimable if it moves this little, for its size, along each dependency among the columns.
 _ESTIMABLE = 1e-7
+UNREPLICATED_NOTE = "What depends on an effect of one cluster alone has no finite limits."
 
 
 def revised(quantity: Quantity, request: Request) -> Interval:
@@ -44,6 +45,12 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         by_reml = union.covariance_slopes is not None
         note += " They allow for the number of groups" + ", by REML with Satterthwaite's rule" * by_reml + "."
     return Interval(lower, upper, note=note)
+
+
+def is_unreplicated(quantity: Quantity) -> Bools:
+    """The entries that depend on an effect of one cluster alone."""
+    directions = quantity.source.unreplicated
+    return np.zeros(quantity.size, bool) if directions is None else is_aliased(quantity, directions)
 
 
 def is_aliased(quantity: Quantity, union: Union) -> Bools:

@@ -84,6 +84,10 @@ class Cox(Model):
             return x, offset
         return x[:, 1:] - self._center, None if offset is None else offset - self._offset_center
 
+    def as_given(self) -> tuple[Floats, Floats | float]:
+        x, offset = super().as_given()
+        return x + self._center, offset + self._offset_center
+
     def survival(self, new: Any, times: Floats, offset: Any, averager: Averager) -> Floats:
         """(times, rows): the mean over the models of exp(-H(t) exp(eta)), with H the baseline's total."""
         x, offset = self.encode(new, offset)

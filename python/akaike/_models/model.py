@@ -109,6 +109,10 @@ class Model:
             raise AkaikeError("offset goes with new data: pass the data again as `new`")
         return self.data.x, self.data.roles.get("offset")
 
+    def as_given(self) -> tuple[Floats, Floats | float]:
+        """The used rows' columns and offsets, before any centring."""
+        return self.data.x, self.data.roles.get("offset", 0.0)
+
     def variance_components(self, derived: Floats) -> list[Component]:
         return []
 

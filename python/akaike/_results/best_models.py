@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 #: A table's rows times its parameters.
 _MAX_CELLS = 10**8
+#: Later digits are rounding, which could make the null model's negative.
+_R_SQUARED_DIGITS = 12
 #: A look for the models within some delta starts with so many, and multiplies them by so much.
 _FIRST_COUNT, _GROWTH = 64, 8
 
@@ -33,7 +35,7 @@ def table_with_params(source: Source, count: int) -> "pd.DataFrame":
         params = np.where(
             source.candidates.parameter_mask(models.included), user_params(source, models), np.nan
         )
-        own = np.column_stack([source.r_squared(models), params])
+        own = np.column_stack([source.r_squared(models).round(_R_SQUARED_DIGITS) + 0.0, params])
         if np.array_equal(models.included, best.included[row : row + len(own)]):
             figures[row : row + len(own)], row = own, row + len(own)
             continue

@@ -103,11 +103,11 @@ class Averages(Frozen):
         """Those of the model with every term, if that gives the default interval."""
         items, candidates = self._items, self._items.candidates
         is_candidate = not candidates.exclusive if candidates.models is None else candidates.lists_union
-        if not (is_candidate and candidates.shares().all()):
+        # Each item may have effects that one cluster alone determines.
+        if items.settings.cov_type == "cluster" or not (is_candidate and candidates.shares().all()):
             return Figures.unknown(len(self), candidates)
         alone = type(candidates)(candidates.terms, tuple(range(len(candidates.terms.names))))
-        settings = items.settings._replace(leaves_out_clusters=candidates.count > 1)
-        return replace(items, candidates=alone, settings=settings).ordinary_figures()
+        return replace(items, candidates=alone).ordinary_figures()
 
     def __len__(self) -> int:
         return len(self._items.names)

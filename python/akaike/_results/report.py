@@ -106,8 +106,11 @@ def significant(values: Iterable[float], errors: Iterable[float]) -> list[str]:
         unit = error if 0 < error < math.inf else abs(value)
         decimals = 2 - math.floor(math.log10(unit)) if 0 < unit < math.inf else 0
         plain = -5 <= decimals <= 7
+        digits = (
+            min(max(decimals + math.floor(math.log10(abs(value))), 3), 15) if 0 < abs(value) < math.inf else 3
+        )
         cells.append(
-            f"{value:z.{4 if 0 <= decimals <= 4 else max(decimals, 0)}f}" if plain else f"{value:.3e}"
+            f"{value:z.{4 if 0 <= decimals <= 4 else max(decimals, 0)}f}" if plain else f"{value:.{digits}e}"
         )
     return cells
 

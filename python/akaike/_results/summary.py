@@ -128,6 +128,8 @@ def _estimates(
         cells = {header: significant(each, each * np.fmin(se, 1.0)) for header, each in ratios.items()}
     notes.append(
         "Estimates and limits are exponentiated after averaging."
+        + " Some overflow: give those variables larger units."
+        * bool((np.isinf(ratios[ratio]) & np.isfinite(se)).any())
         + " An intercept gives the baseline, not a ratio." * isinstance(quantity, Coefficients)
     )
     return title, cells | tests, notes

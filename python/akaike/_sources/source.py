@@ -214,6 +214,11 @@ class Source(ABC):
     def best_fit(self) -> Batch:
         """The model of most weight, with its estimates and factors."""
 
+    @property
+    def unreplicated(self) -> Union | None:
+        """A model whose `aliases` are the directions that one cluster alone determines, if there are any."""
+        return None
+
     def inverse_information(self, largest: Batch) -> Floats:
         """The factors of the `largest` model's covariance, were it no sandwich."""
         return np.asarray(largest.factors[0])

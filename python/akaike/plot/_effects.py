@@ -104,7 +104,10 @@ def effects(
     ax = new_axes(6.4, 4.4) if ax is None else ax
     _draw(ax, points, categories, figures.reshape(len(points.groups), len(points.along), len(categories), 3))
     quantity = "Linear predictor" if is_linear else _mean_name(source, model, len(categories))
-    ax.set_ylabel(f"{_wrapped(quantity, 45)}\nwith {100 * (1 - alpha):.10g}% interval", **PLAIN)
+    band = f"{100 * (1 - alpha):.10g}% interval" + " for a new observation" * bool(
+        interval_options.get("obs")
+    )
+    ax.set_ylabel(f"{_wrapped(quantity, 45)}\nwith {band}", **PLAIN)
     ax.set_xlabel(_wrapped(x, _LINE_WIDTH), **PLAIN)
     if model and model.design.random:
         held["random effects"] = 0

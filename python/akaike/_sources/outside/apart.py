@@ -70,7 +70,7 @@ def alone(models: OutsideSet, scored: Scored, position: int) -> StoredSource:
     metadata = {name: models.metadata[name]} if name in models.metadata else {}
     fit = models.models[name]
     if isinstance(fit, Fit) and not fit.params:
-        fit = replace(fit, params={"placeholder": 0.0}, cov=[[0.0]])
+        fit = replace(fit, params={"(none)": 0.0}, cov=[[0.0]])
     return outside_source(
         replace(models, models={name: fit}, metadata=metadata, prior=None),
         Scored(

@@ -5,7 +5,7 @@ parametric ones raise, and a Cox model warns.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,14 @@ import numpy as np
 from ..._checks import Floats
 from ..._design.table import Table
 from ..._errors import AkaikeError
+from ..._models.family import Family
 from .fit import Fit
 from .from_statsmodels.columns import without_levels
+from .linked import Linked
 from .metadata import FULL_LIKELIHOOD, Metadata, hash_response, partial_likelihood, unordered_hash
 from .named import NamedFit
+from .new_rows import NewRows
+from .scale import Scale
 
 
 def lifelines_classes(value: Any) -> list[str]:
@@ -43,20 +47,28 @@ def read_lifelines(fitter: Any) -> tuple[Fit, Metadata]:
     return (_read_cox if is_cox else _read_parametric)(fitter, weights).read()
 
 
-@dataclass(frozen=True)
-class RelativeHazard:
-    """A Cox model's hazard, relative to that at the fitted rows' mean covariates."""
+@dataclass(frozen=True, eq=False)
+class _CentredColumns:
+    """A Cox model's covariates, less their means in the fitted rows."""
 
     #: lifelines' coding of the covariates.
     regressors: Any
     means: dict[str, float]
 
-    def __call__(self, params: Mapping[str, Any], new: Any) -> Floats:
+    def identities(self) -> Mapping[str, Hashable]:
+        return {}
+
+    def variables(self) -> Mapping[str, Any]:
+        return {}
+
+    def encode(self, rows: NewRows) -> list[Floats]:
         from formulaic.errors import DataMismatchWarning
 
-        frame = Table(new, "new").to_pandas(None).reset_index(drop=True)
+        if rows.new is None:
+            raise AkaikeError("lifelines does not keep the rows that it fitted: pass them as `new`")
+        frame = Table(rows.new, "new").to_pandas(None).reset_index(drop=True)
         if not self.means:
-            return np.ones(len(frame))
+            return []
         try:
             with warnings.catch_warnings():
                 # Otherwise an unseen level would count as the reference level.
@@ -66,8 +78,7 @@ class RelativeHazard:
             raise AkaikeError(
                 f"lifelines cannot code new ({error}): give it the fitted columns and levels"
             ) from error
-        centred = x.to_numpy(np.float64) - list(self.means.values())
-        return np.asarray(np.exp(centred @ [params[name] for name in self.means]))
+        return list((x.to_numpy(np.float64) - list(self.means.values())).T)
 
 
 def _read_cox(fitter: Any, weights: Floats) -> NamedFit:
@@ -90,7 +101,12 @@ def _read_cox(fitter: Any, weights: Floats) -> NamedFit:
     names = [str(name) for name in fitter.params_.index]
     means = dict(zip(names, fitter._norm_mean.tolist(), strict=True))
     fit = _named(fitter, "Cox proportional hazards", "log hazard", hashes, names, weights[events].sum())
-    return fit._replace(predict=RelativeHazard(fitter.regressors, means))
+    estimates, columns = (
+        dict(zip(names, fit.params.tolist(), strict=True)),
+        _CentredColumns(fitter.regressors, means),
+    )
+    scale, rows = Scale.of(Family("cox", "log")), times.index
+    return fit._replace(predict=Linked.plain(columns, estimates, scale, fit.read()[1], rows))
 
 
 def _read_parametric(fitter: Any, weights: Floats) -> NamedFit:

@@ -4,6 +4,7 @@ On its link's scale a prediction is g(eta_1, ..., eta_q), where eta_j = X_j b_j.
 variance is J V J', where J has the blocks (dg / d eta_j) X_j. For a GLM, g is the identity.
 """
 
+import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..._checks import Bools, Floats
 from ..._errors import AkaikeError
+from .metadata import Metadata
 from .new_rows import NewRows
 from .scale import Scale
 
@@ -44,6 +46,11 @@ class Offset(Protocol):
         """Any raw variable that it needs beyond those `known`."""
 
 
+def offset_identity(values: Any) -> Hashable:
+    """The same in any order of the rows."""
+    return hashlib.sha256(np.sort(values).tobytes()).digest()
+
+
 class Index(NamedTuple):
     """A linear predictor."""
 
@@ -61,7 +68,7 @@ class Index(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Linked:
-    """The `predict` of a `Fit` that was read from statsmodels."""
+    """The `predict` of a `Fit` whose linear predictors are known."""
 
     indices: Sequence[Index]
     #: g, from (indices, rows) to (rows,) or (rows, categories). None for the main index itself.
@@ -85,6 +92,37 @@ class Linked:
     cov: Floats | None
     #: Whether the covariance is a sandwich or the like, which `c_hat` must not inflate.
     robust: bool
+
+    @classmethod
+    def plain(
+        cls,
+        columns: Columns,
+        params: Mapping[str, float],
+        scale: Scale,
+        meta: Metadata,
+        labels: Any,
+        *,
+        offset: Offset | None = None,
+        kind: str = "a mean",
+    ) -> "Linked":
+        """With one linear predictor, whose coefficients are all finite."""
+        values, positions = np.array([*params.values()]), {name: at for at, name in enumerate(params)}
+        return cls(
+            indices=[Index(columns, slice(len(values)), is_main=True)],
+            form=None,
+            scale=scale,
+            link=meta.link,
+            kind=kind,
+            categories=None,
+            offset=offset,
+            labels=labels,
+            sequence=meta.data_hashes.sequence,
+            params=values,
+            positions=positions,
+            divergence=np.zeros(len(values)),
+            cov=None,
+            robust=meta.robust,
+        )
 
     def __call__(self, params: Mapping[str, float], new: Any) -> Floats:
         values = self.scale.mean(LinkedRows(self, params, None, NewRows(new)).values())

@@ -47,9 +47,9 @@ def check_same_scale(metadata: MetadataByName) -> None:
     if len(links) > 1:
         (link_a, a), (link_b, b) = list(links.items())[:2]
         raise AkaikeError(
-            f"coefficients under different links cannot be averaged, and model {a!r} has the {link_a} link "
-            f"while {b!r} has the {link_b} link: average each link's models apart, or average their "
-            "predictions with the comparison's own `predict`"
+            "coefficients under different links, or of different kinds of model, cannot be averaged, and "
+            f"model {a!r} has {link_a!r} while {b!r} has {link_b!r}: average each kind apart or, if the fits "
+            "predict, use the comparison's own `predict`"
         )
     row_id = row_identifier(metadata)
     offsets = list({meta.offset[row_id]: name for name, meta in metadata.items()}.values())

@@ -20,7 +20,7 @@ class NewRows:
     def __init__(self, new: Any, offset: Any = None) -> None:
         if new is None and offset is not None:
             raise AkaikeError("offset goes with new data: pass the data again as `new`")
-        self.new, self._offset = new, offset
+        self.new, self.given_offset = new, offset
         self.table = Table(new, "new") if has_named_columns(new) else None
         #: The design columns worked out so far, which models share.
         self.columns: dict[Hashable, Floats] = {}
@@ -41,7 +41,7 @@ class NewRows:
     @cached_property
     def offset(self) -> Floats | None:
         """The one that the user passed."""
-        return OffsetOption.of(None).for_new(self._offset, self.order, self.table)
+        return OffsetOption.of(None).for_new(self.given_offset, self.order, self.table)
 
     def numbers(self, name: str) -> Floats:
         return np.array(numbers_of(self._named().read(name)))

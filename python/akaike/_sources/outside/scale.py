@@ -7,6 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..._checks import Bools, Floats
+from ..._models.family import Family
+
+
+@dataclass(frozen=True)
+class _OwnLink:
+    """A built-in link, under statsmodels' names."""
+
+    family: Family
+
+    def inverse(self, linear: Floats) -> Floats:
+        return self.family.mean(linear)
+
+    def inverse_deriv(self, linear: Floats) -> Floats:
+        return self.family.mean(linear, derivative=True)
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,11 @@ class Scale:
     shift: float = 0.0
 
     can_leave_range = True
+
+    @classmethod
+    def of(cls, family: Family) -> "Scale":
+        domain = (0.0 if family.link == "inverse" else -math.inf, math.inf)
+        return cls(family.link, family.mean_range, _OwnLink(family), family.name, domain)
 
     def mean(self, linear: Floats, *, derivative: bool = False) -> Floats:
         """The inverse link, or its derivative."""

@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..._checks import Integers, whole
+from ..._checks import Floats, Integers, whole
 from ..._errors import AkaikeError
 from ..._models.family import Family
 from ..._models.model import Data
@@ -14,6 +14,8 @@ CovType = Literal["nonrobust", "HC0", "HC1", "HC3", "cluster", "HAC"]
 _BY_LOWER_CASE = {name.lower(): name for name in get_args(CovType)}
 #: The core holds a count of lags in 32 bits or more.
 _MOST_LAGS = 2**31
+#: A singular value or an entry this small, beside the largest, is rounding; and a leverage this high is 1.
+_SINGULAR, _FULL_LEVERAGE = 1e-9, 1 - 1e-9
 
 
 def parse_covariance(cov_type: Any, groups: Any, maxlags: Any) -> tuple[CovType, int]:
@@ -57,6 +59,25 @@ def check_covariance(cov_type: CovType, family: Family, is_mixed: bool, has_freq
 def clusters_of(data: Data) -> Integers | None:
     """Each row's cluster, numbered without gaps, if the covariance is by clusters."""
     return np.unique(data.roles["groups"], return_inverse=True)[1] if "groups" in data.roles else None
+
+
+def one_cluster_directions(x: Floats, clusters: Integers) -> Floats:
+    """(directions, columns): changes in the coefficients that move the fitted values of one cluster alone.
+
+    Nothing replicates such an effect, so its cluster's residuals say nothing of its error.
+    """
+    left, values, right = np.linalg.svd(x, full_matrices=False)
+    kept = values > _SINGULAR * values.max(initial=0.0)
+    left, to_coefficients, directions = left[:, kept], right[kept] / values[kept, None], [x[:0]]
+    # Such a cluster's block of the hat matrix has an eigenvalue of 1, and so a trace of at least 1.
+    for cluster in np.flatnonzero(np.bincount(clusters, np.square(left).sum(axis=1)) > _FULL_LEVERAGE):
+        own = left[clusters == cluster]
+        leverages, vectors = np.linalg.eigh(own.T @ own)
+        directions.append(vectors[:, leverages > _FULL_LEVERAGE].T @ to_coefficients)
+    found = np.concatenate(directions)
+    return np.where(
+        np.abs(found) > _SINGULAR * np.abs(found).max(axis=1, keepdims=True, initial=0.0), found, 0.0
+    )
 
 
 def covariance_fact(cov_type: CovType, maxlags: int, data: Data) -> str:

@@ -13,6 +13,7 @@ from ..._errors import AkaikeError
 from ..._models.between_groups import BetweenShares, between_shares
 from ..._parallel import Progress
 from ..source import Batch, Combined, Detail, Source, Union
+from .covariance import clusters_of, one_cluster_directions
 from .diagnostics import require_scores
 from .passes import MOST_COMBINED_FIGURES, Passes
 from .problem import Problem, Settings
@@ -93,6 +94,22 @@ class SearchedSource(Source):
     @property
     def largest(self) -> Batch | str:
         return "is ruled out by `exclusive`" if self.candidates.exclusive else self._full_model
+
+    @cached_property
+    def unreplicated(self) -> Union | None:
+        if not self.problem.has_jackknife_intervals or (clusters := clusters_of(self.problem.data)) is None:
+            return None
+        model = self.best_fit() if isinstance(self.union, str) else self.union.model
+        has, x = (
+            self.candidates.parameter_mask(model.included[0]),
+            self.layout.to_working(self.problem.data.x),
+        )
+        # A Cox model's baseline hazard acts as an intercept.
+        ones = np.ones((len(x), int(self.candidates.terms.has_baseline)))
+        found = one_cluster_directions(np.hstack([x[:, has], ones]), clusters)
+        directions = np.zeros((len(found), len(has)))
+        directions[:, has] = found[:, : has.sum()]
+        return Union(model, directions) if len(found) else None
 
     def inverse_information(self, largest: Batch) -> Floats:
         if self._has_sandwich:

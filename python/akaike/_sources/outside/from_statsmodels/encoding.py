@@ -20,6 +20,7 @@ from ...._checks import Floats, Integers
 from ...._design.columns import is_pandas, require_finite
 from ...._design.table import Table
 from ...._errors import AkaikeError
+from ..linked import offset_identity
 from ..new_rows import NewRows, series_of
 
 #: A column that is worked out again agrees with the fitted one to this much of its size.
@@ -281,7 +282,7 @@ class FittedOffset:
     def __init__(self, parts: Sequence[Floats], data: Any, used: Integers | slice, shift: float) -> None:
         """`parts` add up to the offset, and `shift` is taken from it. `data` is a formula's, or None."""
         self._values, self._shift = pd.Series(np.sum(parts, axis=0)), shift
-        self.identity: Hashable = hashlib.sha256(np.sort(self._values).tobytes()).digest()
+        self.identity = offset_identity(self._values)
         table = None if data is None else Table(data)
         #: For each part, the columns that hold it, with whether it is their logarithm.
         self._sources = [{} if table is None else dict(_holding(part, table, used)) for part in parts]

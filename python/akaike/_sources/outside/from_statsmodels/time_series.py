@@ -77,7 +77,8 @@ def _read_arima(result: Any) -> NamedFit:
     differences = model.orig_k_diff, model.orig_k_seasonal_diff
     return NamedFit(
         class_names(model)[0],
-        "ARIMA (d = {}, D = {})".format(*differences),
+        # ARIMA's constant is the mean, and SARIMAX's the intercept of the recursion.
+        "{} (d = {}, D = {})".format(class_names(model)[0], *differences),
         _hashes(model, lost_to_differences + burn, observed[burn:]),
         float(loglik),
         int(free.sum()) + bool(model.concentrate_scale),
