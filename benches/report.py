@@ -18,6 +18,8 @@ BASES = {
     "reading": "reading the input",
     "fit": "the fit",
     "product": "one matrix product",
+    "nonrobust": "the search with no sandwich",
+    "loop": "a loop of the fits",
     "p=24": "p = 24 of noise",
 }
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from .. import _core
-from .._checks import Floats, Integers
+from .._checks import Bools, Floats, Integers
 from .._sources.source import Batch, Union
 from . import mixture, wald
 from .few_groups import satterthwaite_df, widened
@@ -104,7 +104,7 @@ def _default(quantity: Quantity, null: Floats) -> Floats:
     assert not isinstance(union, str)
     levels = np.where(wald.is_aliased(quantity, union), np.nan, _largest(quantity, union, null))
     aliased = np.isnan(levels[0]) & ~np.isnan(quantity.estimate)
-    return np.where(aliased, _mixture(quantity, null), levels) if aliased.any() else levels
+    return np.where(aliased, _mixture(quantity, null, aliased), levels) if aliased.any() else levels
 
 
 def _largest(quantity: Quantity, union: Union, null: Floats) -> Floats:
@@ -130,7 +130,8 @@ def _largest(quantity: Quantity, union: Union, null: Floats) -> Floats:
     return _in_few_groups(quantity, [model], lambda values, at: of_values(values[0], null[at], df))
 
 
-def _mixture(quantity: Quantity, null: Floats) -> Floats:
+def _mixture(quantity: Quantity, null: Floats, wanted: Bools | None = None) -> Floats:
+    """Only the `wanted` entries need be right."""
     source = quantity.source
     if not quantity.is_linear:
         if not source.has_random_effects:
@@ -140,7 +141,7 @@ def _mixture(quantity: Quantity, null: Floats) -> Floats:
         )
     if not source.has_random_effects:
         stream = mixture.kept_values(quantity, lambda: mixture.batches(quantity))
-        return _pooled(stream, null, quantity.estimate, quantity.scaled)
+        return _pooled(stream, null, quantity.estimate, quantity.scaled, wanted)
     return _in_few_groups(
         quantity,
         list(mixture.batches(quantity)),
@@ -154,7 +155,13 @@ def _tails(t: Floats, df: Floats) -> Floats:
     return np.array([np.where(t > 0, outer, 1 - outer), np.where(t > 0, 1 - outer, outer)])
 
 
-def _pooled(stream: Callable[[], Iterable[Values]], null: Floats, estimate: Floats, scaled: bool) -> Floats:
+def _pooled(
+    stream: Callable[[], Iterable[Values]],
+    null: Floats,
+    estimate: Floats,
+    scaled: bool,
+    wanted: Bools | None = None,
+) -> Floats:
     """The inverse of the `mixture` interval of a linear quantity."""
     size = len(null)
     # Each entry's weights are in units of the greatest among the models in which it varies.
@@ -179,7 +186,7 @@ def _pooled(stream: Callable[[], Iterable[Values]], null: Floats, estimate: Floa
     with np.errstate(all="ignore"):
         typical = np.exp(log_se / mass)
         for log_weight, df, value, se, at in stream():
-            rows, columns = np.nonzero((se > 0) & (se < np.inf))
+            rows, columns = np.nonzero((se > 0) & (se < np.inf) & (True if wanted is None else wanted[at]))
             errors = se[rows, columns]
             areas = _tails((value[rows, columns] - null[at][columns]) / errors, df[rows])
             plain = np.exp(log_weight[rows] - scale[at][columns])
