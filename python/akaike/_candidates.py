@@ -154,6 +154,10 @@ class Candidates(Sendable):
         models[:, self.optional] = included
         return replace(self, models=models)
 
+    def largest_alone(self) -> "Candidates":
+        """The model with every term, as the only candidate."""
+        return Candidates(self.terms, tuple(range(len(self.terms.names))))
+
     def _constrained(self, subsets: Subsets) -> "Candidates":
         find = self.terms.find
         requires = [

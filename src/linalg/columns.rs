@@ -1,11 +1,16 @@
 //! A matrix stored by columns, and its QR factorisation.
 
-use super::{normalise, project_out};
+use std::ops::Range;
+
+use super::{add_combination, normalise, packed_column, project_out};
+use crate::error::Result;
 use crate::simd::{Aligned, Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// Columns are padded with zeros to a multiple of this.
 pub const PADDING: usize = 8;
+/// The least number of rows that are reduced at once, in the cache.
+const BLOCK_ROWS: usize = 256;
 
 /// A matrix stored by padded columns.
 pub struct Columns {
@@ -22,6 +27,13 @@ impl Columns {
     /// For long columns that are read side by side. An extra cache line keeps them out of each other's sets.
     pub fn staggered(rows: usize, columns: usize) -> Self {
         Self::zeros(rows + PADDING, columns)
+    }
+
+    /// X T, for columns `x` of so many rows and a packed upper triangle T.
+    pub fn times_triangle(x: &[&[f64]], rows: usize, upper: &[f64]) -> Self {
+        let mut product = Self::zeros(rows, x.len());
+        (0..x.len()).for_each(|j| add_combination(product.column_mut(j), x, packed_column(upper, j)));
+        product
     }
 
     pub fn count(&self) -> usize {
@@ -85,6 +97,17 @@ impl Columns {
             }
         });
         r
+    }
+
+    /// `into_triangle` for a tall matrix that is never held whole: `block` gives any range of its rows.
+    pub fn triangle_by_blocks(
+        [rows, columns]: [usize; 2],
+        block: impl Fn(Range<usize>) -> Self + Sync,
+        job: &Job,
+    ) -> Result<Self> {
+        let size = BLOCK_ROWS.max(8 * columns);
+        let triangle = |i: usize| Ok(block(i * size..rows.min((i + 1) * size)).into_triangle(job));
+        job.reduce(0..rows.div_ceil(size), &triangle, &|a, b| a.merge_triangles(b, job))
     }
 
     /// The triangle of two triangles, one on top of the other.

@@ -10,7 +10,7 @@ use super::newton::Solution;
 use super::subset_qr::SubsetQr;
 use super::{Fit, Fitter, Fitters, Model, Plan, Skip};
 use crate::error::Result;
-use crate::linalg::{Columns, add_combination, add_product, packed_column, triangle};
+use crate::linalg::{Columns, add_product, triangle};
 use crate::threads::Job;
 
 /// Past this variance inflation factor, a model is fitted on orthonormal columns.
@@ -197,8 +197,7 @@ fn solve_orthonormal(
 ) -> Result<f64, Skip> {
     let (k, scale) = (x.len(), qr.design.unit_length);
     let inverse: Vec<f64> = qr.inverse[..triangle(k)].iter().map(|entry| entry * scale).collect();
-    let mut basis = Columns::zeros(x[0].len(), k);
-    (0..k).for_each(|j| add_combination(basis.column_mut(j), x, packed_column(&inverse, j)));
+    let basis = Columns::times_triangle(x, x[0].len(), &inverse);
     if let Start::Known(point) | Start::Submodel(point) = &mut start {
         let original = std::mem::replace(&mut point.params, vec![0.0; k]);
         add_product(&mut point.params, &qr.r, &original, scale.recip());

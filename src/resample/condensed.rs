@@ -5,13 +5,12 @@
 //! sqrt(w) [1, z - c] to a triangle of m rows. A reflection then makes the triangle's first column constant.
 //! Its rows are thus again of that form, with equal weights, and cross products are never formed.
 
+use std::ops::Range;
+
 use crate::error::Result;
 use crate::linalg::Columns;
 use crate::model::{Data, Design};
 use crate::threads::Job;
-
-/// The least number of rows that are reduced at once, in the cache.
-const BLOCK_ROWS: usize = 256;
 
 pub struct Condensed {
     /// The predictors and the response are less their centres in the design, and there is no offset.
@@ -92,9 +91,8 @@ impl Rows<'_> {
         let heaviest = rows.iter().max_by(|&&a, &&b| data.weight(a).total_cmp(&data.weight(b)));
         let origin = self.row(heaviest.copied().unwrap_or_default()).values;
         let scale = |j: usize| self.design.scaling.scale[j.min(p)];
-        let size = BLOCK_ROWS.max(8 * m);
-        let reduce_block = |block: usize| {
-            let rows = &rows[block * size..rows.len().min((block + 1) * size)];
+        let block = |range: Range<usize>| {
+            let rows = &rows[range];
             // A cluster's rows may be scattered, so they are brought together before each column is read.
             let (block, mut columns) = (data.take(rows), Columns::zeros(rows.len(), m));
             (0..rows.len()).zip(columns.column_mut(0)).for_each(|(i, root)| *root = block.weight(i).sqrt());
@@ -113,10 +111,9 @@ impl Rows<'_> {
                     *slot = (*slot - origin) * scale * root;
                 }
             }
-            Ok(columns.into_triangle(job))
+            columns
         };
-        let triangle =
-            job.reduce(0..rows.len().div_ceil(size), &reduce_block, &|a, b| a.merge_triangles(b, job))?;
+        let triangle = Columns::triangle_by_blocks([rows.len(), m], block, job)?;
 
         // The reflection swaps the first axis with the unit vector whose entries all equal `share`.
         let share = (m as f64).sqrt().recip();

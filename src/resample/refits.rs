@@ -80,13 +80,7 @@ impl Sink for ModelSink<'_> {
         let subsets: Vec<usize> =
             (0..log_weights.len()).filter(|&subset| log_weights[subset].is_finite()).collect();
         for &subset in &subsets {
-            let added = models
-                .open
-                .iter()
-                .enumerate()
-                .filter(|(bit, _)| subset >> bit & 1 == 1)
-                .map(|(_, depth)| depth);
-            self.push(models.space, models.chosen.iter().chain(added).copied(), log_weights[subset]);
+            self.push(models.space, models.depths(subset), log_weights[subset]);
         }
         let params = &mut self.models.params[first..];
         fitter.subtree_combinations(cursor, self.coefficients, &mut |row, values| {

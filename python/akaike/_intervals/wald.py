@@ -3,13 +3,12 @@
 import numpy as np
 
 from .._checks import Bools, Floats
+from .._sources.aliases import aliased_rows
 from .._sources.source import Batch, Union
 from .few_groups import satterthwaite_df, widened
 from .quantities import Quantity
 from .request import Interval, Request, critical_value, critical_values, largest_model
 
-#: A quantity is estimable if it moves this little, for its size, along each dependency among the columns.
-_ESTIMABLE = 1e-7
 UNREPLICATED_NOTE = "What depends on an effect of one cluster alone has no finite limits."
 
 
@@ -57,9 +56,7 @@ def is_aliased(quantity: Quantity, union: Union) -> Bools:
     """The entries that the largest model cannot estimate."""
     if not len(union.aliases):
         return np.zeros(quantity.size, bool)
-    gradient = quantity.gradient(union.model)
-    moves, sizes = np.abs(gradient @ union.aliases.T), np.abs(gradient) @ np.abs(union.aliases.T)
-    return np.asarray((moves > _ESTIMABLE * sizes).any(axis=1))
+    return aliased_rows(quantity.gradient(union.model), union.aliases)
 
 
 def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:

@@ -45,6 +45,7 @@ def between_shares(data: Data, derived: Floats) -> Iterator[BetweenShares]:
     row_variance, groupings = _row_variance(data.family, mean, derived[0]), _groupings(data, derived, weights)
     x = x if data.intercept is None else np.where(np.arange(x.shape[1]) == data.intercept, x, x - x[0])
     x = x / np.maximum(np.abs(x).max(axis=0), np.finfo(float).tiny)
+    rounding = _ROUNDING * (weights @ x**2)
     for grouping in groupings:
         codes, variance = grouping.codes, grouping.intercept_variance
         # To these groups, the effects of smaller ones are part of the noise.
@@ -54,12 +55,13 @@ def between_shares(data: Data, derived: Floats) -> Iterator[BetweenShares]:
             means, precisions = _sums(codes, weights, x) / sizes[:, None], sizes / (noise + variance * sizes)
             center = 0.0 if data.intercept is None else np.average(means, 0, precisions)
             within = x - means[codes]
-            shares = _shares(precisions @ (means - center) ** 2, weights @ within**2 / noise)
-            shares[weights @ within**2 <= _ROUNDING * (weights @ x**2)] = 1.0
+            squares = weights @ within**2
+            shares = _shares(precisions @ (means - center) ** 2, squares / noise)
+            shares[squares <= rounding] = 1.0
             yield BetweenShares(len(sizes), 1, shares)
         if n_slopes := grouping.slopes.shape[1]:
             shares = _slope_shares(grouping, within, weights, noise, data.intercept)
-            shares[weights @ within**2 <= _ROUNDING * (weights @ x**2)] = 0.0
+            shares[weights @ within**2 <= rounding] = 0.0
             yield BetweenShares(len(sizes), n_slopes, shares)
 
 

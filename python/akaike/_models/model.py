@@ -29,6 +29,10 @@ class Data(NamedTuple):
     #: The other columns: "y", any of the options such as "offset", and those of the model's own.
     roles: dict[str, Floats]
 
+    @property
+    def has_random_terms(self) -> bool:
+        return "group 0" in self.roles
+
 
 class Component(NamedTuple):
     """The spread of one random effect."""

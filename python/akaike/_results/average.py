@@ -210,10 +210,6 @@ class Average(Estimate):
         """The name of the model with the most weight."""
         return self._source.model_names(self._source.candidates.term_names(self._source.best(1).included))[0]
 
-    @property
-    def _n_scored(self) -> int:
-        return self.n_models - self.n_skipped
-
     def table(self, top: int | None = 20, *, params: bool = False) -> "pd.DataFrame":
         """The `top` models by weight, or all of them for None, with weights over the whole set.
 
@@ -221,7 +217,7 @@ class Average(Estimate):
         one for a linear model, the share of the null deviance for a GLM, and otherwise Nagelkerke's. The null
         model has no term, but has the intercept, offset, strata and random terms.
         """
-        count = tables.checked_top(top, self._n_scored, tables.row_limit(self._source))
+        count = tables.checked_top(top, self._source.n_scored, tables.row_limit(self._source))
         if params:
             return best_models.table_with_params(self._source, count)
         return tables.table_frame(self._source.ranking(count))
@@ -251,14 +247,14 @@ class Average(Estimate):
     def confidence_set(self, level: float = 0.95) -> "pd.DataFrame":
         """The table's first rows that together reach this weight."""
         return tables.confidence_set(
-            self._source.ranking, self._n_scored, level, tables.row_limit(self._source)
+            self._source.ranking, self._source.n_scored, level, tables.row_limit(self._source)
         )
 
     def interpret(self) -> str:
         """A sentence for a report: the best model, the others' relative support, and the candidate set."""
         source = self._source
         return tables.interpret(
-            source.ranking(min(self._n_scored, 5)), self._n_scored, source.criterion.label
+            source.ranking(min(source.n_scored, 5)), source.n_scored, source.criterion.label
         )
 
     def __repr__(self) -> str:

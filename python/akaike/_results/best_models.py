@@ -57,7 +57,7 @@ def subset(source: Source, delta: Any, weight: Any) -> Source:
             f"{source.criterion.label} weights are chosen together, and already leave most models out: "
             'a subset needs a criterion such as "aic"'
         )
-    n_scored, limit = source.n_models - source.n_skipped, tables.row_limit(source)
+    n_scored, limit = source.n_scored, tables.row_limit(source)
     if weight is not None:
         return source.subset(
             tables.ranked_to_level(source.ranking, n_scored, weight, "weight", limit)[1], by_score=False

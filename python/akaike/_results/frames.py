@@ -26,6 +26,14 @@ def index_of(labels: Any) -> "pd.Index":
     return _named_index(labels).view() if isinstance(labels, tuple) else pd.Index(labels, copy=True)
 
 
+def crossed(outer: "pd.Index", inner: "pd.Index") -> "pd.MultiIndex":
+    """Every label of `inner` under each of `outer`, which may have several levels of its own."""
+    import pandas as pd
+
+    levels = [outer.get_level_values(level).repeat(len(inner)) for level in range(outer.nlevels)]
+    return pd.MultiIndex.from_arrays([*levels, inner.take(np.tile(np.arange(len(inner)), len(outer)))])
+
+
 def series(values: np.ndarray, labels: Any) -> "pd.Series":
     import pandas as pd
 

@@ -17,7 +17,7 @@ from .._intervals.request import critical_values
 from .._sources.regression.items import Figures, Findings, Items
 from .average import Average
 from .estimate import Frozen
-from .frames import frame, index_of, series
+from .frames import crossed, frame, index_of, series
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,9 +93,7 @@ class Averages(Frozen):
             limits[:, item] = items.spread(
                 source, np.array(interval(Coefficients(source), alpha, None)[1][:2])
             )
-        index, names = index_of(self._labels), items.candidates.terms.parameters
-        levels = [index.get_level_values(level).repeat(len(names)) for level in range(index.nlevels)]
-        rows = pd.MultiIndex.from_arrays([*levels, pd.Index(names * len(index), name="parameter")])
+        rows = crossed(index_of(self._labels), pd.Index(items.candidates.terms.parameters, name="parameter"))
         return frame(limits.reshape(2, -1).T, rows, ("lower", "upper"))
 
     @cached_property
@@ -106,8 +104,7 @@ class Averages(Frozen):
         # Each item may have effects that one cluster alone determines.
         if items.settings.cov_type == "cluster" or not (is_candidate and candidates.shares().all()):
             return Figures.unknown(len(self), candidates)
-        alone = type(candidates)(candidates.terms, tuple(range(len(candidates.terms.names))))
-        return replace(items, candidates=alone).ordinary_figures()
+        return replace(items, candidates=candidates.largest_alone()).ordinary_figures()
 
     def __len__(self) -> int:
         return len(self._items.names)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._design.columns import literal
 from .._design.table import Table, has_named_columns
 from .._errors import AkaikeError, warn
 from .._intervals.by_model import ByModel, LinkedMean
@@ -19,6 +20,7 @@ from .._sources.outside.linked import Linked, LinkedRows, have_same_rows
 from .._sources.outside.new_rows import NewRows
 from .._sources.source import Source
 from .._sources.stored import StoredSource
+from .frames import crossed
 
 
 class Predictions(NamedTuple):
@@ -153,7 +155,7 @@ def _check_alike(models: Mapping[str, Linked], new: Any, offset: Any, is_linear:
             for column, identity in design.identities().items():
                 meanings.setdefault(column, {})[identity] = name
     for column, identities in meanings.items():
-        shown = repr(column).replace("{", "{{").replace("}", "}}")
+        shown = literal(repr(column))
         refuse_several(
             identities,
             f"have different columns under the name {shown}, so new cannot serve both: fit from formulas "
@@ -189,6 +191,4 @@ def _labels(new: Any, fitted: Linked | None, shape: tuple[int, ...], categories:
         rows = pd.RangeIndex(shape[0])
     if len(shape) == 1:
         return rows
-    levels = [rows.get_level_values(level).repeat(shape[1]) for level in range(rows.nlevels)]
-    columns = pd.Index(range(shape[1]) if categories is None else categories, name="category")
-    return pd.MultiIndex.from_arrays([*levels, columns.take(np.tile(np.arange(shape[1]), shape[0]))])
+    return crossed(rows, pd.Index(range(shape[1]) if categories is None else categories, name="category"))

@@ -37,7 +37,7 @@ def summarise(
 ) -> Summary:
     source = quantity.source
     ratio = ratio_name(quantity) if exponentiate else None
-    n_scored = source.n_models - source.n_skipped
+    n_scored = source.n_scored
     label = source.criterion.label
     facts = dict(source.facts)
     if source.nobs is not None:

@@ -215,6 +215,10 @@ class Source(ABC):
         """The model of most weight, with its estimates and factors."""
 
     @property
+    def n_scored(self) -> int:
+        return self.n_models - self.n_skipped
+
+    @property
     def unreplicated(self) -> Union | None:
         """A model whose `aliases` are the directions that one cluster alone determines, if there are any."""
         return None

@@ -14,7 +14,7 @@ use super::tabulated::Tabulated;
 use super::terms::{RandomTerms, repeat_clusters};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
-use crate::linalg::{Columns, add_combination, add_scaled, dot, packed_column, symmetric};
+use crate::linalg::{Columns, add_scaled, dot, symmetric};
 use crate::model::newton::Solution;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{
@@ -261,11 +261,7 @@ impl Model for LinearMixed {
     fn restricted(&self, columns: &[usize], fit: &Fit, job: &Job) -> Option<Restricted> {
         let (x, k): (Vec<&[f64]>, _) =
             (columns.iter().map(|&column| self.rows.x.column(column)).collect(), columns.len());
-        let basis_for = |factor: &[f64]| {
-            let mut basis = Columns::zeros(self.rows.y.len(), k);
-            (0..k).for_each(|j| add_combination(basis.column_mut(j), &x, packed_column(factor, j)));
-            basis
-        };
+        let basis_for = |factor: &[f64]| Columns::times_triangle(&x, self.rows.y.len(), factor);
         let (mut direct, mut climber) =
             (Direct::new(&self.rows, k, job), Climber::new(&self.random.theta, job));
         let basis = basis_for(fit.factor);

@@ -152,8 +152,6 @@ fn reduce(x: &Columns, multiples: &[f64], job: &Job) -> Result<Columns> {
     if count <= p {
         return Ok(scaled(0..count));
     }
-    let size = (8 * p).max(256);
-    let triangle = |i: usize| Ok(scaled(i * size..count.min((i + 1) * size)).into_triangle(job));
-    let root = job.reduce(0..count.div_ceil(size), &triangle, &|a, b| a.merge_triangles(b, job))?;
+    let root = Columns::triangle_by_blocks([count, p], scaled, job)?;
     job.check().map(|()| root)
 }

@@ -62,10 +62,6 @@ class FitterSource(StoredSource):
             return super().union
         return Union(model, np.zeros((0, model.params.shape[1])))
 
-    def fit_names(self) -> list[str]:
-        names = super().fit_names()
-        return names + ["the largest"] * (len(self.fits or ()) - len(names))
-
     def ranking(self, count: int) -> Ranking:
         ranking = super().ranking(count)
         unknown = np.full(len(ranking.score), np.nan)

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..._checks import Bools, Floats
+from ..._checks import Floats
 from ..._errors import AkaikeError
+from ..aliases import aliased_rows
 from .metadata import Metadata
 from .new_rows import NewRows
 from .scale import Scale
@@ -21,8 +22,6 @@ from .scale import Scale
 _STEP = 1e-5
 #: Stands for an infinite linear predictor inside g. Its exponential neither overflows nor underflows.
 _FAR = 200.0
-#: A row is estimable if it moves this little, for its size, along each dependency among the columns.
-_ESTIMABLE = 1e-7
 
 
 class Columns(Protocol):
@@ -200,7 +199,7 @@ class LinkedRows:
                 with np.errstate(invalid="ignore"):
                     values += np.where(matrix == 0, 0.0, matrix * limits).sum(axis=1)
             if index.aliases is not None:
-                values[_is_aliased(matrix, index.aliases)] = np.nan
+                values[aliased_rows(matrix, index.aliases)] = np.nan
         return linear
 
     def _link_values(self, linear: Floats) -> Floats:
@@ -231,12 +230,6 @@ class LinkedRows:
                     slopes = (self._g(linear + move[:, None]) - self._g(linear - move[:, None])) / (2 * _STEP)
             jacobian[:, :, index.positions] = slopes[:, :, None] * matrix[:, None, :]
         return values.ravel(), jacobian.reshape(-1, len(self._params))
-
-
-def _is_aliased(matrix: Floats, aliases: Floats) -> Bools:
-    return np.asarray(
-        (np.abs(matrix @ aliases.T) > _ESTIMABLE * (np.abs(matrix) @ np.abs(aliases.T))).any(axis=1)
-    )
 
 
 def predictor_frame(models: Sequence[Linked]) -> Any:

@@ -27,11 +27,6 @@ class Nesting:
         # A likelihood that is higher under the restriction disproves it, or shows a local maximum.
         if last_loglik > large.loglik + LOOSE_GAIN or large.loglik == -math.inf:
             return False
-        return self.restricts(outer, inner)
-
-    def restricts(self, outer: Hashable, inner: Hashable) -> bool:
-        """Whether `inner` is `outer` or a restriction of it, whatever their likelihoods."""
-        large, small = self._fits[outer], self._fits[inner]
         if outer in self._origins and inner in self._origins:
             return (
                 not self._origins[outer].constrained

@@ -37,7 +37,7 @@ def require_scores(problem: Problem, moments: _core.Moments) -> None:
             problem.settings.failures,
             f"{_how_many(problem, count)} candidates did not converge, such as "
             f"{candidates.label(candidates.row(example))!r}.",
-            ("Simplify the random terms" if "group 0" in problem.data.roles else "Try another link")
+            ("Simplify the random terms" if problem.data.has_random_terms else "Try another link")
             + ", or drop the terms that send some means to zero or infinity",
         )
     if problem.search.is_saturated(moments):

@@ -100,7 +100,7 @@ class Problem(Sendable):
             return function(*arguments)
         except _core.PerfectFit as error:
             model = self.candidates.label(self.candidates.row(error.args[0]))
-            groups = " and the groups' effects, or very nearly" * ("group 0" in self.data.roles)
+            groups = " and the groups' effects, or very nearly" * self.data.has_random_terms
             raise AkaikeError(
                 f"the model {model!r} is a perfect fit, so its likelihood has no maximum: the response is "
                 f"constant, or an exact function of these terms{groups}. Drop the terms that determine it"

@@ -47,7 +47,7 @@ class SearchedSource(Source):
             self.criterion = self.criterion._replace(c_hat=problem.search.c_hat)
         self.nobs, self.n_models = problem.model.nobs, problem.candidates.count
         self.n_skipped = int(sum([count for count, _ in self.moments.skipped]))
-        self.has_random_effects = "group 0" in problem.data.roles
+        self.has_random_effects = problem.data.has_random_terms
         self.is_density = problem.layout.has_dispersion
         self.progress, self._passes = progress, Passes(problem, progress)
         require_scores(problem, self.moments)
@@ -114,10 +114,11 @@ class SearchedSource(Source):
     def inverse_information(self, largest: Batch) -> Floats:
         if self._has_sandwich:
             # That model is usable, so it needs no search but its own.
-            problem, terms = self.problem, self.candidates.terms
-            alone = type(self.candidates)(terms, tuple(range(len(terms.names))))
-            settings = Settings(Criterion("aic"), threads=self.threads)
-            largest = SearchedSource(Problem(problem.data, alone, settings)).best_fit()
+            alone, settings = (
+                self.candidates.largest_alone(),
+                Settings(Criterion("aic"), threads=self.threads),
+            )
+            largest = SearchedSource(Problem(self.problem.data, alone, settings)).best_fit()
         return super().inverse_information(largest)
 
     @property

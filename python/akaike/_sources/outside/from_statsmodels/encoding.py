@@ -79,7 +79,7 @@ class FormulaColumns:
         )
         self._variables = Variables(data, [name for code in codes for name in _names_in(code)], used)
         self._sample = [0, len(exog) // 2, len(exog) - 1]
-        self._sample_exog = exog.take(self._sample, axis=0)
+        self._sample_exog = exog[self._sample]
 
     def identities(self) -> Mapping[str, Hashable]:
         return {name: key for name, key in self._keys.items() if name in self._variables.columns}

@@ -7,7 +7,6 @@ columns are then independent, no worse conditioned, and not separated either.
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,8 @@ from ..fit import Fit
 from ..linked import Linked, Offset
 from ..metadata import Metadata
 from . import glm
-from .predicting import predict_function
 from .reading import Reading, class_names, is_robust, link_name, optimised
-from .result import reader_of, student_df, valid_covariance
+from .result import predict_of, reader_of, student_df
 
 #: What a model may know of its rows, beside their columns.
 _ROW_VALUES = ("endog", "weights", "offset", "exposure", "freq_weights", "var_weights", "n_trials")
@@ -114,7 +112,7 @@ class Supermodel:
             ml_alpha=reading.ml_alpha,
         )
         without_offset = reading if self.offset is None else replace(reading, offset=0.0)
-        predict = predict_function(result, without_offset, meta, position, partial(valid_covariance, cov))
+        predict = predict_of(result, without_offset, meta, position)
         if self.offset is not None and isinstance(predict, Linked):
             predict = replace(predict, offset=self.offset)
         return Fit(reading.loglik, k, nobs, estimates, cov[at[:, None], at], df_resid, predict), meta
