@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from .. import _core
-from .._checks import Bools, Floats
+from .._checks import Bools, Floats, Integers
 from .._sources.source import Batch
 from .few_groups import widened
 from .mata import tail_limits
 from .own_scales import OwnScales
+from .pooled_tables import pooled_limits
 from .quantile_table import QuantileTable
 from .quantities import CELLS, Quantity, Values
 from .request import Interval, Request, critical_value
@@ -26,11 +26,6 @@ NOTE = (
     "The intervals pool the candidates' own, with the square roots of their AIC weights. They assume that "
     "the true model is one of the candidates."
 )
-#: Between the normal scores at which a model's limits are first found, and how far those go past the level's.
-_GRID_STEP, _GRID_BEYOND = 0.5, 4.0
-#: Refinement ends when the limits move by this much of the distance between them.
-_SETTLED = 1e-8
-_MAX_REFINEMENTS = 12
 
 
 def mixture(quantity: Quantity, request: Request) -> Interval:
@@ -79,35 +74,23 @@ def joined_regions(quantity: Quantity, batches: Iterable[Batch]) -> tuple[WaldRe
     return WaldRegions(parts[0][0].function, center, root), log_weight, df
 
 
-def weightings(regions: WaldRegions, log_weight: Floats, varies: Bools) -> list[Floats]:
-    """Of the models in which a nonlinear focus `varies`: their weights, and those times their variances."""
-    weights = np.exp(np.where(varies, log_weight - log_weight[varies].max(), -np.inf))
-    plain = weights / weights.sum()
+def comparable_errors(regions: WaldRegions, log_weight: Floats, varies: Bools) -> Floats:
+    """(models, 1): of a nonlinear focus, at the mean parameters of the models in which it `varies`."""
     with np.errstate(all="ignore"):
-        se = regions.errors_at(plain @ regions.center)
-        ratios = se / np.exp(plain[varies] @ np.log(se[varies]))
-        by_variance = weights * np.minimum(ratios, _core.MOST_ERROR_RATIO) ** 2
-        return [plain, by_variance / by_variance.sum()] if by_variance.sum() > 0 else [plain]
+        log_weight = np.where(varies, log_weight, -np.inf) if varies.any() else log_weight
+        weights = np.exp(log_weight - log_weight.max())
+        return regions.errors_at(weights @ regions.center / weights.sum())[:, None]
 
 
 def _smooth_limits(quantity: Quantity, batches: Iterable[Batch], alpha: float) -> Floats:
     """A model's tail area beyond x is that of the radius at which its Wald region first reaches x."""
     regions, log_weight, df = joined_regions(quantity, batches)
-    grid = np.arange(_GRID_STEP, critical_value(alpha) + _GRID_BEYOND, _GRID_STEP)
-    table = QuantileTable(regions, df, grid)
-    value, varies = regions.function(regions.center), ~table.is_constant
-    if not varies.any():
-        return np.array([[value.min()], [value.max()]])
-    weights = weightings(regions, log_weight, varies)
-    limits = np.full(2, np.nan)
-    for _ in range(_MAX_REFINEMENTS):
-        found = np.array([[table.limit(side, each, alpha) for each in weights] for side in (1, -1)])
-        last, limits = limits, np.array([found[0].min(), found[1].max()])
-        finite = np.isfinite(limits)
-        unit = np.abs(limits[finite] - weights[0] @ np.nan_to_num(value))
-        if not np.isnan(last).any() and (np.abs(limits[finite] - last[finite]) <= _SETTLED * unit).all():
-            break
-        table.refine(limits)
-    if np.exp(log_weight[~varies]).sum() > alpha / 2 * np.exp(log_weight).sum():
-        limits = np.array([min(limits[0], value[~varies].min()), max(limits[1], value[~varies].max())])
-    return limits[:, None]
+
+    def ranges(radii: Floats, _: Integers) -> Floats:
+        return regions.ranges(radii[:, :, 0].T).swapaxes(1, 2)[..., None]
+
+    with np.errstate(all="ignore"):
+        table = QuantileTable.of(ranges, regions.function(regions.center)[:, None], df, critical_value(alpha))
+        return pooled_limits(
+            table, log_weight, comparable_errors(regions, log_weight, table.varies[:, 0]), alpha
+        )

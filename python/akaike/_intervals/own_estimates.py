@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Floats, floats
+from .._checks import Floats, Integers, floats
 from .._errors import AkaikeError
 from .._sources.outside.fit import Fit, pickles
 from .._sources.outside.lined_up import covariance_factors
@@ -52,13 +52,12 @@ class OwnMean:
     def gradient(self) -> Mapping[str, Floats]:
         return {name: self._slopes * column for name, column in self._linear.gradient().items()}
 
-    def limits(self, radii: Floats, entries: slice) -> Floats:
+    def ranges(self, radii: Floats, entries: Integers) -> Floats:
         center, se = self._center[entries], self._se[entries]
         with np.errstate(invalid="ignore"):
-            reach = np.where(np.isinf(se), np.inf * radii, center + radii * se)
-            opposite = np.where(np.isinf(se), -reach, center - radii * se)
-        ends = np.sort([self._scale.clipped_mean(reach), self._scale.clipped_mean(opposite)], axis=0)
-        return np.where(radii > 0, ends[1], ends[0])
+            center, margin = np.where(np.isinf(se), 0.0, center), radii * se
+            ends = self._scale.clipped_mean(np.array([center - margin, center + margin]))
+        return np.array([np.minimum(*ends), np.maximum(*ends)])
 
 
 class OwnFocus:
@@ -78,15 +77,14 @@ class OwnFocus:
     def gradient(self) -> Mapping[str, Floats]:
         raise NotImplementedError("a comparison has no largest model")
 
-    def limits(self, radii: Floats, entries: slice) -> Floats:
+    def ranges(self, radii: Floats, entries: Integers) -> Floats:
         if self._focus is None:
             raise AkaikeError(
                 "the focus was left out of a pickle, as lambdas and local functions are: define it at the "
                 "top level of a module, or work out the intervals before pickling"
             )
         regions = self._focus.wald_regions(self._focus.source.best_fit())
-        lower, upper = regions.ranges(np.abs(radii).T).swapaxes(1, 2)
-        return np.where(radii > 0, upper, lower)
+        return regions.ranges(radii.T).swapaxes(1, 2)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({} if pickles(self._focus) else {"_focus": None})
@@ -216,7 +214,7 @@ class OwnCurve:
         apart = [self._at(points[:, entry])[entry] for entry in checked]
         return together.shape == (count,) and np.allclose(together[checked], apart, _ROUNDING, 0, True)
 
-    def _each(self, offsets: Floats, entries: np.ndarray) -> Floats:
+    def _each(self, offsets: Floats, entries: Integers) -> Floats:
         """The function in each of these entries at its own point, (directions, entries) in standard units."""
         points = self._center[:, None] + self._root.T @ offsets
         if len(entries) > 1 and self._is_elementwise:
@@ -225,16 +223,16 @@ class OwnCurve:
             return self._at(everywhere)[entries]
         return np.array([self._at(point)[entry] for point, entry in zip(points.T, entries, strict=True)])
 
-    def limits(self, radii: Floats, entries: slice) -> Floats:
+    def ranges(self, radii: Floats, entries: Integers) -> Floats:
         unit, hessian = (each[..., entries] for each in self._quadratic)
-        places, limits = np.arange(len(self._values))[entries], np.empty(radii.shape)
-        for row, radius in enumerate(radii):
+        limits = np.empty((2 * len(radii), len(entries)))
+        for row, radius in enumerate([*-radii, *radii]):
             direction = unit
             for _ in range(_TURNS):
                 direction = unit + radius * np.einsum("jke,ke->je", hessian, direction)
                 direction /= np.linalg.norm(direction, axis=0).clip(np.finfo(float).tiny)
-            limits[row] = self._each(radius * unit, places)
+            limits[row] = self._each(radius * unit, entries)
             if len(at := np.flatnonzero(np.linalg.norm(direction - unit, axis=0) > _NO_TURN)):
-                sign, turned = np.sign(radius[at]), self._each((radius * direction)[:, at], places[at])
+                sign, turned = np.sign(radius[at]), self._each((radius * direction)[:, at], entries[at])
                 limits[row, at] = sign * np.fmax(sign * limits[row, at], sign * turned)
-        return limits
+        return limits.reshape(2, *radii.shape)

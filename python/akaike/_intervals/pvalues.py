@@ -16,6 +16,7 @@ from .._sources.source import Batch, Union
 from . import mixture, wald
 from .few_groups import satterthwaite_df, widened
 from .methods import default_method, limits, require_defined
+from .pooled_tables import weightings
 from .quantities import Coefficients, Mean, Quantity, Values
 from .request import Request, student_tail
 from .smooth import Smooth
@@ -207,8 +208,10 @@ def _pooled_regions(quantity: Quantity, batches: Iterable[Batch], null: float) -
     constants = regions.function(regions.center)[~varies]
     share = np.exp(log_weight[~varies]).sum() / np.exp(log_weight).sum()
     levels = 2 * share * np.array([(constants <= null).any(), (constants >= null).any()])
-    for weights in mixture.weightings(regions, log_weight, varies) if varies.any() else ():
-        levels = np.maximum(levels, 2 * _tails(radii[varies], df[varies]) @ weights[varies])
+    if varies.any():
+        errors = mixture.comparable_errors(regions, log_weight, varies)
+        weights = weightings(log_weight, varies[:, None], errors)[:, varies, 0]
+        levels = np.maximum(levels, 2 * (_tails(radii[varies], df[varies]) @ weights.T).max(axis=1))
     return np.asarray(levels[:, None])
 
 

@@ -1,84 +1,170 @@
-"""The `mixture` interval of a nonlinear focus.
+"""Each model's limits by their normal scores, for quantities whose limits have no closed form.
 
-In each model, the focus's limits over Wald regions of growing radius form a table of z_m(x), the normal score
-at which the model's interval reaches x. A limit solves sum_m w_m Phi(z_m(x)) = alpha / 2, with z_m
-interpolated. The tables are then refined near that solution.
+A model's limits over Wald regions of growing radius form a table of z(x), the normal score at which its
+interval reaches x. The table is interpolated, and refined where it is read.
 """
 
-from bisect import bisect_left
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Floats
-from .wald_region import WaldRegions
+from .._checks import Bools, Floats, Integers
 
-#: A root is found to this share of its bracket, which is near the rounding error of the interpolation.
-_ROOT_TOLERANCE = 1e-13
+#: From (some, models, entries) radii and the entries' positions, to the least and the greatest values.
+Ranges = Callable[[Floats, Integers], Floats]
+
+#: The first scores of a table: multiples of the level's own, and then that plus these.
+_WITHIN, _BEYOND = (0.5, 1.0), (1.0, 2.5, 5.5)
+#: Two rows between which the slope changes by more than this squared, as near a pole, are bisected.
+_MOST_BEND = 4.0
+#: Rows whose scores are closer than this would give a slope that is mostly rounding error.
+_LEAST_GAP = 1e-8
+#: The step of a central difference in the radius, and the doubt that is allowed in where it is taken.
+_DIFFERENCE, _LOCATED = 1e-2, 1e-3
+#: Smooth limits take two or three. Bisection takes the rest.
+MAX_REFINEMENTS = 20
 
 
-class QuantileTable:
-    """A column for each model, of the function's limits by their normal scores, from the lowest up."""
+class Reading(NamedTuple):
+    """A table at some values. Each field is (some, models, entries)."""
 
-    def __init__(self, regions: WaldRegions, df: Floats, scores: Floats) -> None:
-        """Every model starts with these `scores`."""
-        self._regions, self._df = regions, df
-        self._scores, self._limits = np.zeros((1, len(df))), regions.function(regions.center)[None]
+    score: Floats
+    #: Of the score in the value.
+    slope: Floats
+    #: The scores and the limits of the rows on either side.
+    start: Floats
+    end: Floats
+    low: Floats
+    high: Floats
+    #: Whether the interpolation is not to be trusted.
+    is_rough: Bools
+
+    @property
+    def doubt(self) -> Floats:
+        """A generous bound on the score's error."""
+        nearest = np.minimum(self.score - self.start, self.end - self.score)
+        return np.where(self.is_rough, self.end - self.start, nearest)
+
+    def take(self, columns: Integers) -> "Reading":
+        return Reading._make(field.take(columns, axis=-1) for field in self)
+
+
+class QuantileTable(NamedTuple):
+    ranges: Ranges
+    #: (models,)
+    df: Floats
+    #: The positions of the entries that the table holds.
+    entries: Integers
+    #: (rows, models, entries), both from the lowest up.
+    scores: Floats
+    limits: Floats
+
+    @classmethod
+    def of(cls, ranges: Ranges, values: Floats, df: Floats, z: float) -> "QuantileTable":
+        """About (models, entries) estimates. It has rows at the scores -`z` and `z`."""
+        grid = np.array([*(z * np.array(_WITHIN)), *(z + np.array(_BEYOND))])
         distinct, places = np.unique(df, return_inverse=True)
-        self._add(scores[:, None].repeat(len(df), axis=1), t_radii(scores[:, None], distinct)[:, places])
-        self.is_constant = self._limits[0] == self._limits[-1]
+        radii, entries = _t_radii(grid[:, None], distinct)[:, places, None], np.arange(values.shape[1])
+        ends = ranges(np.broadcast_to(radii, (len(grid), *values.shape)), entries)
+        lower, upper = [values], [values]
+        # A region holds every smaller one, even where the function turns back or is undefined.
+        for least, greatest in zip(*ends, strict=True):
+            lower.append(np.fmin(lower[-1], least))
+            upper.append(np.fmax(upper[-1], greatest))
+        limits = np.array(lower[:0:-1] + upper)
+        scores = np.concatenate([-grid[::-1], [0.0], grid])[:, None, None] * np.ones(values.shape)
+        return cls(ranges, df, entries, scores, limits)
 
-    def _add(self, scores: Floats, radii: Floats) -> None:
-        self._scores = np.sort(np.vstack([self._scores, -scores, scores]), axis=0)
-        # Limits rise with their scores, so sorting each keeps them paired.
-        self._limits = np.sort(
-            np.vstack([self._limits, *self._regions.ranges(radii.T).swapaxes(1, 2)]), axis=0
+    @property
+    def varies(self) -> Bools:
+        return self.limits[0] < self.limits[-1]
+
+    def row(self, score: float) -> Floats:
+        """The limits at one of the first scores, before any refinement."""
+        return np.asarray(self.limits[np.searchsorted(self.scores[:, 0, 0], score)])
+
+    def take(self, columns: Integers) -> "QuantileTable":
+        if len(columns) == len(self.entries):
+            return self
+        scores, limits = (field.take(columns, axis=-1) for field in (self.scores, self.limits))
+        return self._replace(entries=self.entries[columns], scores=scores, limits=limits)
+
+    def read(self, x: Floats) -> Reading:
+        """At (some, entries) values, by a ratio of linear functions through three rows, which is monotone."""
+        x, count, cells = x[:, None], len(self.limits), self.limits[0].size
+        passed = (self.limits[:, None] <= x).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        row = passed.clip(1, count - 1)
+        above = row.astype(np.intp) * cells + np.arange(cells).reshape(self.limits.shape[1:])
+        before, start, end, after = (self.scores.take(above + k * cells, mode="clip") for k in (-2, -1, 0, 1))
+        # The third row is the nearer of the next two.
+        is_before = (row == count - 1) | ((row > 1) & (start - before < after - end))
+        third = above + cells - is_before * (3 * cells)
+        low, high, far = (self.limits.take(at) for at in (above - cells, above, third))
+        far_score, rise, width = self.scores.take(third), high - low, end - start
+        bend = (far - low) / (far - high) * (far_score - end) / (far_score - start)
+        held = np.fmax(np.fmin(bend, _MOST_BEND), 1 / _MOST_BEND)
+        share = np.fmax(np.fmin((x - low) / rise, 1.0), 0.0)
+        divisor, is_inside = share + held * (1 - share), passed == row
+        slope = width * held / (rise * divisor**2)
+        slope[~is_inside] = 0.0
+        share[passed == 0] = 0.0
+        return Reading(
+            start + width * share / divisor, slope, start, end, low, high, is_inside & (held != bend)
         )
-        self._scores, self._limits = map(np.ascontiguousarray, (self._scores, self._limits))
 
-    def _locate(self, side: int, x: float) -> tuple[Floats, Floats]:
-        """Each model's score at `x`, by interpolation, and that halfway between its neighbours.
+    def refined(self, near: Reading) -> "QuantileTable":
+        """With a new row for each value that was read."""
+        is_halved = near.is_rough | (near.doubt < _LEAST_GAP)
+        new_scores = np.where(is_halved, (near.start + near.end) / 2, near.score)
+        found, is_upper = self._at_radii(_t_radii(new_scores, self.df[:, None])), new_scores > 0
+        # As at first, a limit is no nearer to the estimate than those of smaller regions.
+        found = np.where(is_upper, np.fmax(found, near.low), np.fmin(found, near.high))
+        scores, limits = self.scores, self.limits
+        for score, limit, low, high in zip(new_scores, found, near.low, near.high, strict=True):
+            if ((limit < low) | (limit > high)).any():
+                limits = np.where((scores > score) & (score > 0), np.fmax(limits, limit), limits)
+                limits = np.where((scores < score) & (score < 0), np.fmin(limits, limit), limits)
+            scores, limits = _inserted(scores, score), _inserted(limits, limit)
+        return self._replace(scores=scores, limits=limits)
 
-        With a `side` of -1 the function is negated, and so each column is read from its end.
+    def _at_radii(self, radii: Floats) -> Floats:
+        """The greatest values, or for negative radii the least."""
+        lower, upper = self.ranges(np.abs(radii), self.entries)
+        return np.where(radii > 0, upper, lower)
+
+    def errors_at(self, x: Floats) -> Floats:
+        """How fast each model's limit moves with its radius, where it passes each entry's `x`.
+
+        Unlike standard errors at each model's own estimate, their ratios are the same on any scale.
         """
-        count, models = self._limits.shape
-        is_passed = self._limits <= x if side == 1 else self._limits >= -x
-        passed = is_passed.sum(axis=0, dtype=np.int16).clip(1, count - 1).astype(int)
-        above = (passed if side == 1 else count - 1 - passed) * models + np.arange(models)
-        low, high, start, end = (
-            side * table.take(at)
-            for table in (self._limits, self._scores)
-            for at in (above - side * models, above)
-        )
-        with np.errstate(all="ignore"):
-            share = np.fmin(np.where(x >= high, 1.0, (x - low) / (high - low)), 1.0).clip(0, 1)
-        return start + share * (end - start), (start + end) / 2
-
-    def limit(self, side: int, weights: Floats, alpha: float) -> float:
-        """The lower limit for a `side` of 1, and the upper for -1."""
-        from scipy import optimize, special
-
-        def excess(x: float) -> float:
-            return weights @ special.ndtr(self._locate(side, x)[0]) - alpha / 2
-
-        knots = np.unique(side * self._limits[:, weights > 0])
-        if (knots := knots[np.isfinite(knots)]).size == 0 or excess(-np.finfo(float).max) > 0:
-            return -side * np.inf
-        above = bisect_left(knots.tolist(), 0.0, key=excess)
-        if above in (0, len(knots)):
-            return side * knots[min(above, len(knots) - 1)]
-        low, high = knots[above - 1 : above + 1]
-        return side * optimize.brentq(excess, low, high, xtol=max(_ROOT_TOLERANCE * (high - low), 1e-300))
-
-    def refine(self, limits: Floats) -> None:
-        """Adds entries near these two limits, by false position and by bisection."""
-        scores = [*self._locate(1, limits[0]), *self._locate(-1, -limits[1])]
-        self._add(sizes := np.abs(scores), t_radii(sizes, self._df))
+        table, scores = self, np.empty(self.limits.shape[1:])
+        for _ in range(MAX_REFINEMENTS):
+            near = table.read(x[None, table.entries])
+            scores[:, table.entries] = near.score[0]
+            if not len(unsettled := np.flatnonzero((near.doubt[0] > _LOCATED).any(axis=0))):
+                break
+            table = table.take(unsettled).refined(near.take(unsettled))
+        radii = _t_radii(scores, self.df[:, None])
+        behind, ahead = self._at_radii(np.array([radii - _DIFFERENCE, radii + _DIFFERENCE]))
+        return np.asarray((ahead - behind) / (2 * _DIFFERENCE))
 
 
-def t_radii(scores: Floats, df: Floats) -> Floats:
+def _inserted(rows: Floats, new: Floats) -> Floats:
+    """Sorted columns, each with one more number in its place."""
+    merged = np.empty((len(rows) + 1, *new.shape))
+    np.minimum(rows, new, out=merged[:-1])
+    merged[-1] = new
+    np.maximum(merged[1:], rows, out=merged[1:])
+    return merged
+
+
+def _t_radii(scores: Floats, df: Floats) -> Floats:
     """The quantiles of t that have the same tails as these normal scores."""
     from scipy import special
 
+    if np.isinf(df).all():
+        return scores + np.zeros(df.shape)
     return np.where(
         np.isinf(df), scores, np.copysign(special.stdtrit(df, special.ndtr(-np.abs(scores))), scores)
     )
