@@ -70,6 +70,9 @@ def estimates(summary):
         ("count", "negative_binomial", None, "rate ratio"),
         ("time", "gamma", None, "mean ratio"),
         ("np.log(time)", "gaussian", None, "geometric mean ratio"),
+        ("log1p(count)", "gaussian", None, "geometric mean ratio of 1 + count"),
+        ("log(sqrt(time))", "gaussian", None, "geometric mean ratio"),
+        ("time", "inverse_gaussian", "log", "mean ratio"),
         ("Surv(time, event)", "cox", None, "hazard ratio"),
     ],
 )
@@ -92,6 +95,8 @@ def test_outside_fits_are_exponentiated_by_their_link(data):
         (smf.poisson("count ~ a", data).fit(disp=0), "rate ratio"),
         (smf.glm("count ~ a", data, family=sm.families.Poisson()).fit(), "rate ratio"),
         (smf.phreg("time ~ a", data, status=data["event"]).fit(), "hazard ratio"),
+        (smf.ols("np.log1p(time) ~ a", data).fit(), "geometric mean ratio of 1 + time"),
+        (smf.mnlogit("event ~ a", data).fit(disp=0), "exp(estimate)"),
         (akaike.Fit(-1, 1, params={"a": 1.0}), "exp(estimate)"),
     ):
         assert header in estimates(summary(fit))
@@ -106,6 +111,10 @@ def test_meaningless_exponentials_are_refused(data):
         (akaike.average("time ~ a", data), "identity link"),
         (akaike.average("event ~ a", data, family="binomial", link="probit"), "probit link"),
         (akaike.average("time ~ a", data, family="gamma", link="inverse"), "inverse link"),
+        (akaike.average("np.log10(time) ~ a", data), r"np.log\(time\).* 10 \*\* fit"),
+        (akaike.average("np.log2(time) ~ a", data), r" 2 \*\* fit"),
+        (akaike.average("log(time, 3) ~ a", data), r" 3 \*\* fit"),
+        (akaike.average("I(log(time) * log(time)) ~ a", data), "identity link"),
         (logistic.get_prediction(data[:2]), "response's scale"),
         (logistic.focus(lambda b: np.exp(b["a"])), "np.exp itself"),
     ):

@@ -117,6 +117,16 @@ class Sampling(NamedTuple):
     n_sweeps: float
 
 
+class Regression(NamedTuple):
+    """What sets the scale of the coefficients."""
+
+    #: As their library names them. Outside fits may have several.
+    families: tuple[str, ...]
+    link: str
+    #: As the formula writes it.
+    response: str
+
+
 class Replicates(Protocol):
     """Data sets drawn at random. Replicate i depends on the seed and i alone. Must pickle."""
 
@@ -172,6 +182,8 @@ class Source(ABC):
     is_density: bool | None = None
     #: Why the limit theory for submodels of one largest model does not apply, if it does not.
     irregularity: str | None = None
+    #: None for a user's own likelihood or `Fit`.
+    regression: Regression | None = None
 
     @property
     @abstractmethod

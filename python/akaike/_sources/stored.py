@@ -14,7 +14,7 @@ from .._criteria import Criterion
 from .._errors import AkaikeError
 from .outside.fit import Fit
 from .outside.linked import Linked, predictor_frame
-from .source import Batch, Source, Union
+from .source import Batch, Regression, Source, Union
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,6 +62,7 @@ class StoredSource(Source):
         fits: Sequence[Fit] | None = None,
         predictors: "pd.DataFrame | None" = None,
         is_density: bool | None = None,
+        regression: Regression | None = None,
     ) -> None:
         """`fits` are the outside fits that `stored` has a row each for, and then any larger models.
 
@@ -80,7 +81,7 @@ class StoredSource(Source):
         self.held, self.order = batch.take(order), order
         self.has_covariances = not np.isnan(self.held.se).any()
         self._labels = None if labels is None else [labels[row] for row in order]
-        self._predictors, self.is_density = predictors, is_density
+        self._predictors, self.is_density, self.regression = predictors, is_density, regression
         self.n_models = len(stored.loglik) + n_skipped
         self.n_skipped = self.n_models - len(order)
         if fits is not None:

@@ -11,7 +11,7 @@ from ..._candidates import FEWER_MODELS, Candidates
 from ..._checks import Bools, Floats
 from ..._design.syntax import Formula
 from ..._errors import AkaikeError
-from ..outside.facts import data_facts, model_facts
+from ..outside.facts import data_facts, model_facts, regression_of
 from ..outside.failures import refuse_saturated_best
 from ..outside.fit import Fit
 from ..outside.lined_up import LinedUp
@@ -84,9 +84,8 @@ def fitter_source(
     rows = np.delete(np.arange(len(included)), list(failed))
     models = _model_set(empty, {formulas[row]: outcomes[row] for row in rows})
     scored = models.scores()
-    fits = models.fits() or {
-        name: Fit(-score / 2, 0) for name, score in zip(scored.names, scored.score, strict=True)
-    }
+    given = models.fits()
+    fits = given or {name: Fit(-score / 2, 0) for name, score in zip(scored.names, scored.score, strict=True)}
     check_same_scale(models.metadata)
 
     longest_first = sorted((fit.params or {} for fit in fits.values()), key=len, reverse=True)
@@ -105,7 +104,7 @@ def fitter_source(
     models.warn_if_overdispersed()
 
     stored = lined_up.stored(included[rows], terms.parameters, scored)
-    if not models.fits():
+    if not given:
         stored = stored._replace(loglik=-scored.score / 2, k=np.zeros(len(rows)))
     in_order = list(fits.values())
     source = FitterSource(
@@ -119,8 +118,9 @@ def fitter_source(
         fits=[*in_order[:count], *in_order[count:][-1:]],
         predictors=job.predictors,
         is_density=is_density(models.metadata),
+        regression=regression_of(models.metadata),
     )
-    source.has_scores_only = not models.fits()
+    source.has_scores_only = not given
     # A union of all the terms is the largest model, which the source holds already.
     is_fitted = candidates.count in rows and _needs_union(candidates, included[: candidates.count])
     if is_fitted and not included[candidates.count].all():

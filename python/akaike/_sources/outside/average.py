@@ -9,7 +9,7 @@ from ..._checks import Bools
 from ..._errors import AkaikeError
 from ..._terms import Terms
 from ..stored import StoredFits, StoredSource
-from .facts import data_facts, model_facts
+from .facts import data_facts, model_facts, regression_of
 from .fit import Fit, Fits
 from .lined_up import LinedUp
 from .matching import INTERCEPT, check_averageable, meaning, spellings
@@ -50,6 +50,7 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         nobs=scored.nobs,
         facts=data_facts(fits, metadata) | model_facts(metadata, spelling),
         is_density=is_density(metadata),
+        regression=regression_of(metadata),
         largest=_largest(fits, metadata, scored, stored),
         labels=[str(name) for name in fits],
         log_prior=log_prior,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ..source import Regression
 from .dispersion import largest_pearson
 from .fit import Fits
 from .metadata import MetadataByName
@@ -23,13 +24,21 @@ def data_facts(fits: Fits, metadata: MetadataByName) -> dict[str, str]:
     return facts
 
 
+def regression_of(metadata: MetadataByName) -> Regression | None:
+    """Of fits that share a link."""
+    if not metadata:
+        return None
+    first = next(iter(metadata.values()))
+    families = tuple(dict.fromkeys(meta.family for meta in metadata.values()))
+    return Regression(families, first.link, first.data_hashes.response)
+
+
 def model_facts(metadata: MetadataByName, spelling: Mapping[str, str]) -> dict[str, str]:
     """Of fits that share a link, and whose coefficients are averaged."""
-    if not metadata:
+    if not (regression := regression_of(metadata)):
         return {"Family": "fitted elsewhere"}
-    first = next(iter(metadata.values()))
-    families = " and ".join(dict.fromkeys(meta.family for meta in metadata.values()))
-    facts = {"Family": f"{families}, {first.link} link, from {first.library}", **first.facts}
+    first, families = next(iter(metadata.values())), " and ".join(regression.families)
+    facts = {"Family": f"{families}, {regression.link} link, from {first.library}", **first.facts}
     if renamed := [f"{name} as {chosen}" for name, chosen in spelling.items() if name != chosen]:
         facts["Shown"] = ", ".join(renamed)
     return facts

@@ -14,6 +14,7 @@ from ..._design.rows import read_option
 from ..._errors import AkaikeError
 from ..._models.model import Component, Model, check_criterion
 from ..._parallel import thread_count
+from ..source import Regression
 from .covariance import check_covariance, clusters_of, covariance_fact
 from .diagnostics import warn_if_piled, warn_of_fits
 from .problem import Problem, Settings
@@ -36,6 +37,8 @@ class RegressionSource(SearchedSource):
         check_covariance(settings.cov_type, model.family, is_mixed, has_frequencies)
         super().__init__(Problem(model.data, candidates, settings), executor, progress)
         self._model, self.unreferenced = model, model.design.unreferenced
+        link = "log hazard" if model.family.name == "cox" else model.family.link
+        self.regression = Regression((model.family.name,), link, model.design.response)
         warn_of_fits(self.problem, self.moments, self.unscored if self.n_skipped else None)
         if not any(self.divergence):
             model.check_best(lambda: self._best_estimates)
