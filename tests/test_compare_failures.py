@@ -223,3 +223,17 @@ def test_well_specified_counts_do_not_warn(mean):
             x = rng.normal(size=300)
             compare([sm.Poisson(rng.poisson(mean * np.exp(x)), sm.add_constant(x)).fit(disp=0)])
     assert not [warning for warning in caught if "overdispersion" in str(warning.message)]
+
+
+@pytest.mark.parametrize("distr", ["logit", "probit"])
+def test_an_ordinal_fit_is_judged_by_its_score_and_not_its_report(distr):
+    rng = np.random.default_rng(0)
+    x, offset = rng.normal(size=(2, 300))
+    y = np.digitize(x + offset + rng.logistic(size=300), [-1, 0, 2])
+    model = OrderedModel(y, x[:, None], offset=offset, distr=distr)
+    best, hasty = (model.fit(method="bfgs", gtol=gtol, disp=0) for gtol in (1e-7, 0.1))
+    assert hasty.mle_retvals["converged"] and hasty.llf < best.llf - 0.1
+    best.mle_retvals["converged"] = False
+    assert akaike.compare([best]).table()["loglik"].iloc[0] == pytest.approx(best.llf)
+    with pytest.raises(AkaikeError, match="did not converge"):
+        akaike.compare([hasty])

@@ -335,8 +335,8 @@ def test_a_separated_level_is_at_its_limit():
     assert list(table.loc["p"]) == [0, 0, 0, 1]
     assert table.loc["q", "estimate"] == pytest.approx(data["binary"][data["f"] == "a"].mean())
     data = DATA.assign(binary=DATA["binary"] * (DATA["f"] != "a"))
-    with pytest.warns(AkaikeWarning, match="2 of 3 predictions are NaN"):
-        assert compare([glm("binary ~ f", FAMILIES.Binomial(), data)]).predict(NEW)[1] == 0
+    predicted = compare([glm("binary ~ f", FAMILIES.Binomial(), data)]).predict(NEW)
+    assert_allclose(predicted, data.groupby("f")["binary"].mean()[NEW["f"]], atol=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore:The .* link function does not respect")

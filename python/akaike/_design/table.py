@@ -2,7 +2,7 @@
 
 import copy
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -186,12 +186,14 @@ def _snapshot(data: Any, argument: str) -> Any:
     return own_copy(data)
 
 
-def own_copy(frame: Any) -> Any:
-    """A pandas frame that can be changed without changing `frame`."""
+def own_copy(frame: Any, needed: Collection[str] | None = None) -> Any:
+    """A pandas frame that changes apart from `frame`. It may lack the columns that are not `needed`."""
     import pandas as pd
 
-    # From pandas 3 on, a shallow copy is copied when either side is written to.
-    return frame.copy(deep=pd.__version__.startswith("2."))
+    if not pd.__version__.startswith("2."):
+        # From pandas 3 on, a shallow copy is copied when either side is written to.
+        return frame.copy(deep=False)
+    return (frame if needed is None else frame.loc[:, [name in needed for name in frame.columns]]).copy()
 
 
 def _collected(data: Any) -> Any:

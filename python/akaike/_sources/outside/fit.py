@@ -130,14 +130,14 @@ def is_covariance(matrix: Floats) -> bool:
     if (matrix.diagonal() < 0).any():
         return False
     errors = np.sqrt(matrix.diagonal())
-    bound = np.outer(errors, errors)
+    bound = errors[:, None] * errors
     excess = np.fmax(np.abs(matrix - matrix.T), np.abs(matrix) - bound)
     return not (excess > _PRINT_ROUNDING * bound).any()
 
 
 def _covariance(cov: Any, names: list[str]) -> Floats:
     """A read-only copy in the order of `names`. NaN stands for unknown."""
-    matrix = floats(cov, "cov").copy()
+    matrix = floats(cov, "cov")
     if hasattr(cov, "columns") and hasattr(cov, "index"):
         rows, columns = [str(name) for name in cov.index], [str(name) for name in cov.columns]
         if absent := [name for name in names if name not in rows or name not in columns]:
@@ -145,10 +145,10 @@ def _covariance(cov: Any, names: list[str]) -> Floats:
         matrix = matrix[np.ix_([rows.index(n) for n in names], [columns.index(n) for n in names])]
     if matrix.shape != (len(names), len(names)):
         raise AkaikeError(f"cov must be {len(names)} by {len(names)}, as params is long, not {matrix.shape}")
-    require(~np.isinf(matrix), matrix, "cov", "finite, or NaN if unknown")
-    variances = matrix.diagonal()
-    require(~(variances < 0), variances, "the diagonal of cov", "at least 0")
-    if not is_covariance(matrix):
+    if np.isinf(matrix).any() or not is_covariance(matrix):
+        require(~np.isinf(matrix), matrix, "cov", "finite, or NaN if unknown")
+        variances = matrix.diagonal()
+        require(~(variances < 0), variances, "the diagonal of cov", "at least 0")
         raise AkaikeError("cov must be a covariance matrix: symmetric, with no correlation beyond 1")
     matrix = (matrix + matrix.T) / 2
     matrix.flags.writeable = False

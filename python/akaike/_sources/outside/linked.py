@@ -7,7 +7,7 @@ variance is J V J', where J has the blocks (dg / d eta_j) X_j. For a GLM, g is t
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
@@ -17,11 +17,14 @@ from ..aliases import aliased_rows
 from .metadata import Metadata
 from .new_rows import NewRows
 from .scale import Scale
+from .separation import Separation
 
 #: Of a central difference, as linear predictors inside g are logarithms or the like.
 _STEP = 1e-5
 #: Stands for an infinite linear predictor inside g. Its exponential neither overflows nor underflows.
 _FAR = 200.0
+#: A variance that is this small beside its terms has lost most of its digits.
+_CANCELLED = 1e-11
 
 
 class Columns(Protocol):
@@ -91,6 +94,10 @@ class Linked:
     cov: Floats | None
     #: Whether the covariance is a sandwich or the like, which `c_hat` must not inflate.
     robust: bool
+    #: Of the groups of parameters that have some infinite estimate.
+    separations: Sequence[Separation] = ()
+    #: Under separation: of all the parameters, and valid for their finite combinations.
+    limit_cov: Floats | None = None
 
     @classmethod
     def plain(
@@ -163,6 +170,7 @@ class LinkedRows:
         self.count = len(model.labels) if rows.new is None else rows.order.count
         self._columns = [index.columns.encode(rows) if index.columns else None for index in self._indices]
         self._offset = model.offset.encode(rows) if model.offset else 0.0
+        self._limits = self._find_limits() if model.separations else None
 
     def values(self) -> Floats:
         return self._link_values(self._linear(self._matrices())).ravel()
@@ -172,8 +180,13 @@ class LinkedRows:
         if (cov := self._model.cov) is None:
             cov, at = np.zeros((len(self._params),) * 2), list(self._named.values())
             cov[np.ix_(at, at)] = np.nan if self._cov is None else self._cov
-        variances = self._inflation * np.einsum("ep,ep->e", jacobian @ cov, jacobian)
-        return np.where(np.isfinite(values), np.sqrt(variances.clip(0)), np.abs(values))
+        variances = _quadratic(jacobian, cov)
+        if (at := np.isfinite(values) & (jacobian[:, self._model.divergence != 0] != 0).any(axis=1)).any():
+            # These are finite combinations of infinite estimates, which `cov` leaves out.
+            whole = np.full(cov.shape, np.nan) if self._model.limit_cov is None else self._model.limit_cov
+            own, size = _quadratic(jacobian[at], whole), _quadratic(np.abs(jacobian[at]), np.abs(whole))
+            variances[at] = np.where(own >= _CANCELLED * size, own, np.nan)
+        return np.where(np.isfinite(values), np.sqrt(self._inflation * variances.clip(0)), np.abs(values))
 
     def gradient(self) -> dict[str, Floats]:
         jacobian = self._jacobian()[1]
@@ -190,31 +203,71 @@ class LinkedRows:
             matrices.append(matrix if index.center is None else matrix - index.center)
         return matrices
 
+    def _find_limits(self) -> Floats:
+        """(anchors, scores, rows): the limit of each score less each anchor, or 0 where that is finite.
+
+        The scores are 0 and the indices. Categories' probabilities depend on differences between them: from
+        the main index in an ordinal model, and from each category's own score in a multinomial one.
+        """
+        scores = np.zeros((1 + len(self._indices), self.count, len(self._params)))
+        for rows, index, matrix in zip(scores[1:], self._indices, self._matrices(), strict=True):
+            rows[:, index.positions] = np.nan_to_num(matrix)
+        limits = np.array([[self._limits_of(rows - scores[at]) for rows in scores] for at in self._anchors()])
+        if not self._has_categories and (np.isinf(limits).sum(axis=1) > 1).any():
+            _refuse_limit()
+        return limits
+
+    def _limits_of(self, combinations: Floats) -> Floats:
+        limits = np.zeros(self.count)
+        for each in self._model.separations:
+            rows = combinations[:, each.positions]
+            if (at := (rows[:, each.divergence != 0] != 0).any(axis=1)).any():
+                limits[at] += each.cone.limits(rows[at]) if each.cone else _refuse_limit()
+        return limits
+
+    @property
+    def _has_categories(self) -> bool:
+        return bool(self._form and self._model.categories)
+
+    def _anchors(self) -> Sequence[int]:
+        if not self._has_categories:
+            return [0]
+        return [1] if self._indices[0].is_main else range(1 + len(self._indices))
+
     def _linear(self, matrices: list[Floats]) -> Floats:
-        """(indices, rows). Infinite only where all the infinite terms have one sign."""
+        """(indices, rows), at their limits. A separated multinomial has all the rows for each category."""
         linear = np.empty((len(matrices), self.count))
         for values, index, matrix in zip(linear, self._indices, matrices, strict=True):
             values[:] = matrix @ self._params[index.positions] + (self._offset if index.is_main else 0.0)
-            if (limits := self._model.divergence[index.positions]).any():
-                with np.errstate(invalid="ignore"):
-                    values += np.where(matrix == 0, 0.0, matrix * limits).sum(axis=1)
             if index.aliases is not None:
                 values[aliased_rows(matrix, index.aliases)] = np.nan
-        return linear
+        if self._limits is None:
+            return linear
+        scores = np.vstack([np.zeros(self.count), linear])
+        gaps = scores - scores[list(self._anchors()), None] + self._limits
+        if len(gaps) == 1:
+            return np.asarray(gaps[0, 1:])
+        # A category that one other leaves behind has no chance, whatever becomes of the rest.
+        gaps = np.where(np.isposinf(gaps).any(axis=1, keepdims=True) & np.isnan(gaps), np.inf, gaps)
+        gaps = _finite(gaps)
+        return np.hstack(list(gaps[:, 1:] - gaps[:, :1]))
 
     def _link_values(self, linear: Floats) -> Floats:
         """(rows, categories)"""
         if self._form is None:
             return linear.T
-        values, n_infinite = self._g(linear), np.isinf(linear).sum(axis=0)[:, None]
-        values = np.where((n_infinite > 0) & (np.abs(values) > _FAR / 2), np.copysign(np.inf, values), values)
-        # The limit would depend on which predictor grows the faster.
-        return np.where(n_infinite > 1, np.nan, values)
+        values = self._g(linear)
+        if self._limits is None:
+            return values
+        is_far = np.reshape(np.isinf(self._limits).any(axis=(0, 1)), (-1, 1)) & (np.abs(values) > _FAR / 2)
+        return np.where(is_far, np.copysign(np.inf, values), values)
 
     def _g(self, linear: Floats) -> Floats:
         assert self._form
         with np.errstate(all="ignore"):
-            values = self._form(np.nan_to_num(linear, nan=np.nan, posinf=_FAR, neginf=-_FAR))
+            values = self._form(_finite(linear))
+        if self._limits is not None and (count := len(self._limits)) > 1:
+            return values.reshape(count, self.count, count).diagonal(axis1=0, axis2=2)
         return values[:, None] if values.ndim == 1 else values
 
     def _jacobian(self) -> tuple[Floats, Floats]:
@@ -230,6 +283,21 @@ class LinkedRows:
                     slopes = (self._g(linear + move[:, None]) - self._g(linear - move[:, None])) / (2 * _STEP)
             jacobian[:, :, index.positions] = slopes[:, :, None] * matrix[:, None, :]
         return values.ravel(), jacobian.reshape(-1, len(self._params))
+
+
+def _finite(linear: Floats) -> Floats:
+    return np.nan_to_num(linear, nan=np.nan, posinf=_FAR, neginf=-_FAR)
+
+
+def _quadratic(rows: Floats, matrix: Floats) -> Floats:
+    return np.asarray(np.einsum("ep,ep->e", rows @ matrix, rows))
+
+
+def _refuse_limit() -> NoReturn:
+    raise AkaikeError(
+        "separation leaves both of its parts without finite estimates at some rows, and the fit does not "
+        "show their joint limit: leave out those rows, or the term that separates"
+    )
 
 
 def predictor_frame(models: Sequence[Linked]) -> Any:

@@ -26,8 +26,10 @@ def reports_success(result: Any) -> bool:
     return bool(report["converged"] if isinstance(report, dict) else getattr(fit, "converged", False))
 
 
-def is_at_maximum(result: Any, free: slice = slice(None), information: Floats | None = None) -> bool:
-    """For a model with `loglike`, `score`, and a `hessian` unless its `information` is given.
+def is_at_maximum(
+    result: Any, free: slice = slice(None), information: Floats | None = None, score: Floats | None = None
+) -> bool:
+    """For a model with `loglike`, and with a `score` and a `hessian` unless those are given.
 
     Only the `free` parameters may move.
     """
@@ -35,8 +37,10 @@ def is_at_maximum(result: Any, free: slice = slice(None), information: Floats | 
     model, params = fit.model, np.ravel(fit.params, order="F")
     if not np.isfinite(params).all():
         return False
-    score, step = np.ravel(model.score(params))[free], np.zeros(len(params))
+    score, step = np.ravel(model.score(params) if score is None else score)[free], np.zeros(len(params))
     if information is None:
+        if free == slice(None) and reports_success(result) and _gain_bound(fit, score) < STRICT_GAIN:
+            return True
         information = -np.atleast_2d(model.hessian(params))
     step[free] = _newton_step(score, information[free, free])
     predicted = score @ step[free] / 2
@@ -47,6 +51,14 @@ def is_at_maximum(result: Any, free: slice = slice(None), information: Floats | 
     # The derivatives may be numerical, so only a real gain overrules the optimiser.
     needed = model.loglike(params) + LOOSE_GAIN
     return not any(model.loglike(params + length * step) > needed for length in _STEP_LENGTHS)
+
+
+def _gain_bound(fit: Any, score: Floats) -> float:
+    """From the inverse Hessian that the fit holds, if any, as working it out again can be slow."""
+    inverse = getattr(fit, "normalized_cov_params", np.empty(0))
+    if np.shape(inverse) != (len(score),) * 2 or not (np.diagonal(inverse) > 0).all():
+        return np.inf
+    return float(np.abs(score) @ np.abs(inverse) @ np.abs(score) / 2)
 
 
 def _newton_step(score: Floats, information: Floats) -> Floats:

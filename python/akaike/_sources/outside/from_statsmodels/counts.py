@@ -1,7 +1,6 @@
 """Count models beyond the Poisson: with a dispersion, truncated, zero-inflated, or with a hurdle."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ from scipy import linalg, special
 
 from ...._checks import Floats
 from ...._errors import AkaikeError
+from .. import separation
 from ..metadata import LOOSE_GAIN
-from . import families, separation
+from . import families
 from .convergence import STRICT_GAIN, is_at_maximum
 from .reading import (
     Predictor,
@@ -21,6 +21,7 @@ from .reading import (
     is_robust,
     plain_reading,
     total_offset,
+    updated,
 )
 
 #: A negative binomial whose alpha adds less than this to any row's variance, relatively, is a Poisson.
@@ -46,11 +47,11 @@ def read_count(result: Any) -> Reading:
         weighted = exog * np.sqrt(mean)[:, None]
         unit = np.linalg.norm(weighted, axis=0).clip(np.finfo(float).tiny)
         root = np.linalg.pinv(weighted / unit) / unit[:, None]
-        reading = replace(reading, loglik=loglik, cov=reading.cov if is_robust(result) else root @ root.T)
+        reading = updated(reading, loglik=loglik, cov=reading.cov if is_robust(result) else root @ root.T)
     rising = (y == 0) & (mean < separation.NEAR_LIMIT)
-    return replace(
+    return updated(
         reading,
-        divergence=_with_dispersion(separation.divergence(-exog, rising), result),
+        separations=[separation.separate(-exog, rising)],
         ml_alpha=float(result.params[-1]) if len(result.params) > width else None,
     )
 
@@ -65,7 +66,7 @@ def read_truncated(result: Any) -> Reading:
         )
     predictor = Predictor(model.exog_names[: model.exog.shape[1]], design(model))
     reading = _reading(result, "log (before truncation)", [predictor], _is_at_maximum(result))
-    return replace(reading, divergence=_truncated_divergence(result))
+    return updated(reading, separations=[_truncated_separation(result)])
 
 
 def read_hurdle(result: Any) -> Reading:
@@ -82,11 +83,11 @@ def read_hurdle(result: Any) -> Reading:
     # The zero part gives the probability of 0 under a count law, which falls as its predictor rises.
     zero_share = np.exp(zero.model.model_main.loglikeobs(np.asarray(zero.params)))
     rising = np.abs((y == 0) - zero_share) < separation.NEAR_LIMIT
-    hurdle = separation.divergence(np.where(y == 0, -1.0, 1.0)[:, None] * exog, rising)
-    return replace(
+    hurdle = separation.separate(np.where(y == 0, -1.0, 1.0)[:, None] * exog, rising)
+    return updated(
         reading,
         aliased=count_aliased(exog) + count_aliased(exog[y > 0]),
-        divergence=np.concatenate([_with_dispersion(hurdle, zero), _truncated_divergence(count)]),
+        separations=[hurdle, _truncated_separation(count)._replace(start=len(zero.params))],
         variant=_variant(count.model),
     )
 
@@ -106,10 +107,10 @@ def read_zero_inflated(result: Any) -> Reading:
     reading = _reading(result, f"log with {model.inflation} zero inflation", predictors, converged)
     if not converged:
         return reading
-    return replace(
+    return updated(
         reading,
         cov=reading.cov if information is None else _covariance_from(information, result),
-        divergence=_zero_inflated_divergence(result, exog_infl, exog),
+        separations=_zero_inflated_separations(result, exog_infl, exog),
     )
 
 
@@ -120,13 +121,12 @@ def _zero_inflated_poisson_information(result: Any, exog_infl: Floats, exog: Flo
     # The chance that a row is an excess zero, before and after its count is seen.
     before, after = special.expit(logit), special.expit(logit + mean) * (model.endog == 0)
     doubt = after * (1 - after)
-    between = exog_infl.T * (-mean * doubt) @ exog
-    return np.block(
-        [
-            [exog_infl.T * (before * (1 - before) - doubt) @ exog_infl, between],
-            [between.T, exog.T * (mean * (1 - after) - mean**2 * doubt) @ exog],
-        ]
-    )
+    information = np.empty((len(params),) * 2)
+    information[:start, :start] = exog_infl.T * (before * (1 - before) - doubt) @ exog_infl
+    information[:start, start:] = exog_infl.T * (-mean * doubt) @ exog
+    information[start:, :start] = information[:start, start:].T
+    information[start:, start:] = exog.T * (mean * (1 - after) - mean**2 * doubt) @ exog
+    return information
 
 
 def _covariance_from(information: Floats, result: Any) -> Floats | None:
@@ -146,7 +146,7 @@ def _covariance_from(information: Floats, result: Any) -> Floats | None:
 def _reading(result: Any, link: str, predictors: list[Predictor], converged: bool) -> Reading:
     model = result.model
     reading = plain_reading(result, type(model).__name__, link, "count", predictors, converged)
-    return replace(reading, variant=_variant(model), offset=total_offset(model))
+    return updated(reading, variant=_variant(model), offset=total_offset(model))
 
 
 def _variant(model: Any) -> Hashable:
@@ -172,22 +172,17 @@ def _is_at_maximum(result: Any) -> bool:
     return is_at_maximum(result, slice(-1)) and not inside > loglike(params) + LOOSE_GAIN
 
 
-def _with_dispersion(divergence: Floats, result: Any) -> Floats:
-    """Appends a 0 for the dispersion, if the result has one."""
-    return np.pad(divergence, (0, len(result.params) - len(divergence)))
-
-
-def _truncated_divergence(result: Any) -> Floats:
+def _truncated_separation(result: Any) -> separation.Separation:
     """The least count that can be seen becomes certain as the mean before truncation falls to 0."""
     model = result.model
     exog = design(model)
     mean = np.exp(exog @ result.params[: exog.shape[1]] + total_offset(model))
     least = model.truncation + 1
     rising = (model.endog == least) & (mean / (least + 1) < separation.NEAR_LIMIT)
-    return _with_dispersion(separation.divergence(-exog, rising), result)
+    return separation.separate(-exog, rising)
 
 
-def _zero_inflated_divergence(result: Any, exog_infl: Floats, exog: Floats) -> Floats | None:
+def _zero_inflated_separations(result: Any, exog_infl: Floats, exog: Floats) -> list[separation.Separation]:
     """A row's share of excess zeros may go to 0 or 1, and at a zero its mean may go to 0.
 
     The likelihood is not monotone in these, so a direction counts only if the likelihood holds far along it.
@@ -196,22 +191,25 @@ def _zero_inflated_divergence(result: Any, exog_infl: Floats, exog: Floats) -> F
     start = exog_infl.shape[1]
     excess = np.asarray(model.model_infl.predict(params[:start]))
     mean = np.exp(exog @ params[start : start + exog.shape[1]] + total_offset(model))
-    zero, needed = model.endog == 0, model.loglike(params) - STRICT_GAIN
+    zero = model.endog == 0
     for near in _NEARNESS:
         certain, vanishing = zero & (excess > 1 - near), zero & (mean < near)
+        rising = np.concatenate([certain | (excess < near), vanishing])
+        if not rising.any():
+            break
         # A zero that one part makes certain says nothing about the other part.
         signed = np.where(certain, 1.0, -1.0)[:, None] * exog_infl
         contrasts = linalg.block_diag(signed * ~vanishing[:, None], -exog * ~certain[:, None])
-        rising = np.concatenate([certain | (excess < near), vanishing])
-        divergence, direction = separation.separate(contrasts, rising)
-        if not divergence.any():
+        divergence, cone, _ = separation.separate(contrasts, rising)
+        if cone is None:
             break
-        if direction.any():
-            step = _with_dispersion(direction, result) * _TO_LIMIT / np.abs(contrasts @ direction).max()
-            if not model.loglike(params + step) >= needed:
+        if (direction := cone.to_params @ cone.direction).any():
+            step = np.pad(direction, (0, len(params) - len(direction)))
+            step *= _TO_LIMIT / np.abs(contrasts @ direction).max()
+            if not model.loglike(params + step) >= model.loglike(params) - STRICT_GAIN:
                 continue
         if divergence[:start].any() and divergence[start:].any():
             # Either part could account for the same zeros, so neither has a sign.
-            divergence[divergence != 0] = np.nan
-        return _with_dispersion(divergence, result)
-    return None
+            return [separation.Separation(np.where(divergence != 0, np.nan, 0.0))]
+        return [separation.Separation(divergence, cone)]
+    return []

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...._errors import AkaikeError
+from .. import separation
 from ..metadata import partial_likelihood, unordered_hash
-from . import separation
 from .convergence import is_at_maximum
 from .reading import Predictor, Reading, count_aliased, design, plain_reading, total_offset
 
@@ -34,7 +34,7 @@ def read_cox(result: Any) -> Reading:
     return replace(
         reading,
         aliased=count_aliased(contrasts),
-        divergence=separation.divergence(contrasts, linear[event] - linear[at_risk] > _LEAST_LOG_RATIO),
+        separations=[separation.separate(contrasts, linear[event] - linear[at_risk] > _LEAST_LOG_RATIO)],
         offset=total_offset(model),
         nobs=int(events.sum()),
         likelihood=partial_likelihood(model.ties if tied else None),

@@ -18,30 +18,28 @@ import pandas as pd
 
 from ...._checks import Floats, Integers
 from ...._design.columns import is_pandas, require_finite
-from ...._design.table import Table
+from ...._design.table import Table, own_copy
 from ...._errors import AkaikeError
 from ..linked import offset_identity
 from ..new_rows import NewRows, series_of
 
 #: A column that is worked out again agrees with the fitted one to this much of its size.
 _ROUNDING = 1e-9
-#: Before pandas 3, a column changes when its frame is written to.
-_MUST_COPY = pd.__version__.startswith("2.")
 
 
 class Variables:
     """Some columns of the data that a formula was given. `used` are the positions of the fitted rows."""
 
     def __init__(self, data: Any, names: Sequence[str], used: Integers | slice) -> None:
+        """`data` may be the `Variables` of a larger model with the same rows, which are then shared."""
         self.used, self._names = used, names
-        if not is_pandas(data):
-            table = Table(data)
-            self._data: Any = {name: series_of(data, table, name) for name in names if name in table}
-        elif _MUST_COPY:
-            self._data = {name: data[name].copy() for name in names if name in data}
+        if isinstance(data, Variables):
+            self._data: Any = data.columns
+        elif is_pandas(data):
+            self._data = own_copy(data, names)
         else:
-            # This copies no values, and is quicker than picking columns, which most fits never need.
-            self._data = data.copy(deep=False)
+            table = Table(data)
+            self._data = {name: series_of(data, table, name) for name in names if name in table}
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -77,15 +75,15 @@ class FormulaColumns:
             if self._is_patsy
             else [factor.expr for term in spec.terms for factor in term.factors]
         )
-        self._variables = Variables(data, [name for code in codes for name in _names_in(code)], used)
+        self.raw = Variables(data, [name for code in codes for name in _names_in(code)], used)
         self._sample = [0, len(exog) // 2, len(exog) - 1]
-        self._sample_exog = exog[self._sample]
+        self._sample_exog = exog.take(self._sample, axis=0)
 
     def identities(self) -> Mapping[str, Hashable]:
-        return {name: key for name, key in self._keys.items() if name in self._variables.columns}
+        return {name: key for name, key in self._keys.items() if name in self.raw.columns}
 
     def variables(self) -> Mapping[str, Any]:
-        return self._variables.fitted()
+        return self.raw.fitted()
 
     def encode(self, rows: NewRows) -> list[Floats]:
         if not all(key in rows.columns for key in self._keys.items()):
@@ -96,7 +94,7 @@ class FormulaColumns:
         return [rows.columns[key] for key in self._keys.items()]
 
     def _at_fitted(self) -> Floats:
-        columns, used = self._variables.columns, self._variables.used
+        columns, used = self.raw.columns, self.raw.used
         if not columns:
             return (
                 self._sample_exog[:1].repeat(len(_positions(used)), axis=0) if self._is_rowwise else _refuse()
@@ -105,14 +103,14 @@ class FormulaColumns:
         return matrix if _agree(matrix[self._sample], self._sample_exog) else _refuse()
 
     def _at_new(self, rows: NewRows) -> Floats:
-        fitted = self._variables.columns
+        fitted = self.raw.columns
         columns = {name: _like(rows.series(name), values, name) for name, values in fitted.items()}
         return self._matrix(columns, rows.order.count) if self._is_rowwise else _refuse()
 
     @cached_property
     def _is_rowwise(self) -> bool:
         """Whether a few of the fitted rows, taken alone, get the columns that they had."""
-        columns = {name: values.iloc[self._sample] for name, values in self._variables.fitted().items()}
+        columns = {name: values.iloc[self._sample] for name, values in self.raw.fitted().items()}
         try:
             return _agree(self._matrix(columns, len(self._sample)), self._sample_exog)
         except AkaikeError:
@@ -136,7 +134,7 @@ class FormulaColumns:
 
     def __getstate__(self) -> dict[str, Any]:
         pickled = io.BytesIO()
-        _SpecPickler(pickled, list(self._variables.columns)).dump(self._spec)
+        _SpecPickler(pickled, list(self.raw.columns)).dump(self._spec)
         return vars(self) | {"_spec": pickled.getvalue()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

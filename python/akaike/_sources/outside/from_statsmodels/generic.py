@@ -1,11 +1,10 @@
 """Subclasses of GenericLikelihoodModel: statsmodels' own, and a user's."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from . import separation
+from .. import separation
 from .convergence import is_at_maximum
 from .reading import (
     Predictor,
@@ -16,6 +15,7 @@ from .reading import (
     plain_reading,
     refuse_ignored_offset,
     total_offset,
+    updated,
 )
 
 
@@ -28,7 +28,7 @@ def read_generic(result: Any) -> Reading:
     link = f"{kind} {link_name(model.link)}" if hasattr(model, "link") else kind
     predictors = [Predictor(names[:width], exog)]
     reading = plain_reading(result, kind, link, "unknown", predictors, is_at_maximum(result))
-    return replace(reading, others={name: position for position, name in enumerate(names[width:], width)})
+    return updated(reading, others={name: position for position, name in enumerate(names[width:], width)})
 
 
 def read_beta(result: Any) -> Reading:
@@ -38,7 +38,7 @@ def read_beta(result: Any) -> Reading:
     reading = read_generic(result)
     exog = np.asarray(model.exog_precision, np.float64)
     precision = Predictor(list(reading.others), exog, model.exog.shape[1], "precision", averaged=False)
-    return replace(
+    return updated(
         reading,
         link=link_name(model.link),
         measure="density",
@@ -54,7 +54,7 @@ def read_student(result: Any) -> Reading:
     """Regression with t errors, whose scale and degrees of freedom are not averaged."""
     refuse_ignored_offset(result.model)
     reading = read_generic(result)
-    return replace(reading, link="identity", measure="density", others={}, variant=result.model.fix_df)
+    return updated(reading, link="identity", measure="density", others={}, variant=result.model.fix_df)
 
 
 def read_poisson(result: Any) -> Reading:
@@ -62,11 +62,11 @@ def read_poisson(result: Any) -> Reading:
     reading = read_generic(result)
     exog, offset = design(result.model), total_offset(result.model)
     mean = np.exp(exog @ reading.params[: exog.shape[1]] + offset)
-    divergence = separation.divergence(-exog, (reading.y == 0) & (mean < separation.NEAR_LIMIT))
-    return replace(
+    rising = (reading.y == 0) & (mean < separation.NEAR_LIMIT)
+    return updated(
         reading,
         measure="count",
-        divergence=np.pad(divergence, (0, len(reading.others))),
+        separations=[separation.separate(-exog, rising)],
         others={f"-logit({name})": position for name, position in reading.others.items()},
         offset=offset,
     )
@@ -75,4 +75,4 @@ def read_poisson(result: Any) -> Reading:
 def read_discretized(result: Any) -> Reading:
     """A continuous law, rounded to counts."""
     law = type(result.model.distr.distr).__name__.removesuffix("_gen")
-    return replace(read_generic(result), link=f"discretized {law}", measure="count")
+    return updated(read_generic(result), link=f"discretized {law}", measure="count")

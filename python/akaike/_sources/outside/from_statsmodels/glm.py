@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from scipy.linalg import lapack
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
 from ...._models.overdispersion import is_clear_excess
+from .. import separation
 from ..metadata import LOOSE_GAIN, Measure, Pearson, unordered_hash
-from . import families, separation
+from . import families
 from .convergence import STRICT_GAIN, reports_success
 from .families import FittedMeans
 from .reading import (
@@ -30,6 +30,7 @@ from .reading import (
     refuse_ignored_offset,
     response,
     total_offset,
+    updated,
 )
 
 _WITH_DISPERSION = ("Gaussian", "Gamma", "InverseGaussian")
@@ -50,7 +51,7 @@ def read_linear(result: Any) -> Reading:
         raise AkaikeError("OLS takes weights, but its fit ignores them: use WLS")
     ones = np.ones(len(y))
     rows = FittedMeans(y, design(model) @ result.params, ones, weights, ones)
-    return replace(_read(result, "Gaussian", None, rows, True), uses_t=bool(result.use_t))
+    return updated(_read(result, "Gaussian", None, rows, True), uses_t=bool(result.use_t))
 
 
 def read_gls(result: Any) -> Reading:
@@ -107,7 +108,7 @@ def read_discrete(result: Any) -> Reading:
         return _read(result, "Poisson", model.family.link, rows, reports_success(result))
     reading = _read(result, "Binomial", model.link, rows, reports_success(result))
     # `loglike` is the more accurate far in the tails, but it is no likelihood of fractions.
-    return replace(reading, loglik=model.loglike(result.params)) if reading.measure == "category" else reading
+    return updated(reading, loglik=model.loglike(result.params)) if reading.measure == "category" else reading
 
 
 def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool) -> Reading:
@@ -143,6 +144,7 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
 
     can_separate, takes_c_hat = converged and not has_dispersion, family in ("Binomial", "Poisson")
     name, measure = "identity" if link is None else link_name(link), _measure(family, rows)
+    separations = _separations(family, name, rows, exog, constraints(result)) if can_separate else []
     return Reading(
         family=family,
         link=name,
@@ -155,7 +157,8 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
         predictors=[Predictor(model.exog_names, exog)],
         aliased=free.shape[1] - basis.shape[1],
         extra_k=has_dispersion + free.shape[1] - exog.shape[1],
-        divergence=_divergence(family, name, rows, exog, constraints(result)) if can_separate else None,
+        separations=separations,
+        limit_cov=_limit_covariance(result, separations, exog, weights),
         variant=alpha or unordered_hash(rows.y, rows.var_weights * rows.trials),
         offset=(total_offset(model) + np.zeros(len(used)))[used],
         used=used,
@@ -183,7 +186,7 @@ def read_submodel(result: Any, large: Reading) -> Reading:
         squares = residuals @ residuals
         loglik = large.loglik - large.nobs / 2 * np.log(squares / large.squares)
         cov = result.normalized_cov_params * (squares / df_resid)
-        return replace(
+        return updated(
             large, loglik=loglik, params=params, cov=cov, predictors=predictors, uses_t=result.use_t
         )
 
@@ -196,14 +199,14 @@ def read_submodel(result: Any, large: Reading) -> Reading:
     gain = math.inf if cov is None else score @ cov @ score / 2
     is_binary = "BinaryModel" in kinds and large.measure == "category"
     frequencies = model.freq_weights * np.ones(len(exog)) if "GLM" in kinds else rows.freq_weights
-    return replace(
+    return updated(
         large,
         loglik=model.loglike(params) if is_binary else families.loglik(family, rows, alpha or 0.0),
         converged=bool(0 <= gain < STRICT_GAIN and _is_in_range(family, rows.mean)),
         params=params,
         cov=cov,
         predictors=predictors,
-        divergence=None,
+        separations=(),
         pearson=large.pearson and _pearson(family, rows, frequencies, statistic, df_resid),
         ml_alpha=alpha if alpha and families.is_ml_alpha(rows, alpha) else None,
     )
@@ -282,14 +285,32 @@ def _covariance(result: Any, dispersion: float) -> Floats | None:
     return result.normalized_cov_params * dispersion
 
 
-def _divergence(family: str, link: str, rows: FittedMeans, exog: Floats, fixed: Floats) -> Floats | None:
+def _separations(
+    family: str, link: str, rows: FittedMeans, exog: Floats, fixed: Floats
+) -> list[separation.Separation]:
     """A row is separated where its response is a mean that the link reaches only at infinity."""
     if link in ("identity", "sqrt") or (link.startswith("power") and "-" not in link):
-        return None
+        return []
     share = rows.y / rows.trials
     low: Bools = (share == 0) & (link != "logc")
     falling = link.startswith(("inverse", "power", "logc"))
     high = (share == 1) & (family == "Binomial" and (link == "logc" or (link != "log" and not falling)))
     rising = (low | high) & (rows.freq_weights * np.abs(share - rows.mean) < separation.NEAR_LIMIT)
     signs = np.where(high == falling, -1.0, 1.0)
-    return separation.divergence(np.vstack([signs[:, None] * exog, fixed]), np.pad(rising, (0, len(fixed))))
+    return [separation.separate(np.vstack([signs[:, None] * exog, fixed]), np.pad(rising, (0, len(fixed))))]
+
+
+def _limit_covariance(
+    result: Any, separations: list[separation.Separation], exog: Floats, weights: Floats
+) -> Floats | None:
+    """That of a fit to the rows that are not separated. Rounding swamps it in the result's own."""
+    cone = separations[0].cone if separations else None
+    if cone is None or is_robust(result) or len(constraints(result)):
+        return None
+    is_finite, cov = cone.limits(exog) == 0, np.zeros((exog.shape[1],) * 2)
+    if is_finite.any():
+        basis = independent(exog[is_finite])
+        triangle = np.linalg.qr((exog * weights[:, None])[np.ix_(is_finite, basis)], mode="r")
+        root = np.linalg.inv(triangle)
+        cov[np.ix_(basis, basis)] = root @ root.T
+    return cov

@@ -34,14 +34,24 @@ def predict_function(
     meta: Metadata,
     positions: Mapping[str, int],
     covariance: Callable[[Integers, Floats], Floats | None],
+    larger: Linked | None,
 ) -> Callable[[Mapping[str, Any], Any], Any] | None:
-    """None if the mean is unknown. `covariance` gives that of some parameters, with their divergence."""
+    """None if the mean is unknown. `covariance` gives that of some parameters, with their divergence.
+
+    A `larger` model, with the same rows and all of this one's columns, lends its copy of the data.
+    """
     model = result.model
     kind, params = class_names(model)[0], np.array(reading.params, np.float64)
-    data, (used, labels) = getattr(model.data, "frame", None), _used_rows(model, reading)
+    data = getattr(model.data, "frame", None)
+    lender = max(larger.indices, key=lambda index: index.is_main).columns if larger else None
+    variables: Any
+    if larger and isinstance(lender, FormulaColumns):
+        variables, used, labels = lender.raw, lender.raw.used, larger.labels
+    else:
+        variables, (used, labels) = data, _used_rows(model, reading)
     spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
     first = next(each for each in reading.predictors if each.role != "inflation")
-    main = _columns(first, meta.columns, spec, model.data.orig_exog, data, used)
+    main = _columns(first, meta.columns, spec, model.data.orig_exog, variables, used)
     if kind == "GenericLikelihoodModel":
         has_own = not type(model).predict.__module__.startswith("statsmodels.")
         return OwnMethod(model, main, tuple(positions)) if has_own and len(positions) == len(params) else None
@@ -54,7 +64,7 @@ def predict_function(
         if predictor.role == "inflation" and not np.array_equal(predictor.exog, first.exog):
             given = model.model_infl.data.orig_exog
             own_spec = getattr(given, "design_info", None) or getattr(given, "model_spec", None)
-            columns = _columns(predictor, meta.columns, own_spec, given, data, used)
+            columns = _columns(predictor, meta.columns, own_spec, given, data, _used_rows(model, reading)[0])
         exog, is_cox = predictor.exog, kind == "PHReg"
         center = exog.mean(axis=0) if is_cox else None
         aliases = None if not reading.aliased else _aliases(exog if center is None else exog - center)
@@ -63,7 +73,7 @@ def predict_function(
     form, scale, extras = _mean(model, kind, reading)
     indices += [Index(None, slice(at, at + 1)) for at in extras]
 
-    divergence = np.zeros(len(params)) if reading.divergence is None else reading.divergence
+    divergence = reading.divergence
     cov = None
     if extras:
         cov = covariance(np.arange(len(params)), divergence)
@@ -81,7 +91,7 @@ def predict_function(
         if has_trials
         else "a mean",
         categories=categories,
-        offset=_offset(model, reading, data, used, is_centred=kind == "PHReg"),
+        offset=larger.offset if larger else _offset(model, reading, data, used, is_centred=kind == "PHReg"),
         labels=labels,
         sequence=meta.data_hashes.sequence,
         params=params,
@@ -89,6 +99,10 @@ def predict_function(
         divergence=divergence,
         cov=cov,
         robust=meta.robust,
+        separations=[each for each in reading.separations if each.divergence.any()],
+        limit_cov=(reading.cov if reading.limit_cov is None else reading.limit_cov)
+        if meta.divergence
+        else None,
     )
 
 

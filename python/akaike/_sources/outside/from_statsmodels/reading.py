@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .... import _core
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
 from ..metadata import FULL_LIKELIHOOD, Description, Measure
+from ..separation import Separation
 from .families import FittedMeans
 
 _POWER_LINKS = {1: "identity", 0.5: "sqrt", -1: "inverse", -2: "inverse squared"}
@@ -47,8 +48,10 @@ class Reading(Description):
     aliased: int
     #: Estimated parameters that are not in `params`, less those in it that were fixed.
     extra_k: int = 0
-    #: By parameter, as `separation.divergence` gives them. None if the kind has no test for separation.
-    divergence: Floats | None = None
+    #: For each group of parameters that was tested for separation.
+    separations: Sequence[Separation] = ()
+    #: Under separation, a covariance that holds for the finite combinations of `params`, if `cov` may not.
+    limit_cov: Floats | None = None
     #: Parameters to average that have no column, with their positions.
     others: Mapping[str, int] = field(default_factory=dict)
     offset: Floats | float = 0.0
@@ -69,14 +72,39 @@ class Reading(Description):
     #: Their sum of squared Pearson residuals.
     squares: float = 0.0
 
+    @property
+    def divergence(self) -> Floats:
+        """By parameter: 0 if its estimate is finite, else +inf, -inf, or NaN if undetermined."""
+        limits = np.zeros(len(self.params))
+        for each in self.separations:
+            limits[each.positions] = each.divergence
+        return limits
+
+
+_Record = TypeVar("_Record", bound=Description)
+
+
+def updated(record: _Record, **changes: Any) -> _Record:
+    """As `dataclasses.replace`, which is slow with so many fields."""
+    copy = object.__new__(type(record))
+    vars(copy).update(vars(record), **changes)
+    return copy
+
 
 def plain_reading(
-    result: Any, family: str, link: str, measure: Measure, predictors: Sequence[Predictor], converged: bool
+    result: Any,
+    family: str,
+    link: str,
+    measure: Measure,
+    predictors: Sequence[Predictor],
+    converged: bool,
+    aliased: int | None = None,
 ) -> Reading:
     """Of a result whose own log-likelihood, parameters and covariance can be used as they are."""
     model, params = result.model, np.ravel(result.params, order="F")
     y, loglik, cov = response(model), model.loglike(params), covariance(result)
-    aliased = sum(count_aliased(predictor.exog) for predictor in predictors)
+    if aliased is None:
+        aliased = sum(count_aliased(predictor.exog) for predictor in predictors)
     return Reading(y, measure, loglik, converged, params, cov, predictors, aliased, family=family, link=link)
 
 

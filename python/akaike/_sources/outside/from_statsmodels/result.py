@@ -13,6 +13,7 @@ from ...._checks import Floats
 from ...._errors import AkaikeError
 from .. import metadata
 from ..fit import Fit, is_covariance
+from ..linked import Linked
 from ..metadata import DataHashes, DesignColumn, Metadata, hash_response, hash_rows, unordered_hash
 from . import categories, columns, counts, cox, generic, glm, mixed
 from .predicting import predict_function
@@ -78,9 +79,7 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
     elif not (reading.converged and math.isfinite(reading.loglik) and np.isfinite(params).all()):
         failure = metadata.UNCONVERGED
 
-    divergence = np.zeros(len(names))
-    if not failure and reading.divergence is not None:
-        divergence = reading.divergence[positions]
+    divergence = np.zeros(len(names)) if failure else reading.divergence[positions]
     meta = Metadata(
         **{field.name: getattr(reading, field.name) for field in fields(metadata.Description)},
         data_hashes=data_hashes,
@@ -102,10 +101,12 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
     return Fit(reading.loglik, k, nobs, estimates, cov, df, predict), meta
 
 
-def predict_of(result: Any, reading: Reading, meta: Metadata, positions: dict[str, int]) -> Any:
+def predict_of(
+    result: Any, reading: Reading, meta: Metadata, positions: dict[str, int], larger: Linked | None = None
+) -> Any:
     """A `Fit`'s `predict`, given the positions of its `params` among the result's."""
     covariance = partial(valid_covariance, reading.cov if meta.identified else None)
-    return predict_function(result, reading, meta, positions, covariance)
+    return predict_function(result, reading, meta, positions, covariance, larger)
 
 
 def reader_of(result: Any) -> Callable[[Any], Reading]:
@@ -131,12 +132,11 @@ def _refuse_ignored_arguments(model: Any) -> None:
     """statsmodels keeps any keyword that a model does not take, and lists it in `_init_keys`."""
     if not type(model).__module__.startswith("statsmodels."):
         return  # A user's own likelihood may read it.
-    taken = inspect.signature(type(model)).parameters
     for key in getattr(model, "_init_keys", ()):
         if (
-            key not in taken
-            and ("weight" in key or key == "exposure")
+            ("weight" in key or key == "exposure")
             and getattr(model, key, None) is not None
+            and key not in inspect.signature(type(model)).parameters
         ):
             way_out = (
                 "pass its log as an offset"

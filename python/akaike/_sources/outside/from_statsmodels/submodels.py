@@ -6,7 +6,8 @@ columns are then independent, no worse conditioned, and not separated either.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,21 @@ import numpy as np
 from ...._checks import Floats
 from ...._errors import AkaikeError
 from ..fit import Fit
-from ..linked import Linked, Offset
+from ..linked import Linked
 from ..metadata import Metadata
-from . import glm
-from .reading import Reading, class_names, is_robust, link_name, optimised
+from . import categories, glm
+from .reading import Reading, class_names, is_robust, link_name, optimised, updated
 from .result import predict_of, reader_of, student_df
 
 #: What a model may know of its rows, beside their columns.
 _ROW_VALUES = ("endog", "weights", "offset", "exposure", "freq_weights", "var_weights", "n_trials")
 #: Their likelihoods depend on more than `_ROW_VALUES`, or a penalty does not show in their types.
 _READ_IN_FULL = {"PHReg", "MixedLM", "GLS"}
+#: For readers whose test for separation is costly, the part that is left without it.
+_WITHOUT_SEPARATION: dict[Any, Callable[[Any], Reading]] = {
+    categories.read_multinomial: categories.read_finite_multinomial,
+    categories.read_ordinal: categories.read_finite_ordinal,
+}
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,11 @@ class Supermodel:
     kind: tuple[Any, ...]
     row_values: dict[str, Any]
     labels: Any
-    #: By the name of its coefficient.
-    columns: dict[str, Floats]
-    #: For predictions. Its submodels share it, as it holds a value for each row.
-    offset: Offset | None
+    #: A row for each coefficient's column, and the rows by name.
+    columns: Floats
+    places: dict[str, int]
+    #: Its submodels share whatever this holds for each row.
+    predict: Linked | None
 
     @classmethod
     def of(cls, result: Any, fit: Fit, metadata: Metadata) -> "Supermodel | None":
@@ -50,14 +57,20 @@ class Supermodel:
         if is_series or not is_regular or _READ_IN_FULL & {*class_names(result.model)}:
             return None
         with np.errstate(all="ignore"):
-            reading = reader_of(result)(result)
+            reading = _read_unseparated(result)
         if reading.aliased or not (reading.used is None or reading.used.all()):
             return None
         model = result.model
-        values = {name: np.copy(value) for name, value in _row_values(model).items()}
-        columns = {name: np.array(column) for name, column, _ in _coefficients(reading)}
-        offset = fit.predict.offset if isinstance(fit.predict, Linked) else None
-        return cls(reading, metadata, _kind(result), values, model.data.row_labels, columns, offset)
+        values = {name: _content(value) for name, value in _row_values(model).items()}
+        columns = np.vstack([each.exog.T for each in reading.predictors])
+        places = {name: place for place, (name, _) in enumerate(_coefficients(reading))}
+        if len(places) != len(columns):
+            return None
+        predict = fit.predict if isinstance(fit.predict, Linked) else None
+        labels = model.data.row_labels
+        return cls(
+            reading, metadata, _kind(result), values, labels, np.ascontiguousarray(columns), places, predict
+        )
 
     def read(self, result: Any) -> tuple[Fit, Metadata] | None:
         """As `read_result` would. None if it is no submodel, or not a regular one."""
@@ -66,10 +79,10 @@ class Supermodel:
             return None
         try:
             with np.errstate(all="ignore"):
-                if self.reading.means is None or is_robust(result):
-                    reading = reader_of(result)(result)
-                else:
+                if self.reading.means is not None and not is_robust(result):
                     reading = glm.read_submodel(result, self.reading)
+                else:
+                    reading = _read_unseparated(result)
             return self._from(result, reading)
         except AkaikeError:
             return None
@@ -78,7 +91,7 @@ class Supermodel:
         own, labels = _row_values(model), model.data.row_labels
         return (
             own.keys() == self.row_values.keys()
-            and all(np.array_equal(value, self.row_values[name]) for name, value in own.items())
+            and all(_content(value) == self.row_values[name] for name, value in own.items())
             and (self.labels is None if labels is None else labels.equals(self.labels))
         )
 
@@ -88,34 +101,40 @@ class Supermodel:
             return None
         if reading.aliased or not (reading.converged and math.isfinite(reading.loglik)):
             return None
-        if (
-            cov is None
-            or not np.isfinite(cov).all()
-            or (reading.divergence is not None and reading.divergence.any())
-        ):
+        if cov is None or not np.isfinite(cov).all():
             return None
-        coefficients = _coefficients(reading)
-        if not all(np.array_equal(column, self.columns.get(name, ())) for name, column, _ in coefficients):
+        if any(each.divergence.any() for each in reading.separations):
             return None
-        position = {name: at for name, _, at in coefficients if at is not None} | dict(reading.others)
+        own = dict(_coefficients(reading))
+        if not self._has_columns(reading, list(own)):
+            return None
+        position = {name: at for name, at in own.items() if at is not None} | dict(reading.others)
         names = sorted(position, key=position.__getitem__)
         at = np.array([position[name] for name in names], np.intp)
         k, nobs = len(reading.params) + reading.extra_k, reading.nobs or len(reading.y)
         df_resid = student_df(result, reading, nobs - k + self.metadata.estimates_dispersion)
         estimates = dict(zip(names, reading.params[at].tolist(), strict=True))
-        own = {name for name, _, _ in coefficients}
-        meta = replace(
+        meta = updated(
             self.metadata,
             columns=tuple(column for column in self.metadata.columns if column.name in own),
             last_loglik=float(reading.loglik),
             pearson=reading.pearson,
             ml_alpha=reading.ml_alpha,
         )
-        without_offset = reading if self.offset is None else replace(reading, offset=0.0)
-        predict = predict_of(result, without_offset, meta, position)
-        if self.offset is not None and isinstance(predict, Linked):
-            predict = replace(predict, offset=self.offset)
-        return Fit(reading.loglik, k, nobs, estimates, cov[at[:, None], at], df_resid, predict), meta
+        predict = predict_of(result, reading, meta, position, self.predict)
+        return Fit(reading.loglik, k, nobs, estimates, cov.take(at, 0).take(at, 1), df_resid, predict), meta
+
+    def _has_columns(self, reading: Reading, names: list[str]) -> bool:
+        if not all(name in self.places for name in names):
+            return False
+        blocks = [each.exog.T for each in reading.predictors]
+        own = blocks[0] if len(blocks) == 1 else np.vstack(blocks)
+        return np.array_equal(own, self.columns.take([self.places[name] for name in names], axis=0))
+
+
+def _read_unseparated(result: Any) -> Reading:
+    reader = reader_of(result)
+    return _WITHOUT_SEPARATION.get(reader, reader)(result)
 
 
 def _kind(result: Any) -> tuple[Any, ...]:
@@ -126,13 +145,19 @@ def _kind(result: Any) -> tuple[Any, ...]:
     return type(result), type(model), law, is_robust(result), optimised(result) is result
 
 
-def _coefficients(reading: Reading) -> list[tuple[str, Floats, int | None]]:
-    """Each one's name, column, and position among the parameters if it is averaged."""
+def _coefficients(reading: Reading) -> list[tuple[str, int | None]]:
+    """Each one's name, and its position among the parameters if it is averaged."""
     return [
-        (each.pattern.replace("{}", str(name), 1), column, each.start + at if each.averaged else None)
+        (each.pattern.replace("{}", str(name), 1), each.start + at if each.averaged else None)
         for each in reading.predictors
-        for at, (name, column) in enumerate(zip(each.names, each.exog.T, strict=False))
+        for at, name in enumerate(each.names[: each.exog.shape[1]])
     ]
+
+
+def _content(values: Any) -> tuple[Any, ...]:
+    """Quicker to compare than the array is."""
+    array = np.asarray(values)
+    return array.dtype, array.shape, array.tobytes()
 
 
 def _row_values(model: Any) -> dict[str, Any]:
