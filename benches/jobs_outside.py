@@ -30,5 +30,6 @@ def predictions(links, rows):
 for name, *case in [
     ("4 logits, 10,000 rows, with intervals", ["Logit"], 10_000),
     ("12 models under 3 links, 100 rows, with intervals", ["Logit", "Probit", "CLogLog"], 100),
+    ("12 models under 3 links, 10,000 rows, with intervals", ["Logit", "Probit", "CLogLog"], 10_000),
 ]:
     add(SECTION, name, "statsmodels", predictions, *case)

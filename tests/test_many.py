@@ -36,6 +36,7 @@ def assert_row_is(many, name, fit, limits=None):
         assert_allclose(getattr(many, field).loc[name][expected.index], expected, rtol=1e-6, atol=1e-9)
     assert (many.best[name], many.nobs[name]) == (fit.best, fit.nobs)
     assert_allclose(limits.loc[name].loc[fit.params.index], fit.conf_int(), rtol=1e-6, atol=1e-8)
+    assert_allclose(many.pvalues.loc[name][fit.params.index], fit.pvalues, rtol=1e-5)
 
 
 def quietly(function, *arguments, **options):
@@ -100,7 +101,15 @@ def test_awkward_responses_fail_or_succeed_alone():
         many = akaike.average_many(x, pd.DataFrame(y, columns=list("abcdefgh")))
     assert len(caught) == 1 and list(many.errors.index) == list("bcde")
     assert "perfect fit" in many.errors["e"] and "row 5" in many.errors["d"]
-    for table in (many.params, many.bse, many.importance, many.conf_int(), many.best, many.nobs):
+    for table in (
+        many.params,
+        many.bse,
+        many.importance,
+        many.pvalues,
+        many.conf_int(),
+        many.best,
+        many.nobs,
+    ):
         assert table.loc[list("bcde")].isna().all(axis=None)
     for item in (0, 5, 6, 7):
         assert_row_is(many, "abcdefgh"[item], quietly(akaike.average_arrays, x, y[:, item]))

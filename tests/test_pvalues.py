@@ -13,7 +13,6 @@ from scipy import special, stats
 import akaike
 from akaike import AkaikeError, AkaikeWarning
 from akaike._intervals.pvalues import searched_pvalues
-from akaike._intervals.request import student_tail
 
 LISTED = [["a"], ["a", "b"], ["b", "c"], ["c"], []]
 
@@ -62,12 +61,11 @@ def test_one_candidate_has_the_usual_p_values():
         assert list(fit.pvalues.index) == list(fit.params.index)
 
 
-def test_students_tail_equals_scipys():
-    t, df = (
-        np.append(np.linspace(0, 9, 91), np.inf),
-        np.array([[1], [5], [19.5], [20], [40], [1e3], [1e9], [np.inf]]),
-    )
-    assert_allclose(student_tail(t, df), stats.t.sf(t, df), rtol=1e-8)
+@pytest.mark.parametrize("n", [6, 24, 44, 300])
+@pytest.mark.parametrize(("t", "digits"), [(0.5, 1e-9), (4, 1e-9), (30, 1e-3)])
+def test_a_mixture_of_like_fits_has_students_tail(n, t, digits):
+    fits = [akaike.Fit(-9, 2, n, {"a": t, name: 1}, np.eye(2), df_resid=n - 3) for name in "bc"]
+    assert_allclose(akaike.compare(fits).average().pvalues["a"], 2 * stats.t.sf(t, n - 3), rtol=digits)
 
 
 def test_tiny_p_values_keep_their_digits():

@@ -432,3 +432,13 @@ def test_an_effect_of_one_cluster_alone_has_no_finite_limits(family):
         widths = np.diff(fit.get_prediction(data.iloc[[0, 50]]).conf_int())[:, 0]
         assert widths[0] == np.inf and widths[1] < 5
         assert fit.get_prediction(data.iloc[[0, 50]]).conf_int(obs=True).iloc[0, 1] == np.inf
+
+
+def test_two_way_clusters_are_refused_as_such():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["y", "a"])
+    data = data.assign(g=np.arange(40) % 5, h=np.arange(40) % 4)
+    for groups in (["g", "h"], data[["g", "h"]], data[["g", "h"]].to_numpy(), (data["g"], data["h"])):
+        with pytest.raises(AkaikeError, match="one-way"):
+            akaike.average("y ~ a", data, cov_type="cluster", groups=groups)
+        with pytest.raises(AkaikeError, match="one-way"):
+            akaike.average("y ~ a", data).bootstrap(groups=groups)

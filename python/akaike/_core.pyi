@@ -95,12 +95,17 @@ class TailAreas:
     """Add every model, and do so again for as long as `next_pass` says."""
 
     def __new__(cls, origins: _Floats, *, alpha: float, z: float, is_mixture: bool) -> TailAreas: ...
+    @staticmethod
+    def at(nulls: _Floats) -> TailAreas:
+        """For the `levels` of the mixture interval."""
     def add(self, models: _Values, first: int) -> None:
         """Their columns are the entries from `first` on."""
     def next_pass(self, is_sample: bool) -> bool:
         """A sample's limits have an error of their own, and so take fewer passes."""
     def limits(self, extended: bool) -> _Floats:
         """(entries, 2). With `extended`, they reach any constant that holds enough of the weight."""
+    def levels(self, extended: bool) -> _Floats:
+        """(entries, 2): the least alpha at which the lower limit is above the null, and the upper below."""
 
 class Space:
     def __new__(

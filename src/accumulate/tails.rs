@@ -14,6 +14,8 @@
 //! The `mixture` interval differs in two ways, since the models with small s_m tend to be those that omit a
 //! weak effect. It also solves the equation with weights w_m s_m^2, and takes the outer limit. And if the
 //! constant models hold over alpha / 2 of the weight, the interval is extended to their constant.
+//!
+//! A p-value reads the same equation the other way: x is the null, and alpha is the unknown.
 
 use super::student::{MOST_DF, density_at_zero, student};
 use crate::simd::{Pack, Simd, with_simd};
@@ -27,8 +29,8 @@ const MAX_PASSES: usize = 200;
 /// In the weights w_m s_m^2, a standard error counts as at most this many times their geometric mean, so that
 /// no light model takes over.
 pub const MOST_ERROR_RATIO: f64 = 3.0;
-/// A model whose log weight is this far from the highest for its entry cannot move a tail area.
-const NEGLIGIBLE: f64 = -45.0;
+/// A model whose log weight is this far below the highest for its entry, and log alpha more, moves no limit.
+const NEGLIGIBLE: f64 = 42.0;
 /// So many models' rows stay in the cache while each vector of entries is read.
 const MODELS_AT_ONCE: usize = 128;
 /// Halley's step is Newton's over a correction, which is kept in this range so that it helps far from the
@@ -83,6 +85,8 @@ pub struct TailAreas {
     /// The normal distribution's two-sided quantile.
     z: f64,
     is_mixture: bool,
+    /// Whether the tails are only measured at the origins, for p-values, and no limit is solved for.
+    is_at_origins: bool,
     origins: Vec<f64>,
     entry_sums: Vec<EntrySums>,
     total: f64,
@@ -115,6 +119,7 @@ impl TailAreas {
             alpha,
             z,
             is_mixture,
+            is_at_origins: false,
             origins,
             entry_sums,
             total: 0.0,
@@ -122,6 +127,11 @@ impl TailAreas {
             variance_masses,
             passes: 0,
         }
+    }
+
+    /// For the `levels` of the mixture interval at these nulls.
+    pub fn at(nulls: Vec<f64>) -> Self {
+        Self { is_at_origins: true, ..Self::new(nulls, 1.0, 0.0, true) }
     }
 
     pub fn entries(&self) -> usize {
@@ -236,6 +246,7 @@ impl TailAreas {
     fn add_tails<S: Simd>(&mut self, simd: S, models: ModelEstimates, densities_at_zero: &[f64]) {
         let (first, entries) = (models.first, models.width);
         let (width, zero) = (Pack::<S, 1>::LEN, Pack::<S, 1>::splat(simd, 0.0));
+        let negligible = if self.is_at_origins { f64::MAX } else { NEGLIGIBLE - self.alpha.ln() };
         for (at, limits) in (0..).step_by(width).zip(self.limits[first..][..entries].chunks_mut(width)) {
             if limits.iter().flatten().all(|limit| limit.is_settled) {
                 continue;
@@ -257,7 +268,7 @@ impl TailAreas {
             {
                 let se = Pack::<S, 1>::load_or(simd, &models.se[model * entries + at..], 0.0);
                 let (varies, deficit) = (se.gt(0.0), scale - log_weight);
-                if varies.select(deficit, f64::INFINITY).smallest() > -NEGLIGIBLE {
+                if varies.select(deficit, f64::INFINITY).smallest() > negligible {
                     continue;
                 }
                 let value = Pack::<S, 1>::load_or(simd, &models.values[model * entries + at..], 0.0);
@@ -296,6 +307,8 @@ impl TailAreas {
                 .zip(&self.origins)
                 .map(|(entry, &origin)| self.starts(entry, origin))
                 .collect();
+        } else if self.is_at_origins {
+            return false;
         } else {
             for ((limits, entry), variance_mass) in
                 self.limits.iter_mut().zip(&self.entry_sums).zip(&mut self.variance_masses)
@@ -322,7 +335,7 @@ impl TailAreas {
             |(mean, bracket, side)| {
                 let is_settled = entry.mass == 0.0 || high == f64::INFINITY;
                 let at = match is_settled {
-                    true if entry.mass == 0.0 => [origin, -origin][side],
+                    _ if self.is_at_origins || entry.mass == 0.0 => [origin, -origin][side],
                     true => f64::NEG_INFINITY,
                     false => (mean - margin).max(bracket[0]).min(bracket[1]),
                 };
@@ -338,6 +351,26 @@ impl TailAreas {
                 true => [lower.at.min(entry.constants[0]), (-upper.at).max(entry.constants[1])],
                 false => [lower.at, -upper.at],
             }
+        })
+    }
+
+    /// After `at`: the least alpha at which each entry's lower limit is above its null, and its upper below.
+    /// NaN for an entry that varies in no model, unless it is extended to the null.
+    pub fn levels(&self, extended: bool) -> impl Iterator<Item = [f64; 2]> {
+        self.entry_sums.iter().enumerate().map(move |(i, entry)| {
+            let null = self.origins[i];
+            let reaches_null = [entry.constants[0] <= null, entry.constants[1] >= null];
+            [0, 1].map(|side| {
+                let ConfidenceLimit { is_settled, sums, .. } = self.limits[i][side];
+                let tail = match is_settled {
+                    true if entry.mass == 0.0 => f64::NAN,
+                    // The limits are infinite.
+                    true => 0.5,
+                    false => (sums[0][0] / entry.mass).max(sums[1][0] / self.variance_masses[i]),
+                };
+                let constant_share = entry.constant_mass / self.total;
+                2.0 * if extended && reaches_null[side] { tail.max(constant_share) } else { tail }
+            })
         })
     }
 }

@@ -26,6 +26,11 @@ impl TailAreas {
         Ok(Self(accumulate::TailAreas::new(slice(&origins)?.to_vec(), alpha, z, is_mixture)))
     }
 
+    #[staticmethod]
+    fn at(nulls: In) -> PyResult<Self> {
+        Ok(Self(accumulate::TailAreas::at(slice(&nulls)?.to_vec())))
+    }
+
     fn add(&mut self, py: Python, models: Values, first: usize) -> PyResult<()> {
         let (count, width) = (models.log_weight.len(), models.value.shape().get(1).copied().unwrap_or(0));
         ensure(first + width <= self.0.entries(), "too many entries")?;
@@ -49,5 +54,9 @@ impl TailAreas {
 
     fn limits<'py>(&self, py: Python<'py>, extended: bool) -> PyResult<Out<'py>> {
         shaped(py, self.0.limits(extended).flatten().collect(), &[self.0.entries(), 2])
+    }
+
+    fn levels<'py>(&self, py: Python<'py>, extended: bool) -> PyResult<Out<'py>> {
+        shaped(py, self.0.levels(extended).flatten().collect(), &[self.0.entries(), 2])
     }
 }

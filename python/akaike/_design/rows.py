@@ -30,12 +30,27 @@ def read_option(value: Any, name: str, order: RowOrder, table: Table | None) -> 
     """An argument that is a column's name or an array."""
     if value is None or isinstance(value, bool):
         raise AkaikeError(f"{name} must be a column's name or a value for each row, not {value}")
+    if name == "groups" and _is_several_columns(value, order, table):
+        raise AkaikeError(
+            "groups must be one column, as clusters are one-way: give the coarsest grouping, or for crossed "
+            "groups write a mixed model, as in y ~ x + (1 | a) + (1 | b)"
+        )
     if not isinstance(value, str):
         return order.read(value, name)
     if table is None:
         raise AkaikeError(f"{name} is {value!r}, but an array has no named columns: pass the values instead")
     column = table.read(value)
     return column._replace(name=f"{name} ({column.name})")
+
+
+def _is_several_columns(value: Any, order: RowOrder, table: Table | None) -> bool:
+    """Whether this is a matrix of several columns, or a short list of columns or their names."""
+    if isinstance(value, list | tuple):
+        return 1 < len(value) < order.count and all(
+            each in table.names if table and isinstance(each, str) else np.ndim(each) == 1 for each in value
+        )
+    shape: tuple[int, ...] = getattr(value, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
 
 
 def read_options(

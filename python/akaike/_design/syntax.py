@@ -45,7 +45,7 @@ _RANDOM = "_random_("
 _ESCAPED = re.compile(r"_(quoted|bare)_([0-9a-f]*)_")
 _R_HABITS = {
     r"\|": "put each random term in parentheses, as in y ~ x + (1 | site)",
-    r"\b(cluster|frailty)\(": "for clustered rows, use fit.bootstrap(groups=...)",
+    r"\b(cluster|frailty)\(": 'for clustered rows, pass cov_type="cluster" and groups=...',
     r"\btt\(": "for an effect that changes with time, split the rows, and use Surv(start, stop, status)",
     r"\bcbind\(": "put the successes left of ~ and pass the totals as trials",
     r"\b(as\.factor|ordered|relevel)\(": "write C(x), or C(x, Treatment('a')) to set the reference level",

@@ -5,7 +5,7 @@ import numpy as np
 from .._checks import Floats
 from .._sources.source import Batch, Source, Union
 from .quantities import Quantity
-from .request import critical_values
+from .student import critical_values
 
 #: Stands for none, and makes an interval tens of thousands of standard errors long.
 _LEAST_DF = 0.25

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from .. import _core
-from .._checks import Floats
+from .._checks import Floats, Integers
 from .quantities import Quantity, Values
-from .request import Interval, Request, critical_value
+from .request import Interval, Request
+from .student import critical_value
 
 
 def mata(quantity: Quantity, request: Request) -> Interval:
@@ -25,9 +26,28 @@ def tail_limits(
     """(2, entries): where the weighted mean of the models' tail areas is `alpha` / 2."""
     origins = np.nan_to_num(quantity.estimate, posinf=0.0, neginf=0.0)
     areas = _core.TailAreas(origins, alpha=alpha, z=critical_value(alpha), is_mixture=is_mixture)
+    _add_all(areas, stream, is_mixture and quantity.source.is_mixture_sampled)
+    limits = areas.limits(is_mixture and not quantity.scaled).T
+    return np.where(np.isnan(quantity.estimate) & (limits[0] == limits[1]), np.nan, limits)
+
+
+def tail_levels(
+    quantity: Quantity,
+    stream: Callable[[], Iterable[Values]],
+    null: Floats,
+    entries: Integers | slice = slice(None),
+) -> Floats:
+    """(2, entries): the alphas at which the `mixture` limits are at the null. `stream` has these entries."""
+    areas = _core.TailAreas.at(null[entries])
+    _add_all(areas, stream, is_sample=False)
+    levels = areas.levels(not quantity.scaled).T
+    # What varies in no model has its estimate for an interval.
+    return np.where(np.isnan(levels) & ~np.isnan(quantity.estimate[entries]), 0.0, levels)
+
+
+def _add_all(areas: _core.TailAreas, stream: Callable[[], Iterable[Values]], is_sample: bool) -> None:
     while True:
         for values in stream():
             areas.add(values, values.entries.start or 0)
-        if not areas.next_pass(is_mixture and quantity.source.is_mixture_sampled):
-            limits = areas.limits(is_mixture and not quantity.scaled).T
-            return np.where(np.isnan(quantity.estimate) & (limits[0] == limits[1]), np.nan, limits)
+        if not areas.next_pass(is_sample):
+            return

@@ -16,6 +16,7 @@ from .mixture import mixture
 from .post_aic import post_aic
 from .quantities import Mean, Quantity
 from .request import Interval, Request
+from .stretch import stretched_limits
 
 METHODS: dict[str, Callable[[Quantity, Request], Interval]] = {
     "hjort-claeskens": wald.hjort_claeskens,
@@ -119,13 +120,12 @@ def limits(quantity: Quantity, method: str | None, request: Request) -> Interval
         if (is_unbounded := wald.is_unreplicated(quantity)).any():
             lower, upper = np.where(is_unbounded, [[-np.inf], [np.inf]], result[:2])
             result = Interval(lower, upper, result.center, f"{result.note} {wald.UNREPLICATED_NOTE}".strip())
-    lower, upper = result[:2]
+    ends = np.array(result[:2])
     if method is None:
         # The function of the average is included too, so that exp(b) is stretched as b is.
-        estimates = [quantity.estimate, np.where(lower < upper, quantity.at_average(), np.nan)]
-        lower = np.where(np.isnan(lower), lower, np.fmin(lower, np.fmin(*estimates)))
-        upper = np.where(np.isnan(upper), upper, np.fmax(upper, np.fmax(*estimates)))
-    lower, upper = np.where(quantity.inestimable, np.nan, [lower, upper])
+        at_average = np.where(result.lower < result.upper, quantity.at_average(), np.nan)
+        ends = stretched_limits(stretched_limits(ends, quantity.estimate), at_average)
+    lower, upper = np.where(quantity.inestimable, np.nan, ends)
     return result._replace(lower=lower, upper=upper)
 
 

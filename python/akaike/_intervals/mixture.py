@@ -19,7 +19,8 @@ from .own_scales import OwnScales
 from .pooled_tables import pooled_limits
 from .quantile_table import QuantileTable
 from .quantities import CELLS, Quantity, Values
-from .request import Interval, Request, critical_value
+from .request import Interval, Request
+from .student import critical_value
 from .wald_region import WaldRegions
 
 NOTE = (

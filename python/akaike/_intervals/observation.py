@@ -17,7 +17,8 @@ from .._sources.source import Batch, Source
 from . import mixture
 from .methods import METHODS, default_method, limits, require_defined
 from .quantities import CELLS, Linear, Mean, Quantity
-from .request import Interval, Request, critical_value
+from .request import Interval, Request
+from .student import critical_value
 
 _NOTE = " They are for a new observation, which is taken to be independent, with the family's distribution."
 #: Between the normal scores at which the mean's limits are found, and how far those go past the level's.

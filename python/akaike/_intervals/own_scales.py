@@ -12,7 +12,7 @@ from .by_model import ByModel, OwnEstimate
 from .pooled_tables import pooled_limits
 from .quantile_table import QuantileTable
 from .quantities import CELLS
-from .request import critical_value
+from .student import critical_value
 
 #: Models with less than this share of the weight, times alpha, move no limit.
 _NEGLIGIBLE = 1e-12

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _core
 from .._checks import Bools, Floats
 from .quantile_table import MAX_REFINEMENTS, QuantileTable, Reading
-from .request import critical_value
+from .student import critical_value
 
 _SIDES = np.array([[1.0], [-1.0]])
 #: Refinement ends at this mean doubt in the scores. The error that is left is a small share of it.

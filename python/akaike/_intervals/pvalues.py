@@ -10,16 +10,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from .. import _core
-from .._checks import Bools, Floats, Integers
+from .._checks import Floats, Integers
 from .._sources.source import Batch, Union
 from . import mixture, wald
 from .few_groups import satterthwaite_df, widened
+from .mata import tail_levels
 from .methods import default_method, limits, require_defined
 from .pooled_tables import weightings
 from .quantities import Coefficients, Mean, Quantity, Values
-from .request import Request, student_tail
+from .request import Request
 from .smooth import Smooth
+from .stretch import stretched_levels
+from .student import tails
 from .wald_region import WaldRegions
 
 #: The normal scores of a level next to 1, and of one near the least positive number.
@@ -70,9 +72,8 @@ def _levels(quantity: Quantity) -> Floats:
         levels = np.where(wald.is_unreplicated(quantity), 1.0, _default(quantity, null))
     else:
         return np.tile(searched_pvalues(quantity, null), (2, 1))
-    # An interval that is stretched to a point on one side of the null never lies wholly on the other.
     for point in (quantity.estimate, quantity.at_average()):
-        levels = np.maximum(levels, [point <= null, point >= null])
+        levels = stretched_levels(levels, point, null)
     return np.where(quantity.inestimable, np.nan, levels)
 
 
@@ -105,21 +106,14 @@ def _default(quantity: Quantity, null: Floats) -> Floats:
     assert not isinstance(union, str)
     levels = np.where(wald.is_aliased(quantity, union), np.nan, _largest(quantity, union, null))
     aliased = np.isnan(levels[0]) & ~np.isnan(quantity.estimate)
-    return np.where(aliased, _mixture(quantity, null, aliased), levels) if aliased.any() else levels
+    return np.where(aliased, _mixture(quantity, null), levels) if aliased.any() else levels
 
 
 def _largest(quantity: Quantity, union: Union, null: Floats) -> Floats:
-    def of_values(values: Values, null: Floats, df: Floats) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            t = (values.value[0] - null) / values.se[0]
-        return 2 * _tails(np.where(np.isinf(values.se[0]) | (values.value[0] == null), 0.0, t), df)
-
     def of_model(model: Batch, df: Floats) -> Floats:
         if not quantity.is_linear:
-            return 2 * _tails(_signed_radii(quantity.wald_regions(model), null[0])[0], df)
-        return of_values(
-            Values(model.log_weight, df, quantity.values(model), quantity.errors(model)), null, df
-        )
+            return 2 * tails(_signed_radii(quantity.wald_regions(model), null[0])[0], df)
+        return wald.t_levels(quantity.values(model)[0] - null, quantity.errors(model)[0], df)
 
     model, df = union.model, union.model.df_resid
     if union.covariance_slopes is not None:
@@ -128,11 +122,14 @@ def _largest(quantity: Quantity, union: Union, null: Floats) -> Floats:
         return of_model(model, df)
     if not quantity.is_linear:
         return _at_own_level(lambda alpha, _: of_model(widened(quantity.source, model, alpha[0]), df), 1)
-    return _in_few_groups(quantity, [model], lambda values, at: of_values(values[0], null[at], df))
+    return _in_few_groups(
+        quantity,
+        [model],
+        lambda values, at: wald.t_levels(values[0].value[0] - null[at], values[0].se[0], df),
+    )
 
 
-def _mixture(quantity: Quantity, null: Floats, wanted: Bools | None = None) -> Floats:
-    """Only the `wanted` entries need be right."""
+def _mixture(quantity: Quantity, null: Floats) -> Floats:
     source = quantity.source
     if not quantity.is_linear:
         if not source.has_random_effects:
@@ -142,63 +139,12 @@ def _mixture(quantity: Quantity, null: Floats, wanted: Bools | None = None) -> F
         )
     if not source.has_random_effects:
         stream = mixture.kept_values(quantity, lambda: mixture.batches(quantity))
-        return _pooled(stream, null, quantity.estimate, quantity.scaled, wanted)
+        return tail_levels(quantity, stream, null)
     return _in_few_groups(
         quantity,
         list(mixture.batches(quantity)),
-        lambda values, at: _pooled(lambda: values, null[at], quantity.estimate[at], quantity.scaled),
+        lambda values, at: tail_levels(quantity, lambda: values, null, at),
     )
-
-
-def _tails(t: Floats, df: Floats) -> Floats:
-    """The areas of Student's law above and below `t`."""
-    outer = student_tail(np.abs(t), df)
-    return np.array([np.where(t > 0, outer, 1 - outer), np.where(t > 0, 1 - outer, outer)])
-
-
-def _pooled(
-    stream: Callable[[], Iterable[Values]],
-    null: Floats,
-    estimate: Floats,
-    scaled: bool,
-    wanted: Bools | None = None,
-) -> Floats:
-    """The inverse of the `mixture` interval of a linear quantity."""
-    size = len(null)
-    # Each entry's weights are in units of the greatest among the models in which it varies.
-    scale, (mass, log_se, constant_mass, total) = np.full(size, -np.finfo(float).max), np.zeros((4, size))
-    is_unbounded, reaches_null = np.zeros(size, bool), np.zeros((2, size), bool)
-    for log_weight, _, value, se, at in stream():
-        varies, is_finite = se > 0, se < np.inf
-        log_weights = np.where(varies, log_weight[:, None], -np.inf)
-        top = np.maximum(scale[at], log_weights.max(axis=0))
-        weights, rescale, scale[at] = np.exp(log_weights - top), np.exp(scale[at] - top), top
-        mass[at] = rescale * mass[at] + weights.sum(axis=0)
-        log_se[at] = rescale * log_se[at] + (weights * np.log(np.where(varies & is_finite, se, 1.0))).sum(
-            axis=0
-        )
-        is_unbounded[at] |= (varies & ~is_finite).any(axis=0)
-        constant_mass[at] += np.exp(log_weight) @ ~varies
-        total[at] += np.exp(log_weight).sum()
-        reaches_null[:, at] |= (~varies & np.array([value <= null[at], value >= null[at]])).any(axis=1)
-
-    # By weighting, and then for the tails by side.
-    masses, tails = np.zeros((2, 1, size)), np.zeros((2, 2, size))
-    with np.errstate(all="ignore"):
-        typical = np.exp(log_se / mass)
-        for log_weight, df, value, se, at in stream():
-            rows, columns = np.nonzero((se > 0) & (se < np.inf) & (True if wanted is None else wanted[at]))
-            errors = se[rows, columns]
-            areas = _tails((value[rows, columns] - null[at][columns]) / errors, df[rows])
-            plain = np.exp(log_weight[rows] - scale[at][columns])
-            by_variance = plain * np.minimum(errors / typical[at][columns], _core.MOST_ERROR_RATIO) ** 2
-            for i, weights in enumerate((plain, by_variance)):
-                masses[i, 0, at] += np.bincount(columns, weights, se.shape[1])
-                tails[i, :, at] += [np.bincount(columns, weights * area, se.shape[1]) for area in areas]
-        levels = np.where(is_unbounded, 1.0, 2 * (tails / masses).max(axis=0))
-    # What varies in no model has its estimate for an interval, to which the stretch is left.
-    levels = np.where(mass > 0, levels, np.where(np.isnan(estimate), np.nan, 0.0))
-    return levels if scaled else np.maximum(levels, reaches_null * 2 * constant_mass / total)
 
 
 def _pooled_regions(quantity: Quantity, batches: Iterable[Batch], null: float) -> Floats:
@@ -211,7 +157,7 @@ def _pooled_regions(quantity: Quantity, batches: Iterable[Batch], null: float) -
     if varies.any():
         errors = mixture.comparable_errors(regions, log_weight, varies)
         weights = weightings(log_weight, varies[:, None], errors)[:, varies, 0]
-        levels = np.maximum(levels, 2 * (_tails(radii[varies], df[varies]) @ weights.T).max(axis=1))
+        levels = np.maximum(levels, 2 * (tails(radii[varies], df[varies]) @ weights.T).max(axis=1))
     return np.asarray(levels[:, None])
 
 

@@ -7,17 +7,18 @@ from .._sources.aliases import aliased_rows
 from .._sources.source import Batch, Union
 from .few_groups import satterthwaite_df, widened
 from .quantities import Quantity
-from .request import Interval, Request, critical_value, critical_values, largest_model
+from .request import Interval, Request, largest_model
+from .student import critical_value, critical_values, tails
 
 UNREPLICATED_NOTE = "What depends on an effect of one cluster alone has no finite limits."
 
 
 def revised(quantity: Quantity, request: Request) -> Interval:
-    return _about(quantity.estimate, critical_value(request.alpha) * quantity.se)
+    return about(quantity.estimate, critical_value(request.alpha) * quantity.se)
 
 
 def buckland(quantity: Quantity, request: Request) -> Interval:
-    return _about(quantity.estimate, critical_value(request.alpha) * quantity.mean_error(root=True))
+    return about(quantity.estimate, critical_value(request.alpha) * quantity.mean_error(root=True))
 
 
 def largest(quantity: Quantity, request: Request) -> Interval:
@@ -30,7 +31,7 @@ def largest(quantity: Quantity, request: Request) -> Interval:
     else:
         model, radius = union.model, critical_values(request.alpha, satterthwaite_df(quantity, union))
     if quantity.is_linear:
-        lower, upper = _about(quantity.values(model)[0], radius * quantity.errors(model)[0])[:2]
+        lower, upper = about(quantity.values(model)[0], radius * quantity.errors(model)[0])[:2]
     else:
         lower, upper = quantity.wald_regions(model).ranges(radius[None])[:, 0]
     if len(union.aliases):
@@ -44,6 +45,12 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         by_reml = union.covariance_slopes is not None
         note += " They allow for the number of groups" + ", by REML with Satterthwaite's rule" * by_reml + "."
     return Interval(lower, upper, note=note)
+
+
+def t_levels(distance: Floats, se: Floats, df: Floats) -> Floats:
+    """The alphas at which a t interval's lower and upper limits are at a null, this far below its centre."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return 2 * tails(np.where(np.isinf(se) | (distance == 0), 0.0, distance / se), df)
 
 
 def is_unreplicated(quantity: Quantity) -> Bools:
@@ -73,14 +80,14 @@ def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
     note = (
         "Intervals are centred on the average corrected for the bias of omitting terms, not on the average."
     )
-    return _about(center, _margin(quantity, model, request))._replace(center=center, note=note)
+    return about(center, _margin(quantity, model, request))._replace(center=center, note=note)
 
 
 def _margin(quantity: Quantity, model: Batch, request: Request) -> Floats:
     return critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
 
 
-def _about(center: Floats, margin: Floats) -> Interval:
+def about(center: Floats, margin: Floats) -> Interval:
     unbounded = np.isinf(margin)
     margin = np.where(unbounded, 0.0, margin)
     return Interval(

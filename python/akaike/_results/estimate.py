@@ -121,14 +121,16 @@ class Estimate(Frozen):
         method: str | None = None,
         top: int = 5,
         exponentiate: bool = False,
-        **options: Any,
+        true_model: str | Sequence[str] | None = None,
+        n_draws: int = 10_000,
+        rng: Any = None,
     ) -> Summary:
         """A report of the data, the best models and the estimates, to print or to export.
 
         Parameters
         ----------
-        alpha, method, **options
-            As for `conf_int`, without `obs`. P-values are shown only beside the default interval.
+        alpha, method, true_model, n_draws, rng
+            As for `conf_int`. P-values are shown only beside the default interval.
         top : int
             How many models to list.
         exponentiate : bool
@@ -140,8 +142,7 @@ class Estimate(Frozen):
         Summary
             With the methods `as_latex`, `as_html` and `as_csv`.
         """
-        if "obs" in options:
-            raise AkaikeError("a summary has no intervals for new observations: use summary_frame(obs=True)")
+        options = {"true_model": true_model, "n_draws": n_draws, "rng": rng}
         exponentiate = _switch(exponentiate, "exponentiate")
         return summarise(self._quantity, self._labels, alpha, method, top, exponentiate, options)
 

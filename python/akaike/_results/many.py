@@ -1,6 +1,6 @@
 """The results of many averages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -12,8 +12,11 @@ from .._checks import Floats, between, near_match
 from .._design.columns import date_label
 from .._errors import AkaikeError, held_warnings
 from .._intervals.methods import interval
+from .._intervals.pvalues import pvalues
 from .._intervals.quantities import Coefficients
-from .._intervals.request import critical_values
+from .._intervals.stretch import stretched_levels, stretched_limits
+from .._intervals.student import critical_values
+from .._intervals.wald import about, t_levels
 from .._sources.regression.items import Figures, Findings, Items
 from .average import Average
 from .estimate import Frozen
@@ -72,29 +75,36 @@ class Averages(Frozen):
         errors = self._found.errors
         return series(np.array([*errors.values()], object), index_of(self._labels)[list(errors)])
 
+    @property
+    def pvalues(self) -> "pd.DataFrame":
+        """The least alpha at which each default interval excludes 0, with no correction for their number."""
+        largest = self._largest
+        levels = t_levels(largest.params, largest.se, largest.df[:, None])
+        usual = np.minimum(stretched_levels(levels, self._found.figures.params, 0.0).min(axis=0), 1.0)
+        return frame(self._completed(usual, pvalues), self._labels, self._items.candidates.terms.parameters)
+
     def conf_int(self, alpha: float = 0.05) -> "pd.DataFrame":
         """Each item's default intervals, by (item, parameter), as columns "lower" and "upper"."""
         import pandas as pd
 
-        alpha, items, figures = between(alpha, "alpha", 0, 1), self._items, self._found.figures
-        largest = self._largest
-        margins = critical_values(alpha, largest.df)[:, None] * largest.se
-        limits: Floats = np.stack(
-            [
-                np.minimum(largest.params - margins, figures.params),
-                np.maximum(largest.params + margins, figures.params),
-            ]
+        alpha, largest = between(alpha, "alpha", 0, 1), self._largest
+        usual = about(largest.params, critical_values(alpha, largest.df)[:, None] * largest.se)
+        limits = self._completed(
+            stretched_limits(np.array(usual[:2]), self._found.figures.params),
+            lambda quantity: np.array(interval(quantity, alpha, None)[1][:2]),
         )
-        is_known = self._found.is_ordinary & ~np.isnan(largest.nobs)
-        limits[:, ~is_known] = np.nan
-        for item in np.flatnonzero(~is_known & ~np.isnan(figures.nobs)).tolist():
+        parameters = pd.Index(self._items.candidates.terms.parameters, name="parameter")
+        return frame(limits.reshape(2, -1).T, crossed(index_of(self._labels), parameters), ("lower", "upper"))
+
+    def _completed(self, usual: Floats, of_one: Callable[[Coefficients], Floats]) -> Floats:
+        """`usual` is (..., items, parameters), by `_largest`. Items that it cannot serve are fitted again."""
+        is_known = self._found.is_ordinary & ~np.isnan(self._largest.nobs)
+        usual[..., ~is_known, :] = np.nan
+        for item in np.flatnonzero(~is_known & ~np.isnan(self._found.figures.nobs)).tolist():
             with held_warnings():
-                source = items.source(item)
-            limits[:, item] = items.spread(
-                source, np.array(interval(Coefficients(source), alpha, None)[1][:2])
-            )
-        rows = crossed(index_of(self._labels), pd.Index(items.candidates.terms.parameters, name="parameter"))
-        return frame(limits.reshape(2, -1).T, rows, ("lower", "upper"))
+                source = self._items.source(item)
+            usual[..., item, :] = self._items.spread(source, of_one(Coefficients(source)))
+        return usual
 
     @cached_property
     def _largest(self) -> Figures:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import between
 from .._errors import AkaikeError
-from .._intervals.methods import interval
+from .._intervals.methods import checked_draws, interval
 from .._intervals.pvalues import nulls, pvalues
 from .._intervals.quantities import Coefficients, Quantity
 from .._sources.source import Source
@@ -100,12 +100,13 @@ def _estimates(
 ) -> tuple[str, dict[str, list[str]], list[str]]:
     """The end of the table's title, its columns and its notes. A `ratio` heads exponentiated estimates."""
     se = quantity.se
+    checked_draws(options["n_draws"], quantity.source)
     columns = {ratio: quantity.estimate} if ratio else {"estimate": quantity.estimate, "se": se}
     title, tests = "", {}
     try:
         name, limits = interval(quantity, alpha, method, **options)
     except AkaikeError as error:
-        if method is not None or options:
+        if method is not None or options["true_model"] is not None:
             raise
         note = f"No intervals: {error}"
     else:

@@ -1,0 +1,15 @@
+"""The default interval is stretched to contain its estimate, and p-values follow it."""
+
+import numpy as np
+
+from .._checks import Floats
+
+
+def stretched_limits(limits: Floats, point: Floats) -> Floats:
+    """From lower and upper limits, on the first axis. A NaN limit stays, and a NaN point moves none."""
+    return np.where(np.isnan(limits), np.nan, [np.fmin(limits[0], point), np.fmax(limits[1], point)])
+
+
+def stretched_levels(levels: Floats, point: Floats, null: Floats | float) -> Floats:
+    """An interval that reaches a point on one side of the null never lies wholly on the other."""
+    return np.maximum(levels, [point <= null, point >= null])
