@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from statsmodels.tools.numdiff import approx_hess
@@ -294,3 +295,24 @@ def test_a_zero_inflated_poisson_has_its_whole_information(dataset, cov_type):
     cov = cov if cov_type == "nonrobust" else cov @ scores.T @ scores @ cov
     bse = akaike.compare([result]).average().bse
     assert_allclose(bse[result.params.index], np.sqrt(cov.diagonal()), rtol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["patsy", "formulaic"])
+def test_each_submodel_predicts_from_its_own_variables(engine, monkeypatch):
+    pytest.importorskip(engine)
+    if options := getattr(statsmodels.formula, "options", None):
+        monkeypatch.setattr(options, "formula_engine", engine)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(90, 3)), columns=["u", "v", "y"]).assign(g=np.tile(list("pqr"), 30))
+    frame["y"] += frame["u"] * (frame["g"] == "q") * 3
+    fit = akaike.average_fits(ols, "y ~ v + center(u) * g", frame, criterion="bic")
+    results = [ols("y ~ " + (" + ".join(terms) or "1"), frame) for terms in fit.table(None)["terms"]]
+    new = frame[:7].assign(u=np.arange(7.0))
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        assert_allclose(
+            each.predict(new), fit.table(None)["weight"] @ np.array([r.predict(new) for r in results])
+        )
+        for name, terms, result in zip(fit.table(None).index, fit.table(None)["terms"], results, strict=True):
+            model, needed = each.model(name), [column for column in "uvg" if column in "".join(terms)]
+            assert_allclose(model.predict(model.params, new[needed]), result.predict(new))
+            assert_allclose(model.predict(model.params, None), result.fittedvalues)

@@ -31,12 +31,9 @@ class Variables:
     """Some columns of the data that a formula was given. `used` are the positions of the fitted rows."""
 
     def __init__(self, data: Any, names: Sequence[str], used: Integers | slice) -> None:
-        """`data` may be the `Variables` of a larger model with the same rows, which are then shared."""
         self.used, self._names = used, names
-        if isinstance(data, Variables):
-            self._data: Any = data.columns
-        elif is_pandas(data):
-            self._data = own_copy(data, names)
+        if is_pandas(data):
+            self._data: Any = own_copy(data, names)
         else:
             table = Table(data)
             self._data = {name: series_of(data, table, name) for name in names if name in table}
@@ -44,6 +41,14 @@ class Variables:
     @cached_property
     def columns(self) -> dict[str, Any]:
         return {name: self._data[name] for name in self._names if name in self._data}
+
+    def only(self, names: Sequence[str]) -> "Variables":
+        part = object.__new__(Variables)
+        part.used, part.columns = (
+            self.used,
+            {name: self.columns[name] for name in names if name in self.columns},
+        )
+        return part
 
     def fitted(self) -> dict[str, Any]:
         return {name: values.iloc[self.used] for name, values in self.columns.items()}
@@ -65,25 +70,52 @@ def _shared(values: Any) -> Any:
 class FormulaColumns:
     """By patsy's `DesignInfo` or formulaic's `ModelSpec`."""
 
+    #: Which of the formula's columns are the model's.
+    _picks: list[int] | slice = slice(None)
+
     def __init__(
         self, spec: Any, data: Any, used: Integers | slice, exog: Floats, keys: Mapping[str, Hashable]
     ) -> None:
         """`keys` has each column's name, and a hash of its fitted values."""
         self._spec, self._keys, self._is_patsy = spec, keys, hasattr(spec, "factor_infos")
-        codes = (
-            [factor.name() for factor in spec.factor_infos]
-            if self._is_patsy
-            else [factor.expr for term in spec.terms for factor in term.factors]
-        )
-        self.raw = Variables(data, [name for code in codes for name in _names_in(code)], used)
+        self._variables = Variables(data, self._variable_names(), used)
         self._sample = [0, len(exog) // 2, len(exog) - 1]
         self._sample_exog = exog.take(self._sample, axis=0)
 
+    def _variable_names(self) -> list[str]:
+        codes = (
+            [factor.name() for factor in self._spec.factor_infos]
+            if self._is_patsy
+            else [factor.expr for term in self._spec.terms for factor in term.factors]
+        )
+        return [name for code in codes for name in _names_in(code)]
+
+    def only(self, names: Sequence[str]) -> "FormulaColumns":
+        """Some of its columns, which need only their own terms' variables."""
+        spec, every, part = self._spec, list(self._keys), object.__new__(FormulaColumns)
+        terms = [term for term, span in spec.term_slices.items() if set(every[span]) & set(names)]
+        vars(part).update(vars(self))
+        vars(part).pop("_is_rowwise", None)
+        part._spec = spec.subset([term.name() for term in terms] if self._is_patsy else terms)
+        part._keys = {name: self._keys[name] for name in names}
+        part._picks = [list(part._spec.column_names).index(name) for name in names]
+        part._variables = self._variables.only(part._variable_names())
+        part._sample_exog = self._sample_exog[:, [every.index(name) for name in names]]
+        return part
+
+    def has(self, names: Sequence[str]) -> bool:
+        """Whether its formula makes columns of these names."""
+        return self._formula_names.issuperset(names)
+
+    @cached_property
+    def _formula_names(self) -> set[str]:
+        return set(self._keys) if list(self._keys) == list(self._spec.column_names) else set()
+
     def identities(self) -> Mapping[str, Hashable]:
-        return {name: key for name, key in self._keys.items() if name in self.raw.columns}
+        return {name: key for name, key in self._keys.items() if name in self._variables.columns}
 
     def variables(self) -> Mapping[str, Any]:
-        return self.raw.fitted()
+        return self._variables.fitted()
 
     def encode(self, rows: NewRows) -> list[Floats]:
         if not all(key in rows.columns for key in self._keys.items()):
@@ -93,8 +125,13 @@ class FormulaColumns:
                 rows.columns.setdefault(key, column.copy())
         return [rows.columns[key] for key in self._keys.items()]
 
+    def known(self, names: Sequence[str], rows: NewRows) -> list[Floats] | None:
+        """Those columns, if other models have worked them all out."""
+        keys = [(name, self._keys[name]) for name in names]
+        return [rows.columns[key] for key in keys] if all(key in rows.columns for key in keys) else None
+
     def _at_fitted(self) -> Floats:
-        columns, used = self.raw.columns, self.raw.used
+        columns, used = self._variables.columns, self._variables.used
         if not columns:
             return (
                 self._sample_exog[:1].repeat(len(_positions(used)), axis=0) if self._is_rowwise else _refuse()
@@ -103,14 +140,14 @@ class FormulaColumns:
         return matrix if _agree(matrix[self._sample], self._sample_exog) else _refuse()
 
     def _at_new(self, rows: NewRows) -> Floats:
-        fitted = self.raw.columns
+        fitted = self._variables.columns
         columns = {name: _like(rows.series(name), values, name) for name, values in fitted.items()}
         return self._matrix(columns, rows.order.count) if self._is_rowwise else _refuse()
 
     @cached_property
     def _is_rowwise(self) -> bool:
         """Whether a few of the fitted rows, taken alone, get the columns that they had."""
-        columns = {name: values.iloc[self._sample] for name, values in self.raw.fitted().items()}
+        columns = {name: values.iloc[self._sample] for name, values in self._variables.fitted().items()}
         try:
             return _agree(self._matrix(columns, len(self._sample)), self._sample_exog)
         except AkaikeError:
@@ -130,15 +167,41 @@ class FormulaColumns:
                 f"its formula cannot be worked out for new ({cause}): give each variable the type that it "
                 "had in the fit, and each factor only levels that it had there"
             ) from error
-        return np.asarray(matrix.reindex(frame.index), np.float64)
+        return np.asarray(matrix.reindex(frame.index), np.float64)[:, self._picks]
 
     def __getstate__(self) -> dict[str, Any]:
         pickled = io.BytesIO()
-        _SpecPickler(pickled, list(self.raw.columns)).dump(self._spec)
+        _SpecPickler(pickled, list(self._variables.columns)).dump(self._spec)
         return vars(self) | {"_spec": pickled.getvalue()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _spec=pickle.loads(state["_spec"]))
+
+
+class SubmodelColumns:
+    """Some of a larger model's columns.
+
+    A formula of each model's own would hold hundreds of objects, for the garbage collector to walk.
+    """
+
+    def __init__(self, larger: FormulaColumns, names: Sequence[str]) -> None:
+        self._larger, self._names = larger, names
+
+    @cached_property
+    def _own(self) -> FormulaColumns:
+        return self._larger.only(self._names)
+
+    def identities(self) -> Mapping[str, Hashable]:
+        return {name: key for name, key in self._larger.identities().items() if name in self._names}
+
+    def variables(self) -> Mapping[str, Any]:
+        return self._own.variables()
+
+    def encode(self, rows: NewRows) -> list[Floats]:
+        return self._larger.known(self._names, rows) or self._own.encode(rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SubmodelColumns, (self._larger, self._names)
 
 
 class _SpecPickler(pickle.Pickler):

@@ -16,7 +16,7 @@ from ..metadata import DesignColumn, Metadata
 from ..new_rows import NewRows
 from ..scale import Scale
 from . import means
-from .encoding import FittedOffset, FormulaColumns, GivenColumns
+from .encoding import FittedOffset, FormulaColumns, GivenColumns, SubmodelColumns
 from .reading import Predictor, Reading, class_names, independent, link_name
 
 _SHARES, _POSITIVE, _REAL = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
@@ -38,20 +38,18 @@ def predict_function(
 ) -> Callable[[Mapping[str, Any], Any], Any] | None:
     """None if the mean is unknown. `covariance` gives that of some parameters, with their divergence.
 
-    A `larger` model, with the same rows and all of this one's columns, lends its copy of the data.
+    A `larger` model, with the same rows and all of this one's columns, lends its formula, data and offset.
     """
     model = result.model
     kind, params = class_names(model)[0], np.array(reading.params, np.float64)
-    data = getattr(model.data, "frame", None)
-    lender = max(larger.indices, key=lambda index: index.is_main).columns if larger else None
-    variables: Any
-    if larger and isinstance(lender, FormulaColumns):
-        variables, used, labels = lender.raw, lender.raw.used, larger.labels
-    else:
-        variables, (used, labels) = data, _used_rows(model, reading)
-    spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    data, (used, labels) = getattr(model.data, "frame", None), _used_rows(model, reading)
     first = next(each for each in reading.predictors if each.role != "inflation")
-    main = _columns(first, meta.columns, spec, model.data.orig_exog, variables, used)
+    lender = max(larger.indices, key=lambda index: index.is_main).columns if larger else None
+    if isinstance(lender, FormulaColumns) and first.names and lender.has(first.names):
+        main: Columns = SubmodelColumns(lender, tuple(first.names))
+    else:
+        spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+        main = _columns(first, meta.columns, spec, model.data.orig_exog, data, used)
     if kind == "GenericLikelihoodModel":
         has_own = not type(model).predict.__module__.startswith("statsmodels.")
         return OwnMethod(model, main, tuple(positions)) if has_own and len(positions) == len(params) else None
@@ -64,7 +62,7 @@ def predict_function(
         if predictor.role == "inflation" and not np.array_equal(predictor.exog, first.exog):
             given = model.model_infl.data.orig_exog
             own_spec = getattr(given, "design_info", None) or getattr(given, "model_spec", None)
-            columns = _columns(predictor, meta.columns, own_spec, given, data, _used_rows(model, reading)[0])
+            columns = _columns(predictor, meta.columns, own_spec, given, data, used)
         exog, is_cox = predictor.exog, kind == "PHReg"
         center = exog.mean(axis=0) if is_cox else None
         aliases = None if not reading.aliased else _aliases(exog if center is None else exog - center)
@@ -92,7 +90,7 @@ def predict_function(
         else "a mean",
         categories=categories,
         offset=larger.offset if larger else _offset(model, reading, data, used, is_centred=kind == "PHReg"),
-        labels=labels,
+        labels=larger.labels if larger else labels,
         sequence=meta.data_hashes.sequence,
         params=params,
         positions=positions,
