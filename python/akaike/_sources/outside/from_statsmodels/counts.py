@@ -32,6 +32,8 @@ _INNER_ALPHAS = (1e-3, 1e-2, 1e-1)
 _NEARNESS = (separation.NEAR_LIMIT, 1e-2, 1e-3, 1e-4, 1e-6)
 #: A change of a linear predictor that takes a probability to its limit, and does not overflow.
 _TO_LIMIT = 30.0
+#: An eigenvalue this small beside the largest is rounding error, which a pseudo-inverse leaves out.
+_NO_CURVATURE = 1e-15
 
 
 def read_count(result: Any) -> Reading:
@@ -102,8 +104,12 @@ def read_zero_inflated(result: Any) -> Reading:
         Predictor(model.exog_names[start : start + exog.shape[1]], exog, start),
     ]
     is_plain = class_names(model)[0] == "ZeroInflatedPoisson" and model.inflation == "logit"
-    information = _zero_inflated_poisson_information(result, exog_infl, exog) if is_plain else None
-    converged = is_at_maximum(result, information=information) if is_plain else _is_at_maximum(result)
+    score, information = (
+        _zero_inflated_poisson_derivatives(result, exog_infl, exog) if is_plain else (None, None)
+    )
+    converged = (
+        is_at_maximum(result, information=information, score=score) if is_plain else _is_at_maximum(result)
+    )
     reading = _reading(result, f"log with {model.inflation} zero inflation", predictors, converged)
     if not converged:
         return reading
@@ -114,8 +120,11 @@ def read_zero_inflated(result: Any) -> Reading:
     )
 
 
-def _zero_inflated_poisson_information(result: Any, exog_infl: Floats, exog: Floats) -> Floats:
-    """statsmodels' Hessian has zeros between the two parts, which makes its standard errors too small."""
+def _zero_inflated_poisson_derivatives(result: Any, exog_infl: Floats, exog: Floats) -> tuple[Floats, Floats]:
+    """The score and the information.
+
+    statsmodels' Hessian has zeros between the two parts, which makes its standard errors too small.
+    """
     model, params, start = result.model, result.params, exog_infl.shape[1]
     logit, mean = exog_infl @ params[:start], np.exp(exog @ params[start:] + total_offset(model))
     # The chance that a row is an excess zero, before and after its count is seen.
@@ -126,7 +135,8 @@ def _zero_inflated_poisson_information(result: Any, exog_infl: Floats, exog: Flo
     information[:start, start:] = exog_infl.T * (-mean * doubt) @ exog
     information[start:, :start] = information[:start, start:].T
     information[start:, start:] = exog.T * (mean * (1 - after) - mean**2 * doubt) @ exog
-    return information
+    score = np.concatenate([(after - before) @ exog_infl, (model.endog - mean * (1 - after)) @ exog])
+    return score, information
 
 
 def _covariance_from(information: Floats, result: Any) -> Floats | None:
@@ -135,7 +145,9 @@ def _covariance_from(information: Floats, result: Any) -> Floats | None:
         return None
     unit = np.sqrt(np.abs(information.diagonal()))
     units = np.outer(*[np.where(unit > 0, unit, 1.0)] * 2)
-    cov = np.linalg.pinv(information / units, hermitian=True) / units
+    values, vectors = np.linalg.eigh(information / units)
+    is_kept = np.abs(values) > _NO_CURVATURE * np.abs(values).max()
+    cov = (vectors[:, is_kept] / values[is_kept]) @ vectors[:, is_kept].T / units
     if is_robust(result):
         # Replaces the bread of the sandwich.
         change = cov @ result.model.hessian(result.params)

@@ -162,6 +162,8 @@ def independent(exog: Floats) -> Bools:
 
 
 def count_aliased(exog: Floats) -> int:
+    if exog.shape[1] == 1:
+        return int(not exog.any())
     return int(np.count_nonzero(~independent(exog)))
 
 
