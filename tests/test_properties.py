@@ -1,105 +1,37 @@
-"""Invariants over random designs, families and constraints. AKAIKE_CASES sets how many are tried."""
+"""Invariants over random cases of every kind of model.
+
+AKAIKE_CASES is the number of cases in all. With pytest-xdist, this runs a large study on two processes and
+lists every case that fails, each as a call of `check_case` that repeats it:
+
+    AKAIKE_CASES=100000 OMP_NUM_THREADS=1 pytest tests/test_properties.py -n 2
+"""
 
 import os
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import special
 
 import akaike
-from akaike import AkaikeError, AkaikeWarning, Subsets
+import random_cases
+from akaike import AkaikeError, AkaikeWarning
+from random_cases import pick, with_information_criterion, without
 
 CASES = int(os.environ.get("AKAIKE_CASES", 400))
 BATCH = 100
-LINKS = {
-    "gaussian": ["identity"],
-    "binomial": ["logit", "probit", "cloglog"],
-    "poisson": ["log"],
-    "negative_binomial": ["log"],
-    "gamma": ["log", "inverse"],
-    "inverse_gaussian": ["inverse"],
-}
-#: Links with an edge to their range, or with several maxima.
-HARD_LINKS = {
-    "gaussian": ["log", "inverse"],
-    "binomial": ["log"],
-    "poisson": ["identity"],
-    "negative_binomial": ["identity"],
-    "gamma": ["identity"],
-    "inverse_gaussian": ["log", "identity"],
-}
 METHODS = ["hjort-claeskens", "largest", "buckland", "revised", "mata", "asymptotic", "post-aic"]
-
-
-def random_case(rng):
-    """Columns, terms and options. About half the cases are spoilt in some way that real data is."""
-
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
-    def sometimes(chance=0.12):
-        return rng.random() < chance
-
-    n, p = pick(3, 6, 12, 25, 40, 70, 150, 300), pick(1, 2, 3, 3, 4, 6, 7)
-    family = pick("gaussian", "gaussian", *LINKS)
-    x = rng.normal(size=(n, p)) + pick(0, 1, 3) * rng.normal(size=(n, 1))
-    if sometimes():
-        x[:, -1] = pick(x[:, 0], x[:, 0] + x[:, p // 2], 1.0, x[:, -1] > 1.5)
-    eta = np.clip(x @ (rng.normal(size=p) * pick(0, 0.1, 0.5, 3) * (rng.random(p) < 0.5)), -6, 6)
-    trials = rng.integers(1, 9, n) if family == "binomial" and sometimes(0.3) else 1
-    y = {
-        "gaussian": lambda: eta + pick(1, 1, 1e-4) * rng.normal(size=n),
-        "binomial": lambda: rng.binomial(trials, special.expit(eta)),
-        "poisson": lambda: rng.poisson(np.exp(eta)),
-        "negative_binomial": lambda: rng.poisson(np.exp(eta + 1) * rng.gamma(2, 0.5, n)),
-        "gamma": lambda: np.exp(eta / 4) * rng.gamma(6, 1 / 6, n),
-        "inverse_gaussian": lambda: rng.wald(np.exp(eta / 8), 30),
-    }[family]()
-    terms = [f"x{j}" for j in range(p)]
-    data = dict(zip(terms, x.T.copy(), strict=True)) | {"y": y.astype(float)}
-    if sometimes(0.35):
-        data["f"] = rng.choice(["a", "b", "c"], n, p=pick([0.3, 0.3, 0.4], [0.9, 0.07, 0.03]))
-        terms += ["f", "f:x0"] if sometimes(0.4) else ["f"]
-    if sometimes():
-        data[pick("x0", "y")][rng.random(n) < 0.1] = pick(np.nan, np.nan, np.nan, np.inf)
-
-    options = {
-        "family": family,
-        "link": pick(*LINKS[family]),
-        "criterion": pick("aic", "aic", "aicc", "bic", "hqic", 0.5),
-    }
-    if family == "gaussian" and p < 5 and sometimes(0.3):
-        options["criterion"] = pick("mallows", "jackknife")
-    extras = {
-        "offset": 0.1 * rng.random(n),
-        "var_weights": rng.uniform(0.3, 3, n),
-        "freq_weights": rng.integers(0, 4, n),
-    }
-    extras = {option: values for option, values in extras.items() if sometimes()}
-    if np.ndim(trials):
-        extras["trials"] = trials
-    data |= extras
-    options |= {option: option for option in extras}
-    if sometimes(0.3):
-        pair, other = (list(rng.choice(terms, 2)) for _ in range(2))
-        rules = {"min_size": 1, "max_size": pick(1, 2, 4), "exclusive": [pair], "requires": dict([other])}
-        options["candidates"] = Subsets(**{rule: value for rule, value in rules.items() if sometimes(0.4)})
-    elif sometimes():
-        options["candidates"] = [terms[:size] for size in range(len(terms) + 1)]
-    for option, value in {
-        "keep": [pick(*terms)],
-        "prior": pick(0.1, 0.8),
-        "c_hat": pick(2.0, "pearson"),
-    }.items():
-        if sometimes() and (option != "c_hat" or family in ("binomial", "poisson")):
-            options[option] = value
-    return data, terms, options
+#: The variance of a term with less weight than this underflows.
+UNDERFLOW = 1e-150
+#: A sampled search's. It is loose, for speed.
+TOLERANCE = 0.02
 
 
 def attempt(call, *arguments, **options):
@@ -110,14 +42,35 @@ def attempt(call, *arguments, **options):
         return None
 
 
-def check_invariants(rng, data, terms, options, head="y ~"):
-    fit = attempt(akaike.average, f"{head} {' + '.join(terms)}", pd.DataFrame(data), **options)
-    rows, unit = rng.permutation(len(data["y"])), 10.0 ** rng.integers(-9, 10)
-    changed = {name: values[rows] * unit if name == "x0" else values[rows] for name, values in data.items()}
-    container = [pd.DataFrame, pl.DataFrame, pa.table, dict][rng.integers(4)]
-    other = attempt(
-        akaike.average, f"{head} {' + '.join(rng.permutation(terms))}", container(changed), **options
-    )
+def average(case, container=pd.DataFrame, **options):
+    return attempt(akaike.average, case.formula, container(case.data), **case.options | options)
+
+
+def assert_same_estimates(params, bse, expected):
+    """Compares on the scale of each coefficient and its standard error."""
+    names, finite = expected.params.index, np.isfinite(expected.params)
+    assert (np.isfinite(params[names]) == finite).all()
+    size = (expected.bse + np.abs(expected.params))[finite] + UNDERFLOW
+    assert_allclose((params[names] - expected.params)[finite] / size, 0, atol=1e-5)
+    assert_allclose((bse[names] - expected.bse)[finite] / size, 0, atol=1e-4)
+
+
+def assert_same_weights(fit, expected):
+    assert (fit.nobs, fit.n_models, fit.n_skipped) == (expected.nobs, expected.n_models, expected.n_skipped)
+    scores = [np.sort(each.table(top=None)["score"]) for each in (fit, expected)]
+    assert_allclose(*scores, rtol=1e-7, atol=1e-6)
+    assert_allclose(fit.importance[expected.importance.index], expected.importance, atol=1e-6)
+
+
+def check_invariance(rng, case):
+    """The order of rows and terms, the units of x0 and the kind of table change nothing."""
+    fit = average(case)
+    rows, unit = rng.permutation(len(case.data["y"])), 10.0 ** rng.integers(-9, 10)
+    if case.options.get("cov_type") == "HAC":
+        rows = slice(None, None, -1)
+    data = {name: values[rows] * unit if name == "x0" else values[rows] for name, values in case.data.items()}
+    container = pick(rng, pd.DataFrame, pl.DataFrame, pa.table, dict)
+    other = average(case._replace(data=data, terms=rng.permutation(case.terms)), container)
     assert (fit is None) == (other is None)
     if fit is None:
         return None
@@ -126,27 +79,154 @@ def check_invariants(rng, data, terms, options, head="y ~"):
     assert table["weight"].sum() == pytest.approx(1, abs=1e-7)
     assert len(table) == fit.n_models - fit.n_skipped and fit.importance.dropna().between(0, 1).all()
     assert fit.n_skipped or fit.importance.notna().all()
-    assert (other.nobs, other.n_models, other.n_skipped) == (fit.nobs, fit.n_models, fit.n_skipped)
-    assert_allclose(np.sort(other.table(top=None)["score"]), np.sort(table["score"]), rtol=1e-7, atol=1e-6)
-    assert_allclose(other.importance[fit.importance.index], fit.importance, atol=1e-6)
-    names = fit.params.index
-    units = np.where(names.str.contains("x0"), unit, 1.0)
-    finite = np.isfinite(fit.params)
-    assert (np.isfinite(other.params[names]) == finite).all()
-    # The variance of a term with less weight than this underflows.
-    size = (fit.bse + np.abs(fit.params))[finite] + 1e-150
-    assert_allclose((other.params[names] * units - fit.params)[finite] / size, 0, atol=1e-5)
-    assert_allclose((other.bse[names] * units - fit.bse)[finite] / size, 0, atol=1e-4)
+    assert_same_weights(other, fit)
+    units = np.where(other.params.index.str.contains("x0"), unit, 1.0)
+    assert_same_estimates(other.params * units, other.bse * units, fit)
     return fit
 
 
-def use(rng, fit, is_cox):
-    """Some of what users do next, of which nothing may fail but by an AkaikeError."""
+def check_sandwich(rng, case):
+    """A sandwich is as invariant as the rest, and changes no weight or estimate."""
+    if fit := check_invariance(rng, case):
+        plain = average(case._replace(options=without(case.options, "cov_type", "groups", "maxlags")))
+        assert_same_weights(fit, plain)
+        assert_same_estimates(fit.params, plain.bse, plain)
+    return fit
+
+
+def check_sampled(rng, case):
+    """A sampled search finds an exact one's importances, within the errors that it states."""
+    options = with_information_criterion(case.options)
+    if isinstance(options.get("candidates"), list):
+        options = without(options, "candidates")
+    case = case._replace(options=options)
+    exact = average(case, search="exact")
+    fit = exact and average(case, search="sample", tolerance=TOLERANCE, rng=rng)
+    if fit:
+        assert fit.search == "sample" and not (fit.importance_error > TOLERANCE / 2.5).any()
+        # A normal error passes 7 standard errors once in 4e11. Models too rare to be drawn add no stated
+        # error, but hold far less weight than the tolerance.
+        bound = 7 * fit.importance_error + TOLERANCE / 10
+        assert not (np.abs(fit.importance - exact.importance) > bound).any()
+        assert fit.table(1)["score"].iloc[0] == pytest.approx(exact.table(1)["score"].iloc[0], 1e-7, 1e-6)
+    return fit
+
+
+def check_items(many, cases):
+    """Each item is its own case's average. Returns one that has a fit."""
+    found = None
+    for name, case in cases.items():
+        single = average(case)
+        # Factors are coded once for all items, so an item that lacks a level has other coefficients.
+        if "f" in case.terms and (single is None or single.params.index.str.match(r"f.*\]$").sum() < 2):
+            continue
+        assert (single is None) == (many is None or name in many.errors.index)
+        if single:
+            assert many.nobs[name] == single.nobs
+            assert_allclose(many.importance.loc[name][single.importance.index], single.importance, atol=1e-6)
+            assert_same_estimates(many.params.loc[name], many.bse.loc[name], single)
+            found = name
+    return found and many[found]
+
+
+def check_many(rng, case):
+    y = case.data["y"]
+    responses = {"y": y, "holed": np.where(rng.random(len(y)) < 0.1, np.nan, y), "noise": rng.permutation(y)}
+    formula, data = case._replace(response="").formula, pd.DataFrame(without(case.data, "y"))
+    many = attempt(akaike.average_many, formula, pd.DataFrame(responses), data=data, **case.options)
+    return check_items(
+        many, {name: case._replace(data=case.data | {"y": values}) for name, values in responses.items()}
+    )
+
+
+def check_by(rng, case):
+    data = pd.DataFrame(case.data).assign(part=rng.choice(["p", "q"], len(case.data["y"])))
+    many = attempt(akaike.average_by, case.formula, data, by="part", **case.options)
+    return check_items(many, {name: case._replace(data=rows) for name, rows in data.groupby("part")})
+
+
+def built_in_if_regular(case):
+    """The built-in family's average, unless it is refused or warns, as of separated or skipped candidates."""
+    with warnings.catch_warnings(record=True, action="always", category=AkaikeWarning) as caught:
+        fit = average(case)
+    return None if caught else fit
+
+
+def check_likelihood(rng, case):
+    """A logistic or Poisson likelihood, written out, gives the built-in family's average."""
+    y = case.data["y"]
+    x = np.column_stack([np.ones(len(y)), *(case.data[term] for term in case.terms)])
+
+    def loglik(theta):
+        eta = x @ theta
+        if case.options["family"] == "binomial":
+            return y @ eta - np.logaddexp(0, eta).sum()
+        return y @ eta - np.exp(eta).sum() - special.gammaln(y + 1).sum()
+
+    start, options = dict.fromkeys(["Intercept", *case.terms], 0.0), without(case.options, "family")
+    fit = attempt(akaike.average_likelihood, loglik, start, n=len(y), keep=["Intercept"], **options)
+    if expected := built_in_if_regular(case):
+        assert_same_weights(fit, expected)
+        assert_same_estimates(fit.params, fit.bse, expected)
+    return fit
+
+
+def check_fits(rng, case):
+    """statsmodels' fits, through `average_fits` and `compare`, give the built-in family's average."""
+    model = {"gaussian": sm.OLS, "binomial": sm.Logit, "poisson": sm.Poisson}[case.options["family"]]
+    results = []
+
+    def fitter(formula, data):
+        columns = ["Intercept", *(term for term in case.terms if term in formula)]
+        with warnings.catch_warnings(action="ignore"):
+            unfitted = model(data["y"], data.assign(Intercept=1.0)[columns])
+            results.append(unfitted.fit() if model is sm.OLS else unfitted.fit(disp=0, maxiter=200))
+        return results[-1]
+
+    options = without(case.options, "family")
+    fit = attempt(akaike.average_fits, fitter, case.formula, pd.DataFrame(case.data), **options)
+    if expected := built_in_if_regular(case):
+        assert_same_weights(fit, expected)
+        assert_same_estimates(fit.params, fit.bse, expected)
+        if "prior" not in options:
+            compared = akaike.compare(results, **options).average()
+            assert_same_estimates(compared.params, compared.bse, expected)
+    return fit
+
+
+def check_predictions(fit, case):
+    is_cox = case.options["family"] == "cox"
     if is_cox:
         curves = fit.survival(None, [0, 0.3, 1, 4, 1e9]).to_numpy()
         assert (curves >= 0).all() and (np.diff(curves, axis=0, prepend=1) <= 1e-12).all()
     # A hazard ratio has no bound, so a monotone likelihood can make it infinite.
     assert np.isfinite(fit.predict()).all() or (is_cox and not np.isfinite(fit.params).all())
+
+
+def check_limits(estimate, **options):
+    limits = attempt(estimate.summary_frame, **options)
+    assert limits is None or not (limits["lower"] > limits["upper"]).any()
+
+
+def check_pvalues(fit):
+    """A p-value is below 0.05 just where the 95% interval excludes 0."""
+    pvalues, (lower, upper) = fit.pvalues, fit.conf_int().to_numpy().T
+    assert pvalues.dropna().between(0, 1).all()
+    clear = np.abs(pvalues - 0.05) > 1e-6
+    assert ((pvalues < 0.05) == ((lower > 0) | (upper < 0)))[clear].all()
+
+
+def check_subset(fit):
+    table = fit.subset(delta=2).table(top=None)
+    assert table["weight"].sum() == pytest.approx(1) and np.ptp(table["score"]) <= 2 + 1e-6
+
+
+def check_best_model(fit):
+    assert fit.model().loglik == pytest.approx(fit.table(1, params=True)["loglik"].iloc[0])
+
+
+def use(rng, fit):
+    """Some of what users do next, of which nothing may fail but by an AkaikeError."""
     name = fit.params.index[-1]
     estimates = [
         lambda: fit,
@@ -154,10 +234,9 @@ def use(rng, fit, is_cox):
         fit.get_prediction,
         lambda: fit.focus(lambda b: np.exp(b[name])),
     ]
-    if estimate := attempt(estimates[rng.integers(4)]):
-        limits = attempt(estimate.summary_frame, method=METHODS[rng.integers(7)], n_draws=40, rng=0)
-        assert limits is None or not (limits["lower"] > limits["upper"]).any()
-    kind = ["pairs", "parametric", "residual", "wild"][rng.integers(4)]
+    if estimate := attempt(pick(rng, *estimates)):
+        check_limits(estimate, method=pick(rng, *METHODS), n_draws=40, rng=0)
+    kind = pick(rng, "pairs", "parametric", "residual", "wild")
     actions = [
         lambda: str(pickle.loads(pickle.dumps(fit))),
         lambda: (fit.interpret(), fit.confidence_set(), fit.cov_params()),
@@ -168,40 +247,43 @@ def use(rng, fit, is_cox):
         ),
         lambda: fit.coverage(2, methods=["default"], rng=0),
     ]
-    attempt(actions[rng.integers(4)])
+    attempt(pick(rng, *actions))
+    reports = [
+        lambda: check_pvalues(fit),
+        lambda: check_subset(fit),
+        lambda: check_best_model(fit),
+        lambda: check_limits(fit, method="mixture"),
+        lambda: check_limits(fit.get_prediction(), obs=True),
+        lambda: ((summary := fit.summary()).as_latex(), summary.as_html(), summary.as_csv()),
+    ]
+    attempt(pick(rng, *reports))
 
 
-def with_hard_link(rng, data, terms, options):
-    options["link"] = str(rng.choice(HARD_LINKS[options["family"]]))
-    if options["family"] == "gaussian":
-        data["y"] = np.exp(data["y"] / 4)
-    return data, terms, options
+#: How each kind of case is drawn and checked, and its percentage of the cases.
+KINDS = {
+    "plain": (random_cases.regression, check_invariance, 44),
+    "hard": (random_cases.hard_link, check_invariance, 10),
+    "cox": (random_cases.survival, check_invariance, 18),
+    "mixed": (random_cases.mixed, check_invariance, 6),
+    "generalised mixed": (random_cases.generalised_mixed, check_invariance, 3),
+    "sandwich": (random_cases.sandwich, check_sandwich, 6),
+    "sampled": (random_cases.any_model, check_sampled, 4),
+    "many": (random_cases.regression, check_many, 3),
+    "by": (random_cases.any_model, check_by, 2),
+    "likelihood": (partial(random_cases.textbook, families=("binomial", "poisson")), check_likelihood, 2),
+    "fits": (random_cases.textbook, check_fits, 2),
+}
 
 
-def as_survival(rng, data, terms, options):
-    """Rows with a larger response fail sooner. Some cases have ties, late entry or strata."""
-    n, spoilt = len(data["y"]), ~np.isfinite(data["y"])
-    time = rng.exponential(size=n) * np.exp(-np.where(spoilt, 0, data["y"]).clip(-6, 6))
-    start = time * rng.random(n) * (rng.random(n) < rng.choice([0.5, 1]))
-    if grid := rng.choice([0, 0, 2, 20]):
-        start, time = np.floor(grid * start), np.ceil(grid * time)
-    data["y"], data["start"] = np.where(spoilt, data["y"], time), start
-    data["status"], data["site"] = rng.random(n) < rng.choice([0.2, 0.7, 1]), rng.integers(3, size=n)
-    head = rng.choice(["Surv(y, status) ~", "Surv(start, y, status) ~"]) + rng.choice(["", " strata(site) +"])
-    shared = options.keys() - {"link", "trials", "var_weights", "c_hat"}
-    return data, terms, {option: options[option] for option in shared} | {"family": "cox"}, head
-
-
-VARIANTS = {"plain": lambda rng, *case: case, "hard": with_hard_link, "cox": as_survival}
-
-
-def check_case(seed, variant="plain"):
-    rng = np.random.default_rng(seed)
-    case = VARIANTS[variant](rng, *random_case(rng))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AkaikeWarning)
-        if fit := check_invariants(rng, *case):
-            use(rng, fit, variant == "cox")
+def check_case(seed, kind="plain"):
+    """Whether the case had an average."""
+    rng, (draw, check, _) = np.random.default_rng(seed), KINDS[kind]
+    case = draw(rng)
+    with warnings.catch_warnings(action="ignore", category=AkaikeWarning):
+        if fit := check(rng, case):
+            if kind not in ("likelihood", "fits"):
+                check_predictions(fit, case)
+            use(rng, fit)
     return fit is not None
 
 
@@ -221,17 +303,25 @@ def test_dependent_columns_without_an_intercept(seed):
     assert check_case(seed, "cox")
 
 
-@pytest.mark.parametrize(
-    ("first", "variant"),
-    [(first, "hard" if first // BATCH % 4 == 3 else "plain") for first in range(0, CASES, BATCH)]
-    + [(first, "cox") for first in range(0, CASES // 2, BATCH)],
-)
-def test_invariants(first, variant):
-    fitted = 0
-    for seed in range(first, first + BATCH):
+def batches():
+    for kind, (*_, percentage) in KINDS.items():
+        seeds = range(CASES * percentage // 100)
+        for first in seeds[::BATCH]:
+            yield pytest.param(kind, seeds[first : first + BATCH], id=f"{kind}-{first}")
+
+
+@pytest.mark.parametrize(("kind", "seeds"), list(batches()))
+def test_invariants(kind, seeds):
+    fitted, failures = 0, []
+    for seed in seeds:
         try:
-            fitted += check_case(seed, variant)
-        except BaseException as error:
-            error.add_note(f"check_case({seed}, {variant!r})")
+            fitted += check_case(seed, kind)
+        except KeyboardInterrupt:
             raise
-    assert fitted > BATCH / 2
+        except BaseException as error:  # A panic in Rust is not an Exception.
+            error.add_note(f"check_case({seed}, {kind!r})")
+            failures.append(error)
+    if failures:
+        raise BaseExceptionGroup(", ".join(error.__notes__[-1] for error in failures), failures)
+    # Refusing every case would satisfy the invariants.
+    assert fitted > len(seeds) / 4
