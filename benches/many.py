@@ -1,4 +1,4 @@
-"""Times `average_many` and `average_by`, and writes their table in docs/performance.md."""
+"""Times `average_many` and `average_by`, and writes their table in docs/timings.md."""
 
 import timeit
 
@@ -6,32 +6,10 @@ import numpy as np
 import pandas as pd
 
 import akaike
-import conftest  # noqa: F401
-from pages import replace_section
+from benches import yardsticks
+from benches.pages import replace_section
 
 LOOPED = 200
-
-
-def numpy_many(x, y):
-    """AIC averages and their standard errors, with the cross-products shared by all the responses."""
-    n, p = x.shape
-    design = np.column_stack([np.ones(n), x])
-    xx, xy, yy = design.T @ design, design.T @ y, np.einsum("ij,ij->j", y, y)
-    least = yy - np.einsum("ij,ij->j", np.linalg.solve(xx, xy), xy)
-    total, means, squares = 0.0, np.zeros_like(xy), np.zeros_like(xy)
-    for included in akaike.subset_matrix(p):
-        columns = np.flatnonzero([True, *included])
-        inverse, own = np.linalg.inv(xx[np.ix_(columns, columns)]), xy[columns]
-        params = inverse @ own
-        rss = yy - np.einsum("ij,ij->j", params, own)
-        weights = np.exp(n / 2 * np.log(least / rss) - len(columns))
-        total += weights
-        means[columns] += weights * params
-        squares[columns] += weights * (
-            params * params + np.outer(inverse.diagonal(), rss / (n - len(columns)))
-        )
-    means /= total
-    return means.T, np.sqrt(squares / total - means * means).T
 
 
 def rows():
@@ -40,12 +18,12 @@ def rows():
     x = rng.normal(size=(200, 6))
     y = x @ rng.normal(0, 0.1, (6, 20_000)) + rng.normal(size=(200, 20_000))
     many = akaike.average_many(x, y)
-    np.testing.assert_allclose(numpy_many(x, y), [many.params, many.bse], atol=1e-9)
+    np.testing.assert_allclose(yardsticks.many_responses(x, y), [many.params, many.bse], atol=1e-9)
     yield (
         "linear, n = 200, 6 terms, 20,000 responses",
         20_000,
         lambda: akaike.average_many(x, y, threads=1).bse,
-        ("NumPy", 20_000, lambda: numpy_many(x, y)),
+        ("NumPy", 20_000, lambda: yardsticks.many_responses(x, y)),
     )
     binary, options = y[:, :1000] > 0, {"family": "binomial", "threads": 1}
     yield (
@@ -73,4 +51,4 @@ if __name__ == "__main__":
             1e6 * min(timeit.repeat(f, number=1)) / n for f, n in ((call, count), (other, other_count))
         )
         lines.append(f"| {job} | {ours:.3g} | {name} | {theirs:.3g} | {theirs / ours:.1f} |")
-    replace_section("performance.md", "many", "\n".join(lines))
+    replace_section("timings.md", "many", "\n".join(lines))

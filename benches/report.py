@@ -1,4 +1,4 @@
-"""Runs the benchmarks and rewrites the tables of docs/performance.md.
+"""Runs the benchmarks and rewrites the tables of docs/timings.md.
 
 With arguments, such as `-k Weights`, it passes them to pytest and only prints the tables.
 """
@@ -11,7 +11,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from pages import replace_section
+from benches.pages import duration, replace_section
 
 #: What a job is set against that is not another tool doing the same job.
 BASES = {
@@ -22,13 +22,6 @@ BASES = {
     "loop": "a loop of the fits",
     "p=24": "p = 24 of noise",
 }
-
-
-def duration(seconds):
-    scale, unit = next(
-        (pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns")
-    )
-    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
 
 
 def row(job, results):
@@ -65,4 +58,4 @@ if __name__ == "__main__":
         text = "\n".join(tables(json.loads(output.read_text())))
     print(text)
     if not sys.argv[1:]:
-        replace_section("performance.md", "speed", text)
+        replace_section("timings.md", "speed", text)

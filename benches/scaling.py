@@ -1,22 +1,17 @@
-"""Measures time and memory as jobs grow, and on more cores, and rewrites that table of docs/performance.md.
+"""Measures time and memory as jobs grow, and on more cores, and rewrites that table of docs/timings.md.
 
 Each job runs in a process of its own. Memory is its peak, beyond the imports and the input.
 """
 
-import multiprocessing
-import re
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import akaike
-import conftest  # noqa: F401
-from pages import replace_section
-from report import duration
+from benches.memory import in_own_processes, time_and_memory
+from benches.pages import duration, replace_section
 
 
 def arrays(n, p, family="gaussian", **options):
@@ -84,26 +79,6 @@ JOBS = {
 }
 
 
-def megabytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
-
-
-def time_and_memory(job, clock):
-    """Seconds by `clock`, and the peak megabytes beyond those already in use."""
-    Path("/proc/self/clear_refs").write_text("5")
-    before, start = megabytes("VmRSS"), clock()
-    job()
-    return clock() - start, megabytes("VmHWM") - before
-
-
-def in_own_processes(measure, jobs):
-    """Each job's line of a table, printed as it comes."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for line in pool.map(measure, jobs):
-            print(line, flush=True)
-            yield line
-
-
 def measure(name):
     akaike.average("y ~ x", {"y": np.sin(np.arange(9)), "x": np.arange(9)}).conf_int()
     job = JOBS[name]()
@@ -113,4 +88,4 @@ def measure(name):
 
 if __name__ == "__main__":
     lines = ["| job | time | memory |", "|---|---|---|", *in_own_processes(measure, JOBS)]
-    replace_section("performance.md", "scaling", "\n".join(lines))
+    replace_section("timings.md", "scaling", "\n".join(lines))

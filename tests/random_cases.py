@@ -7,6 +7,7 @@ a case already makes.
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from akaike import Subsets
@@ -28,15 +29,15 @@ HARD_LINKS = {
     "gamma": ["identity"],
     "inverse_gaussian": ["log", "identity"],
 }
-RANDOM_TERMS = [
-    "(1 | g)",
-    "(1 | g)",
-    "(z | g)",
-    "(z || g)",
-    "(0 + z | g)",
-    "(1 | g/h)",
-    "(1 | g) + (1 | h)",
-]
+#: Each with the formula of its effects' columns.
+RANDOM_TERMS = {
+    "(1 | g)": "C(g)",
+    "(z | g)": "C(g) * z",
+    "(z || g)": "C(g) * z",
+    "(0 + z | g)": "0 + C(g):z",
+    "(1 | g/h)": "C(g) * C(h)",
+    "(1 | g) + (1 | h)": "C(g) + C(h)",
+}
 
 
 class Case(NamedTuple):
@@ -50,6 +51,11 @@ class Case(NamedTuple):
     @property
     def formula(self):
         return f"{self.response} ~ {self.shared} {' + '.join(self.terms)}"
+
+
+def complete_rows(case):
+    rows = pd.DataFrame(case.data).dropna()
+    return rows[rows["freq_weights"] > 0] if "freq_weights" in rows else rows
 
 
 def pick(rng, *options):
@@ -173,7 +179,7 @@ def mixed(rng, families=("gaussian",)):
     eta = 0.2 * np.nan_to_num(data["x0"]).clip(-6, 6) + intercepts[g] + 0.5 * slopes[g] * z + seconds[h]
     y = response(rng, options["family"], eta, data.get("trials", 1))
     data |= {"y": np.where(np.isfinite(data["y"]), y, data["y"]), "g": g, "h": h, "z": z}
-    return Case(data, terms, with_information_criterion(options), f"{pick(rng, *RANDOM_TERMS)} +")
+    return Case(data, terms, with_information_criterion(options), f"{pick(rng, '(1 | g)', *RANDOM_TERMS)} +")
 
 
 def generalised_mixed(rng):

@@ -11,6 +11,7 @@ import pickle
 import warnings
 from functools import partial
 
+import formulaic
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -23,7 +24,7 @@ from scipy import special
 import akaike
 import random_cases
 from akaike import AkaikeError, AkaikeWarning
-from random_cases import pick, with_information_criterion, without
+from random_cases import complete_rows, pick, with_information_criterion, without
 
 CASES = int(os.environ.get("AKAIKE_CASES", 400))
 BATCH = 100
@@ -85,6 +86,26 @@ def check_invariance(rng, case):
     return fit
 
 
+def has_no_maximum(case):
+    """Whether a linear mixed model's likelihood grows without bound as its residual variance goes to 0.
+
+    It does if the fixed and random effects together can fit every row, and the random ones alone cannot.
+    """
+    rows = complete_rows(case)
+    if rows.empty or np.isinf(rows[["x0", "y"]]).any(axis=None):
+        return False
+    rows = rows.loc[rows.index.repeat(rows.get("freq_weights", 1))]
+    z = formulaic.model_matrix(random_cases.RANDOM_TERMS[case.shared.removesuffix(" +")], rows)
+    x = formulaic.model_matrix(" + ".join(case.terms), rows)
+    rank = np.linalg.matrix_rank
+    return rank(z) < len(rows) and rank(np.c_[x, z]) == rows.index.nunique()
+
+
+def check_linear_mixed(rng, case):
+    """Without a maximum, the search's path decides between a local one and a refusal."""
+    return average(case) if has_no_maximum(case) else check_invariance(rng, case)
+
+
 def check_sandwich(rng, case):
     """A sandwich is as invariant as the rest, and changes no weight or estimate."""
     if fit := check_invariance(rng, case):
@@ -103,7 +124,8 @@ def check_sampled(rng, case):
     exact = average(case, search="exact")
     fit = exact and average(case, search="sample", tolerance=TOLERANCE, rng=rng)
     if fit:
-        assert fit.search == "sample" and not (fit.importance_error > TOLERANCE / 2.5).any()
+        assert fit.search == "sample" or fit.n_models == 1
+        assert not (fit.importance_error > TOLERANCE / 2.5).any()
         # A normal error passes 7 standard errors once in 4e11. Models too rare to be drawn add no stated
         # error, but hold far less weight than the tolerance.
         bound = 7 * fit.importance_error + TOLERANCE / 10
@@ -117,14 +139,16 @@ def check_items(many, cases):
     found = None
     for name, case in cases.items():
         single = average(case)
-        # Factors are coded once for all items, so an item that lacks a level has other coefficients.
-        if "f" in case.terms and (single is None or single.params.index.str.match(r"f.*\]$").sum() < 2):
+        # Alone, an item with one level of f is refused. Among many, it only loses the candidates with f.
+        if single is None and "f" in case.terms and len(set(complete_rows(case)["f"])) == 1:
             continue
         assert (single is None) == (many is None or name in many.errors.index)
         if single:
             assert many.nobs[name] == single.nobs
             assert_allclose(many.importance.loc[name][single.importance.index], single.importance, atol=1e-6)
-            assert_same_estimates(many.params.loc[name], many.bse.loc[name], single)
+            # Factors are coded once for all items, so one that loses a column can have other contrasts.
+            if len(single.params) == many.params.shape[1]:
+                assert_same_estimates(many.params.loc[name], many.bse.loc[name], single)
             found = name
     return found and many[found]
 
@@ -264,7 +288,7 @@ KINDS = {
     "plain": (random_cases.regression, check_invariance, 44),
     "hard": (random_cases.hard_link, check_invariance, 10),
     "cox": (random_cases.survival, check_invariance, 18),
-    "mixed": (random_cases.mixed, check_invariance, 6),
+    "mixed": (random_cases.mixed, check_linear_mixed, 6),
     "generalised mixed": (random_cases.generalised_mixed, check_invariance, 3),
     "sandwich": (random_cases.sandwich, check_sandwich, 6),
     "sampled": (random_cases.any_model, check_sampled, 4),

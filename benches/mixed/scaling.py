@@ -1,4 +1,4 @@
-"""Measures mixed models' time and memory as the data grow, and rewrites that table of docs/performance.md.
+"""Measures mixed models' time and memory as the data grow.
 
 Each job is all subsets of four terms, on one thread, in a process of its own. Memory is its peak, beyond the
 imports and the input. lme4 is left out unless `Rscript` is on the path.
@@ -6,14 +6,10 @@ imports and the input. lme4 is left out unless `Rscript` is on the path.
 
 import time
 
-import conftest  # noqa: F401
-
-# isort: split
 import akaike
-from mixed_speed import TERMS, formula, lme4_time, simulate
-from pages import replace_section
-from report import duration
-from scaling import in_own_processes, time_and_memory
+from benches.memory import in_own_processes, time_and_memory
+from benches.mixed.speed import TERMS, formula, lme4_time, simulate
+from benches.pages import duration, replace_section
 
 FEW_TERMS = TERMS[:4]
 FAMILIES = {"linear": "gaussian", "logistic": "binomial"}
@@ -48,4 +44,4 @@ def measure(job):
 if __name__ == "__main__":
     lines = ["| model | rows | groups | time a model | memory | lme4, a model |", "|---|---|---|---|---|---|"]
     lines.extend(in_own_processes(measure, JOBS))
-    replace_section("performance.md", "mixed scaling", "\n".join(lines))
+    replace_section("timings.md", "mixed scaling", "\n".join(lines))

@@ -3,11 +3,14 @@
 import numpy as np
 
 import akaike
-import yardsticks
 from akaike import Subsets
-from jobs import OURS, Call, add, afresh
+from benches import yardsticks
+from benches.jobs.job import OURS, Call, Section
+from benches.jobs.shared import afresh
 
-SECTION = "Passes after a fit"
+SECTION = Section("Passes after a fit")
+
+
 PAIR = Subsets(exclusive=[(0, 1)])
 
 
@@ -46,5 +49,5 @@ for name, *case in [
         PAIR,
     ),
 ]:
-    add(SECTION, name, "", first_time, *case)
-add(SECTION, "`predict` on one row again, logistic, 17 terms", "", predict_again, 17)
+    SECTION.add(name, "", first_time, *case)
+SECTION.add("`predict` on one row again, logistic, 17 terms", "", predict_again, 17)

@@ -1,6 +1,6 @@
 """Measures the default interval's coverage in mixed models with few groups.
 
-It rewrites the table of mixed models in docs/intervals.md, in about three minutes of one core.
+It takes about three minutes of one core.
 """
 
 import itertools
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 import akaike
-from pages import replace_section
+from benches.pages import replace_section
 
 SIMULATIONS = 2000
 GROUPS = [8, 15]
@@ -62,7 +62,7 @@ def main():
         figures = " | ".join(f"{figure:.1f}" for figure in np.ravel(coverage))
         lines.append(f"| {family} | {n_groups} | {figures} | {max(refused)} |")
         print(lines[-1], flush=True)
-    replace_section("intervals.md", "mixed", "\n".join(lines))
+    replace_section("coverage.md", "mixed", "\n".join(lines))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Measures the default interval's coverage for every kind of candidate set, with the truth a candidate.
 
-It rewrites the first table of docs/intervals.md. With `--report`, it only redraws from its results.
+With `--report`, it only rewrites the table from docs/coverage_default.csv.
 """
 
 import itertools
@@ -14,8 +14,7 @@ import statsmodels.api as sm
 from scipy import optimize, special
 
 import akaike
-import conftest  # noqa: F401
-from pages import DOCS, replace_section
+from benches.pages import DOCS, replace_section
 
 RESULTS = DOCS / "coverage_default.csv"
 SIMULATIONS, OUTSIDE_SIMULATIONS = 10_000, 4000
@@ -168,7 +167,7 @@ def report(results):
         worst = own.groupby(["kind", "n"])["coverage"].min()
         cells = [f"{100 * worst[column]:.1f}" if column in worst else "" for column in columns]
         lines.append(f"| {name} | {' | '.join(cells)} |")
-    replace_section("intervals.md", "default", "\n".join(lines))
+    replace_section("coverage.md", "default", "\n".join(lines))
 
 
 if __name__ == "__main__":

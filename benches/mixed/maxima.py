@@ -1,22 +1,13 @@
-"""Checks that mixed models with few groups reach their highest maximum, and rewrites that table of
-docs/performance.md.
+"""Checks that mixed models with few groups reach their highest maximum.
 
 Each random problem is averaged over all subsets of its terms, so that most fits start from a parent's. Four
 of its candidates are then fitted by SciPy from five starts. It takes about two minutes.
 """
 
-import sys
-from pathlib import Path
-
-import conftest  # noqa: F401
-
-# isort: split
 import pandas as pd
+from tests.reference_mixed_maxima import compare, draw
 
-from pages import replace_section
-
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from reference_mixed_maxima import compare, draw
+from benches.pages import replace_section
 
 PROBLEMS = 1000
 #: A fit this far below the reference has missed the maximum.
@@ -46,4 +37,4 @@ if __name__ == "__main__":
     lines += [f"| {name} | {' | '.join(f'{count:,}' for count in row)} |" for name, row in table.iterrows()]
     lines += ["", f"No fit was below SciPy's by more than {max(shortfalls):.1e}."]
     print("\n".join(lines))
-    replace_section("performance.md", "mixed maxima", "\n".join(lines))
+    replace_section("timings.md", "mixed maxima", "\n".join(lines))

@@ -1,4 +1,4 @@
-"""Prints the default 95% interval's coverage with and without a sandwich. Run it as a script.
+"""Measures the default 95% interval's coverage with and without a sandwich covariance.
 
 Each design has four correlated predictors, of which two matter. The table has the least and the mean coverage
 of the four slopes, over 2,000 data sets, so that each coverage has a standard error of about 0.005.
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import signal, special
 
 import akaike
+from benches.pages import replace_section
 
 SLOPES = np.array([0.5, 0.2, 0.0, 0.0])
 DATA_SETS = 2000
@@ -60,7 +61,7 @@ DESIGNS = {
 
 
 def coverage(design, *arguments):
-    """(without and with the sandwich, slopes)"""
+    """Each slope's coverage: a row without the sandwich, and a row with it."""
     rng, covered = np.random.default_rng(0), np.zeros((2, len(SLOPES)))
     for _ in range(DATA_SETS):
         x, y, model, sandwich = design(rng, *arguments)
@@ -72,7 +73,9 @@ def coverage(design, *arguments):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", akaike.AkaikeWarning)
-    print("| design | nonrobust, least | mean | sandwich, least | mean |\n|---|---|---|---|---|")
+    lines = ["| design | nonrobust, least | mean | sandwich, least | mean |", "|---" * 5 + "|"]
     for name, design in DESIGNS.items():
         cells = [f"{each.min():.3f} | {each.mean():.3f}" for each in coverage(*design)]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        lines.append(f"| {name} | {' | '.join(cells)} |")
+        print(lines[-1], flush=True)
+    replace_section("coverage.md", "robust", "\n".join(lines))

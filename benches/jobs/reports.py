@@ -4,9 +4,9 @@ import numpy as np
 import statsmodels.api as sm
 
 import akaike
-from jobs import OURS, Call, add
+from benches.jobs.job import OURS, Call, Section
 
-SECTION = "Reports"
+SECTION = Section("Reports")
 
 
 def regression(terms, rows=500, family="gaussian"):
@@ -23,8 +23,8 @@ def pvalues(terms, exclusive):
     return {OURS: Call(lambda: fit.scaled.pvalues)}
 
 
-add(SECTION, "`pvalues`, 16 terms, `largest`", "", pvalues, 16, False)
-add(SECTION, "`pvalues`, 16 terms, `mixture`", "", pvalues, 16, True)
+SECTION.add("`pvalues`, 16 terms, `largest`", "", pvalues, 16, False)
+SECTION.add("`pvalues`, 16 terms, `mixture`", "", pvalues, 16, True)
 
 
 def export(name):
@@ -33,7 +33,7 @@ def export(name):
 
 
 for name in ("as_latex", "as_html", "as_csv"):
-    add(SECTION, f"`{name}`, 16 terms", "", export, name)
+    SECTION.add(f"`{name}`, 16 terms", "", export, name)
 
 
 def observations(family, count):
@@ -46,5 +46,5 @@ def observations(family, count):
     return calls
 
 
-add(SECTION, "`obs=True`, linear, 10,000 rows", "statsmodels", observations, "gaussian", 10_000, unit="row")
-add(SECTION, "`obs=True`, Poisson, 1,000 rows", "", observations, "poisson", 1000, unit="row")
+SECTION.add("`obs=True`, linear, 10,000 rows", "statsmodels", observations, "gaussian", 10_000, unit="row")
+SECTION.add("`obs=True`, Poisson, 1,000 rows", "", observations, "poisson", 1000, unit="row")

@@ -1,4 +1,4 @@
-"""Measures every interval method's coverage, and rewrites the table and figure of docs/intervals.md.
+"""Measures every interval method's coverage, and draws docs/coverage.png.
 
 It takes about 20 minutes on two cores. With `--report`, it only redraws from docs/coverage.csv.
 """
@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 import akaike
-import conftest  # noqa: F401
-from pages import DOCS, replace_section
+from benches.pages import DOCS, replace_section
 
 #: In standard errors: the kept predictor's effect, then the three optional ones'.
 EFFECTS = {"clear": [2, 6, 0, 0], "weak": [2, 3, 2, 1]}
@@ -74,7 +73,7 @@ def report(results):
         cells = [f"{span.min():.1f} to {span.max():.1f}" if len(span) else "undefined" for span in spans]
         worst = 100 * small.loc[small["method"] == method, "coverage"].min()
         lines.append(f"| {method} | {' | '.join(cells)} | {worst:.1f} | {own['length'].median():.2f} |")
-    replace_section("intervals.md", "coverage", "\n".join(lines))
+    replace_section("coverage.md", "coverage", "\n".join(lines))
 
     figure, panels = plt.subplots(1, 4, figsize=(10, 3.6), sharex=True, sharey=True, layout="constrained")
     for panel, effect in zip(panels, effects, strict=True):

@@ -1,26 +1,22 @@
-"""Times mixed models beside `glmm` and lme4, and rewrites that table of docs/performance.md.
+"""Times mixed models beside `glmm` and lme4.
 
 Times are the processor's. lme4 is left out unless `Rscript` is on the path.
 """
 
-import shutil
 import subprocess
 import tempfile
 import time
 import warnings
 from functools import partial
 
-import conftest  # noqa: F401
-
-# isort: split
 import glmm
 import numpy as np
 import pandas as pd
 from scipy import special
 
 import akaike
-from pages import replace_section
-from report import duration
+from benches.pages import duration, replace_section
+from benches.r_packages import HAS_R
 
 TERMS = [f"x{j}" for j in range(12)]
 #: The others fit one model at a time, and are timed on candidates of average size.
@@ -85,7 +81,7 @@ def glmm_time(data, formulas, family):
 
 def lme4_time(data, formulas, family):
     """A fit's time, after a first one that loads the code. None without R."""
-    if not shutil.which("Rscript"):
+    if not HAS_R:
         return None
     call = {"gaussian": "lmer(f, d, REML = FALSE)", "negative_binomial": "glmer.nb(f, d)"}
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
@@ -115,4 +111,4 @@ if __name__ == "__main__":
     for name in JOBS:
         lines.append(measure(name))
         print(lines[-1], flush=True)
-    replace_section("performance.md", "mixed speed", "\n".join(lines))
+    replace_section("timings.md", "mixed speed", "\n".join(lines))

@@ -6,11 +6,14 @@ from sklearn.linear_model import LassoCV, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 import akaike
-import yardsticks
 from akaike.sklearn import AveragingClassifier, AveragingRegressor
-from jobs import OURS, Call, add, afresh
+from benches import yardsticks
+from benches.jobs.job import OURS, Call, Section
+from benches.jobs.shared import afresh
 
-SECTION = "Estimators and effect plots"
+SECTION = Section("Estimators and effect plots")
+
+
 RIVAL = "scikit-learn"
 
 
@@ -35,6 +38,6 @@ for name, *case in [
     ("`AveragingClassifier`, 500 x 10, against a grid of 4 ridge penalties", "binomial", 500, 10),
     ("`AveragingClassifier`, 500 x 30, sampled, against a grid of 4 ridge penalties", "binomial", 500, 30),
 ]:
-    add(SECTION, name, RIVAL, fit_and_predict, *case)
-add(SECTION, "`plot.effects` with three bands, linear, 20 terms", "", effects, "gaussian", 20)
-add(SECTION, "`plot.effects` with three bands, logistic, 12 terms", "", effects, "binomial", 12)
+    SECTION.add(name, RIVAL, fit_and_predict, *case)
+SECTION.add("`plot.effects` with three bands, linear, 20 terms", "", effects, "gaussian", 20)
+SECTION.add("`plot.effects` with three bands, logistic, 12 terms", "", effects, "binomial", 12)

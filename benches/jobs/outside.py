@@ -6,9 +6,9 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import akaike
-from jobs import OURS, Call, add
+from benches.jobs.job import OURS, Call, Section
 
-SECTION = "Predictions from outside fits"
+SECTION = Section("Predictions from outside fits")
 
 
 def predictions(links, rows):
@@ -32,4 +32,4 @@ for name, *case in [
     ("12 models under 3 links, 100 rows, with intervals", ["Logit", "Probit", "CLogLog"], 100),
     ("12 models under 3 links, 10,000 rows, with intervals", ["Logit", "Probit", "CLogLog"], 10_000),
 ]:
-    add(SECTION, name, "statsmodels", predictions, *case)
+    SECTION.add(name, "statsmodels", predictions, *case)

@@ -1,13 +1,14 @@
-"""Searches under constraints, and the reports of such fits."""
+"""Searches under constraints, and the tables of large fits."""
 
 import numpy as np
 
 import akaike
-import yardsticks
 from akaike import Subsets
-from jobs import OURS, Call, add, afresh
+from benches import yardsticks
+from benches.jobs.job import OURS, Call, Section
+from benches.jobs.shared import afresh
 
-SECTION = "Constraints and tables"
+SECTION = Section("Constraints and tables")
 
 
 def pairs(count):
@@ -28,7 +29,7 @@ for name, *case in [
     ("`max_correlation=0.09`, 24 terms", 500, 24, {"candidates": Subsets(max_correlation=0.09)}),
     ("a boolean matrix of 2^16 models", 500, 16, {"candidates": akaike.subset_matrix(16)}),
 ]:
-    add(SECTION, name, "", search, *case, unit="model")
+    SECTION.add(name, "", search, *case, unit="model")
 
 
 def report(p, call, candidates="all", duplicated=False):
@@ -51,4 +52,4 @@ for name, *case in [
     ("`subset(delta=4)`, 21 terms", 21, lambda fit: fit.subset(delta=4).params),
     ("`confidence_set(0.6)`, 21 terms", 21, lambda fit: fit.confidence_set(0.6)),
 ]:
-    add(SECTION, name, "fit", report, *case)
+    SECTION.add(name, "fit", report, *case)

@@ -1,11 +1,36 @@
-"""Bootstraps beyond the usual ones, and GLMs whose fits are not routine."""
+"""Bootstraps, and what is worked out from their replicates."""
+
+from functools import partial
 
 import numpy as np
-from scipy import special
 
 import akaike
-import yardsticks
-from jobs import OURS, Call, add
+from benches import yardsticks
+from benches.jobs.job import OURS, Call, Section
+
+SECTION = Section("Bootstrap", unit="replicate")
+
+
+def bootstrap(family, p, count, kind="pairs"):
+    x, y = yardsticks.problem(family, 200, p, 0.2)
+    fit, rng = akaike.average_arrays(x, y, family=family), np.random.default_rng(0)
+    average = yardsticks.linear if family == "gaussian" else partial(yardsticks.glm, family=family)
+
+    def loop():
+        return [
+            average(x[rows], y[rows]) for rows in (rng.integers(200, size=200) for _ in range(count // 10))
+        ]
+
+    return {
+        OURS: Call(lambda: fit.bootstrap(count, kind=kind, rng=0).bse, count),
+        "Numba" if family == "gaussian" else "NumPy": Call(loop, count // 10),
+    }
+
+
+SECTION.add("linear, pairs, n = 200, p = 10", "Numba", bootstrap, "gaussian", 10, 2000)
+SECTION.add("linear, wild, n = 200, p = 13", "Numba", bootstrap, "gaussian", 13, 2000, "wild")
+SECTION.add("logistic, pairs, n = 200, p = 8", "NumPy", bootstrap, "binomial", 8, 500)
+SECTION.add("logistic, pairs, n = 200, p = 8, 2 threads", "", bootstrap, "binomial", 8, 500, threads=2)
 
 
 def clusters(kind, p):
@@ -38,14 +63,4 @@ for label, *case in [
     ("Mallows weights, n = 200, p = 8", optimal, "mallows"),
     ("jackknife weights, n = 200, p = 8", optimal, "jackknife"),
 ]:
-    add("Bootstrap", label, "", *case, unit="replicate")
-
-
-def log_binomial(intercept):
-    x, _ = yardsticks.problem("gaussian", 5000, 8)
-    y = np.random.default_rng(0).random(5000) < special.expit(intercept + 0.1 * x.sum(axis=1))
-    return {OURS: Call(lambda: akaike.average_arrays(x, y, family="binomial", link="log").params, 2**8)}
-
-
-for label, intercept in [("inside the range", -2.5), ("on the edge", 1.5)]:
-    add("GLMs", f"binomial, log, n = 5,000, p = 8, {label}", "", log_binomial, intercept, unit="model")
+    SECTION.add(label, "", *case)

@@ -1,7 +1,8 @@
-"""Prints the coverage of nominal 95% intervals for a new observation, as a Markdown table.
+"""Measures the coverage of nominal 95% intervals for a new observation.
 
 Each cell is the range over three new rows, of which the last lies outside the data. Effects are of about two
-standard errors, so the choice of model matters. Usage: python benches/coverage_observations.py [data sets]
+standard errors, so the choice of model matters.
+Given a number of data sets as its argument, it only prints the table.
 """
 
 import sys
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import special
 
 import akaike
+from benches.pages import replace_section
 
 TRIALS = 30
 #: By name: the options of the fit, the scale of its errors on the link's scale, and how to draw a response.
@@ -53,8 +55,13 @@ def coverage(family, candidates, n, count):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", akaike.AkaikeWarning)
-    count, cells = int(sys.argv[1]) if sys.argv[1:] else 400, [(name, n) for name in SETS for n in (30, 200)]
-    print("| family |", " | ".join(f"`{name}`, n = {n}" for name, n in cells), "|\n" + "|---" * 5 + "|")
+    count = int(sys.argv[1]) if sys.argv[1:] else 400
+    columns = {f"`{name}`, n = {n}": (SETS[name], n) for name in SETS for n in (30, 200)}
+    lines = [f"| family | {' | '.join(columns)} |", "|---" * 5 + "|"]
     for family in FAMILIES:
-        figures = (coverage(family, SETS[name], n, count) for name, n in cells)
-        print(f"| {family} |", " | ".join(f"{each.min():.1f} to {each.max():.1f}" for each in figures), "|")
+        figures = (coverage(family, *column, count) for column in columns.values())
+        cells = [f"{each.min():.1f} to {each.max():.1f}" for each in figures]
+        lines.append(f"| {family} | {' | '.join(cells)} |")
+    print("\n".join(lines))
+    if not sys.argv[1:]:
+        replace_section("coverage.md", "observations", "\n".join(lines))

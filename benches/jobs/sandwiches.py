@@ -4,7 +4,10 @@ import numpy as np
 import statsmodels.api as sm
 
 import akaike
-from jobs import OURS, Call, add
+from benches.jobs.job import OURS, Call, Section
+
+SECTION = Section("Sandwich covariances", unit="model")
+
 
 #: The models that the loop fits.
 SAMPLE = 16
@@ -39,14 +42,4 @@ for n, p, family, cov_type in [
     (1000, 10, "binomial", "cluster"),
 ]:
     name = f"{cov_type}, {family}, {p} terms, {n:,} rows"
-    add(
-        "Sandwich covariances",
-        name,
-        "nonrobust statsmodels",
-        sandwiches,
-        n,
-        p,
-        family,
-        cov_type,
-        unit="model",
-    )
+    SECTION.add(name, "nonrobust statsmodels", sandwiches, n, p, family, cov_type)

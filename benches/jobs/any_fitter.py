@@ -1,4 +1,4 @@
-"""`average_fits`, against a bare loop over the same fits."""
+"""`average_fits`, beside a bare loop over the same fits."""
 
 from itertools import compress
 
@@ -7,10 +7,12 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import akaike
-import yardsticks
-from jobs import OURS, Call, add
+from benches import yardsticks
+from benches.jobs.job import OURS, Call, Section
 
-SECTION = "Any fitter"
+SECTION = Section("Any fitter", unit="model")
+
+
 FITTERS = {
     "OLS": ("gaussian", lambda formula, data: smf.ols(formula, data).fit()),
     "Poisson GLM": (
@@ -44,4 +46,4 @@ for kind, n, p in [
     ("Poisson GLM", 500, 7),
     ("zero-inflated Poisson", 500, 5),
 ]:
-    add(SECTION, f"{kind}, n = {n:,}, {p} terms", "loop", subsets, kind, n, p, unit="model")
+    SECTION.add(f"{kind}, n = {n:,}, {p} terms", "loop", subsets, kind, n, p)

@@ -1,0 +1,1 @@
+"""Simulations of how often intervals cover the truth. Each rewrites its table in docs/coverage.md."""
