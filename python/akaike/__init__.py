@@ -1,10 +1,30 @@
 """Frequentist model averaging: weights, all-subsets fits, and intervals that allow for model uncertainty.
 
-The names in `__init__.pyi` load on first use, and pandas, SciPy and formulaic only when they are needed.
+Start with `average`, which fits every candidate of a formula, or `compare`, for models fitted elsewhere.
 """
 
 import lazy_loader
 
-from ._core import VERSION as __version__  # noqa: F401
+from . import _core
 
+__version__ = _core.VERSION
+
+
+# These two are defined here so that a traceback shows them as `akaike.AkaikeError` and so on.
+class AkaikeError(ValueError):
+    """Bad input. The message names the cause and the way out."""
+
+    __slots__ = ()  # The memory layout of ValueError, which the change of base below needs.
+
+
+class AkaikeWarning(UserWarning):
+    """The result needs care: for example, rows were dropped, models skipped, or an estimate is infinite."""
+
+
+# The core imports no Python module, so it raises a class of its own. This makes that an AkaikeError too.
+_core.AkaikeError.__bases__ = (AkaikeError,)
+_core.AkaikeError.__module__ = _core.__name__
+
+# The names that `__init__.pyi` imports load on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ += ["AkaikeError", "AkaikeWarning"]

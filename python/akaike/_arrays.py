@@ -1,5 +1,7 @@
 """The array back end: scores and weights, with NumPy in and out."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,11 @@ from ._checks import Bools, Floats, first_index, floats, require
 from ._criteria import Criterion
 from ._errors import AkaikeError
 from ._labels import axis_labels, require_same_labels
+from .typing import InformationCriterion
 
+#: What `_core.weigh` is asked for.
 _DELTA, _RELATIVE_LIKELIHOOD, _WEIGHTS, _LOG_WEIGHTS = range(4)
+#: Types that carry no pandas labels, so that the check on labels can be skipped.
 _UNLABELLED = frozenset({np.ndarray, type(None), int, float})
 
 
@@ -20,7 +25,7 @@ def score(
     k: ArrayLike,
     n: ArrayLike | None = None,
     *,
-    criterion: str | float = "aic",
+    criterion: InformationCriterion | float = "aic",
     c_hat: float | None = None,
 ) -> Floats:
     """Information criteria from maximised log-likelihoods. The arguments broadcast.
@@ -37,6 +42,12 @@ def score(
         A number is a penalty for each parameter. AICc is +inf where ``n - k - 1 <= 0``.
     c_hat : float, optional
         Overdispersion: divides `loglik`, and adds one to `k`.
+
+    Examples
+    --------
+    >>> import akaike
+    >>> akaike.score([-48.2, -49.0], [4, 3])
+    array([104.4, 104. ])
     """
     if type(k) not in _UNLABELLED or type(n) not in _UNLABELLED:
         # Broadcasting lines up the last axes.
@@ -49,6 +60,7 @@ def scores_under(criterion: Criterion, loglik: ArrayLike, k: ArrayLike, n: Array
     if n is None and criterion.needs_n:
         raise AkaikeError(f"{criterion.label} needs n, the number of observations")
     loglik, k, n = floats(loglik, "loglik"), floats(k, "k"), floats(3.0 if n is None else n, "n")
+    # HQIC's penalty, log(log(n)), is positive only from n = 3.
     least = 3 if criterion.name == "hqic" else 1
     try:
         out = np.empty(np.broadcast(loglik, k, n).shape)
@@ -92,6 +104,12 @@ def weights(
         Multiplies the relative likelihoods: one number for each model, or the shape of `scores`.
     out : ndarray, optional
         A float64 array of the shape of `scores`, to write to. It may be `scores` itself.
+
+    Examples
+    --------
+    >>> import akaike
+    >>> akaike.weights([214.6, 216.6, 220.6]).round(3)
+    array([0.705, 0.259, 0.035])
     """
     if prior is not None:
         scores = _with_prior(scores, prior, axis)
@@ -117,8 +135,19 @@ def log_weights(scores: ArrayLike, *, axis: int = -1, prior: ArrayLike | None = 
 def scaled_weights(scores: ArrayLike, included: ArrayLike) -> Floats:
     """For each parameter, weights that sum to one over the models that include it.
 
-    `scores` is (..., M) and `included` is (M, p); the result is (..., M, p). It is right even where all of
-    a parameter's models underflow beside the best one, and NaN for a parameter in no scored model.
+    They are right even where all of a parameter's models underflow beside the best one.
+
+    Parameters
+    ----------
+    scores : array_like, (..., M)
+        Lower is better, and +inf has weight 0.
+    included : array_like of bool, (M, p)
+        Which models estimate each parameter.
+
+    Returns
+    -------
+    numpy.ndarray, (..., M, p)
+        NaN for a parameter that is in no model with a finite score.
     """
     overall = weights(scores)
     if type(included) is not np.ndarray:
@@ -167,6 +196,7 @@ def check_axis(axis: Any, ndim: int) -> int:
 
 
 def bad_scores(scores: Floats, axis: int) -> AkaikeError:
+    """The error that says why the core refused these scores."""
     if (bad := ~(scores > -np.inf)).any():
         return AkaikeError(
             f"scores must be finite or +inf, but is {scores[bad][0]} at index {first_index(bad)}; "

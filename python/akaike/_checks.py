@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ._errors import AkaikeError
 from ._labels import require_same_labels
+from .typing import Bools as Bools
+from .typing import Floats as Floats
 
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 
 _FLOAT64 = np.dtype(np.float64)
@@ -36,7 +36,7 @@ def floats(values: Any, name: str) -> Floats:
 
 
 def _stacked(rows: Sequence[Any], array: Floats, name: str) -> Floats:
-    """NumPy made `array` from a list without regard to the masks and labels of its rows."""
+    """`array`, which NumPy made from `rows`, with the masks and labels that NumPy ignores honoured."""
     plain = {np.ndarray, list, tuple} if array.ndim == 2 else {np.ndarray}
     if plain.issuperset(map(type, rows)):
         return array
@@ -65,6 +65,13 @@ def choice(value: Any, options: Collection[str], name: str) -> str:
     raise AkaikeError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
+def switch(value: Any, name: str) -> bool:
+    """True or False, and no other value that Python would take for one."""
+    if not isinstance(value, bool | np.bool_):
+        raise AkaikeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def whole(value: Any, name: str, low: int = 0, high: float = math.inf) -> int:
     """An integer from `low` to `high`."""
     if isinstance(value, int | np.integer) and not isinstance(value, bool) and low <= value <= high:
@@ -77,16 +84,15 @@ def between(value: Any, name: str, low: float, high: float = math.inf) -> float:
     """A number strictly between `low` and `high`."""
     if is_number(value) and low < float(value) < high:
         return float(value)
-    span = (
-        f" strictly between {low:g} and {high:g}"
-        if high < math.inf
-        else f" above {low:g}" * (low > -math.inf)
-    )
+    if high < math.inf:
+        span = f" strictly between {low:g} and {high:g}"
+    else:
+        span = f" above {low:g}" if low > -math.inf else ""
     raise AkaikeError(f"{name} must be a finite number{span}, not {value!r}")
 
 
 def generator(rng: Any) -> "np.random.Generator":
-    """A generator from anything that SPEC 7 allows."""
+    """A generator from a seed, a generator or None."""
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError) as error:

@@ -1,6 +1,8 @@
 """`combine`: averages of the caller's own estimates."""
 
-from typing import Any, Literal, NamedTuple
+from __future__ import annotations
+
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +13,11 @@ from ._checks import Bools, Floats, choice, first_index, floats, require
 from ._combined import Chunk, Combined
 from ._errors import AkaikeError
 from ._labels import axis_labels, require_same_labels
+from .typing import Variance
 
-_PLAIN = frozenset({np.ndarray, type(None)})
+_VARIANCES = get_args(Variance)
+#: Types that carry no pandas labels, so that the check on labels can be skipped.
+_UNLABELLED = frozenset({np.ndarray, type(None)})
 #: Some of NumPy's functions, and its Rust bindings, take no more.
 _MOST_AXES = 32
 
@@ -34,7 +39,7 @@ def combine(
     *,
     included: ArrayLike | None = None,
     scaled: bool = False,
-    variance: Literal["revised", "buckland"] = "revised",
+    variance: Variance = "revised",
     prior: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     axis: int | None = None,
@@ -43,7 +48,8 @@ def combine(
 
     Parameters
     ----------
-    scores : array_like, (..., M); or None with `weights`
+    scores : array_like, (..., M), or None
+        The criterion's value for each of M models. None if `weights` are given.
     estimates, se : array_like, (..., M, p), or (..., M) for one quantity
         Entries that `included` leaves out, and those of models with no weight, are ignored, NaN or not.
     included : array_like of bool, (M, p), optional
@@ -59,8 +65,20 @@ def combine(
     axis : int, optional
         The axis of `estimates` that holds the models, for shapes other than those above. Each other array
         then is (M,), or broadcasts against `estimates`.
+
+    Returns
+    -------
+    Combined
+        The averages, their unconditional standard errors and their importances.
+
+    Examples
+    --------
+    >>> import akaike
+    >>> average = akaike.combine([100, 102], [[1.0], [2.0]], se=[[0.3], [0.4]])
+    >>> average.estimate.round(3), average.se.round(3)
+    (array([1.269]), array([0.553]))
     """
-    buckland = choice(variance, ("revised", "buckland"), "variance") == "buckland"
+    buckland = choice(variance, _VARIANCES, "variance") == "buckland"
     if (scores is None) == (weights is None):
         raise AkaikeError("give either scores, or None for scores and weights=")
     name, given = ("scores", scores) if weights is None else ("weights", weights)
@@ -75,7 +93,7 @@ def combine(
         operands, factors = _along(axis, name, basis, values, errors, mask, factors)
 
     labels: list[Any] = []
-    if not _PLAIN.issuperset((type(given), type(estimates), type(se), type(included), type(prior))):
+    if not _UNLABELLED.issuperset((type(given), type(estimates), type(se), type(included), type(prior))):
         arguments = {name: given, "estimates": estimates, "se": se, "included": included, "prior": prior}
         labels = _check_labels(arguments, operands, axis is None, axis is None and values.ndim > basis.ndim)
 
@@ -196,7 +214,7 @@ def _padded(array: Any, ndim: int) -> Any:
 def _check_labels(
     arguments: dict[str, Any], operands: _Operands, is_by_position: bool, has_quantities: bool
 ) -> list[Any]:
-    """Returns the labels of the result's axes, if it has any."""
+    """Refuses pandas arguments whose labels disagree. Returns those of the result's axes, if any."""
     ndim, placed, found = operands.estimates.ndim, [], {}
     for name, values in arguments.items():
         labels = axis_labels(values)
@@ -220,7 +238,7 @@ def _check_labels(
 def _with_factors(
     name: str, basis: Floats, prior: Any, operands: _Operands, factors: Floats | None
 ) -> tuple[Any, _Operands]:
-    """Scores that stand for given weights and priors as well, less the best score, which is also returned."""
+    """Folds given weights and priors into the scores. Returns the lowest score, taken out first, and them."""
     scores, axis, best = operands.scores, operands.axis, 0.0
     if name == "weights":
         scores = -2 * log_prior(basis, name).reshape(scores.shape)
@@ -238,7 +256,7 @@ def _with_factors(
 
 
 def _bad_scores(operands: _Operands, given: Floats) -> AkaikeError:
-    """With the indices of the scores as they were given."""
+    """The error for bad scores, with indices into the array that the user gave."""
     scores, axis = operands.scores, operands.axis
     if scores.size != given.size:
         return bad_scores(scores, axis)

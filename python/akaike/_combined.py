@@ -8,15 +8,16 @@ import numpy as np
 from ._checks import Floats
 from ._errors import AkaikeError
 from ._labels import require_same_labels
+from .typing import MaybeNone
 
 
 class Chunk(NamedTuple):
     """What a merge needs beside the figures."""
 
-    #: On the last axis, a score and the log of the total weight relative to that score's: apart, so that a
-    #: large score rounds none of it away. The other axes broadcast against the figures.
+    #: On the last axis: the best score, and the log of the total weight relative to that model's. They are
+    #: kept apart, as a large score would round the other away. The other axes broadcast against the figures.
     totals: Floats
-    #: That of `log_total`.
+    #: The shape of `log_total`.
     shape: tuple[int, ...]
     #: The options that two chunks must share.
     scaled: bool
@@ -30,14 +31,22 @@ class Chunk(NamedTuple):
 
 class _Figures(NamedTuple):
     estimate: Floats
-    #: The unconditional standard error; None if the models' own were not given.
-    se: Floats | None
-    #: The total weight of the models that include the quantity.
+    se: Floats | MaybeNone
     importance: Floats
 
 
 class Combined(_Figures):
-    """What `combine` returns: `estimate`, `se` and `importance`, each with an entry for each quantity."""
+    """What `combine` returns: a named tuple of arrays, each with an entry for each quantity.
+
+    Attributes
+    ----------
+    estimate : numpy.ndarray
+        The weighted averages.
+    se : numpy.ndarray or None
+        The unconditional standard errors; None if the models' own were not given.
+    importance : numpy.ndarray
+        The total weight of the models that include the quantity.
+    """
 
     _chunk: Chunk
 

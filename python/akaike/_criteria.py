@@ -1,15 +1,16 @@
 """Information criteria as users name them. The arithmetic is in the Rust core."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from ._checks import between, choice, is_number
 from ._errors import AkaikeError
+from .typing import InformationCriterion, OptimalCriterion
 
-_LABELS = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "hqic": "HQIC"}
-_OPTIMAL_LABELS = {"mallows": "Mallows", "jackknife": "jackknife"}
-_ALL_LABELS = _LABELS | _OPTIMAL_LABELS
-_QUASI = {f"q{name}": name for name in _LABELS}
+_INFORMATION, _OPTIMAL = get_args(InformationCriterion), get_args(OptimalCriterion)
+_QUASI = {f"q{name}": name for name in _INFORMATION}
+#: The names that are not printed in capitals.
+_LABELS = {"aicc": "AICc", "mallows": "Mallows", "jackknife": "jackknife"}
 
 
 class Criterion(NamedTuple):
@@ -30,13 +31,13 @@ class Criterion(NamedTuple):
             return cls("penalty", float(criterion), c_hat)
         if isinstance(criterion, str) and (plain := _QUASI.get(criterion.lower())):
             raise AkaikeError(f"for {criterion!r}, pass criterion={plain!r} and the overdispersion as c_hat")
-        names = _ALL_LABELS if optimal else _LABELS
+        names = _INFORMATION + _OPTIMAL if optimal else _INFORMATION
         return cls(choice(criterion, names, "criterion (unless it is a penalty per parameter)"), 2.0, c_hat)
 
     @property
     def is_optimal(self) -> bool:
         """Whether the weights minimise a quadratic, rather than follow from scores."""
-        return self.name in _OPTIMAL_LABELS
+        return self.name in _OPTIMAL
 
     @property
     def needs_n(self) -> bool:
@@ -44,5 +45,6 @@ class Criterion(NamedTuple):
 
     @property
     def label(self) -> str:
-        label = _ALL_LABELS.get(self.name, f"IC({self.penalty:g})")
+        is_custom = self.name == "penalty"
+        label = f"IC({self.penalty:g})" if is_custom else _LABELS.get(self.name, self.name.upper())
         return label if self.c_hat is None else f"Q{label}"

@@ -1,4 +1,4 @@
-"""The package's one exception and one warning."""
+"""The package's one exception, and how its one warning is given or held back."""
 
 import sys
 import warnings
@@ -6,14 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from ._core import AkaikeError as AkaikeError
-
-
-class AkaikeWarning(UserWarning):
-    """Rows were dropped, models were skipped, or an estimate is not finite."""
-
-    __module__ = "akaike"
-
+from . import AkaikeError as AkaikeError
+from . import AkaikeWarning
 
 _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 

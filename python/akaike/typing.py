@@ -1,6 +1,13 @@
-"""The values of each string option, as types for annotating your own code."""
+"""The types in the package's signatures, for annotating your own code.
 
-from typing import Literal
+Each string option has a `Literal` of its values, which `typing.get_args` lists.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 #: The response's distribution, or "cox" for proportional hazards.
 Family = Literal["gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "cox"]
@@ -41,3 +48,34 @@ BootstrapKind = Literal["pairs", "parametric", "residual", "wild"]
 Which = Literal["mean", "linear"]
 #: The unconditional variance of `combine`.
 Variance = Literal["revised", "buckland"]
+
+#: An array of float64.
+Floats = NDArray[np.float64]
+#: An array of booleans.
+Bools = NDArray[np.bool_]
+#: A function of the parameters. It gets each one's values, by name, over a batch of models.
+Focus = Callable[[Mapping[str, Floats]], ArrayLike]
+#: ``X | MaybeNone`` is None only where the documentation says so, and a type checker asks for no test.
+MaybeNone: TypeAlias = Any
+
+
+class NamedNumbers(Protocol):
+    """Numbers by name, such as a dict or a pandas Series."""
+
+    def items(self) -> Iterable[tuple[Any, Any]]:
+        """Each name with its number."""
+
+
+class Listing(Protocol):
+    """A list, tuple, mapping, array or frame. A string is none, so a misspelt option is not taken for one."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def __contains__(self, value: object, /) -> bool: ...
+
+
+class Executor(Protocol):
+    """A `concurrent.futures.Executor` or a Dask Client."""
+
+    def submit(self, function: Callable[..., Any], task: Any, /) -> Any:
+        """Schedule ``function(task)``, and return its future."""

@@ -1,17 +1,23 @@
 """`compare`: models fitted anywhere."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from .._results.comparison import Comparison
-from .._sources.failures import Failures
 from .._sources.outside.model_set import OutsideSet
+from ..typing import (
+    CHatMethod,
+    Failures,
+    InformationCriterion,
+)
 
 
 def compare(
     models: Any,
-    criterion: str | float = "aic",
+    criterion: InformationCriterion | float = "aic",
     *,
-    c_hat: float | str | None = None,
+    c_hat: float | CHatMethod | None = None,
     prior: Any = None,
     failures: Failures = "raise",
 ) -> Comparison:
@@ -34,6 +40,11 @@ def compare(
         A statsmodels result that did not converge has an unknown score, which any converged result that
         contains it bounds. If such results could hold over 1% of the weight, or have no bound, the call
         raises. Otherwise, and always under "skip", they get weight 0 and a warning.
+
+    Returns
+    -------
+    Comparison
+        The ranking, which can also average the models' coefficients and predictions.
 
     Raises
     ------
@@ -75,10 +86,11 @@ def compare(
 
     Examples
     --------
+    >>> import akaike
     >>> comparison = akaike.compare({"A": 214.6, "B": 216.6, "C": 220.6})
     >>> comparison.table()["weight"].round(3).to_dict()
     {'A': 0.705, 'B': 0.259, 'C': 0.035}
     >>> round(comparison.evidence_ratio("A", "B"), 3)
     2.718
     """
-    return Comparison(OutsideSet.empty(criterion, c_hat, failures).extended(models, prior))
+    return Comparison._of(OutsideSet.empty(criterion, c_hat, failures).extended(models, prior))

@@ -1,36 +1,45 @@
 """`average_fits`: every candidate of a formula, for any function that fits one."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from __future__ import annotations
 
-from .._candidates import Candidates, Stated
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from .._candidates.build import build_candidates
+from .._candidates.subsets import Subsets
 from .._correlated import Columns
+from .._deferred import pd
 from .._design.formula import FormulaEncoder, read_formula
 from .._errors import AkaikeError
 from .._results.average import Average
-from .._sources.failures import Failures
 from .._sources.fitter.source import Job, fitter_source
 from .._sources.outside.model_set import OutsideSet
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    import pandas as pd
+from ..typing import (
+    CandidateSet,
+    CHatMethod,
+    Executor,
+    Failures,
+    InformationCriterion,
+    Listing,
+    Missing,
+    NamedNumbers,
+    SizePrior,
+)
 
 
 def average_fits(
-    fitter: Callable[[str, "pd.DataFrame"], Any],
+    fitter: Callable[[str, pd.DataFrame], Any],
     formula: str,
     data: Any,
     *,
-    criterion: Literal["aic", "aicc", "bic", "hqic"] | float = "aic",
-    keep: str | Sequence[str] = (),
-    candidates: Stated = "all",
-    c_hat: float | Literal["pearson"] | None = None,
-    prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
-    missing: Literal["drop", "raise"] = "drop",
+    criterion: InformationCriterion | float = "aic",
+    keep: str | Iterable[str | int] = (),
+    candidates: CandidateSet | Subsets | Listing = "all",
+    c_hat: float | CHatMethod | None = None,
+    prior: float | NamedNumbers | SizePrior | None = None,
+    missing: Missing = "drop",
     failures: Failures = "raise",
-    executor: "Executor | None" = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Average:
     """Fit every candidate model of a formula with a function of your own, and average them.
@@ -75,9 +84,13 @@ def average_fits(
 
     Examples
     --------
-    >>> def zero_inflated(formula, data):
-    ...     return sm.ZeroInflatedPoisson.from_formula(formula, data).fit(disp=0, maxiter=200)
-    >>> fit = akaike.average_fits(zero_inflated, "count ~ a + b * c", data)  # doctest: +SKIP
+    >>> import akaike
+    >>> import statsmodels.api as sm
+    >>> def probit(formula, data):
+    ...     return sm.Probit.from_formula(formula, data).fit(disp=0)
+    >>> grades = sm.datasets.spector.load_pandas().data
+    >>> akaike.average_fits(probit, "GRADE ~ GPA + TUCE + PSI", grades).best
+    'GPA + PSI'
     """
     if not callable(fitter) or isinstance(fitter, type):
         raise AkaikeError(
@@ -101,7 +114,7 @@ def average_fits(
             f"{lagged!r} depends on other rows, but the fitter gets only the complete ones: compute it as a "
             "column beforehand"
         )
-    space = Candidates.build(
+    space = build_candidates(
         design.terms, keep=keep, candidates=candidates, prior=prior, columns=Columns(observed.x, None)
     )
     frame = design.table.to_pandas(design.rows)
@@ -115,4 +128,4 @@ def average_fits(
     }
     predictors = frame.loc[:, [name in used for name in design.table.names]]
     job = Job(fitter, parsed, frame, predictors, observed.x, facts)
-    return Average(fitter_source(job, space, empty, executor, progress))
+    return Average._from_source(fitter_source(job, space, empty, cast(Any, executor), progress))

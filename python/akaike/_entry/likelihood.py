@@ -1,23 +1,27 @@
 """`average_likelihood`: any model for which the user can write a log-likelihood."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, SupportsFloat, cast
 
 import numpy as np
 
-from .._candidates import Candidates
+from .._candidates.build import build_candidates
+from .._candidates.subsets import Subsets
 from .._checks import Floats, floats, is_number, named_numbers, whole
 from .._criteria import Criterion
 from .._errors import AkaikeError
 from .._parallel import thread_count
 from .._results.average import Average
-from .._sources.failures import Failures, parse_failures
+from .._sources.failures import parse_failures
 from .._sources.likelihood.fits import UserModel, likelihood_source
 from .._sources.likelihood.objective import Objective
 from .._terms import Terms
+from ..typing import CandidateSet, Executor, Failures, InformationCriterion, Listing, NamedNumbers, SizePrior
 
 #: In the check of a gradient: the step, in standard errors, and the relative error allowed.
 _STEP = _GRADIENT_TOLERANCE = 1e-3
@@ -26,18 +30,18 @@ _ROUNDING = 1e-9
 
 
 def average_likelihood(
-    loglik: Callable[[Floats], float],
-    start: Mapping[str, float],
+    loglik: Callable[[Floats], SupportsFloat],
+    start: NamedNumbers,
     *,
     n: int,
-    keep: Any = (),
-    null: Mapping[str, float] | None = None,
+    keep: str | Iterable[str | int] = (),
+    null: NamedNumbers | None = None,
     gradient: Callable[[Floats], Any] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
-    criterion: str | float = "aic",
-    candidates: Any = "all",
+    criterion: InformationCriterion | float = "aic",
+    candidates: CandidateSet | Subsets | Listing = "all",
     c_hat: float | None = None,
-    prior: float | Mapping[str, float] | None = None,
+    prior: float | NamedNumbers | SizePrior | None = None,
     failures: Failures = "raise",
     threads: int | None = None,
     executor: Executor | None = None,
@@ -68,12 +72,12 @@ def average_likelihood(
         `(low, high)` by name, with None for no limit. No estimated parameter is tried outside them.
     criterion : {"aic", "aicc", "bic", "hqic"} or float, default "aic"
         A number is a penalty for each parameter.
-    candidates : "all", "nested", list of lists of str, or Subsets, default "all"
-        The submodels. Each parameter is a term.
+    candidates : "all", "nested", list of lists of str, mapping, or Subsets, default "all"
+        The submodels, as for `average`. Each parameter is a term.
     c_hat : float, optional
         Overdispersion, for QAIC and its relatives. It also multiplies every covariance.
-    prior : float or mapping, optional
-        Each optional parameter's prior probability of inclusion.
+    prior : float, mapping or "beta-binomial", optional
+        Each optional parameter's prior probability of inclusion, as for `average`.
     failures : {"raise", "skip"}, default "raise"
         A model that cannot start or does not converge has an unknown score, which a fitted model that
         contains it bounds. "raise" refuses the average if such models could hold over 1% of the weight, or
@@ -81,10 +85,15 @@ def average_likelihood(
     threads : int, optional
         How many threads call `loglik` at once. One by default, as more need a `loglik` that is
         thread-safe, and help only if it releases the GIL.
-    executor : concurrent.futures.Executor, optional
+    executor : concurrent.futures.Executor or Dask Client, optional
         Runs the fits, in batches. For other processes, `loglik` and `gradient` must pickle.
     progress : bool, optional
         Whether to show a progress bar. By default, long jobs do.
+
+    Returns
+    -------
+    Average
+        Its parameters and its terms are the names in `start`.
 
     Notes
     -----
@@ -101,11 +110,18 @@ def average_likelihood(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import akaike
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = rng.logistic(size=200) < X[:, 0]
     >>> def loglik(theta):
     ...     eta = theta[0] + X @ theta[1:]
     ...     return y @ eta - np.logaddexp(0, eta).sum()
     >>> start = {"Intercept": 0, "dose": 0, "age": 0}
     >>> fit = akaike.average_likelihood(loglik, start, n=len(y), keep=["Intercept"])
+    >>> fit.best
+    'Intercept + dose'
     """
     parsed = Criterion.parse(criterion, c_hat)
     failures = parse_failures(failures)
@@ -113,7 +129,7 @@ def average_likelihood(
     if not values:
         raise AkaikeError("start is empty: give each parameter's name and starting value")
     terms = Terms.one_each(tuple(values))
-    space = Candidates.build(terms, keep=keep, candidates=candidates, prior=prior)
+    space = build_candidates(terms, keep=keep, candidates=candidates, prior=prior)
     theta = np.array(list(values.values()))
     objective = Objective(loglik, gradient, *_bounds(bounds, terms, theta))
     model = UserModel(objective, theta, _null(null, terms), whole(n, "n", 1))
@@ -123,8 +139,10 @@ def average_likelihood(
         if gradient is not None:
             _check_gradient(objective, theta, terms.names)
     with ThreadPoolExecutor(workers) if executor is None and workers > 1 else nullcontext(executor) as pool:
-        return Average(
-            likelihood_source(model, space, parsed, failures=failures, executor=pool, progress=progress)
+        return Average._from_source(
+            likelihood_source(
+                model, space, parsed, failures=failures, executor=cast(Any, pool), progress=progress
+            )
         )
 
 
@@ -184,10 +202,8 @@ def _check_gradient(objective: Objective, start: Floats, names: tuple[str, ...])
             if (objective.clip(points) != points).any():
                 continue
             behind, middle, ahead = objective.nlls(points)
-            measured, given = (
-                (ahead - behind) / (2 * _STEP),
-                objective.exact_gradient(theta, axis[:, None])[0],
-            )
+            measured = (ahead - behind) / (2 * _STEP)
+            given = objective.exact_gradient(theta, axis[:, None])[0]
             error = abs(ahead - 2 * middle + behind) / _STEP + _ROUNDING * (abs(middle) + 1)
             tolerance = _GRADIENT_TOLERANCE * abs(measured) + error
             if math.isfinite(tolerance) and not abs(given - measured) <= tolerance:

@@ -1,14 +1,17 @@
-"""`average_many` and `average_by`."""
+"""`average_many` and `average_by`: one average for each of many responses, or of many groups of rows."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack, get_args
 
 import numpy as np
 
-from .._candidates import Candidates
+from .._candidates.build import build_candidates
 from .._checks import Floats, Integers, choice, floats, near_match
 from .._correlated import Columns
+from .._deferred import pd
 from .._design.arrays import design_from_arrays
 from .._design.columns import Column, is_pandas
 from .._design.design import Design, Observed
@@ -18,44 +21,19 @@ from .._errors import AkaikeError, held_warnings, warn
 from .._models.family import Family
 from .._models.model import check_criterion
 from .._results.many import Averages
-from .._sources.failures import Failures
-from .._sources.regression.covariance import CovType, check_covariance, parse_covariance
-from .._sources.regression.items import Items
-from .regression import Values, average
-from .settings import parse_settings
+from .._sources.regression.covariance import check_covariance, parse_covariance
+from .._sources.regression.items import Findings, Items
+from ..typing import Missing
+from .options import AverageOptions, parse_settings
+from .regression import average
+
+_MISSING = get_args(Missing)
 
 
-class Options(TypedDict, total=False):
-    """Those of `average`, which has their defaults."""
-
-    family: str
-    link: str | None
-    criterion: str | float
-    keep: str | Sequence[str | int]
-    candidates: Any
-    offset: Values
-    trials: Values
-    var_weights: Values
-    freq_weights: Values
-    c_hat: float | str | None
-    cov_type: CovType
-    groups: Values
-    maxlags: int | None
-    prior: float | Mapping[str, float] | Literal["beta-binomial"] | None
-    search: Literal["auto", "exact", "sample"]
-    tolerance: float
-    rng: Any
-    missing: str
-    failures: Failures
-    threads: int | None
-    executor: Any
-    progress: bool | None
-
-
-def _with_defaults(function: str, options: Options) -> SimpleNamespace:
+def _with_defaults(function: str, options: AverageOptions) -> SimpleNamespace:
     for name in options:
-        if name not in Options.__annotations__:
-            hint = near_match(name, Options.__annotations__)
+        if name not in AverageOptions.__annotations__:
+            hint = near_match(name, AverageOptions.__annotations__)
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}: {hint}")
     given = {**(average.__kwdefaults__ or {}), **options}
     columns = {name: given[name] for name in ("offset", "trials", "var_weights", "freq_weights", "groups")}
@@ -64,22 +42,39 @@ def _with_defaults(function: str, options: Options) -> SimpleNamespace:
 
 
 def average_many(
-    X: Any, Y: Any, *, data: Any = None, intercept: bool = True, **options: Unpack[Options]
+    X: Any, Y: Any, *, data: Any = None, intercept: bool = True, **options: Unpack[AverageOptions]
 ) -> Averages:
     """Average the same candidates for each of many responses.
 
     Parameters
     ----------
-    X : array or data frame, (n, p); or a formula with no response, such as ``"~ a + b * c"``
+    X : array or data frame, (n, p), or str
+        The predictors, or a formula with no response, such as ``"~ a + b * c"``.
     Y : array or data frame of numbers, (n, responses)
         A missing value drops its row for that response alone. For Cox models, an array (n, responses, 2) of
         times and statuses, or (n, responses, 3) with starts.
     data : data frame, optional
         The columns of a formula.
     intercept : bool
-        As for `average_arrays`. A formula has its own say.
+        As for `average_arrays`. With a formula, write ``- 1`` in it instead.
     **options
         Those of `average`. An offset, trials, weights and clusters are shared by all the responses.
+
+    Returns
+    -------
+    Averages
+        Frames with a row for each response.
+
+    Examples
+    --------
+    >>> import akaike
+    >>> from statsmodels.datasets import statecrime
+    >>> states = statecrime.load_pandas().data
+    >>> crimes = akaike.average_many("~ poverty + single + urban", states[["violent", "murder"]], data=states)
+    >>> crimes.importance.round(2)
+             poverty  single  urban
+    violent     0.28     1.0   0.42
+    murder      0.64     1.0   0.33
     """
     given = _with_defaults("average_many", options)
     family = Family.parse(given.family, given.link)
@@ -102,7 +97,9 @@ def average_many(
     return _fit(family, design, observed, given, labels, responses=responses)
 
 
-def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[Options]) -> Averages:
+def average_by(
+    formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[AverageOptions]
+) -> Averages:
     """Average the same candidates within each group of rows.
 
     Factors are coded once, and transforms such as `center` learn once, from all the rows. In a group that
@@ -116,37 +113,32 @@ def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: U
         The columns whose values, or combinations of values, name the groups.
     **options
         Those of `average`.
-    """
-    from .._design.formula import design_from_formula
 
+    Returns
+    -------
+    Averages
+        Frames with a row for each group.
+
+    Examples
+    --------
+    >>> import akaike
+    >>> from statsmodels.datasets import grunfeld
+    >>> firms = akaike.average_by("invest ~ value + capital", grunfeld.load_pandas().data, by="firm")
+    >>> firms.params.shape
+    (11, 3)
+    >>> firms["General Motors"].best
+    'value + capital'
+    """
     given, names = _with_defaults("average_by", options), [by] if isinstance(by, str) else by
     if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
         raise AkaikeError(f"by must be the name of a column, or a list of them, not {by!r}")
     family = Family.parse(given.family, given.link)
     reading: dict[str, Any] = {"missing": given.missing, "has_baseline": family.name == "cox", "by": names}
     table = Table(data)
-    labels, group_of = _read_groups(names, table, choice(given.missing, ("drop", "raise"), "missing"))
-    # A bad row fails its own group, and the others are read again without it.
-    errors: dict[int, str] = {}
-    while True:
-        left_out = np.isin(group_of, [*errors]) if errors else None
-        try:
-            with held_warnings() as messages:
-                design, observed = design_from_formula(
-                    formula, table, given.columns, left_out=left_out, **reading
-                )
-            break
-        except AkaikeError as error:
-            if (bad := getattr(error, "bad_rows", None)) is None:
-                raise
-            found = {
-                int(group): bad.message(at)
-                for group, at in zip(*np.unique(group_of[bad.rows], return_index=True), strict=True)
-            }
-            if found.keys() <= errors.keys() or (errors := found | errors).keys() >= {*range(len(labels))}:
-                raise
-    for message in messages:
-        warn(message)
+    labels, group_of = _read_groups(names, table, choice(given.missing, _MISSING, "missing"))
+    design, observed, errors = _read_good_groups(
+        formula, table, given.columns, reading, group_of, len(labels)
+    )
     used = group_of if design.rows is None else group_of[design.rows]
     ends = np.bincount(used, minlength=len(labels)).cumsum()
     rows = np.split(np.argsort(used, kind="stable"), ends)[: len(labels)]
@@ -154,8 +146,35 @@ def average_by(formula: str, data: Any, *, by: str | Sequence[str], **options: U
     return _fit(family, design, observed, given, labels, rows=rows, unread=unread)
 
 
+def _read_good_groups(
+    formula: str, table: Table, columns: Any, reading: dict[str, Any], group_of: Integers, n_groups: int
+) -> tuple[Design, Observed, dict[int, str]]:
+    """The design without the groups that have a bad row, and a message for each of those groups."""
+    from .._design.formula import design_from_formula
+
+    errors: dict[int, str] = {}
+    while True:
+        left_out = np.isin(group_of, [*errors]) if errors else None
+        try:
+            with held_warnings() as messages:
+                design, observed = design_from_formula(formula, table, columns, left_out=left_out, **reading)
+            break
+        except AkaikeError as error:
+            if (bad := getattr(error, "bad_rows", None)) is None:
+                raise
+            groups, firsts = np.unique(group_of[bad.rows], return_index=True)
+            found = {int(group): bad.message(at) for group, at in zip(groups, firsts, strict=True)}
+            is_new = not found.keys() <= errors.keys()
+            errors = found | errors
+            if not is_new or errors.keys() >= set(range(n_groups)):
+                raise
+    for message in messages:
+        warn(message)
+    return design, observed, errors
+
+
 def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats]:
-    """Their labels, and their values in the rows used, which may be the caller's own array."""
+    """The responses' labels, and their values in the rows used, which may be the caller's own array."""
     if is_pandas(Y) and Y.ndim == 2 and all(dtype.kind in "biuf" for dtype in set(Y.dtypes)) and Y.shape[1]:
         design.order.read(Y.iloc[:, 0], "Y")
         labels, values = Y.columns, Y.to_numpy(np.float64, na_value=np.nan)
@@ -182,9 +201,7 @@ def _read_responses(Y: Any, design: Design, family: Family) -> tuple[Any, Floats
 
 
 def _read_groups(names: Sequence[str], table: Table, missing: str) -> tuple[Any, Integers]:
-    """Their labels, and each row's place among those. A row in no group comes after the last."""
-    import pandas as pd
-
+    """The groups' labels, and each row's place among those. A row in no group comes after the last."""
     columns = [table.read(name).as_labels() for name in names]
     codes = np.array([column.values for column in columns])
     if (is_missing := np.asarray((codes < 0).any(axis=0))).any():
@@ -227,15 +244,20 @@ def _fit(
     if "trials" in observed.options and family.name != "binomial":
         raise AkaikeError(f"trials applies only to family='binomial', not {family.name!r}")
     columns = Columns(observed.x, observed.options.get("freq_weights"))
-    candidates = Candidates.build(
+    candidates = build_candidates(
         terms, keep=given.keep, candidates=given.candidates, prior=given.prior, columns=columns
     )
-    missing = choice(given.missing, ("drop", "raise"), "missing")
+    missing = choice(given.missing, _MISSING, "missing")
     names = labels if isinstance(labels, range) else list(labels)
     items = Items(family, design, observed, candidates, settings, names, missing=missing, **which)
     items, found = items.fit(given.executor, given.progress)
+    _report(items, found)
+    return Averages._of(items, found, labels)
 
-    count = len(names)
+
+def _report(items: Items, found: Findings) -> None:
+    """One warning for each kind of trouble, however many items have it."""
+    names, count = items.names, len(items.names)
     if found.errors:
         item, error = next(iter(found.errors.items()))
         if len(found.errors) == count:
@@ -253,4 +275,3 @@ def _fit(
             items.check_dispersion(most)
         for message in messages:
             warn(f"For {names[most.item]!r}, the most dispersed item: {message}")
-    return Averages(items, found, labels)

@@ -1,52 +1,66 @@
 """`average` and `average_arrays`."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._candidates import Candidates, Stated
+from .._candidates.build import build_candidates
+from .._candidates.subsets import Subsets
 from .._correlated import Columns
 from .._design.arrays import design_from_arrays
+from .._models import family as families
 from .._models.choice import model_for
-from .._models.family import Family
+from .._models.model import Model
 from .._results.average import Average
-from .._sources.failures import Failures
-from .._sources.regression.covariance import CovType, parse_covariance
+from .._sources.regression.covariance import parse_covariance
 from .._sources.regression.fitted import RegressionSource
-from .settings import parse_settings
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-Values = str | ArrayLike | None
+from .._sources.regression.problem import Settings
+from ..typing import (
+    CandidateSet,
+    CHatMethod,
+    CovType,
+    Criterion,
+    Executor,
+    Failures,
+    Family,
+    Link,
+    Listing,
+    Missing,
+    NamedNumbers,
+    Search,
+    SizePrior,
+)
+from .options import parse_settings
 
 
 def average(
     formula: str,
     data: Any,
     *,
-    family: str = "gaussian",
-    link: str | None = None,
-    criterion: str | float = "aic",
-    keep: str | Sequence[str] = (),
-    candidates: Stated = "all",
-    offset: Values = None,
-    trials: Values = None,
-    var_weights: Values = None,
-    freq_weights: Values = None,
-    c_hat: float | str | None = None,
+    family: Family = "gaussian",
+    link: Link | None = None,
+    criterion: Criterion | float = "aic",
+    keep: str | Iterable[str | int] = (),
+    candidates: CandidateSet | Subsets | Listing = "all",
+    offset: str | ArrayLike | None = None,
+    trials: str | ArrayLike | None = None,
+    var_weights: str | ArrayLike | None = None,
+    freq_weights: str | ArrayLike | None = None,
+    c_hat: float | CHatMethod | None = None,
     cov_type: CovType = "nonrobust",
-    groups: Values = None,
+    groups: str | ArrayLike | None = None,
     maxlags: int | None = None,
-    prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
-    search: Literal["auto", "exact", "sample"] = "auto",
+    prior: float | NamedNumbers | SizePrior | None = None,
+    search: Search = "auto",
     tolerance: float = 0.005,
     rng: Any = 0,
-    missing: str = "drop",
+    missing: Missing = "drop",
     failures: Failures = "raise",
     threads: int | None = None,
-    executor: "Executor | None" = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Average:
     """Fit every candidate model of a formula, and average them.
@@ -59,6 +73,7 @@ def average(
         Random terms, such as ``(1 | site)``, ``(x | g)``, ``(x || g)`` or ``(1 | a/b)``, are in every
         model, and each is then fitted by maximum likelihood.
     data : pandas or polars frame, Arrow table, DuckDB relation, or dict of arrays
+        The columns that the formula names.
     family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "cox"}
         A Cox model's response is ``Surv(time, status)`` or ``Surv(start, stop, status)``, and its formula may
         add ``strata(site)``. The status is 0/1, boolean, or 1/2, and the larger value is the event.
@@ -113,13 +128,18 @@ def average(
     progress : bool, optional
         By default a bar appears in a terminal or notebook once the job has run for a moment.
 
+    Returns
+    -------
+    Average
+        The averaged coefficients, with the models' weights, predictions and intervals.
+
     Notes
     -----
     A candidate that is rank-deficient, or has too few rows, is skipped with a warning. A term whose
     candidates were all skipped has NaN for its figures, and one that is in no candidate is taken as 0.
 
-    If the best model estimates a dispersion from so few rows that its
-    AICc is undefined, the call raises. A saturated model of counts or binomial trials is a usual candidate.
+    If the best model estimates a dispersion from so few rows that its AICc is undefined, the call raises.
+    A saturated model of counts or binomial trials is a usual candidate.
 
     Under separation a model is scored at its supremum. A coefficient is then +-inf if every separating
     direction gives it that sign, and NaN if they disagree.
@@ -134,23 +154,27 @@ def average(
 
     Examples
     --------
-    >>> fit = akaike.average("y ~ x1 + x2 + x3 + x4", cement, criterion="aicc")  # doctest: +SKIP
-    >>> fit.best  # doctest: +SKIP
-    'x1 + x2'
+    >>> import akaike
+    >>> from statsmodels.datasets import stackloss
+    >>> plant = stackloss.load_pandas().data
+    >>> fit = akaike.average("STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC", plant)
+    >>> fit.best
+    'AIRFLOW + WATERTEMP'
+    >>> fit.importance.round(2)
+    AIRFLOW      1.00
+    WATERTEMP    0.99
+    ACIDCONC     0.39
+    dtype: float64
     """
     from .._design.formula import design_from_formula
 
-    named, covariance = Family.parse(family, link), parse_covariance(cov_type, groups, maxlags)
+    named, covariance = families.Family.parse(family, link), parse_covariance(cov_type, groups, maxlags)
     given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
     given["groups"] = groups
     read = design_from_formula(formula, data, given, missing=missing, has_baseline=named.name == "cox")
-    model, settings = (
-        model_for(named, *read),
-        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance),
-    )
-    columns = Columns(model.data.x, model.data.roles.get("freq_weights"))
-    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior, columns=columns)
-    return Average(RegressionSource(model, space, settings, executor, progress))
+    model = model_for(named, *read)
+    settings = parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance)
+    return _averaged(model, settings, keep, candidates, prior, executor, progress)
 
 
 def average_arrays(
@@ -158,30 +182,32 @@ def average_arrays(
     y: ArrayLike,
     *,
     intercept: bool = True,
-    family: str = "gaussian",
-    link: str | None = None,
-    criterion: str | float = "aic",
-    keep: str | Sequence[str | int] = (),
-    candidates: Stated = "all",
-    offset: Values = None,
-    trials: Values = None,
-    var_weights: Values = None,
-    freq_weights: Values = None,
-    c_hat: float | str | None = None,
+    family: Family = "gaussian",
+    link: Link | None = None,
+    criterion: Criterion | float = "aic",
+    keep: str | Iterable[str | int] = (),
+    candidates: CandidateSet | Subsets | Listing = "all",
+    offset: str | ArrayLike | None = None,
+    trials: str | ArrayLike | None = None,
+    var_weights: str | ArrayLike | None = None,
+    freq_weights: str | ArrayLike | None = None,
+    c_hat: float | CHatMethod | None = None,
     cov_type: CovType = "nonrobust",
-    groups: Values = None,
+    groups: str | ArrayLike | None = None,
     maxlags: int | None = None,
-    prior: float | Mapping[str, float] | Literal["beta-binomial"] | None = None,
-    search: Literal["auto", "exact", "sample"] = "auto",
+    prior: float | NamedNumbers | SizePrior | None = None,
+    search: Search = "auto",
     tolerance: float = 0.005,
     rng: Any = 0,
-    missing: str = "drop",
+    missing: Missing = "drop",
     failures: Failures = "raise",
     threads: int | None = None,
-    executor: "Executor | None" = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Average:
     """`average` for a matrix of predictors: each column is a term, and no code is evaluated.
+
+    The options that are not listed here are those of `average`.
 
     Parameters
     ----------
@@ -192,18 +218,34 @@ def average_arrays(
     intercept : bool
         Add a column of ones, named "Intercept", to every model. A Cox model has none.
 
-    The other options are those of `average`.
+    Returns
+    -------
+    Average
+        As from `average`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import akaike
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 4))
+    >>> akaike.average_arrays(X, X[:, 1] + rng.normal(size=100), criterion="bic").best
+    'x1'
     """
-    named, covariance = Family.parse(family, link), parse_covariance(cov_type, groups, maxlags)
+    named, covariance = families.Family.parse(family, link), parse_covariance(cov_type, groups, maxlags)
     given = {"offset": offset, "trials": trials, "var_weights": var_weights, "freq_weights": freq_weights}
     given["groups"] = groups
     read = design_from_arrays(
         X, y, given, intercept=intercept, missing=missing, has_baseline=named.name == "cox"
     )
-    model, settings = (
-        model_for(named, *read),
-        parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance),
-    )
+    model = model_for(named, *read)
+    settings = parse_settings(criterion, c_hat, threads, failures, search, tolerance, rng, covariance)
+    return _averaged(model, settings, keep, candidates, prior, executor, progress)
+
+
+def _averaged(
+    model: Model, settings: Settings, keep: Any, candidates: Any, prior: Any, executor: Any, progress: Any
+) -> Average:
     columns = Columns(model.data.x, model.data.roles.get("freq_weights"))
-    space = Candidates.build(model.terms, keep=keep, candidates=candidates, prior=prior, columns=columns)
-    return Average(RegressionSource(model, space, settings, executor, progress))
+    space = build_candidates(model.terms, keep=keep, candidates=candidates, prior=prior, columns=columns)
+    return Average._from_source(RegressionSource(model, space, settings, executor, progress))

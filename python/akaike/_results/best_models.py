@@ -1,29 +1,27 @@
 """The best models of an average: their own figures, and the average of them alone."""
 
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
 from .._checks import is_number
+from .._deferred import pd
 from .._errors import AkaikeError
 from .._intervals.quantities import user_params
 from .._sources.source import Source
 from . import tables
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-#: A table's rows times its parameters.
+#: The most coefficients in a table: its rows times its parameters.
 _MAX_CELLS = 10**8
 #: Later digits are rounding, which could make the null model's negative.
 _R_SQUARED_DIGITS = 12
-#: A look for the models within some delta starts with so many, and multiplies them by so much.
+#: To find the models within some delta, rank this many, and then this many times more until one is beyond it.
 _FIRST_COUNT, _GROWTH = 64, 8
 
 
-def table_with_params(source: Source, count: int) -> "pd.DataFrame":
-    import pandas as pd
-
+def table_with_params(source: Source, count: int) -> pd.DataFrame:
     names = source.candidates.terms.parameters
     if count * len(names) > _MAX_CELLS:
         raise AkaikeError(
@@ -35,6 +33,7 @@ def table_with_params(source: Source, count: int) -> "pd.DataFrame":
         params = np.where(
             source.candidates.parameter_mask(models.included), user_params(source, models), np.nan
         )
+        # Adding 0.0 turns -0.0 into 0.0.
         own = np.column_stack([source.r_squared(models).round(_R_SQUARED_DIGITS) + 0.0, params])
         if np.array_equal(models.included, best.included[row : row + len(own)]):
             figures[row : row + len(own)], row = own, row + len(own)

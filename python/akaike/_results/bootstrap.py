@@ -1,32 +1,32 @@
-"""Bootstrap results."""
+"""Runs the bootstrap of an average, and holds its results."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
+
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._candidates import FEWER_MODELS
 from .._checks import Bools, Floats, between, generator, whole
+from .._deferred import pd
 from .._errors import AkaikeError, warn
 from .._intervals.limit_law import quantiles
 from .._parallel import Progress, map_tasks, refuse_if_endless, split
 from .._sources.source import Replicates, Source
+from ..typing import Focus, NamedNumbers, Which
 from . import targets
-from .estimate import Frozen
 from .frames import frame, series
+from .result import Result
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-#: Replicates times entries.
+#: The most numbers that a bootstrap holds: replicates times entries.
 MAX_CELLS = 10**8
 #: The share of failed replicates past which the rest no longer stand for the whole.
 _MANY_FAILURES = 0.05
 
 
 def percentile_limits(replicates: Floats, alpha: float) -> Floats:
-    """(2, entries). An entry is NaN in the replicates where it does not exist."""
+    """Lower and upper limits, (2, entries), each over the replicates in which that entry is not NaN."""
     levels = [alpha / 2, 1 - alpha / 2]
     limits = quantiles(replicates.T.copy(), levels)
     for entry in np.flatnonzero(np.isnan(replicates).any(axis=0)):
@@ -35,33 +35,42 @@ def percentile_limits(replicates: Floats, alpha: float) -> Floats:
     return limits
 
 
-class BootstrapEstimate(Frozen):
+class BootstrapEstimate(Result):
     """An averaged estimate, with its spread over the replicates that did not fail."""
 
-    def __init__(self, estimate: Floats, replicates: Floats, labels: Any, numbers: np.ndarray) -> None:
+    _estimate: Floats
+    _replicates: Floats
+    _labels: Any
+    #: Each replicate's position among all those drawn.
+    _numbers: np.ndarray
+
+    @classmethod
+    def _of(cls, estimate: Floats, replicates: Floats, labels: Any, numbers: np.ndarray) -> Self:
+        self = object.__new__(cls)
         self._estimate, self._replicates, self._labels, self._numbers = estimate, replicates, labels, numbers
+        return self
 
     @property
-    def params(self) -> "pd.Series":
+    def params(self) -> pd.Series:
         """The estimates from the original data."""
         return series(self._estimate, self._labels)
 
     @property
-    def replicates(self) -> "pd.DataFrame":
+    def replicates(self) -> pd.DataFrame:
         """A row for each replicate, by its number."""
         return frame(self._replicates, self._numbers, self._labels)
 
     @property
-    def bse(self) -> "pd.Series":
+    def bse(self) -> pd.Series:
         """The standard deviations of the replicates."""
         return self.replicates.std()
 
-    def conf_int(self, alpha: float = 0.05) -> "pd.DataFrame":
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Percentile intervals, as columns "lower" and "upper"."""
         limits = percentile_limits(self._replicates, between(alpha, "alpha", 0, 1))
         return frame(limits.T, self._labels, ("lower", "upper"), {"method": "bootstrap percentile"})
 
-    def summary_frame(self, alpha: float = 0.05) -> "pd.DataFrame":
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Columns "estimate", "se", "lower" and "upper"."""
         result = self.conf_int(alpha)
         result.insert(0, "se", self.bse.to_numpy())
@@ -77,35 +86,44 @@ class BootstrapEstimate(Frozen):
 class Bootstrap(BootstrapEstimate):
     """The bootstrap of a full average. `Average.bootstrap` makes it."""
 
-    def __init__(self, source: Source, resampling: Replicates, figures: Floats, best: Bools) -> None:
+    _source: Source
+    _resampling: Replicates
+    _n_failed: int
+    #: (replicates, 3, parameters): the full average, the scaled average and the importance.
+    _figures: Floats
+    #: The terms of each replicate's best model.
+    _best: Bools
+
+    @classmethod
+    def _from_replicates(cls, source: Source, resampling: Replicates, figures: Floats, best: Bools) -> Self:
         numbers = np.flatnonzero(~np.isnan(figures[:, 0, 0]))
+        kept = figures[numbers]
+        kept[:, :, source.inestimable] = np.nan
+        self = cls._of(source.full_average(), kept[:, 0], source.candidates.terms.parameters, numbers)
         self._source, self._resampling, self._n_failed = source, resampling, len(figures) - len(numbers)
-        self._figures, self._best = figures[numbers], best[numbers]
-        self._figures[:, :, source.inestimable] = np.nan
-        super().__init__(
-            source.full_average(), self._figures[:, 0], source.candidates.terms.parameters, numbers
-        )
+        self._figures, self._best = kept, best[numbers]
+        return self
 
     @property
     def n_failed(self) -> int:
-        """The replicates that were dropped because they lost a level, separated or had no fit."""
+        """The number of replicates that were dropped because they lost a level, separated or had no fit."""
         return self._n_failed
 
     @property
     def scaled(self) -> BootstrapEstimate:
         """The bootstrap of the scaled average."""
-        return BootstrapEstimate(
+        return BootstrapEstimate._of(
             self._source.scaled_average(), self._figures[:, 1], self._labels, self._numbers
         )
 
     @property
-    def importance(self) -> "pd.Series":
+    def importance(self) -> pd.Series:
         """Each term's mean importance."""
         terms = self._source.candidates.terms
         return series(self._figures[:, 2].mean(axis=0)[[start for start, _ in terms.spans]], terms.names)
 
     @property
-    def selection_frequency(self) -> "pd.Series":
+    def selection_frequency(self) -> pd.Series:
         """The share of the replicates in which each model had the most weight, most often first."""
         candidates = self._source.candidates
         models, counts = np.unique(self._best, axis=0, return_counts=True)
@@ -114,19 +132,17 @@ class Bootstrap(BootstrapEstimate):
             counts[order] / len(self._best), list(map(candidates.name, candidates.term_names(models[order])))
         )
 
-    def focus(
-        self, function: Callable[[Mapping[str, Floats]], ArrayLike] | Mapping[str, float]
-    ) -> BootstrapEstimate:
+    def focus(self, function: Focus | NamedNumbers) -> BootstrapEstimate:
         """The bootstrap of `Average.focus`. A function, unlike a contrast, fits the same replicates again."""
-        return self._of(targets.focus(self._source, function))
+        return self._estimate_of(targets.focus(self._source, function))
 
     def get_prediction(
-        self, new: Any = None, *, which: str = "mean", offset: str | ArrayLike | None = None
+        self, new: Any = None, *, which: Which = "mean", offset: str | ArrayLike | None = None
     ) -> BootstrapEstimate:
         """The bootstrap of `Average.predict`. A GLM's means fit the same replicates again."""
-        return self._of(targets.prediction(self._source, new, which, offset))
+        return self._estimate_of(targets.prediction(self._source, new, which, offset))
 
-    def _of(self, target: targets.Target) -> BootstrapEstimate:
+    def _estimate_of(self, target: targets.Target) -> BootstrapEstimate:
         _check_size(len(self._numbers), len(target.labels), "predict fewer rows at a time")
         quantity = targets.reported(target, self._source)
         estimate = quantity.estimate
@@ -142,7 +158,7 @@ class Bootstrap(BootstrapEstimate):
                 quantity.size,
                 self._source.progress,
             )
-        return BootstrapEstimate(estimate, replicates, target.labels, self._numbers)
+        return BootstrapEstimate._of(estimate, replicates, target.labels, self._numbers)
 
 
 def bootstrap(
@@ -172,7 +188,7 @@ def bootstrap(
         parts = map_tasks(resampling.run, spans, executor=executor, progress=progress)
         figures, best = map(np.concatenate, zip(*parts, strict=True))
 
-    result = Bootstrap(source, resampling, figures, best)
+    result = Bootstrap._from_replicates(source, resampling, figures, best)
     if result.n_failed > _MANY_FAILURES * count:
         advice = (
             'kind="parametric" keeps the design whole' if kind.lower() == "pairs" else "simplify the models"

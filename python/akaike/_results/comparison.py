@@ -1,47 +1,55 @@
 """The result of `compare`."""
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _arrays
 from .._checks import Floats, near_match
+from .._deferred import pd
 from .._errors import AkaikeError
 from .._sources.outside.apart import alone, unmatched_source
 from .._sources.outside.average import outside_source
 from .._sources.outside.facts import data_facts
 from .._sources.outside.model_set import OutsideSet
+from .._sources.outside.scored import Scored
 from .._sources.source import Ranking
+from ..typing import Focus, Which
 from . import outside_targets, tables, targets
 from .average import Average
 from .estimate import Estimate
 from .report import WEIGHTS_NOTE, Summary, criterion_fact, model_table
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .result import Result
 
 _ROWS_PRINTED = 20
 
-Focus = Callable[[Mapping[str, Floats]], ArrayLike]
 
-
-class Comparison:
+class Comparison(Result):
     """Models ranked by an information criterion. Made by `akaike.compare`.
 
     A weight is a model's relative support within this set of models, so it changes when the set does.
     """
 
-    __module__ = "akaike"
-    __slots__ = ("_log_weights", "_models", "_order", "_positions", "_scored")
+    _models: OutsideSet
+    _scored: Scored
+    _positions: dict[Hashable, int]
+    _log_weights: Floats
+    #: The models' positions, best first.
+    _order: np.ndarray
 
-    def __init__(self, models: OutsideSet) -> None:
+    @classmethod
+    def _of(cls, models: OutsideSet) -> Comparison:
+        self = object.__new__(cls)
         self._models = models
         self._scored = models.scored()
         self._positions = {name: position for position, name in enumerate(models.models)}
         self._log_weights = _arrays.log_weights(self._scored.score, prior=models.prior)
         self._order = np.lexsort((self._scored.score, -self._log_weights))
+        return self
 
     def __len__(self) -> int:
         return len(self._order)
@@ -51,7 +59,7 @@ class Comparison:
         """The name of the model of most weight; the first given, if several tie."""
         return list(self._positions)[self._order[0]]
 
-    def table(self, top: int | None = None) -> "pd.DataFrame":
+    def table(self, top: int | None = None) -> pd.DataFrame:
         """The `top` models, best first, or by default all of them.
 
         The columns are `k`, `loglik`, `score`, `delta`, `relative_likelihood`, `weight` and
@@ -68,7 +76,7 @@ class Comparison:
         with np.errstate(over="ignore"):
             return float(np.exp(log_a - log_b))
 
-    def confidence_set(self, level: float = 0.95) -> "pd.DataFrame":
+    def confidence_set(self, level: float = 0.95) -> pd.DataFrame:
         """The fewest rows of `table` that together reach the weight `level`."""
         return tables.confidence_set(self._ranking, len(self), level)
 
@@ -76,7 +84,7 @@ class Comparison:
         """A sentence for a report: the best model, the others' relative support and the candidate set."""
         return tables.interpret(self._ranking(len(self)), len(self), self._scored.criterion.label)
 
-    def add(self, models: Any, *, prior: Any = None) -> "Comparison":
+    def add(self, models: Any, *, prior: Any = None) -> Comparison:
         """A new comparison, with more models and the same options. This one is left as it is.
 
         Parameters
@@ -87,7 +95,7 @@ class Comparison:
             The new models' prior weights, on the scale of the earlier ones. Needed if, and only if, those
             had a prior.
         """
-        return Comparison(self._models.extended(models, prior))
+        return Comparison._of(self._models.extended(models, prior))
 
     def average(self) -> Average:
         """Average the models' coefficients, matched by name.
@@ -103,13 +111,13 @@ class Comparison:
             If a model has no parameters, the links or offsets differ, one name stands for two columns, or
             one factor has two codings or reference levels.
         """
-        return Average(outside_source(self._models, self._scored))
+        return Average._from_source(outside_source(self._models, self._scored))
 
     def predict(
         self,
         new: Any = None,
         *,
-        which: Literal["mean", "linear"] = "mean",
+        which: Which = "mean",
         offset: str | ArrayLike | None = None,
     ) -> Floats:
         """The average of the models' own predictions, whatever their links, families and parameters.
@@ -139,7 +147,7 @@ class Comparison:
         self,
         new: Any = None,
         *,
-        which: Literal["mean", "linear"] = "mean",
+        which: Which = "mean",
         offset: str | ArrayLike | None = None,
     ) -> Estimate:
         """`predict`, with unconditional standard errors and confidence intervals for the mean.
@@ -149,7 +157,7 @@ class Comparison:
         """
         source = unmatched_source(self._models, self._scored, "predict")
         target = targets.prediction(source, new, which, offset)
-        return Estimate(targets.reported(target, source), target.labels)
+        return Estimate._of(targets.reported(target, source), target.labels)
 
     def focus(self, function: Focus | Mapping[Any, Focus]) -> Estimate:
         """The average of one quantity, such as an ED50, which each model gives by its own formula.
@@ -163,11 +171,13 @@ class Comparison:
 
         Examples
         --------
-        >>> ed50 = comparison.focus({
-        ...     "logit": lambda b: -b["Intercept"] / b["dose"],
-        ...     "cloglog": lambda b: (np.log(np.log(2)) - b["Intercept"]) / b["dose"],
-        ... })
-        >>> ed50.summary_frame()
+        >>> import akaike
+        >>> line = akaike.Fit(-20.0, 2, params={"a": -4.0, "b": 2.0}, cov=[[0.1, 0], [0, 0.1]])
+        >>> shift = akaike.Fit(-20.0, 2, params={"ed50": 3.0, "b": 2.0}, cov=[[0.1, 0], [0, 0.1]])
+        >>> comparison = akaike.compare({"line": line, "shift": shift})
+        >>> ed50 = comparison.focus({"line": lambda b: -b["a"] / b["b"], "shift": lambda b: b["ed50"]})
+        >>> ed50.params.round(3).tolist()
+        [2.5]
         """
         source = unmatched_source(self._models, self._scored, "give the focus")
         if callable(function):
@@ -185,7 +195,7 @@ class Comparison:
                 name = self._scored.names[position]
                 raise AkaikeError(f"the focus has no function for model {name!r}: give one for each model")
             models.append((alone(self._models, self._scored, position), functions[position]))
-        return Estimate(outside_targets.focus(source, models), ("focus",))
+        return Estimate._of(outside_targets.focus(source, models), ("focus",))
 
     def __repr__(self) -> str:
         return repr(self.summary())

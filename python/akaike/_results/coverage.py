@@ -1,12 +1,15 @@
 """Measures the interval methods on responses simulated for the user's own design."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, get_args
 
 import numpy as np
 
 from .._candidates import FEWER_MODELS
 from .._checks import Floats, between, choice, find_parameter, floats, generator, require, whole
+from .._deferred import pd
 from .._errors import AkaikeError
 from .._intervals.limit_law import NANOSECONDS_PER_DRAW
 from .._intervals.methods import (
@@ -21,10 +24,8 @@ from .._intervals.quantities import Coefficients
 from .._intervals.request import Request
 from .._parallel import map_tasks, refuse_if_endless
 from .._sources.source import Replicates, Source
+from ..typing import CoverageMethod
 from .bootstrap import percentile_limits
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 #: The most tasks. It is fixed, so that the results do not depend on the executor.
 _TASKS = 32
@@ -83,9 +84,7 @@ def coverage(
     rng: Any,
     executor: Any,
     progress: bool | None,
-) -> "pd.DataFrame":
-    import pandas as pd
-
+) -> pd.DataFrame:
     count = whole(n_simulations, "n_simulations", 1)
     request = Request(between(alpha, "alpha", 0, 1), checked_draws(n_draws, source), None)
     methods = defined_methods(source) if methods is None else _checked_methods(methods, source)
@@ -121,9 +120,7 @@ def coverage(
 
 def _checked_methods(methods: Any, source: Source) -> list[str]:
     listed = methods if isinstance(methods, list | tuple) else [methods]
-    names = list(
-        dict.fromkeys(choice(name, [*METHODS, "default", "bootstrap"], "each method") for name in listed)
-    )
+    names = list(dict.fromkeys(choice(name, get_args(CoverageMethod), "each method") for name in listed))
     for name in METHODS.keys() & names:
         require_defined(name, source)
     return names

@@ -1,14 +1,17 @@
 """The results of many averages."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._checks import Floats, between, near_match
+from .._deferred import pd
 from .._design.columns import date_label
 from .._errors import AkaikeError, held_warnings
 from .._intervals.methods import interval
@@ -19,44 +22,50 @@ from .._intervals.student import critical_values
 from .._intervals.wald import about, t_levels
 from .._sources.regression.items import Figures, Findings, Items
 from .average import Average
-from .estimate import Frozen
 from .frames import crossed, frame, index_of, series
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .result import Result
 
 _DATES = (date, np.datetime64)
 
 
-class Averages(Frozen):
-    """A full average for each response or group. `averages[item]` gives one whole `Average`.
+class Averages(Result):
+    """A full average for each item: a response of `average_many`, or a group of `average_by`.
 
-    The frames have a row for each item, which is NaN if the item failed.
+    The frames have a row for each item, which is NaN if the item failed. Iterating gives the items' names,
+    and ``averages[name]`` fits that item again, as a whole `Average`.
     """
 
-    def __init__(self, items: Items, found: Findings, labels: Any) -> None:
+    _items: Items
+    _found: Findings
+    _labels: Any
+
+    @classmethod
+    def _of(cls, items: Items, found: Findings, labels: Any) -> Averages:
+        self = object.__new__(cls)
         self._items, self._found, self._labels = items, found, labels
+        return self
 
     @property
-    def params(self) -> "pd.DataFrame":
+    def params(self) -> pd.DataFrame:
         """The weighted averages."""
         return frame(self._found.figures.params, self._labels, self._items.candidates.terms.parameters)
 
     @property
-    def bse(self) -> "pd.DataFrame":
-        """Their unconditional standard errors."""
+    def bse(self) -> pd.DataFrame:
+        """The averages' unconditional standard errors."""
         return frame(self._found.figures.se, self._labels, self._items.candidates.terms.parameters)
 
     @property
-    def importance(self) -> "pd.DataFrame":
+    def importance(self) -> pd.DataFrame:
         """For each term, the total weight of the models that contain it."""
         candidates, figures = self._items.candidates, self._found.figures
-        importance = np.outer(figures.nobs * 0 + 1, np.ones(len(candidates.terms.names)))
+        importance = np.ones((len(self), len(candidates.terms.names)))
+        importance[np.isnan(figures.nobs)] = np.nan
         importance[:, list(candidates.optional)] = figures.importance
         return frame(importance, self._labels, candidates.terms.names)
 
     @property
-    def best(self) -> "pd.Series":
+    def best(self) -> pd.Series:
         """The name of the model with the most weight."""
         candidates, figures = self._items.candidates, self._found.figures
         names = np.array([*map(candidates.name, candidates.term_names(figures.best))], object)
@@ -64,29 +73,27 @@ class Averages(Frozen):
         return series(names, self._labels)
 
     @property
-    def nobs(self) -> "pd.Series":
-        """As in `Average.nobs`."""
+    def nobs(self) -> pd.Series:
+        """The number of observations, as in `Average.nobs`."""
         nobs = self._found.figures.nobs
         return series(nobs if self._found.errors else nobs.astype(np.int64), self._labels)
 
     @property
-    def errors(self) -> "pd.Series":
+    def errors(self) -> pd.Series:
         """A message for each item that failed."""
         errors = self._found.errors
         return series(np.array([*errors.values()], object), index_of(self._labels)[list(errors)])
 
     @property
-    def pvalues(self) -> "pd.DataFrame":
+    def pvalues(self) -> pd.DataFrame:
         """The least alpha at which each default interval excludes 0, with no correction for their number."""
         largest = self._largest
         levels = t_levels(largest.params, largest.se, largest.df[:, None])
         usual = np.minimum(stretched_levels(levels, self._found.figures.params, 0.0).min(axis=0), 1.0)
         return frame(self._completed(usual, pvalues), self._labels, self._items.candidates.terms.parameters)
 
-    def conf_int(self, alpha: float = 0.05) -> "pd.DataFrame":
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each item's default intervals, by (item, parameter), as columns "lower" and "upper"."""
-        import pandas as pd
-
         alpha, largest = between(alpha, "alpha", 0, 1), self._largest
         usual = about(largest.params, critical_values(alpha, largest.df)[:, None] * largest.se)
         limits = self._completed(
@@ -97,7 +104,7 @@ class Averages(Frozen):
         return frame(limits.reshape(2, -1).T, crossed(index_of(self._labels), parameters), ("lower", "upper"))
 
     def _completed(self, usual: Floats, of_one: Callable[[Coefficients], Floats]) -> Floats:
-        """`usual` is (..., items, parameters), by `_largest`. Items that it cannot serve are fitted again."""
+        """Fills in `usual`, (..., items, parameters), by refitting the items that `_largest` cannot serve."""
         is_known = self._found.is_ordinary & ~np.isnan(self._largest.nobs)
         usual[..., ~is_known, :] = np.nan
         for item in np.flatnonzero(~is_known & ~np.isnan(self._found.figures.nobs)).tolist():
@@ -108,7 +115,7 @@ class Averages(Frozen):
 
     @cached_property
     def _largest(self) -> Figures:
-        """Those of the model with every term, if that gives the default interval."""
+        """Each item's figures for the model with every term; NaN unless that gives the default interval."""
         items, candidates = self._items, self._items.candidates
         is_candidate = not candidates.exclusive if candidates.models is None else candidates.lists_union
         # Each item may have effects that one cluster alone determines.
@@ -133,7 +140,7 @@ class Averages(Frozen):
                 raise _UnknownItem(f"there is no item {name!r}: {near_match(name, spelt)}")
             item = spelt.index(text)
         with held_warnings():
-            return Average(self._items.source(item))
+            return Average._from_source(self._items.source(item))
 
     def __repr__(self) -> str:
         failed = f", of which {len(self._found.errors):,} failed" if self._found.errors else ""

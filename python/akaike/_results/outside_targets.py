@@ -1,5 +1,7 @@
 """Turns rows to predict, or a focus for each model, into a quantity of outside fits."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._deferred import pd
 from .._design.columns import literal
 from .._design.table import Table, has_named_columns
 from .._errors import AkaikeError, warn
@@ -184,8 +187,6 @@ def _common_shape(shapes: Mapping[str, tuple[int, ...]], new: Any) -> tuple[int,
 
 def _labels(new: Any, fitted: Linked | None, shape: tuple[int, ...], categories: Sequence[Any] | None) -> Any:
     """A pandas frame's index, or else positions; with categories as the last level."""
-    import pandas as pd
-
     rows = fitted.labels if new is None and fitted else getattr(new, "index", None)
     if not isinstance(rows, pd.Index) or len(rows) != shape[0]:
         rows = pd.RangeIndex(shape[0])

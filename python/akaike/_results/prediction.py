@@ -1,5 +1,7 @@
 """Predictions, which also have intervals for new observations."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -19,15 +21,23 @@ from .estimate import Estimate
 
 
 class Prediction(Estimate):
-    """Averaged predictions. ``conf_int(obs=True)`` gives intervals for new observations."""
+    """Averaged predictions, as `Average.get_prediction` returns them.
 
-    def __init__(self, quantity: Quantity, labels: Any, new: Any, options: dict[str, Any]) -> None:
+    For a linear model or GLM, ``conf_int(obs=True)`` gives intervals for new observations.
+    """
+
+    _is_fitted: bool
+    _given: dict[str, Floats]
+
+    @classmethod
+    def _for_rows(cls, quantity: Quantity, labels: Any, new: Any, options: dict[str, Any]) -> Prediction:
         """`options` holds the user's `trials` and `var_weights`."""
-        super().__init__(quantity, labels)
+        self = cls._of(quantity, labels)
         self._is_fitted = new is None
         self._given = {
             name: self._read(name, value, new) for name, value in options.items() if value is not None
         }
+        return self
 
     def _read(self, name: str, value: Any, new: Any) -> Floats:
         model = self._model()
@@ -46,6 +56,7 @@ class Prediction(Estimate):
         return np.where(np.isnan(values), np.nan, known)
 
     def _model(self) -> Glm:
+        """The model, if it is of a kind that has intervals for new observations."""
         quantity, source = self._quantity, self._quantity.source
         if isinstance(source, StoredSource):
             raise AkaikeError(self._NO_OBSERVATIONS)

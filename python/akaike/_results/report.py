@@ -1,11 +1,12 @@
 """Labelled facts, tables and notes, laid out for a terminal and for a notebook."""
 
+from __future__ import annotations
+
 import html
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,23 +20,45 @@ _MIN_WIDTH = 72
 _NAME_WIDTH = 48
 
 
-class TextTable(NamedTuple):
-    """Cells are text already. The first column names the rows."""
+@dataclass(frozen=True)
+class SummaryTable:
+    """One table of a `Summary`.
+
+    Attributes
+    ----------
+    title : str
+        The line above the table.
+    columns : mapping
+        Each header's cells, as text. The first column names the rows.
+    """
 
     title: str
     columns: Mapping[str, Sequence[str]]
 
     def rows(self) -> list[tuple[str, ...]]:
+        """The headers, and then each row of cells."""
         return [tuple(self.columns), *zip(*self.columns.values(), strict=True)]
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A report. Print it in a terminal, leave it as the last line of a notebook's cell, or export it."""
+    """A report. Print it in a terminal, leave it as the last line of a notebook's cell, or export it.
+
+    Attributes
+    ----------
+    title : str
+        The first line.
+    facts : mapping
+        What is said of the data and the candidates, by label.
+    tables : tuple of SummaryTable
+        The best models, and then any estimates.
+    notes : tuple of str
+        The remarks below the tables.
+    """
 
     title: str
     facts: Mapping[str, str]
-    tables: tuple[TextTable, ...]
+    tables: tuple[SummaryTable, ...]
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
@@ -103,15 +126,15 @@ def significant(values: Iterable[float], errors: Iterable[float]) -> list[str]:
     """Numbers in units of their own, each to the third digit of its standard error or better."""
     cells = []
     for value, error in zip(values, errors, strict=True):
+        has_magnitude = 0 < abs(value) < math.inf
         unit = error if 0 < error < math.inf else abs(value)
         decimals = 2 - math.floor(math.log10(unit)) if 0 < unit < math.inf else 0
-        plain = -5 <= decimals <= 7
-        digits = (
-            min(max(decimals + math.floor(math.log10(abs(value))), 3), 15) if 0 < abs(value) < math.inf else 3
-        )
-        cells.append(
-            f"{value:z.{4 if 0 <= decimals <= 4 else max(decimals, 0)}f}" if plain else f"{value:.{digits}e}"
-        )
+        if -5 <= decimals <= 7:
+            # Numbers of an ordinary size all get four decimals, so that their points align.
+            cells.append(f"{value:z.{max(decimals, 4) if decimals >= 0 else 0}f}")
+        else:
+            digits = decimals + math.floor(math.log10(abs(value))) if has_magnitude else 3
+            cells.append(f"{value:.{min(max(digits, 3), 15)}e}")
     return cells
 
 
@@ -120,7 +143,7 @@ def probabilities(values: Iterable[float]) -> list[str]:
     return ["" if math.isnan(p) else f"{p:.1e}" if 0 < p < 0.001 else f"{p:.3f}" for p in values]
 
 
-def model_table(title: str, ranking: Ranking, criterion_label: str) -> TextTable:
+def model_table(title: str, ranking: Ranking, criterion_label: str) -> SummaryTable:
     """Rows of `table()`, without the columns that nothing is known of."""
     columns = {
         "model": [str(name) for name in ranking.names],
@@ -131,7 +154,7 @@ def model_table(title: str, ranking: Ranking, criterion_label: str) -> TextTable
         "weight": fixed(ranking.weight, 3),
         "cumulative": fixed(np.cumsum(ranking.weight), 3),
     }
-    return TextTable(
+    return SummaryTable(
         title, {header: cells for header, cells in columns.items() if any(cells) or header == "model"}
     )
 
@@ -141,7 +164,7 @@ def _wrap(text: str, width: int, first: str, later: str) -> list[str]:
     return lines or [first]
 
 
-def _text_rows(table: TextTable) -> list[str]:
+def _text_rows(table: SummaryTable) -> list[str]:
     rows = [(_wrap(name, _NAME_WIDTH, "", "  "), cells) for name, *cells in table.rows()]
     name_width = max(len(line) for name, _ in rows for line in name)
     widths = [max(map(len, column)) + 2 for column in zip(*(cells for _, cells in rows), strict=True)]
@@ -157,7 +180,7 @@ def _cell(tag: str, text: str, align: str) -> str:
     return f'<{tag} style="text-align:{align};padding:0.15em 0.6em{wrap}">{html.escape(text)}</{tag}>'
 
 
-def _html_table(table: TextTable) -> str:
+def _html_table(table: SummaryTable) -> str:
     def row(tag: str, cells: tuple[str, ...]) -> str:
         return f"<tr>{_cell(tag, cells[0], 'left')}{''.join(_cell(tag, c, 'right') for c in cells[1:])}</tr>"
 

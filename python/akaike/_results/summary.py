@@ -14,7 +14,7 @@ from .ratios import ratio_name
 from .report import (
     WEIGHTS_NOTE,
     Summary,
-    TextTable,
+    SummaryTable,
     criterion_fact,
     fixed,
     model_table,
@@ -24,6 +24,8 @@ from .report import (
 from .tables import checked_top, row_limit
 
 _TERMS_NAMED = 8
+#: A standard deviation below this share of the largest is printed with no more decimals than that share.
+_NEGLIGIBLE_SD = 1e-3
 
 
 def summarise(
@@ -80,11 +82,11 @@ def summarise(
         notes.append(WEIGHTS_NOTE)
     tables = (
         model_table(
-            "Best models" + " found" * bool(sampling),
+            "Best models found" if sampling else "Best models",
             source.ranking(checked_top(top, n_scored, row_limit(source))),
             label,
         ),
-        TextTable(title + intervals, columns),
+        SummaryTable(title + intervals, columns),
     )
     return Summary("Model average", facts, tables + _variances_table(source), tuple(notes))
 
@@ -127,24 +129,24 @@ def _estimates(
     with np.errstate(over="ignore", invalid="ignore"):
         ratios = {header: np.exp(values) for header, values in columns.items()}
         cells = {header: significant(each, each * np.fmin(se, 1.0)) for header, each in ratios.items()}
-    notes.append(
-        "Estimates and limits are exponentiated after averaging."
-        + " Some overflow: give those variables larger units."
-        * bool((np.isinf(ratios[ratio]) & np.isfinite(se)).any())
-        + " An intercept gives the baseline, not a ratio." * isinstance(quantity, Coefficients)
-    )
+    note = "Estimates and limits are exponentiated after averaging."
+    if (np.isinf(ratios[ratio]) & np.isfinite(se)).any():
+        note += " Some overflow: give those variables larger units."
+    if isinstance(quantity, Coefficients):
+        note += " An intercept gives the baseline, not a ratio."
+    notes.append(note)
     return title, cells | tests, notes
 
 
-def _variances_table(source: Source) -> tuple[TextTable, ...]:
+def _variances_table(source: Source) -> tuple[SummaryTable, ...]:
     if not (components := source.variance_components):
         return ()
     sds = [each.sd for each in components]
     columns = {"effect": [f"{each.group} {each.term}".strip() for each in components]}
-    columns["sd"] = significant(sds, [max(sd, 1e-3 * max(sds)) for sd in sds])
+    columns["sd"] = significant(sds, [max(sd, _NEGLIGIBLE_SD * max(sds)) for sd in sds])
     if any(each.correlations for each in components):
         columns["correlations"] = [" ".join(fixed(each.correlations.values(), 2)) for each in components]
-    return (TextTable("Random effects, in the best model", columns),)
+    return (SummaryTable("Random effects, in the best model", columns),)
 
 
 def _named(source: Source, terms: list[int]) -> str:

@@ -1,16 +1,16 @@
 """A ranking as a table, a confidence set and a sentence."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._checks import is_number, whole
+from .._deferred import pd
 from .._errors import AkaikeError
 from .._sources.source import Ranking, Source
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_ROWS = 2**20 + 1
 #: A sampled search has to look for each model that it ranks.
@@ -35,9 +35,7 @@ def checked_top(top: Any, n_scored: int, limit: int = MAX_ROWS) -> int:
     return count
 
 
-def table_frame(ranking: Ranking) -> "pd.DataFrame":
-    import pandas as pd
-
+def table_frame(ranking: Ranking) -> pd.DataFrame:
     columns: dict[str, Any] = {
         "k": ranking.k.astype(np.int64) if np.all(ranking.k % 1 == 0) else ranking.k,
         "loglik": ranking.loglik,
@@ -54,7 +52,7 @@ def table_frame(ranking: Ranking) -> "pd.DataFrame":
 
 def confidence_set(
     ranking_of: Callable[[int], Ranking], n_scored: int, level: Any, limit: int = MAX_ROWS
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """The table's first rows that together reach the weight `level`."""
     ranking, size = ranked_to_level(ranking_of, n_scored, level, "level", limit)
     return table_frame(ranking).iloc[:size].copy()

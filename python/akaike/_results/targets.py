@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -13,11 +13,17 @@ from .._intervals.smooth import Smooth
 from .._models.family import Family
 from .._sources.source import Source
 from .._sources.stored import StoredSource
+from ..typing import Which
 from . import outside_targets
+
+_SCALES = get_args(Which)
 
 
 class Target(NamedTuple):
+    """What a user asked to estimate."""
+
     labels: Any
+    #: Gives the quantity in a source.
     of: Callable[[Source], Quantity]
     #: If the target is linear: the rows that multiply the parameters, and an offset.
     linear: tuple[Floats, Floats | None] | None = None
@@ -40,17 +46,20 @@ def focus(source: Source, function: Any) -> Target:
     return Target(("focus",), partial(Contrast, rows=rows), (rows, None))
 
 
+def is_linear_scale(which: Any) -> bool:
+    """Whether a user's `which` asks for the linear predictor."""
+    return choice(which, _SCALES, "which") == "linear"
+
+
 def prediction(source: Source, new: Any, which: Any, offset: Any) -> Target:
-    which = choice(which, ("mean", "linear"), "which")
+    is_linear = is_linear_scale(which)
     if isinstance(source, StoredSource) and source.fits is not None:
-        quantity, labels, shape = outside_targets.predictions(
-            source, new, offset, is_linear=which == "linear"
-        )
+        quantity, labels, shape = outside_targets.predictions(source, new, offset, is_linear=is_linear)
         return Target(labels, lambda _: quantity, shape=shape)
     model = source.model
     rows, offset = model.encode(new, offset)
     labels = row_labels(source, new, len(rows))
-    if which == "linear" or model.family.is_linear:
+    if is_linear or model.family.is_linear:
         return Target(labels, partial(Linear, rows=rows, offset=offset), (rows, offset))
     return Target(labels, partial(_mean, rows=rows, offset=offset, family=model.family))
 

@@ -1,28 +1,31 @@
 """The averaged mean along one variable."""
 
+from __future__ import annotations
+
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._checks import Floats, between, choice
+from .._checks import Floats, between
+from .._deferred import axes
 from .._errors import AkaikeError
 from .._models.model import Model
 from .._results.average import Average
 from .._results.comparison import Comparison
+from .._results.targets import is_linear_scale
 from .._sources.outside.apart import unmatched_source
 from .._sources.regression.fitted import RegressionSource
 from .._sources.source import Source
+from ..typing import IntervalMethod, Which
 from ._style import BLUE, GREY, PLAIN, new_axes
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from ._grid import Grid
 
-#: After the first, Okabe and Ito's, which colour-blind readers can tell apart.
+#: After the first, these are from Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLORS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", GREY)
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "os^D"
 _MOST_RUG_MARKS = 500
@@ -36,14 +39,17 @@ def effects(
     *,
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
-    which: Literal["mean", "linear"] = "mean",
+    which: Which = "mean",
     offset: float | None = None,
     data: Any = None,
     alpha: float = 0.05,
-    method: str | None = None,
-    ax: "Axes | None" = None,
-    **interval_options: Any,
-) -> "Axes":
+    method: IntervalMethod | None = None,
+    ax: axes.Axes | None = None,
+    obs: bool = False,
+    true_model: str | Sequence[str] | None = None,
+    n_draws: int = 10_000,
+    rng: Any = None,
+) -> axes.Axes:
     """Draw the averaged mean along one variable, with its pointwise confidence band.
 
     The other predictors are held at their mean or commonest level in the fitted rows, counting frequency
@@ -52,6 +58,7 @@ def effects(
     Parameters
     ----------
     fit : Average or Comparison
+        The models whose predictions are averaged.
     x : str
         A variable as the data has it: "dose" for the term ``log(dose)``. A number gives a curve over its
         range, above marks at its values. A factor, or a number with two values, gives points with bars.
@@ -74,39 +81,45 @@ def effects(
         As for `Average.conf_int`.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure.
-    **interval_options
-        Passed to `Average.conf_int`.
+    obs, true_model, n_draws, rng
+        As for `Average.conf_int`.
 
     Examples
     --------
-    >>> fit = akaike.average("count ~ log(cover) * mined + depth", data, family="poisson")  # doctest: +SKIP
-    >>> akaike.plot.effects(fit, "cover", by="mined", at={"depth": 2})  # doctest: +SKIP
+    >>> import akaike
+    >>> from statsmodels.datasets import stackloss
+    >>> plant = stackloss.load_pandas().data
+    >>> fit = akaike.average("STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC", plant)
+    >>> ax = akaike.plot.effects(fit, "AIRFLOW", by="WATERTEMP", at={"ACIDCONC": 85})
+    >>> ax.get_xlabel()
+    'AIRFLOW'
     """
     from ._grid import grid, model_predictors, outside_predictors
 
-    is_linear = choice(which, ("mean", "linear"), "which") == "linear"
+    is_linear = is_linear_scale(which)
     source = _source(fit)
     model = source.model if isinstance(source, RegressionSource) else None
     if model and data is not None:
         raise AkaikeError("data is for outside fits, and this fit holds its own rows: choose values with at")
     predictors = model_predictors(model) if model else outside_predictors(source, data)
     points = grid(predictors, x, by, at)
-    held, options = dict(points.held), dict[str, Any]({"which": which} if is_linear else {})
+    held = dict(points.held)
+    options: dict[str, Any] = {"which": which}
     if model and offset is not None and predictors.offset is None:
         raise AkaikeError("offset is for a fit whose offset was an array: set an offset's column with at")
     if predictors.offset is not None or offset is not None:
         options["offset"] = predictors.offset if offset is None else between(offset, "offset", -np.inf)
         held["offset"] = options["offset"]
-    table = fit.get_prediction(points.rows, **options).summary_frame(alpha, method=method, **interval_options)
+    table = fit.get_prediction(points.rows, **options).summary_frame(
+        alpha, obs=obs, method=method, true_model=true_model, n_draws=n_draws, rng=rng
+    )
     categories = list(table.index.unique(-1)) if table.index.nlevels > 1 else [None]
     figures = table[["estimate", "lower", "upper"]].to_numpy()
 
     ax = new_axes(6.4, 4.4) if ax is None else ax
     _draw(ax, points, categories, figures.reshape(len(points.groups), len(points.along), len(categories), 3))
     quantity = "Linear predictor" if is_linear else _mean_name(source, model, len(categories))
-    band = f"{100 * (1 - alpha):.10g}% interval" + " for a new observation" * bool(
-        interval_options.get("obs")
-    )
+    band = f"{100 * (1 - alpha):.10g}% interval" + (" for a new observation" if obs else "")
     ax.set_ylabel(f"{_wrapped(quantity, 45)}\nwith {band}", **PLAIN)
     ax.set_xlabel(_wrapped(x, _LINE_WIDTH), **PLAIN)
     if model and model.design.random:
@@ -138,7 +151,7 @@ def _mean_name(source: Source, model: Model | None, n_categories: int) -> str:
     return f"Mean of {model.design.response}"
 
 
-def _draw(ax: "Axes", points: "Grid", categories: list[Any], figures: Floats) -> None:
+def _draw(ax: axes.Axes, points: Grid, categories: list[Any], figures: Floats) -> None:
     """`figures` is by group, value of x and category, and then holds the estimate and its limits."""
     series = [(group, category) for group in range(len(points.groups)) for category in range(len(categories))]
     is_finite = np.isfinite(figures)
@@ -149,8 +162,8 @@ def _draw(ax: "Axes", points: "Grid", categories: list[Any], figures: Floats) ->
         estimate, lower, upper = figures[group, :, category].T
         hue, style = (category, group) if len(categories) > 1 else (group, group // len(_COLORS))
         color, style = _COLORS[hue % len(_COLORS)], style % len(_DASHES)
-        names = [str(categories[category])] * (len(categories) > 1) + [group_names[group]] * bool(points.by)
-        labels.append(", ".join(names))
+        names = [str(categories[category])] if len(categories) > 1 else []
+        labels.append(", ".join([*names, group_names[group]] if points.by else names))
         if points.is_curve:
             ax.fill_between(points.along, lower, upper, color=color, alpha=0.18, linewidth=0)
             handles += ax.plot(points.along, estimate, _DASHES[style], color=color, linewidth=1.8)
@@ -168,7 +181,7 @@ def _draw(ax: "Axes", points: "Grid", categories: list[Any], figures: Floats) ->
         _legend(ax, handles, labels, title)
 
 
-def _mark_values(ax: "Axes", points: "Grid") -> None:
+def _mark_values(ax: axes.Axes, points: Grid) -> None:
     """A rug, which shows where the curve has data behind it."""
     values = points.x.counts.index
     values = values[(values >= points.along[0]) & (values <= points.along[-1])]
@@ -176,7 +189,7 @@ def _mark_values(ax: "Axes", points: "Grid") -> None:
     ax.vlines(values, 0, 0.02, transform=ax.get_xaxis_transform(), color=GREY, linewidth=0.6, alpha=0.6)
 
 
-def _name_levels(ax: "Axes", points: "Grid") -> None:
+def _name_levels(ax: axes.Axes, points: Grid) -> None:
     names = _labels(list(points.along))
     is_crowded = max(map(len, names)) * len(names) > 0.8 * _LINE_WIDTH
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
@@ -184,7 +197,7 @@ def _name_levels(ax: "Axes", points: "Grid") -> None:
     ax.set_xlim(-0.5, len(names) - 0.5)
 
 
-def _legend(ax: "Axes", handles: list[Any], labels: list[str], title: str) -> None:
+def _legend(ax: axes.Axes, handles: list[Any], labels: list[str], title: str) -> None:
     """Beside the axes, where it hides nothing."""
     # The labels are set afterwards, as matplotlib can drop those that start with an underscore.
     legend = ax.legend(

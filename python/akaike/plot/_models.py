@@ -1,24 +1,25 @@
 """Plots of the models' weights, terms and coefficients."""
 
+from __future__ import annotations
+
 import textwrap
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._checks import whole
+from .._deferred import axes
 from .._errors import AkaikeError
 from .._results.average import Average
 from .._results.comparison import Comparison
+from ..typing import IntervalMethod
 from ._style import BLUE, GREY, PLAIN, new_axes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LABEL_WIDTH = 60
 
 
-def weights(fit: Average | Comparison, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
+def weights(fit: Average | Comparison, *, top: int = 20, ax: axes.Axes | None = None) -> axes.Axes:
     """Draw the weights of the `top` models as bars, on `ax` or a new figure."""
     if not isinstance(fit, Average | Comparison):
         raise AkaikeError(f"fit must be an Average or a Comparison, not {type(fit).__name__}")
@@ -31,7 +32,7 @@ def weights(fit: Average | Comparison, *, top: int = 20, ax: "Axes | None" = Non
     return ax
 
 
-def importance(fit: Average, *, ax: "Axes | None" = None) -> "Axes":
+def importance(fit: Average, *, ax: axes.Axes | None = None) -> axes.Axes:
     """Draw each term's importance and the share of candidates that contain it, on `ax` or a new figure."""
     ranked = _ranked_terms(fit)
     candidates = fit._source.candidates
@@ -51,16 +52,19 @@ def coefficients(
     fit: Average,
     *,
     alpha: float = 0.05,
-    method: str | None = None,
+    method: IntervalMethod | None = None,
     intercept: bool = False,
-    ax: "Axes | None" = None,
-    **interval_options: Any,
-) -> "Axes":
+    ax: axes.Axes | None = None,
+    true_model: str | Sequence[str] | None = None,
+    n_draws: int = 10_000,
+    rng: Any = None,
+) -> axes.Axes:
     """Draw the averaged coefficients and their confidence intervals.
 
     Parameters
     ----------
     fit : Average
+        Its full average is drawn.
     alpha : float, default 0.05
         One minus the intervals' level.
     method : str, optional
@@ -69,10 +73,20 @@ def coefficients(
         Whether to show the intercept, which often dwarfs the rest.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure of a fitting size.
-    **interval_options
-        Passed to `Average.conf_int`.
+    true_model, n_draws, rng
+        As for `Average.conf_int`.
+
+    Examples
+    --------
+    >>> import akaike
+    >>> from statsmodels.datasets import stackloss
+    >>> plant = stackloss.load_pandas().data
+    >>> fit = akaike.average("STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC", plant)
+    >>> ax = akaike.plot.coefficients(fit)
+    >>> ax.get_xlabel()
+    'Full average, with 95% interval (largest)'
     """
-    frame = _average(fit).summary_frame(alpha, method=method, **interval_options)
+    frame = _average(fit).summary_frame(alpha, method=method, true_model=true_model, n_draws=n_draws, rng=rng)
     used = frame.attrs["method"]
     frame = frame.assign(center=frame.attrs.get("center", np.nan))
     if not intercept and len(frame) > 1:
@@ -95,7 +109,7 @@ def coefficients(
     return ax
 
 
-def models(fit: Average, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
+def models(fit: Average, *, top: int = 20, ax: axes.Axes | None = None) -> axes.Axes:
     """Draw a map of the terms in the `top` models, on `ax` or a new figure.
 
     Each model is a column, as wide as its weight, and each term a row. The most important term is on top.
@@ -126,7 +140,7 @@ def models(fit: Average, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _legend(ax: "Axes") -> None:
+def _legend(ax: axes.Axes) -> None:
     """Above the axes, where it hides nothing."""
     ax.legend(
         loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0, handletextpad=0
@@ -147,7 +161,7 @@ def _ranked_terms(fit: Any) -> Any:
     return ranked
 
 
-def _labelled_rows(ax: "Axes | None", names: Iterable[Any]) -> "Axes":
+def _labelled_rows(ax: axes.Axes | None, names: Iterable[Any]) -> axes.Axes:
     """Axes with a row for each name, the first on top."""
     labels = [
         textwrap.wrap(str(name), _LABEL_WIDTH, max_lines=3, placeholder=" ...", break_on_hyphens=False)

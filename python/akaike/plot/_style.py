@@ -1,9 +1,10 @@
 """What all the plots share."""
 
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from typing import Any
+
+from .._deferred import axes
 
 BLUE = "#2a6496"
 GREY = "#444444"
@@ -11,7 +12,7 @@ GREY = "#444444"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def new_axes(width: float, height: float) -> "Axes":
+def new_axes(width: float, height: float) -> axes.Axes:
     try:
         from matplotlib import pyplot
     except ImportError as error:

@@ -1,8 +1,10 @@
 """The regressor and the classifier, and the search that they choose for the data."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,15 +14,18 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._candidates import MAX_TERMS, Candidates, Subsets
+from .._candidates import MAX_TERMS
+from .._candidates.build import build_candidates
+from .._candidates.subsets import Subsets
 from .._checks import Floats, choice, floats, require, whole
 from .._design.matrix import MAX_CELLS
-from .._entry.settings import parse_settings
+from .._entry.options import parse_settings
 from .._errors import AkaikeError, held_warnings
 from .._results.average import Average
 from .._sources.regression.covariance import parse_covariance
 from .._sources.regression.fitted import RegressionSource
 from .._sources.regression.problem import Settings
+from ..typing import InformationCriterion, Search, SizePrior
 from ._columns import Groups, Selection, find_term, informative, parse_groups, screened
 from ._rows import Regression, Rows, noise_floor, weak_prior
 
@@ -58,20 +63,22 @@ _PARAMETERS = """
 
 
 class _Averaging(BaseEstimator):
-    #: An exact search of so many terms takes about as long as a sampled one.
+    """What the two estimators share: their options, and the choice of terms, criterion and search."""
+
+    #: An exact search of this many terms takes about as long as a sampled one.
     _most_exact: int
-    #: Screening leaves so many terms, or more if the rows are ample for more.
+    #: Screening leaves this many terms, or more if the rows are ample for more.
     _screened_terms: int
 
     def __init__(
         self,
         *,
-        criterion: Literal["auto", "aic", "aicc", "bic", "hqic"] | float = "auto",
-        groups: Mapping[str, Sequence[str | int]] | Sequence[Any] | None = None,
+        criterion: Literal["auto"] | InformationCriterion | float = "auto",
+        groups: Mapping[str, Any] | Iterable[Any] | None = None,
         keep: str | Sequence[str | int] = (),
         max_size: int | None = None,
-        prior: Literal["auto", "beta-binomial"] | float | Mapping[str, float] | None = "auto",
-        search: Literal["auto", "exact", "sample"] = "auto",
+        prior: Literal["auto"] | SizePrior | float | Mapping[Any, float] | None = "auto",
+        search: Search = "auto",
         tolerance: float = 0.05,
         random_state: Any = 0,
         threads: int | None = None,
@@ -108,12 +115,12 @@ class _Averaging(BaseEstimator):
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
 
     def _average(self, rows: Rows) -> tuple[Average, Floats, Floats]:
-        """With the coefficients, the intercept first, and the importances, for all the columns of X."""
+        """The average, and for all the columns of X the coefficients (intercept first) and importances."""
         is_named = hasattr(self, "feature_names_in_")
         names = tuple(self.feature_names_in_ if is_named else (f"x{i}" for i in range(self.n_features_in_)))
         every = parse_groups(self.groups, names)
         keep = [find_term(each, every, "keep") for each in np.array(self.keep, object).ravel()]
-        search = choice(self.search, ("auto", "exact", "sample"), "search")
+        search = choice(self.search, get_args(Search), "search")
         if search == "auto":
             search = "sample" if len(every.keys() - set(keep)) > self._most_exact else "exact"
         if search == "sample":
@@ -134,7 +141,7 @@ class _Averaging(BaseEstimator):
             prior = {name: probability for name, probability in named.items() if name in groups}
         size = _supported_size(groups, keep, len(distinct)) if self.max_size is None else self.max_size
         subsets = "all" if whole(size, "max_size") >= len(groups) - len(keep) else Subsets(max_size=size)
-        space = Candidates.build(selection.terms, keep=keep, candidates=subsets, prior=prior)
+        space = build_candidates(selection.terms, keep=keep, candidates=subsets, prior=prior)
 
         criterion: Any = self.criterion
         if _is_auto(criterion):
@@ -146,7 +153,7 @@ class _Averaging(BaseEstimator):
         # These would tell of dependent columns and separation, which are routine here and dealt with.
         with held_warnings():
             model = self._model(rows, selection, is_ample, settings)
-            average = Average(RegressionSource(model, space, settings, None, False))
+            average = Average._from_source(RegressionSource(model, space, settings, None, False))
 
         params, importance = np.zeros(1 + len(names)), np.zeros(len(names))
         # A term that is in no model with a fit has NaN for its figures, and adds nothing to predictions.
@@ -156,13 +163,15 @@ class _Averaging(BaseEstimator):
         return average, params, importance
 
     def _model(self, rows: Rows, selection: Selection, is_ample: bool, settings: Settings) -> Regression:
+        """The model of these rows, with any pseudo-observations that it needs."""
         raise NotImplementedError
 
     def _effective_rows(self, y: Floats) -> int:
+        """How many rows count in deciding whether they are ample."""
         raise NotImplementedError
 
     def _strict_criterion(self, rows: Rows, n_distinct: int, n_columns: int) -> str | float:
-        """For rows that are not ample."""
+        """What criterion="auto" means if the rows are not ample."""
         raise NotImplementedError
 
 
@@ -174,6 +183,7 @@ class AveragingRegressor(RegressorMixin, _Averaging):
     coef_ : ndarray, (n_features,)
         The full averages. A constant column has 0, as has a group's column that the others span.
     intercept_ : float
+        The full average of the intercept.
     importance_ : ndarray, (n_features,)
         The total weight of the models that contain each column's term.
     average_ : akaike.Average
@@ -187,11 +197,14 @@ class AveragingRegressor(RegressorMixin, _Averaging):
 
     Examples
     --------
-    >>> model = AveragingRegressor(groups={{"site": [3, 4, 5]}}).fit(X, y)  # doctest: +SKIP
-    >>> model.average_.table()  # doctest: +SKIP
+    >>> from sklearn.datasets import load_diabetes
+    >>> from akaike.sklearn import AveragingRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = AveragingRegressor(groups={{"lipids": ["s1", "s2", "s3", "s4"]}}).fit(X, y)
+    >>> model.average_.best
+    'sex + bmi + bp + lipids + s5'
     """
 
-    __module__ = "akaike.sklearn"
     _most_exact, _screened_terms = 24, 1000
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -225,9 +238,11 @@ class AveragingClassifier(ClassifierMixin, _Averaging):
     Attributes
     ----------
     classes_ : ndarray, (n_classes,)
+        The labels, in the order of the probabilities.
     coef_ : ndarray, (1, n_features) for two classes, else (n_classes, n_features)
         The full averages. Predictions average the models' probabilities, and so are not those of `coef_`.
     intercept_ : ndarray, (1,) or (n_classes,)
+        The full averages of the intercepts.
     importance_ : ndarray, (n_features,) or (n_classes, n_features)
         The total weight of the models that contain each column's term.
     average_ : akaike.Average, or a tuple with one for each class
@@ -238,9 +253,16 @@ class AveragingClassifier(ClassifierMixin, _Averaging):
     If the classes are separable, or the rows are not ample, two pseudo-observations for each column give its
     coefficient a weak prior, which keeps it finite. Of over 200 terms, those most correlated with the outcome
     are used: 200, or up to 2,000 if the rows are ample for them.
+
+    Examples
+    --------
+    >>> from statsmodels.datasets import spector
+    >>> from akaike.sklearn import AveragingClassifier
+    >>> grades = spector.load_pandas()
+    >>> AveragingClassifier().fit(grades.exog, grades.endog).predict_proba(grades.exog).shape
+    (32, 2)
     """
 
-    __module__ = "akaike.sklearn"
     _most_exact, _screened_terms = 12, 200
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -254,13 +276,12 @@ class AveragingClassifier(ClassifierMixin, _Averaging):
                 "a classifier needs two or more classes"
             )
         is_binary = len(self.classes_) == 2
-        fits = [
-            self._average(Rows.weighted(x, 1.0 * (y == each), weights)) for each in self.classes_[is_binary:]
-        ]
+        outcomes = self.classes_[1:] if is_binary else self.classes_
+        fits = [self._average(Rows.weighted(x, 1.0 * (y == each), weights)) for each in outcomes]
         averages, params, importances = zip(*fits, strict=True)
         self.intercept_, self.coef_ = np.array(params)[:, 0], np.array(params)[:, 1:]
-        self.average_ = averages[0] if is_binary else averages
-        self.importance_ = importances[0] if is_binary else np.array(importances)
+        self.average_: Average | Any = averages[0] if is_binary else averages
+        self.importance_: Floats = importances[0] if is_binary else np.array(importances)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -289,7 +310,7 @@ class AveragingClassifier(ClassifierMixin, _Averaging):
         if is_ample:
             # If any model is separated, so is the largest.
             model, groups = Regression("binomial", selection, rows), selection.terms.names
-            null = Candidates.build(selection.terms, candidates=[[]])
+            null = build_candidates(selection.terms, candidates=[[]])
             source = RegressionSource(model, null, settings._replace(search="exact"), None, False)
             largest = source.fit_terms(np.ones(len(groups), bool))
             if not isinstance(largest, str) and not largest.model.unbounded.any():

@@ -45,7 +45,7 @@ class Rows(NamedTuple):
         return first, places
 
     def merged(self) -> "Rows":
-        """The same bits however the rows were ordered, and whether they were repeated or counted."""
+        """Each distinct row once, with its count, so that a fit does not depend on order or repetition."""
         if not self.are_counts:
             return self
         first, places = self.distinct()

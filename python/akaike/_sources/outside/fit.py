@@ -1,5 +1,7 @@
 """A model that was fitted elsewhere."""
 
+from __future__ import annotations
+
 import math
 import pickle
 from collections.abc import Callable, Hashable, Mapping
@@ -11,6 +13,7 @@ import numpy as np
 
 from ..._checks import Floats, between, floats, is_number, named_numbers, require, whole
 from ..._errors import AkaikeError
+from ...typing import MaybeNone
 from .metadata import Metadata
 
 #: The error allowed in a correlation, as a covariance may have been copied from print.
@@ -45,20 +48,19 @@ class Fit:
 
     Examples
     --------
-    >>> fits = {"P": Fit(loglik=-48.2, k=4), "Q": Fit(loglik=-49.0, k=3)}
+    >>> import akaike
+    >>> fits = {"P": akaike.Fit(loglik=-48.2, k=4), "Q": akaike.Fit(loglik=-49.0, k=3)}
     >>> akaike.compare(fits).best
     'Q'
     """
 
-    __module__ = "akaike"
-
     loglik: float
     k: float
-    nobs: int | None = None
-    params: Mapping[str, float] | None = None
+    nobs: int | MaybeNone = None
+    params: Mapping[str, float] | MaybeNone = None
     cov: Any = field(default=None, repr=False)
-    df_resid: float | None = None
-    predict: Callable[[Mapping[str, Any], Any], Any] | None = field(default=None, repr=False)
+    df_resid: float | MaybeNone = None
+    predict: Callable[[Mapping[str, Any], Any], Any] | MaybeNone = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not is_number(self.loglik) or not self.loglik < math.inf:
@@ -90,10 +92,10 @@ class Fit:
         predict = self.predict if pickles(self.predict) else _not_pickled
         return Fit, (self.loglik, self.k, self.nobs, params, self.cov, self.df_resid, predict)
 
-    def __copy__(self) -> "Fit":
+    def __copy__(self) -> Fit:
         return self
 
-    def __deepcopy__(self, memo: Any) -> "Fit":
+    def __deepcopy__(self, memo: Any) -> Fit:
         return self
 
 
