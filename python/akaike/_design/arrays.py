@@ -9,12 +9,14 @@ import numpy as np
 from .._checks import Bools, Floats, Integers, floats
 from .._errors import AkaikeError
 from .._terms import Terms
-from .columns import is_pandas, read_column, require_finite
+from .columns import is_pandas, require_finite
 from .design import Design, Observed
 from .matrix import require_parameters, require_room, row_blocks
 from .offsets import OffsetOption
+from .reading import read_column
+from .row_order import RowOrder
 from .rows import missing_masks, read_option, read_options, refuse_successes_without_trials, select_rows
-from .table import RowOrder, Table, has_named_columns
+from .table import Table, has_named_columns
 from .text import numbers_of
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from .._checks import near_match
 from .._errors import AkaikeError
+from .names import shown
 from .operands import condition, real, summand
+from .r_habits import r_habit
 from .scope import BUILT_IN, RESERVED, log
-from .syntax import r_habit, shown
 from .table import Table
 
 _CONVERSIONS = {f"_{function.__name__}": function for function in (summand, real, condition)}

@@ -11,10 +11,11 @@ from .._checks import Floats, Integers
 from .._errors import warn
 from .._terms import Terms
 from .columns import require_finite
+from .expansion import Term
 from .factors import Factor, ModelFrame
 from .hierarchy import term_hierarchy
 from .matrix import require_parameters, require_room, row_blocks
-from .syntax import Term, TermFinder
+from .syntax import TermFinder
 
 #: Each factor's values, by its name.
 FactorValues = Mapping[str, np.ndarray]

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Protocol
 from .._checks import Floats, Integers
 from .._terms import Terms
 from .columns import Column
-from .table import RowOrder, Table
+from .row_order import RowOrder
+from .table import Table
 
 
 class Encoder(Protocol):

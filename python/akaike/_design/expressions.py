@@ -10,8 +10,9 @@ from .._checks import Floats, Integers
 from .._errors import AkaikeError
 from .binding import Binder, namespace, unknown_name
 from .columns import Column
+from .names import shown
 from .operands import as_series
-from .syntax import r_habit, shown
+from .r_habits import r_habit
 from .table import Table
 from .text import refuse_misread
 

@@ -9,10 +9,11 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from .._checks import Floats, Integers, floats, near_match
 from .._errors import AkaikeError
-from .columns import Column, read_column, require_finite, require_length
+from .columns import Column, require_finite, require_length
 from .expressions import Expression
 from .matrix import require_room
 from .operands import parts_of, unwrapped
+from .reading import read_column
 from .scope import Categorical
 from .text import numbers_of, refuse_unlikely_factor
 

@@ -13,14 +13,16 @@ from .binding import Binder
 from .coding import Coding
 from .columns import Column, require_finite
 from .design import Design, Observed, RandomEffects
+from .expansion import Term
 from .expressions import Expression, bind
 from .factors import Factor, ModelFrame
 from .groups import Grouping
 from .lags import Lags, refuse_new_rows
+from .names import shown
 from .offsets import OffsetOption
 from .rows import missing_masks, read_options, refuse_successes_without_trials, select_rows
 from .scope import caller_scope
-from .syntax import Formula, Term, parse_formula, shown
+from .syntax import Formula, parse_formula
 from .table import Table
 from .text import numbers_of
 

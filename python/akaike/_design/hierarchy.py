@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .syntax import Term
+from .expansion import Term
 
 
 class Relations(NamedTuple):

@@ -16,10 +16,11 @@ import pandas as pd
 from .._checks import Bools, Floats, Integers
 from .._errors import AkaikeError
 from .binding import NESTED_SCOPES, Binder
-from .columns import Column, read_column, require_finite, require_length
+from .columns import Column, require_finite, require_length
 from .expressions import Expression
 from .operands import parts_of, real, unwrapped
-from .table import RowOrder
+from .reading import read_column
+from .row_order import RowOrder
 
 #: These move values between rows, missing values included.
 _SHIFTS = ("lag", "shift", "diff")

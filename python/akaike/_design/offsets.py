@@ -7,8 +7,9 @@ import numpy as np
 from .._checks import Floats
 from .._errors import AkaikeError
 from .columns import require_finite
+from .row_order import RowOrder
 from .rows import read_option
-from .table import RowOrder, Table
+from .table import Table
 from .text import numbers_of
 
 

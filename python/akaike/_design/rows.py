@@ -8,7 +8,8 @@ import numpy as np
 from .._checks import Bools, Floats, Integers, choice
 from .._errors import AkaikeError, warn
 from .columns import BadRows, Column, literal, require_finite, require_rows
-from .table import RowOrder, Table
+from .row_order import RowOrder
+from .table import Table
 from .text import numbers_of
 
 #: A proportion times its total is this near a whole number, relatively.

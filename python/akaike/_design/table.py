@@ -10,50 +10,9 @@ import numpy as np
 
 from .._checks import Integers, near_match
 from .._errors import AkaikeError
-from .columns import Column, is_pandas, read_column
-
-
-class RowOrder:
-    """Checks that values passed beside the data belong to its rows, one for one."""
-
-    def __init__(self, count: int, data: Any = None) -> None:
-        self.count = count
-        #: A pandas index, or its digest in a pickle: the labels may be private, and are only compared.
-        self._index = data.index if is_pandas(data) else None
-
-    def __copy__(self) -> "RowOrder":
-        order = RowOrder(self.count)
-        order._index = self._index
-        return order
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | (
-            {} if isinstance(self._index, bytes | None) else {"_index": _digest(self._index)}
-        )
-
-    def has_index(self, index: Any) -> bool:
-        return self._index == _digest(index) if isinstance(self._index, bytes) else index.equals(self._index)
-
-    def read(self, values: Any, name: str) -> Column:
-        """A single value stands for every row."""
-        if _is_single(values):
-            column = read_column([values], name)
-            return column._replace(values=np.repeat(column.values, self.count))
-        column = read_column(values, name)
-        if len(column.values) != self.count:
-            raise AkaikeError(
-                f"{name} has {len(column.values):,} values, but the data has {self.count:,} rows: "
-                "give one value for each row"
-            )
-        if is_pandas(values):
-            if self._index is None:
-                self._index = values.index
-            elif not self.has_index(values.index):
-                raise AkaikeError(
-                    f"the index of {name} differs from the data's, so it is unclear which row each value "
-                    "belongs to: use .reindex(data.index) to match by label, or .to_numpy() by position"
-                )
-        return column
+from .columns import Column, is_pandas
+from .other_frames import collected
+from .row_order import RowOrder, is_single
 
 
 class Table:
@@ -64,7 +23,7 @@ class Table:
         self._source = _snapshot(data, argument)
         if isinstance(self._source, dict):
             self._keys = list(self._source)
-            lengths = (len(values) for values in self._source.values() if not _is_single(values))
+            lengths = (len(values) for values in self._source.values() if not is_single(values))
             self.order = RowOrder(next(lengths, 1))
         else:
             self._keys = list(self._source.columns)
@@ -98,7 +57,7 @@ class Table:
         if isinstance(frame, dict):
             columns = {key: self._for_pandas(name) for key, name in zip(self._keys, self.names, strict=True)}
             try:
-                frame = pd.DataFrame(columns, self.order._index)
+                frame = pd.DataFrame(columns, self.order.index)
             except ValueError as error:
                 raise AkaikeError(
                     f"{self._argument} must have one value for each row in every column ({error}): "
@@ -114,7 +73,7 @@ class Table:
 
     def _for_pandas(self, name: str) -> Any:
         """One of a dict's columns. polars' own conversion would need Arrow."""
-        from .operands import as_series
+        from .operands import as_series  # Loads pandas, which fits to arrays do without.
 
         values = self._source[self._keys[self._position(name)]]
         if type(values).__module__.partition(".")[0] not in ("polars", "pyarrow"):
@@ -175,10 +134,10 @@ def _snapshot(data: Any, argument: str) -> Any:
     if isinstance(data, np.ndarray):
         data = {name: data[name] for name in data.dtype.names or ()}
     if isinstance(data, Mapping):
-        return {name: values if _is_single(values) else copy.copy(values) for name, values in data.items()}
+        return {name: values if is_single(values) else copy.copy(values) for name, values in data.items()}
     if not is_pandas(data):
         try:
-            data = _collected(data)
+            data = collected(data)
         except Exception as error:
             raise AkaikeError(f"{argument} could not be read as a data frame: {error}") from error
         if isinstance(data, dict):
@@ -196,67 +155,8 @@ def own_copy(frame: Any, needed: Collection[str] | None = None) -> Any:
     return (frame if needed is None else frame.loc[:, [name in needed for name in frame.columns]]).copy()
 
 
-def _collected(data: Any) -> Any:
-    """Another library's frame, as a dict of its columns or a pandas frame."""
-    import narwhals as nw
-
-    if type(data).__module__.startswith("pyarrow"):
-        import pyarrow as pa
-
-        data = data.read_all() if hasattr(data, "read_all") else pa.table(data)
-    frame = nw.from_native(data)
-    if frame.implementation.is_duckdb():
-        return data.df()  # By way of Arrow, an enum would lose its order.
-    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame.clone()
-    if is_pandas(data := frame.to_native()):
-        return data
-    columns = {series.name: series.to_native() for series in frame.iter_columns()}
-    if frame.implementation.is_pyarrow() and (metadata := data.schema.pandas_metadata):
-        return _as_pandas_stored(columns, metadata)
-    return columns
-
-
-def _as_pandas_stored(columns: dict[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """Arrow columns without the stored index, and with their categories in pandas' order.
-
-    Only the metadata knows these two. Its types are not used, as it outlives changes to the columns.
-    """
-    import pyarrow as pa
-
-    declared = {
-        each.get("field_name") for each in metadata["columns"] if each["pandas_type"] == "categorical"
-    }
-    return {
-        name: _ordered(values) if name in declared and pa.types.is_dictionary(values.type) else values
-        for name, values in columns.items()
-        if name not in metadata["index_columns"]
-    }
-
-
-def _ordered(values: Any) -> Any:
-    import pyarrow as pa
-
-    kind = pa.dictionary(values.type.index_type, values.type.value_type, ordered=True)
-    chunks = (
-        pa.DictionaryArray.from_arrays(each.indices, each.dictionary, ordered=True) for each in values.chunks
-    )
-    return pa.chunked_array(chunks, kind)
-
-
-def _digest(index: Any) -> bytes:
-    import hashlib
-
-    import pandas as pd
-
-    return hashlib.sha256(pd.util.hash_pandas_object(index).to_numpy().tobytes()).digest()
-
-
-def _is_single(values: Any) -> bool:
-    return getattr(values, "ndim", 1) == 0 or isinstance(values, str) or not hasattr(values, "__len__")
-
-
 def _plain(name: str) -> str:
-    """Python's parser respells some letters in this way, and files spell accents in two ways."""
+    """In Unicode's NFKC form, as Python's parser leaves a name. Files spell accents in two ways."""
     return unicodedata.normalize("NFKC", name).strip()
 
 

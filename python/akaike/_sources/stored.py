@@ -14,7 +14,8 @@ from .._criteria import Criterion
 from .._errors import AkaikeError
 from .outside.fit import Fit
 from .outside.linked import Linked, predictor_frame
-from .source import Batch, Regression, Source, Union
+from .records import Batch, Regression, Union
+from .source import Source
 
 if TYPE_CHECKING:
     import pandas as pd

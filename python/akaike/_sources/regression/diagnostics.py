@@ -8,7 +8,7 @@ from ... import _core
 from ..._checks import Bools
 from ..._errors import AkaikeError, warn
 from ..failures import require_negligible, saturation_error, unscored_terms
-from ..source import Sampling
+from ..records import Sampling
 from .problem import Problem
 
 _MAX_SCORE = 1e14

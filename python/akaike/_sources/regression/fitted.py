@@ -14,7 +14,7 @@ from ..._design.rows import read_option
 from ..._errors import AkaikeError
 from ..._models.model import Component, Model, check_criterion
 from ..._parallel import thread_count
-from ..source import Regression
+from ..records import Regression
 from .covariance import check_covariance, clusters_of, covariance_fact
 from .diagnostics import warn_if_piled, warn_of_fits
 from .problem import Problem, Settings

@@ -13,7 +13,7 @@ import numpy as np
 
 from ... import _core
 from ..._candidates import Candidates
-from ..._checks import Bools, Floats, Integers
+from ..._checks import Floats, Integers
 from ..._design.columns import Column
 from ..._design.design import Design, Observed
 from ..._design.parts import take_rows, without_absent_levels
@@ -23,6 +23,7 @@ from ..._models.choice import model_for
 from ..._models.family import Family
 from ..._models.model import Data, Model
 from ..._parallel import Progress, map_tasks, split
+from .findings import Dispersion, Figures, Findings
 from .fitted import RegressionSource
 from .problem import Settings
 
@@ -31,67 +32,6 @@ _MOST_ITEMS = 512
 _MOST_CELLS = 2**23
 #: For the size of an executor's tasks: about so many nanoseconds for each item and for each of its models.
 _ITEM_COST, _MODEL_COST = 1e4, 1e3
-
-
-class Figures(NamedTuple):
-    """A row for each item."""
-
-    params: Floats
-    se: Floats
-    #: By optional term.
-    importance: Floats
-    best: Bools
-    #: NaN for an item without figures.
-    nobs: Floats
-    #: Where there is one candidate, its residual degrees of freedom.
-    df: Floats
-
-    @classmethod
-    def unknown(cls, count: int, candidates: Candidates) -> "Figures":
-        params, se = np.full((2, count, len(candidates.terms.parameters)), np.nan)
-        importance, (nobs, df) = (
-            np.full((count, len(candidates.optional)), np.nan),
-            np.full((2, count), np.nan),
-        )
-        return cls(params, se, importance, np.zeros(importance.shape, bool), nobs, df)
-
-    def put(self, rows: Any, figures: "Figures") -> None:
-        for own, values in zip(self, figures, strict=True):
-            own[rows] = values
-
-
-class Dispersion(NamedTuple):
-    """Of one item's largest model."""
-
-    #: How clearly the counts are overdispersed.
-    excess: float
-    item: int
-    pearson: float
-    df: float
-    params: Floats
-
-
-class Findings(NamedTuple):
-    figures: Figures
-    #: Which items the core alone has worked out.
-    is_ordinary: Bools
-    #: By item.
-    errors: dict[int, str]
-    warnings: dict[int, list[str]]
-    #: The greatest in each batch of ordinary items.
-    dispersions: list[Dispersion]
-
-    @classmethod
-    def of(cls, figures: Figures) -> "Findings":
-        return cls(figures, ~np.isnan(figures.nobs), {}, {}, [])
-
-    def put(self, items: Sequence[int], fields: dict[str, Any], dispersion: tuple[Any, ...] | None) -> None:
-        """Takes in what the core found for these items."""
-        self.figures.put(items, Figures(**fields))
-        self.is_ordinary[items] = ~np.isnan(fields["nobs"])
-        if dispersion:
-            own = Dispersion(*dispersion)
-            self.dispersions.append(own._replace(item=items[own.item]))
 
 
 class _Read(NamedTuple):
@@ -298,12 +238,8 @@ class Items:
             Items.fit_here, [self._part(*span) for span in spans], executor=executor, progress=progress
         )
         found = Findings.of(Figures.unknown(count, self.candidates))
-        for (start, stop), part in zip(spans, parts, strict=True):
-            found.figures.put(slice(start, stop), part.figures)
-            found.is_ordinary[start:stop] = part.is_ordinary
-            found.errors.update({start + item: error for item, error in part.errors.items()})
-            found.warnings.update({start + item: messages for item, messages in part.warnings.items()})
-            found.dispersions.extend(each._replace(item=start + each.item) for each in part.dispersions)
+        for (start, _), part in zip(spans, parts, strict=True):
+            found.put_part(start, part)
         return found
 
 

@@ -11,7 +11,7 @@ from ..._candidates import FEWER_MODELS
 from ..._checks import Floats
 from ..._errors import AkaikeError
 from ..._parallel import Progress, Result, refuse_if_endless
-from ..source import Batch, Combined, Detail
+from ..records import Batch, Combined, Detail
 from .problem import Problem
 
 #: Numbers in a batch, and in all the batches that are kept for later calls.

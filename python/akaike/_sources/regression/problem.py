@@ -12,7 +12,7 @@ from ..._errors import AkaikeError
 from ..._models.model import Data
 from ..._parallel import MAX_NANOSECONDS, Progress, Result, Sendable, endless_error, map_tasks, split
 from ..failures import Failures
-from ..source import Sampling
+from ..records import Sampling
 from .covariance import CovType
 
 #: For Mallows and jackknife weights, and the jackknife's rows times models.

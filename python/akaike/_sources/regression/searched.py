@@ -12,7 +12,8 @@ from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._models.between_groups import BetweenShares, between_shares
 from ..._parallel import Progress
-from ..source import Batch, Combined, Detail, Source, Union
+from ..records import Batch, Combined, Detail, Union
+from ..source import Source
 from .covariance import clusters_of, one_cluster_directions
 from .diagnostics import require_scores
 from .passes import MOST_COMBINED_FIGURES, Passes
