@@ -27,11 +27,12 @@ def correlated_pairs(
     requires: Sequence[tuple[int, int]],
     kept: Sequence[int],
 ) -> list[tuple[int, int]]:
+    """The numeric main effects whose correlation is beyond `limit`, unless one of the two needs the other."""
     if columns is None:
         raise AkaikeError(
             "max_correlation needs terms that are columns of data: list the pairs in `exclusive`"
         )
-    # A factor's parameters are named by their levels.
+    # Only a term of one numeric column has a parameter of its own name.
     numeric = [
         term
         for term, (start, stop) in enumerate(terms.spans)

@@ -1,5 +1,6 @@
 """Arrays are matched by position, so pandas objects that are passed together must be labelled alike."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,7 @@ from ._errors import AkaikeError
 
 
 def axis_labels(values: Any) -> list[Any]:
-    """The pandas index of each axis, or None for a list of pandas objects' own axis. Empty without labels."""
+    """The pandas index of each axis; empty if there are none. A list of pandas objects starts with None."""
     if isinstance(values, (list, tuple)):
         inner = axis_labels(values[0]) if values else []
         return [None, *inner] if inner else []
@@ -23,7 +24,7 @@ def require_same_labels(arguments: Iterable[tuple[str, Any, Iterable[int]]]) -> 
                 continue
             other, known = first.setdefault(axis, (name, labels))
             if _conflict(labels, known):
-                at = next((i for i, (a, b) in enumerate(zip(labels, known, strict=True)) if a != b), 0)
+                at = _first_difference(labels, known)
                 raise AkaikeError(
                     f"the labels of {name} differ from those of {other} ({labels.tolist()[at]!r} against "
                     f"{known.tolist()[at]!r}), so it is unclear which values belong together: use .reindex() "
@@ -40,6 +41,11 @@ def _conflict(labels: Any, others: Any) -> bool:
         names.inferred_type == "string" and _is_default(numbers)
         for numbers, names in ((labels, others), (others, labels))
     )
+
+
+def _first_difference(labels: Any, others: Any) -> int:
+    """By `equals`, which unlike `==` takes two missing labels as the same."""
+    return bisect_left(range(len(labels)), True, key=lambda i: not labels[: i + 1].equals(others[: i + 1]))
 
 
 def _is_default(labels: Any) -> bool:

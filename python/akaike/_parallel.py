@@ -1,4 +1,4 @@
-"""Threads, executors and progress bars."""
+"""Running long jobs: threads, executors, progress bars, and the limit on their time."""
 
 import math
 import time
@@ -14,10 +14,13 @@ Result = TypeVar("Result")
 
 #: A job is refused if it is estimated to take longer than this on one core.
 MAX_HOURS = 12
-MAX_NANOSECONDS = MAX_HOURS * 3.6e12
+_NANOSECONDS_PER_HOUR = 3.6e12
+MAX_NANOSECONDS = MAX_HOURS * _NANOSECONDS_PER_HOUR
 _SECONDS_BEFORE_BAR = 1.5
 #: In nanoseconds, a task's least work: in all, and for each byte of data that is sent with it.
 _LEAST_TASK, _LEAST_PER_BYTE = 5e8, 200.0
+#: Enough tasks to share among a few workers, and not so many that scheduling them takes long.
+_FEWEST_TASKS, _MOST_TASKS = 4, 256
 
 
 def thread_count(threads: Any) -> int | None:
@@ -26,7 +29,8 @@ def thread_count(threads: Any) -> int | None:
 
 
 def endless_error(nanoseconds: float, job: str, ways_out: str) -> AkaikeError:
-    span = f"about {hours:,.0f} hours or more" if (hours := nanoseconds / 3.6e12) < 1e4 else "years"
+    hours = nanoseconds / _NANOSECONDS_PER_HOUR
+    span = f"about {hours:,.0f} hours or more" if hours < 10_000 else "years"
     return AkaikeError(f"{job} would take {span} on one core, and the limit is {MAX_HOURS} hours: {ways_out}")
 
 
@@ -46,7 +50,10 @@ class Progress:
     """Call it with the units done, of a `total` that may be unknown. tqdm loads only when a bar is due."""
 
     def __init__(self, total: int | None, unit: str, progress: bool | None, *, waits: bool = False) -> None:
-        """A job that is usually instant `waits` before it shows even a bar that was asked for."""
+        """If `progress` is None, a slow job shows a bar on a terminal. If it is True, any job shows one.
+
+        A job that is usually instant `waits` to see whether it is slow, even then.
+        """
         self._options = {"total": total, "unit": f" {unit}", "disable": False if progress else None}
         is_wanted = progress is None or progress
         self._due = time.monotonic() + _SECONDS_BEFORE_BAR if is_wanted else math.inf
@@ -74,8 +81,11 @@ class Progress:
 
 
 def split(units: int, nanoseconds: float, data_bytes: int) -> list[tuple[int, int]]:
-    """Spans of a power of two units, for an executor. Each is long enough to dwarf sending the data."""
-    tasks = min(max(nanoseconds / max(_LEAST_TASK, _LEAST_PER_BYTE * data_bytes), 4), 256)
+    """The (start, stop) of an executor's tasks, each long enough to dwarf the cost of sending the data.
+
+    Their length is a power of two, so that their results can merge on the same tree as in one process.
+    """
+    tasks = min(max(nanoseconds / max(_LEAST_TASK, _LEAST_PER_BYTE * data_bytes), _FEWEST_TASKS), _MOST_TASKS)
     size = 2 ** max(math.ceil(math.log2(units / tasks)), 0)
     return [(start, min(start + size, units)) for start in range(0, units, size)]
 

@@ -34,6 +34,7 @@ class Terms:
         return cls(parameters, parameters[first:], tuple(spans))
 
     def absorbing_intercept(self) -> "Terms":
+        """Without the intercept, which a Cox model's baseline hazard replaces."""
         spans = tuple((start - 1, stop - 1) for start, stop in self.spans)
         return replace(self, parameters=self.parameters[1:], spans=spans, has_baseline=True)
 

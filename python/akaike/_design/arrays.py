@@ -23,7 +23,10 @@ from .text import numbers_of
 def design_from_arrays(
     X: Any, y: Any, given: Mapping[str, Any], *, intercept: bool, missing: str, has_baseline: bool
 ) -> tuple[Design, Observed]:
-    """`given` holds the options that are columns. With a baseline, `y` holds times and statuses."""
+    """`given` holds the options that have a value for each row, such as weights.
+
+    A Cox model `has_baseline`, and its `y` holds times and statuses.
+    """
     if not isinstance(intercept, bool | np.bool_):
         raise AkaikeError(f"intercept must be True or False, not {intercept!r}")
     intercept, parts = bool(intercept) or has_baseline, _survival_parts(y) if has_baseline else [y]
@@ -44,9 +47,7 @@ def design_from_arrays(
         x = _from_table(table, names, intercept)
         table.pickle_only([*names, *sorted(taken)])
 
-    labels = (
-        ["y"] if len(parts) == 1 else [f"y's {role}" for role in ("start", "time", "status")[-len(parts) :]]
-    )
+    labels = ["y"] if len(parts) == 1 else ["y's start", "y's time", "y's status"][-len(parts) :]
     response = [read_option(part, label, order, table) for part, label in zip(parts, labels, strict=True)]
     finite = np.count_nonzero(np.isfinite(x)) == x.size
     masks = missing_masks(response) | ({} if finite else _missing_by_column(x, terms.parameters))
@@ -65,8 +66,8 @@ def design_from_arrays(
 
 
 def _survival_parts(y: Any) -> list[Any]:
-    """Two or three columns, or their names."""
-    # A list of two or three short lists holds rows, as any longer one does.
+    """The two or three columns in `y`, or their names. Anything else comes back alone, to be refused."""
+    # A tuple holds columns. So does a list of two or three parts, if they are names or too long for rows.
     is_few = isinstance(y, list | tuple) and len(y) in (2, 3)
     if is_few and (isinstance(y, tuple) or any(isinstance(part, str) or np.size(part) > 3 for part in y)):
         return list(y) if all(isinstance(part, str) or np.ndim(part) for part in y) else [y]
@@ -76,10 +77,11 @@ def _survival_parts(y: Any) -> list[Any]:
 
 
 class ArrayEncoder(NamedTuple):
-    """Takes arrays by position and frames by name."""
+    """The `Encoder` of a matrix. It takes an array's columns by position, and a frame's by name."""
 
     terms: Terms
     intercept: bool
+    #: Whether the fitted matrix had named columns.
     named: bool
     offset: OffsetOption
 
@@ -90,6 +92,7 @@ class ArrayEncoder(NamedTuple):
             array = _read_array(new, "new")
             order = RowOrder(len(array), new)
             if np.ndim(new) == 1 and len(array) == len(names) > 1:
+                # One new row, given as a vector.
                 if is_pandas(new) and self.named:
                     return self(new.to_dict(), offset)
                 array, order = array.T, RowOrder(1)

@@ -23,7 +23,9 @@ _OPERAND_OF: dict[type, Callable[[Any], Any]] = {
     **dict.fromkeys((ast.Mult, ast.Div, ast.Pow), real),
     **dict.fromkeys((ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert), condition),
 }
+#: pandas' methods that do arithmetic, and so need floats as the operators do.
 _ARITHMETIC_METHODS = ("add", "sub", "mul", "pow", "diff", "cumprod")
+#: Beside NumPy's ufuncs, the functions whose value in a row depends on that row alone.
 _ROW_WISE = (*RESERVED.values(), log, BUILT_IN["exp10"])
 #: Code with variables of its own.
 NESTED_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -50,6 +52,7 @@ class Binder(ast.NodeTransformer):
 
     def __init__(self, source: str, table: Table, scope: MutableMapping[str, Any]) -> None:
         self._source, self._table, self._scope = source, table, scope
+        #: The variables of lambdas and comprehensions, and how many of those enclose the current node.
         self._local: set[str] = set()
         self._depth = 0
         #: By the identifier that stands for it in the code: each column's name, and each other value.
@@ -65,6 +68,7 @@ class Binder(ast.NodeTransformer):
         return shown(ast.get_source_segment(self._source, node) or self._source)
 
     def column(self, name: str) -> ast.Name:
+        """The identifier that stands for this column."""
         known = (identifier for identifier, other in self.columns.items() if other == name)
         identifier = next(known, f"_column_{len(self.columns)}")
         self.columns[identifier] = name
@@ -128,6 +132,7 @@ class Binder(ast.NodeTransformer):
         raise unknown_name(name, self._table)
 
     def _function(self, callee: ast.Name) -> Any:
+        """The caller's function of this name, which is then renamed in the code, or else a built-in one."""
         name = callee.id
         if name not in RESERVED and callable(function := self._scope.get(name)):
             callee.id = f"_function_{name}"
@@ -172,11 +177,9 @@ class Binder(ast.NodeTransformer):
 
     def _known(self, node: ast.AST) -> Any:
         """The value of a bound name that is no column."""
-        return (
-            _imported(self.constants.get(node.id, BUILT_IN.get(node.id)))
-            if isinstance(node, ast.Name)
-            else None
-        )
+        if not isinstance(node, ast.Name):
+            return None
+        return _imported(self.constants.get(node.id, BUILT_IN.get(node.id)))
 
     def _is_from_caller(self, node: ast.AST) -> bool:
         """Whether it picks from an object of the caller's, as `other.x.mean()` does, without any column."""
@@ -209,6 +212,7 @@ class Binder(ast.NodeTransformer):
             ) from error
 
     def _outside(self, name: str, value: Any) -> ast.Name:
+        """An identifier for a value of the caller's, which is a column if it has an entry for each row."""
         if self._is_column(value):
             self._scope[name] = value
             return self.column(name)
@@ -227,9 +231,9 @@ class Binder(ast.NodeTransformer):
 
     def _is_column(self, value: Any) -> bool:
         count = self._table.order.count
-        return (
-            len(value) == count if isinstance(value, list | range) else getattr(value, "shape", 0) == (count,)
-        )
+        if isinstance(value, list | range):
+            return len(value) == count
+        return getattr(value, "shape", None) == (count,)
 
 
 def _imported(value: Any) -> Any:

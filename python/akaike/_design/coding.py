@@ -19,16 +19,20 @@ from .syntax import TermFinder
 
 #: Each factor's values, by its name.
 FactorValues = Mapping[str, np.ndarray]
+#: In the first check of a term's rank, each cell gives so many rows for each numeric column.
+_ROWS_PER_COLUMN = 4
 
 
 class _Product:
     """One term: the products of its factors' columns, the first factor varying fastest."""
 
     def __init__(self, factors: Sequence[tuple[Factor, bool]]) -> None:
+        """Each factor comes with whether it is coded by contrasts."""
         self.factors = factors
         self.name = ":".join(factor.name for factor, _ in factors)
         self._names = [factor.names(contrasts) for factor, contrasts in factors]
         self.width = math.prod(map(len, self._names))
+        #: If some columns were aliased: the others, and the combinations of levels that occur in the fit.
         self._kept: Integers | None = None
         self._filled_cells: Integers | None = None
 
@@ -59,7 +63,7 @@ class _Product:
             return np.flatnonzero(_core.independent_columns(x, 0 if intercept else None)[-self.width :])
 
         # For factors alone one row of each cell decides. With numbers, a few rows usually show full rank.
-        rows = _first_in_each(cells, 1 if n_numeric == 1 else 4 * n_numeric)
+        rows = _first_in_each(cells, 1 if n_numeric == 1 else _ROWS_PER_COLUMN * n_numeric)
         kept = independent(rows)
         if len(kept) < self.width and n_numeric > 1 and len(rows) < len(cells):
             kept = independent(slice(None))
@@ -100,7 +104,8 @@ class Coding:
         widths = {product.name: product.width for product in products}
         require_room(count, intercept + sum(product.width for product in products), widths)
         with np.errstate(over="ignore", invalid="ignore"):
-            for position, (margins, _, _) in hierarchy.items():
+            for position, relations in hierarchy.items():
+                margins = relations.margins
                 support = [other for own in (position, *margins) for other in hierarchy[own].coded_against]
                 earlier = [products[other] for other in sorted({*margins, *support})]
                 products[position].drop_aliased(earlier, values, intercept)
@@ -147,6 +152,7 @@ def _cells(factors: Sequence[Factor], values: FactorValues) -> Integers:
 
 
 def _first_in_each(cells: Integers, count: int) -> Integers:
+    """The first `count` rows of each cell."""
     # NumPy sorts small integers by radix, in linear time.
     order = np.argsort(cells.astype(np.min_scalar_type(cells.max())), kind="stable")
     ordered = cells[order]

@@ -8,6 +8,9 @@ import numpy as np
 from .._checks import Bools, Floats, Integers
 from .._errors import AkaikeError
 
+#: From here on, float64 cannot hold every whole number.
+_EXACT_INTEGERS = 2**53
+
 
 class Column(NamedTuple):
     """Numbers, times or labels. `values` may be a view of the user's data."""
@@ -50,7 +53,7 @@ class Column(NamedTuple):
         distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
         if not self.is_numeric:
             levels = tuple(map(str if distinct.dtype.kind == "m" else date_label, distinct))
-        elif np.abs(distinct).max(initial=0) >= 2**53:
+        elif np.abs(distinct).max(initial=0) >= _EXACT_INTEGERS:
             raise AkaikeError(f"{self.name} has numbers too long to tell apart as labels: convert it to text")
         else:
             levels = tuple(map(bool if self.boolean else tidy_label, distinct.tolist()))
@@ -58,16 +61,22 @@ class Column(NamedTuple):
 
 
 def date_label(time: Any) -> str:
+    """In ISO form, without the time of day if that is midnight."""
     return str(np.datetime64(time, "us")).removesuffix("T00:00:00.000000")
 
 
 def is_pandas(value: Any) -> bool:
-    # Asks the class, as pandas is slow to find that an attribute is missing.
+    # A Dask frame has `iloc` too. Its class is asked, as pandas is slow to find an attribute missing.
     return hasattr(value, "iloc") and not hasattr(type(value), "__dask_graph__")
 
 
+def user_row(rows: Integers | None, position: Any) -> int:
+    """From a position among the used `rows` to the row of the user's data."""
+    return int(position if rows is None else rows[position])
+
+
 class BadRows(NamedTuple):
-    """Rows that break a rule."""
+    """Rows that break a rule. An average by groups reads them to fail only the groups that they are in."""
 
     #: Positions in the user's data, and the values there.
     rows: Integers
@@ -86,7 +95,7 @@ class BadRows(NamedTuple):
 
 
 def literal(text: str) -> str:
-    """For a template."""
+    """Text that `str.format` gives back as it is."""
     return text.replace("{", "{{").replace("}", "}}")
 
 

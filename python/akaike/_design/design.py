@@ -39,7 +39,7 @@ class Design(NamedTuple):
     """How the user's data was read."""
 
     terms: Terms
-    #: If so, it is column 0.
+    #: Whether there is one. If so, it is column 0.
     intercept: bool
     encode: Encoder
     response: str
@@ -53,16 +53,19 @@ class Design(NamedTuple):
     table: Table | None
     strata: Groups | None = None
     random: tuple[RandomEffects, ...] = ()
-    #: The user's rows that are not this item's, where it is one of many.
+    #: In an average by groups, the number of the user's rows that are in the other groups.
     n_elsewhere: int = 0
     #: The parameters that are measured from a reference level which these rows lack.
     unreferenced: tuple[int, ...] = ()
-    #: The last so many fitted rows are not the user's, but stand for a prior.
+    #: The number of pseudo-observations that stand for a prior. They follow the user's rows.
     n_pseudo: int = 0
 
 
 class Observed(NamedTuple):
-    """The complete rows of positive weight. Only the response is unchecked, and may be the user's array."""
+    """The values in the complete rows of positive weight.
+
+    All but the response are checked. That is left to the model, which must copy it: it may be the user's.
+    """
 
     #: Rows by `terms.parameters`.
     x: Floats

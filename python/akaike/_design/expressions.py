@@ -16,7 +16,9 @@ from .r_habits import r_habit
 from .table import Table
 from .text import refuse_misread
 
+#: A column that is used only through these methods may have missing values, and lose no row.
 _HANDLE_MISSING = ("fillna", "isna", "isnull", "notna", "notnull")
+#: Transforms take no weights, so they learn from rows that are repeated in memory.
 _MOST_REPEATED_ROWS = 50_000_000
 
 
@@ -54,6 +56,7 @@ class Expression:
 
     @property
     def is_lookup(self) -> bool:
+        """Whether it is just the name of a column."""
         return self._code is None
 
     def evaluate(

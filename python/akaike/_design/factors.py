@@ -9,7 +9,7 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from .._checks import Floats, Integers, floats, near_match
 from .._errors import AkaikeError
-from .columns import Column, require_finite, require_length
+from .columns import Column, require_finite, require_length, user_row
 from .expressions import Expression
 from .matrix import require_room
 from .operands import parts_of, unwrapped
@@ -26,18 +26,27 @@ class ModelFrame:
 
     def __init__(self, columns: Mapping[str, Column], rows: Integers | None, n_input: int) -> None:
         self.columns = {name: column.take(rows) for name, column in columns.items()}
-        self.rows = rows
+        self.rows, self._n_input = rows, n_input
         self.count = n_input if rows is None else len(rows)
 
     @classmethod
     def of_complete(
         cls, columns: Mapping[str, Column], needs: Iterable[Expression], count: int
     ) -> "ModelFrame":
+        """Of the rows that have every value which these expressions need."""
         masks = [columns[name].missing() for expression in needs for name in expression.required]
         return cls(columns, np.flatnonzero(~np.any(masks, axis=0)) if np.any(masks) else None, count)
 
     def row(self, position: Any) -> int:
-        return int(position if self.rows is None else self.rows[position])
+        return user_row(self.rows, position)
+
+    def spread(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """From the used rows to all the rows, with `fill` in the others."""
+        if self.rows is None:
+            return values
+        whole = np.full((self._n_input, *values.shape[1:]), fill)
+        whole[self.rows] = values
+        return whole
 
     def column(self, expression: Expression) -> Column:
         """The value of an expression that has to give one column."""
@@ -61,7 +70,11 @@ class ModelFrame:
 
 
 class RowProbes:
-    """The fitted rows with an expression's least and greatest value, to see whether it works row by row."""
+    """Checks, before a prediction, that an expression's value in a row does not depend on the other rows.
+
+    The fitted rows with the least and the greatest value are each evaluated apart from the rest. Code such as
+    `x - x.mean()` then gives something else than it did in the fit.
+    """
 
     def __init__(self, expression: Expression, frame: ModelFrame, values: np.ndarray) -> None:
         self._name = expression.name
@@ -70,7 +83,8 @@ class RowProbes:
         if not expression.is_lookup:
             own = {name: frame.columns[name] for name in expression.variables}
             first = values.reshape(len(values), -1)[:, 0]
-            for rows in np.repeat([[first.argmin()], [first.argmax()]], 2, axis=1):
+            for row in (first.argmin(), first.argmax()):
+                rows = np.array([row, row])
                 self._untried.append((ModelFrame(own, rows, frame.count), values[rows]))
 
     def require_row_by_row(self, evaluate: Callable[[ModelFrame], np.ndarray]) -> None:
@@ -89,12 +103,16 @@ class RowProbes:
 
 
 class Factor:
-    """Its values are a matrix of numbers, or a vector of positions in `levels`."""
+    """A part of a term, as `a` and `log(b)` are of `a:log(b)`, whether numeric or categorical.
+
+    Its values are a matrix of numbers, or a vector of positions in `levels`.
+    """
 
     def __init__(self, expression: Expression) -> None:
         self.expression = expression
         self.name = expression.name
         self.levels: list[Any] | None = None
+        #: The names of its columns, if its code gives several, as a spline does.
         self._fields: list[Any] | None = None
         self._contrasts: Any = TreatmentContrasts()
 
@@ -151,6 +169,7 @@ class Factor:
 
     @cached_property
     def _treated_levels(self) -> Integers:
+        """All but the reference level."""
         treated = set(self._contrasts.get_coding_column_names(self.levels))
         return np.flatnonzero([level in treated for level in self.levels or ()])
 
@@ -202,6 +221,7 @@ class Factor:
 
 
 def level_codes(name: str, labels: Column, levels: list[Any], frame: ModelFrame) -> Integers:
+    """Each row's position in `levels`. Refuses any other label."""
     positions = {_spelling(level): position for position, level in enumerate(levels)}
     found = labels.levels or ()
     codes = np.array([positions.get(_spelling(level), -1) for level in found], np.int64)[labels.values]

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,73 +46,60 @@ def read_formula(
     left_out: Bools | None = None,
     several_responses: bool = False,
 ) -> tuple[Formula, Design, Observed]:
-    """`given` holds the options that are columns. With a baseline, factors are coded as with an intercept.
+    """`given` holds the options that have a value for each row, such as weights.
 
-    The columns `by` divide the rows, and so `.` leaves them out, as it does any `responses`. Rows that are
-    `left_out` go unused.
+    A Cox model `has_baseline`: its baseline hazard acts as an intercept, so factors are coded as with one.
+    `.` leaves out the columns `by`, which divide the rows, and any `responses`. Rows that are `left_out` go
+    unused.
     """
-    table, scope = data if isinstance(data, Table) else Table(data), caller_scope()
+    table = data if isinstance(data, Table) else Table(data)
     options = read_options(given, table.order, table, has_baseline)
-
-    columns: dict[str, Column] = {}
-    lags = Lags(columns, table.order)
     in_options = [table.name_of(value) for value in (*given.values(), *by) if isinstance(value, str)]
-
-    @cache
-    def bound(code: str) -> tuple[ast.expr, Binder]:
-        return bind(code, table, scope)
-
-    @cache
-    def expression(code: str) -> Expression:
-        tree, binder = bound(code)
-        columns.update(_read([name for name in binder.columns.values() if name not in columns], table, scope))
-        return Expression(shown(code), lags.cut_from(tree, binder), binder)
-
-    def grouping_of(codes: Iterable[str]) -> Grouping:
-        parts = [expression(code) for code in codes]
-        return Grouping(parts, lags.first_among(parts))
+    reader = _Reader(table)
+    columns, lags = reader.columns, reader.lags
 
     def other_columns(codes: list[str]) -> list[str]:
-        taken = {
-            *in_options,
-            *responses,
-            *(name for code in codes for name in bound(code)[1].columns.values()),
-        }
+        taken = {*in_options, *responses}.union(*(reader.bound(code)[1].columns.values() for code in codes))
         return [name for name in table.names if name not in taken]
 
+    # Which columns and functions the formula uses.
     parsed = parse_formula(formula, other_columns, has_response, several_responses)
     for code in parsed.removed:
-        bound(code)  # A misspelt name would silently remove nothing.
-    response = [expression(code) for code in parsed.response_parts]
+        reader.bound(code)  # A misspelt name would silently remove nothing.
+    response = [reader.expression(code) for code in parsed.response_parts]
     terms = [*parsed.terms, *(term for each in parsed.random for term in each.terms)]
-    factors = {code: Factor(expression(code)) for term in terms for code in term}
-    offsets = [Factor(expression(code)) for code in parsed.offsets]
-    strata = grouping_of(parsed.strata)
-    groupings = {term.grouping: grouping_of(term.grouping) for term in parsed.random}
-    every_grouping = [*groupings.values(), *[strata] * bool(parsed.strata)]
+    factors = {code: Factor(reader.expression(code)) for term in terms for code in term}
+    offsets = [Factor(reader.expression(code)) for code in parsed.offsets]
+    strata = reader.grouping(parsed.strata) if parsed.strata else None
+    groupings = {term.grouping: reader.grouping(term.grouping) for term in parsed.random}
+    every_grouping = [*groupings.values(), *([strata] if strata else [])]
     everything = [*factors.values(), *offsets]
     expressions = [*response, *(factor.expression for factor in everything)]
     expressions += [each for grouping in every_grouping for each in grouping.expressions]
     table.pickle_only(name for name in (*columns, *in_options) if name in table)
     lagged = lags.first_among(factor.expression for factor in everything)
-
     if by and lagged:
         raise AkaikeError(
             f"{lagged!r} would mix the rows of different groups: compute it by group, as a column"
         )
+
+    # Which rows are used.
     if response and response[0].is_lookup:
         refuse_successes_without_trials(response[0].evaluate(columns), options)
     rows = select_rows(
         table.order.count, missing_masks(_required(expressions, columns)), options, missing, left_out
     )
-    lags.relearn(rows.used, rows.options.get("freq_weights"))
+
+    # The factors' values in those rows, and then the terms' columns.
+    freq_weights = rows.options.get("freq_weights")
+    lags.relearn(rows.used, freq_weights)
     frame = ModelFrame(columns, rows.used, table.order.count)
     _refuse_infinite(expressions, frame)
     y = [frame.column(part) for part in response]
-    values = {factor.name: factor.learn(frame, rows.options.get("freq_weights")) for factor in everything}
+    values = {factor.name: factor.learn(frame, freq_weights) for factor in everything}
     for factor in offsets:
         if factor.levels is not None or values[factor.name].shape[1] > 1:
-            numbers_of(frame.column(factor.expression))
+            numbers_of(frame.column(factor.expression))  # Says why it is not one column of numbers.
     intercept = parsed.intercept or has_baseline
     coding = Coding(parsed.terms, factors, values, frame.count, intercept)
     offset = _total(rows.options.get("offset"), [values[factor.name][:, 0] for factor in offsets])
@@ -140,7 +126,7 @@ def read_formula(
         rows=rows.used,
         n_dropped=rows.n_dropped,
         table=table,
-        strata=strata if parsed.strata else None,
+        strata=strata,
         random=tuple(random),
     )
     groups = {grouping.name: grouping.learn(frame) for grouping in every_grouping}
@@ -153,8 +139,38 @@ def read_formula(
     return parsed, design, observed
 
 
+class _Reader:
+    """Turns each piece of a formula's code into an expression, once, and reads the columns that it needs."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._scope = table, caller_scope()
+        self._bound: dict[str, tuple[ast.expr, Binder]] = {}
+        self._expressions: dict[str, Expression] = {}
+        #: By name: those read so far, and any lags of them.
+        self.columns: dict[str, Column] = {}
+        self.lags = Lags(self.columns, table.order)
+
+    def bound(self, code: str) -> tuple[ast.expr, Binder]:
+        """Reads no column."""
+        if code not in self._bound:
+            self._bound[code] = bind(code, self._table, self._scope)
+        return self._bound[code]
+
+    def expression(self, code: str) -> Expression:
+        if code not in self._expressions:
+            tree, binder = self.bound(code)
+            unread = [name for name in binder.columns.values() if name not in self.columns]
+            self.columns.update(_read(unread, self._table, self._scope))
+            self._expressions[code] = Expression(shown(code), self.lags.cut_from(tree, binder), binder)
+        return self._expressions[code]
+
+    def grouping(self, codes: Iterable[str]) -> Grouping:
+        parts = [self.expression(code) for code in codes]
+        return Grouping(parts, self.lags.first_among(parts))
+
+
 class FormulaEncoder(NamedTuple):
-    """Takes frames by name."""
+    """The `Encoder` of a formula, which finds the new data's columns by name."""
 
     coding: Coding
     factors: list[Factor]
@@ -185,15 +201,8 @@ class FormulaEncoder(NamedTuple):
         values = {factor.name: factor.apply(frame) for factor in everything}
         self.coding.warn_of_empty_cells(values, frame)
 
-        def spread(complete: Floats) -> Floats:
-            if frame.rows is None:
-                return complete
-            whole = np.full((count, *complete.shape[1:]), np.nan)
-            whole[frame.rows] = complete
-            return whole
-
-        parts = [spread(values[factor.name][:, 0]) for factor in self.offsets]
-        return spread(self.coding.matrix(values, frame)), _total(option, parts)
+        parts = [frame.spread(values[factor.name][:, 0], np.nan) for factor in self.offsets]
+        return frame.spread(self.coding.matrix(values, frame), np.nan), _total(option, parts)
 
 
 def _read(names: Iterable[str], table: Table, scope: Mapping[str, Any]) -> dict[str, Column]:
@@ -206,11 +215,12 @@ def _read(names: Iterable[str], table: Table, scope: Mapping[str, Any]) -> dict[
 
 
 def _required(expressions: Iterable[Expression], columns: Mapping[str, Column]) -> Iterable[Column]:
+    """The columns in which a missing value loses the row."""
     return {name: columns[name] for expression in expressions for name in expression.required}.values()
 
 
 def _refuse_infinite(expressions: Iterable[Expression], frame: ModelFrame) -> None:
-    """In the columns that transforms read, as one such as `center` would spread it over every row."""
+    """Checks the columns that transforms read, since `center` would spread an infinity over every row."""
     for column in _required((each for each in expressions if not each.is_lookup), frame.columns):
         if column.is_numeric:
             require_finite(column.values, column.name, frame.rows)

@@ -22,7 +22,8 @@ class Grouping:
         self.expressions, self._lagged = expressions, lagged
         self.name = ":".join(expression.name for expression in expressions)
         self.labels: list[Any] = []
-        #: For each expression: its levels, and the pairs that occur of the groups so far and those levels.
+        #: Each expression in turn divides the groups so far. For each: its levels, the pairs of a group and
+        #: a level that occur (as group * number of levels + level), and its check for new data.
         self._stages: list[tuple[list[Any], Integers, RowProbes]] = []
 
     def learn(self, frame: ModelFrame) -> Integers:
@@ -44,7 +45,7 @@ class Grouping:
         table = Table(new, "new")
         columns = {name: table.read(name) for each in self.expressions for name in each.variables}
         frame = ModelFrame.of_complete(columns, self.expressions, table.order.count)
-        codes, result = np.zeros(frame.count, np.int64), np.full(table.order.count, -1)
+        codes = np.zeros(frame.count, np.int64)
         for expression, (levels, pairs, probes) in zip(self.expressions, self._stages, strict=True):
             probes.require_row_by_row(partial(_codes, expression, levels))
             wanted = codes * len(levels) + _codes(expression, levels, frame)
@@ -54,8 +55,7 @@ class Grouping:
                     f"row {frame.row(unseen.argmax())} of new has a combination of {self.name!r} that is "
                     "not in the fit: correct that row or leave it out"
                 )
-        result[slice(None) if frame.rows is None else frame.rows] = codes
-        return result
+        return frame.spread(codes, -1)
 
 
 def _codes(expression: Expression, levels: list[Any], frame: ModelFrame) -> Integers:

@@ -10,6 +10,7 @@ from .expansion import Term
 class Relations(NamedTuple):
     """One term's relation to the others, which it names by position."""
 
+    #: Terms whose factors are some of its own, as `a` is of `a:b`.
     margins: tuple[int, ...]
     #: Terms that are not its margins, yet supply part of what it spans.
     coded_against: tuple[int, ...]

@@ -36,7 +36,7 @@ _COMPUTATIONS = (*_OPERATIONS, ast.Call, ast.Subscript, ast.Attribute, ast.IfExp
 
 
 def refuse_new_rows(lagged: str | None) -> None:
-    """`lagged` is from `Lags.first_among`."""
+    """There are no predictions if an expression, named by `lagged`, depends on the order of the rows."""
     if lagged:
         raise AkaikeError(
             f"{lagged!r} depends on other rows and their order, and it is unclear which rows come "
@@ -66,19 +66,20 @@ class Lags:
         return next((each.name for each in expressions if self.names.intersection(each.variables)), None)
 
     def relearn(self, rows: Integers | None, freq_weights: Floats | None) -> None:
-        """Once the rows are selected, so that the `center` of `lag(center(z))` learns from the used ones."""
+        """Computes the lags again, so that the `center` of `lag(center(z))` learns from the used rows."""
         if any(operand.state for lag in self._lags for operand in lag.operands.values()):
             for lag in self._lags:
                 self._columns |= lag.compute(self._columns, rows, freq_weights)
 
     def _visit(self, node: Any, parent: ast.AST | None, binder: Binder) -> Any:
-        """From the leaves up, so that each cut is as small as it can be."""
+        """Cuts the lags out of `node` from the leaves up, so that each cut is as small as it can be."""
+        # Whether it is known, without a trial, not to depend on the order.
         is_known = isinstance(node, ast.Name | ast.Constant)
         if not is_known and not isinstance(node, NESTED_SCOPES):
-            user = parent if isinstance(node, ast.keyword) else node
+            consumer = parent if isinstance(node, ast.keyword) else node
             for field, value in ast.iter_fields(node):
-                if isinstance(value, ast.AST) and (field, node in binder.row_wise) != ("func", True):
-                    setattr(node, field, self._visit(value, user, binder))
+                if isinstance(value, ast.AST) and not (field == "func" and node in binder.row_wise):
+                    setattr(node, field, self._visit(value, consumer, binder))
                 elif isinstance(value, list):
                     value[:] = [self._visit(each, node, binder) if each else each for each in value]
             children = (
@@ -93,17 +94,18 @@ class Lags:
         return node
 
     def _try(self, node: ast.expr, parent: ast.AST | None, binder: Binder) -> ast.expr:
+        """Evaluates `node` on shuffled rows, and cuts it out if it depends on their order."""
         expression = Expression(binder.text(node), node, binder)
         count = self._order.count
         columns = {name: self._columns[name] for name in expression.variables}
         value = _attempt(expression, columns, None)
-        ordered = True if _callee(node) in _ORDERED and _as_columns(value, count) else None
-        ordered = ordered or _depends_on_order(expression, columns, np.arange(count), value)
+        is_listed = _callee(node) in _ORDERED and bool(_as_columns(value, count))
+        # None if the trial cannot tell, as the value has no entry for each row.
+        ordered = is_listed or _depends_on_order(expression, columns, np.arange(count), value)
         if not ordered and len(rows := np.flatnonzero(~_any_missing(columns, columns, count))) < count:
             # A missing value can hide the order, by making a function fail or all of its values missing.
-            ordered = (
-                _depends_on_order(expression, columns, rows, _attempt(expression, columns, rows)) or ordered
-            )
+            in_complete = _attempt(expression, columns, rows)
+            ordered = _depends_on_order(expression, columns, rows, in_complete) or ordered
         if not ordered:
             if ordered is False or not columns:
                 self._unordered.add(node)
@@ -241,6 +243,7 @@ def _any_missing(columns: Mapping[str, Column], names: Iterable[str], count: int
 
 
 def _require_valid(column: Column, excused: Bools) -> None:
+    """Numbers must be finite, except in the `excused` rows."""
     if column.is_numeric:
         require_finite(np.where(excused, 0.0, column.values), column.name, None)
 
@@ -272,7 +275,10 @@ def _as_columns(value: Any, count: int) -> list[Column] | None:
 def _depends_on_order(
     expression: Expression, columns: Mapping[str, Column], rows: Integers, value: Any
 ) -> bool | None:
-    """`value` is the expression's in these rows. None unless that has an entry for each."""
+    """Whether shuffling these rows does more than shuffle the expression's `value` in them.
+
+    None if that value has no entry for each row.
+    """
     if not (plain := _as_columns(value, len(rows))):
         return None
     shuffle = np.random.default_rng(0).permutation(len(rows))

@@ -1,4 +1,4 @@
-"""Allocating and filling a design matrix, within the limits on its size."""
+"""The limits on a design matrix's size and names, and the blocks of rows in which it is filled."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +7,8 @@ from .._errors import AkaikeError
 
 MAX_COLUMNS = 5_000
 MAX_CELLS = 2_000_000_000
+#: A block has so many cells, which fit in the cache, but enough rows to be worth a call of NumPy.
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**16, 1024
 
 
 def require_room(n_rows: int, n_columns: int, widths: Mapping[str, int] | None = None) -> None:
@@ -34,5 +36,5 @@ def require_parameters(names: Sequence[str]) -> None:
 
 def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Filling a row-major matrix by columns is quick only in blocks of rows that stay in the cache."""
-    step = max(1024, 2**16 // max(n_columns, 1))
+    step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // max(n_columns, 1))
     return (slice(start, start + step) for start in range(0, n_rows, step))

@@ -31,13 +31,13 @@ def as_series(column: Column) -> Any:
 
 
 def summand(value: Any) -> Any:
-    """For sums, after which a whole number can still be a position or a label."""
+    """For sums and remainders. Whole numbers become int64, so the result can still be an index or a label."""
     is_plain = _is_whole(value) and isinstance(value.dtype, np.dtype) and value.dtype.kind != "O"
     return value.astype(np.int64) if is_plain else real(value)
 
 
 def real(value: Any) -> Any:
-    """For products, powers and mathematical functions."""
+    """For products, powers and mathematical functions. Booleans and integers become floats."""
     return value.astype(np.float64) if _is_whole(value) else value
 
 

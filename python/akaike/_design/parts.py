@@ -18,7 +18,7 @@ _IN_SPAN = 1e-7
 def take_rows(design: Design, observed: Observed, rows: Integers) -> tuple[Design, Observed]:
     """`rows` are positions among the used ones."""
     groups, codes = {}, {}
-    for each in [*filter(None, [design.strata]), *(effects.groups for effects in design.random)]:
+    for each in ([design.strata] if design.strata else []) + [effects.groups for effects in design.random]:
         present, codes[each.name] = np.unique(observed.groups[each.name][rows], return_inverse=True)
         groups[each.name] = _SomeGroups(each, present)
     part = design._replace(
@@ -36,6 +36,8 @@ def take_rows(design: Design, observed: Observed, rows: Integers) -> tuple[Desig
 
 
 class _SomeGroups:
+    """The `Groups` that are `present` in some of the rows, numbered afresh."""
+
     def __init__(self, groups: Groups, present: Integers) -> None:
         self.name, self._groups, self._present = groups.name, groups, present
         self.labels = [groups.labels[code] for code in present.tolist()]
@@ -55,7 +57,8 @@ def without_absent_levels(design: Design, observed: Observed) -> tuple[Design, O
     If the reference level is the one absent, the term's coefficients and its margins' lose their meaning.
     """
     terms, x = design.terms, observed.x
-    kept, unreferenced, ones = np.ones(x.shape[1], bool), np.zeros(x.shape[1], bool), [0] * design.intercept
+    kept, unreferenced = np.ones(x.shape[1], bool), np.zeros(x.shape[1], bool)
+    ones = [0] if design.intercept else []
     spans = [np.arange(*span) for span in terms.spans]
     for term in sorted(range(len(spans)), key=lambda term: len(terms.margins.get(term, ()))):
         if len(own := spans[term]) > 1:
@@ -66,6 +69,7 @@ def without_absent_levels(design: Design, observed: Observed) -> tuple[Design, O
             independent = _core.independent_columns(x[:, columns], 0 if ones else None)[-len(own) :]
             if independent.any():
                 kept[own] = independent
+                # An absent level's column is zero. If a dropped one is not, the reference level is absent.
                 unreferenced[[*(margins or ones), *own]] |= x[:, own[~independent]].any()
     if kept.all():
         return design, observed
@@ -81,7 +85,7 @@ def without_absent_levels(design: Design, observed: Observed) -> tuple[Design, O
 
 
 class _SomeColumns(NamedTuple):
-    """Gives NaN for a row of an absent level."""
+    """The `Encoder` of the `kept` columns. It gives NaN for a row of an absent level."""
 
     encode: Encoder
     kept: Bools

@@ -16,6 +16,8 @@ from .operands import as_series
 
 
 class Predictors(NamedTuple):
+    """What an effect plot needs to choose the values at which it predicts."""
+
     frame: pd.DataFrame
     #: The columns that hold numbers, but which the formula takes as levels, as `C(dose)` does.
     coded: frozenset[str] = frozenset()
@@ -26,7 +28,7 @@ class Predictors(NamedTuple):
 
 def formula_encoder(design: Design) -> FormulaEncoder | None:
     """None for a fit to arrays."""
-    # An item of many may wrap the encoder that all of them share.
+    # Where a group lacks some levels, its encoder wraps the one that all the groups share.
     encoder: Any = getattr(design.encode, "encode", design.encode)
     return encoder if isinstance(encoder, FormulaEncoder) else None
 

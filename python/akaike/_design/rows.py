@@ -1,21 +1,23 @@
 """Selects the one set of rows that every candidate is fitted to."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from .._checks import Bools, Floats, Integers, choice
 from .._errors import AkaikeError, warn
+from ..typing import Missing
 from .columns import BadRows, Column, literal, require_finite, require_rows
 from .row_order import RowOrder
 from .table import Table
 from .text import numbers_of
 
-#: A proportion times its total is this near a whole number, relatively.
+#: A count that was computed as a proportion times its total is whole to this relative error.
 _WHOLE = 1e-12
 #: The options whose zeros leave a row out.
 _WEIGHTS = {"trials", "var_weights", "freq_weights"}
+_MISSING_OPTIONS = get_args(Missing)
 
 
 class UsedRows(NamedTuple):
@@ -85,7 +87,7 @@ def select_rows(
     left_out: Bools | None = None,
 ) -> UsedRows:
     """Leave out any given rows, those of zero weight or zero trials, and then those with a missing value."""
-    missing = choice(missing, ("drop", "raise"), "missing")
+    missing = choice(missing, _MISSING_OPTIONS, "missing")
     if count == 0:
         raise AkaikeError("the data has no rows")
     if not masks and not options and left_out is None:
@@ -109,7 +111,7 @@ def select_rows(
 
 
 def refuse_successes_without_trials(column: Column, options: Mapping[str, Column]) -> None:
-    """Checked in all of the user's rows, before those without trials are left out."""
+    """Must see all the user's rows, as those without trials are then left out."""
     if "trials" in options and column.is_numeric:
         impossible = (numbers_of(options["trials"]) == 0) & (column.values > 0)
         require_rows(
@@ -126,6 +128,7 @@ def whole_numbers(values: Floats, name: str, rows: Integers | None, fix: str) ->
 
 
 def _drop_incomplete(wanted: Bools, masks: Mapping[str, Bools], missing: str) -> int:
+    """Clears `wanted` where a value is missing, and returns the number of rows lost."""
     if missing == "raise":
         name, mask = next(iter(masks.items()))
         template = literal(name) + " has a missing value at row {row}: fill it in, or pass missing='drop'"

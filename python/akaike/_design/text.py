@@ -7,13 +7,16 @@ from .._checks import Floats
 from .._errors import AkaikeError
 from .columns import Column
 
+#: A number as spreadsheets and reports write it: "1,234.5", "(12)", "$3", "45%", "<0.01".
 _NUMBER = re.compile(r"[-+\u2212(<>$€£¥'\s]*[.,]?\d[\d.,'\u2019_\s]*([eE][-+]?\d+)?[-%$€£¥)\s]*")
+#: Numerals that may well be labels: "<18" and ">65", or plain codes.
 _RANGE_END = re.compile(r"[<>].*")
 _CODE = re.compile(r"-?\d+(\.\d+)?")
+#: Ways to write that a value is missing: "N/A", "null", "#DIV/0!", "-".
 _NO_VALUE = re.compile(r"(?i)n[./]?[ad]\.?|nan|null|none|missing|unknown|-?inf|#.*|[-\u2013\u2014.?*]+")
 _AS_LEVELS = ", or write C({}) to take each value as a level"
-#: Text with more distinct numerals than this is taken for misread numbers.
-_MOST_CODES = 20
+#: Text with more distinct numerals than this, or fewer rows for each, is taken for misread numbers.
+_MOST_CODES, _ROWS_PER_CODE = 20, 3
 #: Text with more distinct values than this, and than this share of the rows, is taken for identifiers.
 _MANY_LEVELS, _MOSTLY_DISTINCT = 10, 0.8
 
@@ -39,9 +42,9 @@ def refuse_misread(column: Column, otherwise: str = "") -> None:
         return
     culprits = [label for label in column.levels if _NO_VALUE.fullmatch(label)]
     culprits += [label for label in numeric if not _CODE.fullmatch(label) and not _RANGE_END.fullmatch(label)]
-    if not culprits and len(labels) <= min(_MOST_CODES, len(column.values) / 3):
+    if not culprits and len(labels) <= min(_MOST_CODES, len(column.values) / _ROWS_PER_CODE):
         return
-    value = next(iter(culprits + [label for label in labels if not _CODE.fullmatch(label)] + labels))
+    value = (culprits or [label for label in labels if not _CODE.fullmatch(label)] or labels)[0]
     raise AkaikeError(
         f"{column.name} looks numeric but holds text, such as {value!r}: convert it to numbers "
         f"(see pandas.to_numeric, and read_csv's decimal, thousands and na_values){otherwise}"
@@ -63,7 +66,7 @@ def refuse_unlikely_factor(column: Column, code: str) -> None:
 
 
 def refuse_two_spellings(column: Column, code: str) -> None:
-    """Of labels that differ only in case, spacing or a full stop."""
+    """Refuse labels that differ only in case, spacing or a full stop."""
     spellings: dict[str, str] = {}
     for level in column.levels or ():
         plain = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())

@@ -1,13 +1,17 @@
-"""How much of what a mixed model knows about each coefficient comes from comparing its groups."""
+"""How much of what a mixed model knows about each coefficient comes from comparing its groups.
+
+A coefficient that rests on such comparisons has about as many degrees of freedom as there are groups, not
+rows. The default interval allows for that.
+"""
 
 from collections.abc import Iterator
-from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from .._checks import Floats, Integers
 from .model import Data
+from .random_terms import covariances, groups_and_columns
 
 #: A smaller share would widen an interval by a few percent at most, and counts as none.
 _LEAST_SHARE = 0.1
@@ -20,13 +24,14 @@ class BetweenShares(NamedTuple):
 
     n_groups: int
     n_effects: int
-    #: By column, the share B / (B + W). W is its sum of squares about the groups' own effects, over a row's
-    #: variance, and B the sum of squares that those effects explain, over the variance of their estimates.
+    #: By column of the design, B / (B + W), for the information from between the groups and from within them.
+    #: The column is regressed on the random columns in each group. W is the residual sum of squares over a
+    #: row's variance, and B the explained sum of squares over the variance of a group's estimated effects.
     shares: Floats
 
 
 class _Grouping(NamedTuple):
-    """Depends on the span of its random columns alone, and not on how the formula wrote them."""
+    """The random effects of one set of groups, in a form that is the same however the formula wrote them."""
 
     codes: Integers
     #: An orthonormal basis of its columns, less their mean if they span the intercept.
@@ -43,6 +48,7 @@ def between_shares(data: Data, derived: Floats) -> Iterator[BetweenShares]:
     weights *= roles.get("trials", 1.0)
     mean = np.average(roles["y"] / roles.get("trials", 1.0), weights=weights)
     row_variance, groupings = _row_variance(data.family, mean, derived[0]), _groupings(data, derived, weights)
+    # Shifting and scaling the columns changes no share, and keeps their squares accurate and finite.
     x = x if data.intercept is None else np.where(np.arange(x.shape[1]) == data.intercept, x, x - x[0])
     x = x / np.maximum(np.abs(x).max(axis=0), np.finfo(float).tiny)
     rounding = _ROUNDING * (weights @ x**2)
@@ -89,6 +95,7 @@ def _slope_shares(
 
 
 def _sums(codes: Integers, weights: Floats, columns: Floats) -> Floats:
+    """(groups, columns): weighted sums."""
     return np.column_stack([np.bincount(codes, weights * column) for column in columns.T])
 
 
@@ -98,7 +105,7 @@ def _shares(between: Floats, within: Floats) -> Floats:
 
 
 def _row_variance(family: str, mean: float, dispersion: float) -> float:
-    """Of a typical row, on the scale of the logit or the log if it is a count."""
+    """Of a row with the average response, on the scale of the link, taken as the logit for a binomial."""
     if family == "gaussian":
         return dispersion
     if family == "binomial":
@@ -107,21 +114,19 @@ def _row_variance(family: str, mean: float, dispersion: float) -> float:
 
 
 def _groupings(data: Data, derived: Floats, weights: Floats) -> list[_Grouping]:
-    def numbered(prefix: str) -> list[Floats]:
-        names = takewhile(data.roles.__contains__, (f"{prefix} {i}" for i in count()))
-        return [data.roles[name] for name in names]
-
+    """Merges the random terms that have the same groups."""
+    given = list(groups_and_columns(data.roles))
+    matrices = covariances(derived, (len(columns) for _, columns in given))
     terms: dict[bytes, list[tuple[Floats, Floats]]] = {}
-    start, groupings = 1, []
-    for t, codes in enumerate(numbered("group")):
-        z = np.column_stack(numbered(f"z {t}"))
-        covariance = derived[start : (start := start + z.shape[1] ** 2)].reshape(z.shape[1], -1)
+    groupings = []
+    for (codes, columns), covariance in zip(given, matrices, strict=True):
+        z = np.column_stack(columns)
         values, vectors = np.linalg.eigh(covariance)
         terms.setdefault(codes.tobytes(), []).append((z, z @ (vectors * np.sqrt(values.clip(0)))))
     for key, parts in terms.items():
         z, loadings = map(np.hstack, zip(*parts, strict=True))
         basis, variance = np.linalg.qr(z)[0], None
-        if np.square(1 - basis @ basis.sum(axis=0)).mean() < _ROUNDING:
+        if np.square(1 - basis @ basis.sum(axis=0)).mean() < _ROUNDING:  # The columns span the intercept.
             basis = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)[0][:, :-1]
             variance = float(np.square(np.average(loadings, 0, weights)).sum())
         groupings.append(_Grouping(np.frombuffer(key).astype(np.int64), basis, variance, loadings))

@@ -23,7 +23,7 @@ _FEWEST_STRATA = 10
 
 
 class Cox(Model):
-    """The baseline hazard takes the intercept's place, and is that at the used rows' mean covariates."""
+    """There is no intercept. The columns are centred, so the baseline is the hazard at their means."""
 
     def __init__(self, family: Family, design: Design, observed: Observed) -> None:
         roles, rows = dict(observed.options), design.rows
@@ -71,6 +71,7 @@ class Cox(Model):
         strata = small_strata(self.data) if kind == "pairs" else None
         if given is None:
             return strata
+        # The given groups split the strata into two or more pieces each, on average.
         if strata is not None and len(np.unique(strata * len(given) + given)) >= 2 * (strata.max() + 1):
             warn(
                 "these groups split the strata, which are small, so the bootstrap is biased: give groups "
@@ -108,10 +109,10 @@ class Cox(Model):
 
 
 def small_strata(data: Data) -> Integers | None:
-    """Each row's stratum, if the strata outnumber the rows of the average row's stratum.
+    """Each row's stratum, if the strata are so small that a bootstrap should draw them whole.
 
-    A row that is drawn twice is at risk for itself. With s strata of m rows that biases a bootstrap of rows
-    by the order of 1 / m, against a standard error of the order of 1 / sqrt(s m).
+    A row that is drawn twice is in its own risk set. With s strata of m rows, that biases a bootstrap of rows
+    by the order of 1 / m, against a standard error of the order of 1 / sqrt(s m). So it matters if s >= m.
     """
     if "strata" not in data.roles:
         return None
@@ -135,6 +136,7 @@ def _read_times(columns: list[Column], rows: Integers | None) -> dict[str, Float
     distinct = np.unique(times)
     is_new = np.diff(distinct, prepend=-np.inf) > _rounding(distinct, distinct[-1] - distinct[0])
     if not is_new.all():
+        # Each run of times that differ by rounding takes its earliest.
         earliest = np.maximum.accumulate(distinct * is_new)
         times = earliest[np.unique(times, return_inverse=True)[1]].reshape(times.shape)
     if len(times) == 1:
@@ -147,7 +149,7 @@ def _read_times(columns: list[Column], rows: Integers | None) -> dict[str, Float
 
 
 def _read_status(column: Column, every: Column, rows: Integers | None) -> tuple[Floats, str]:
-    """1 for an event, and the words that say which rows are events. `every` has the unused rows too."""
+    """The status as 0 or 1, and words that say which rows are events. `every` has the unused rows too."""
     name, fix = column.name, "say which value is the event, as in Surv(time, status == {!r})"
     if column.levels is not None and not column.boolean:
         raise AkaikeError(

@@ -8,7 +8,7 @@ from .. import _core
 from .._checks import Bools, Floats, choice
 from .._errors import AkaikeError
 
-#: The first link is the default. Cox's is from the linear predictor to the relative hazard.
+#: By family. The first link is the default. A Cox model's is the log of the relative hazard.
 _LINKS = dict(_core.links_by_family()) | {"cox": ["log"]}
 _LABELS = {"negative_binomial": "Negative binomial", "inverse_gaussian": "Inverse Gaussian"}
 

@@ -18,13 +18,15 @@ _LARGEST_MEAN = 1e18
 
 
 class Glm(Model):
+    """A linear model is the Gaussian family with the identity link."""
+
     def __init__(self, family: Family, design: Design, observed: Observed) -> None:
         if len(observed.response) > 1 or design.strata:
             raise AkaikeError('Surv() and strata() are for Cox models: pass family="cox"')
         trials = observed.options.get("trials")
         y, self._success = _read_response(observed.response[0], family.name, trials, design.rows)
-        is_full = family.name == "binomial" and (y == (1 if trials is None else trials)).all()
-        if family.is_discrete and (is_full or not y.any()):
+        all_succeed = family.name == "binomial" and (y == (1 if trials is None else trials)).all()
+        if family.is_discrete and (all_succeed or not y.any()):
             raise AkaikeError(
                 f"the response {design.response!r} is constant at the end of its range, so no model has a fit"
             )
@@ -108,7 +110,7 @@ def _from_labels(column: Column) -> tuple[Floats, str]:
     levels = labels.levels or ()
     if len(levels) != 2:
         refuse_misread(column)
-        shown = ", ".join(map(repr, levels[:6])) + ", ..." * (len(levels) > 6)
+        shown = ", ".join(map(repr, levels[:6])) + (", ..." if len(levels) > 6 else "")
         raise AkaikeError(
             f"a binomial response needs two labels, but {column.name} has {len(levels)} ({shown}): "
             "recode it as 0 and 1"

@@ -12,11 +12,12 @@ from .._errors import AkaikeError
 from .family import Family
 from .glm import Glm
 from .model import Averager, Component
+from .random_terms import column_role, covariances, group_role
 
 _LINKS = {"gaussian": ("identity",), "binomial": ("logit", "probit", "cloglog")}
 _LINKS |= dict.fromkeys(("poisson", "negative_binomial"), ("log",))
-MAX_VARIANCE_PARAMETERS = 100
-#: An eigenvalue this small, in a matrix of cosines, is rounding error.
+_MAX_VARIANCE_PARAMETERS = 100
+#: An eigenvalue this small, in a Gram matrix with a unit diagonal, is rounding error.
 _DEPENDENT = 1e-12
 
 
@@ -34,7 +35,7 @@ class _Term(NamedTuple):
 
 
 class Mixed(Glm):
-    """The core derives the dispersion, each term's covariance matrix, and then each column's modes."""
+    """A GLM with normal random effects. Here `t` numbers the random terms, and `c` a term's columns."""
 
     def __init__(self, family: Family, design: Design, observed: Observed) -> None:
         if family.link not in _LINKS.get(family.name, ()):
@@ -47,20 +48,19 @@ class Mixed(Glm):
         self._terms: list[_Term] = []
         for place, effects in enumerate(design.random):
             width = len(effects.names)
-            for columns in (
-                [range(width)] if effects.is_correlated else [range(c, c + 1) for c in range(width)]
-            ):
+            # Uncorrelated effects, as in (x || g), are a term each.
+            blocks = [range(width)] if effects.is_correlated else [range(c, c + 1) for c in range(width)]
+            for columns in blocks:
                 t, names = len(self._terms), effects.names[columns.start : columns.stop]
                 self._terms.append(_Term(effects.groups, names, place, columns))
-                self.data.roles[f"group {t}"] = observed.groups[effects.groups.name].astype(np.float64)
-                self.data.roles.update(
-                    {f"z {t} {c}": observed.z[place][:, j].copy() for c, j in enumerate(columns)}
-                )
+                self.data.roles[group_role(t)] = observed.groups[effects.groups.name].astype(np.float64)
+                for c, column in enumerate(columns):
+                    self.data.roles[column_role(t, c)] = observed.z[place][:, column].copy()
         count = sum(len(term.names) * (len(term.names) + 1) // 2 for term in self._terms)
-        if count > MAX_VARIANCE_PARAMETERS:
+        if count > _MAX_VARIANCE_PARAMETERS:
             raise AkaikeError(
                 f"the random terms have {count:,} variances and correlations, and the limit is "
-                f"{MAX_VARIANCE_PARAMETERS}: write || for |, or (1 | g/f) for (f | g)"
+                f"{_MAX_VARIANCE_PARAMETERS}: write || for |, or (1 | g/f) for (f | g)"
             )
         for t in range(len(self._terms)):
             self._check_term(t)
@@ -68,12 +68,13 @@ class Mixed(Glm):
             self._check_identified(terms)
 
     def _codes(self, t: int) -> Integers:
-        return self.data.roles[f"group {t}"].astype(np.int64)
+        return self.data.roles[group_role(t)].astype(np.int64)
 
     def _z(self, t: int) -> list[Floats]:
-        return [self.data.roles[f"z {t} {c}"] for c in range(len(self._terms[t].names))]
+        return [self.data.roles[column_role(t, c)] for c in range(len(self._terms[t].names))]
 
     def _check_term(self, t: int) -> None:
+        """Refuses a term whose variances the data cannot estimate."""
         term, codes, roles = self._terms[t], self._codes(t), self.data.roles
         name, n_groups, y = term.groups.name, len(term.groups.labels), roles["y"]
         if self.design.response in (name, *term.names):
@@ -154,11 +155,14 @@ class Mixed(Glm):
         groups = {term.groups.name: len(term.groups.labels) for term in self._terms}
         return facts | {"Groups": "; ".join(f"{count:,} of {name}" for name, count in groups.items())}
 
-    def _is_nested(self, clusters: Integers) -> bool:
-        return all(_is_constant_within(clusters, self._codes(t)) for t in range(len(self._terms)))
+    def _crossing(self, clusters: Integers) -> _Term | None:
+        """The first term with a group that is in several of these clusters, if there is one."""
+        terms = enumerate(self._terms)
+        return next((term for t, term in terms if not _is_constant_within(clusters, self._codes(t))), None)
 
     @property
     def _outermost(self) -> int:
+        """The term with the fewest groups."""
         return min(range(len(self._terms)), key=lambda t: len(self._terms[t].groups.labels))
 
     def check_resampling(self, kind: str, c_hat: float | None, has_groups: bool) -> None:
@@ -167,7 +171,7 @@ class Mixed(Glm):
                 "a parametric bootstrap draws new effects for the formula's own groups: drop groups"
             )
         cannot_simulate = self.family.is_discrete and "var_weights" in self.data.roles
-        if cannot_simulate and not has_groups and not self._is_nested(self._codes(self._outermost)):
+        if cannot_simulate and not has_groups and self._crossing(self._codes(self._outermost)):
             raise AkaikeError(
                 f"this fit has no bootstrap: crossed groups cannot be drawn whole, and the "
                 f"{self.family.name} family cannot be simulated with var_weights. Refit without those"
@@ -179,20 +183,17 @@ class Mixed(Glm):
             return None
         outermost = self._outermost
         clusters = self._codes(outermost) if given is None else given
-        for t, term in enumerate(self._terms):
-            if not _is_constant_within(clusters, self._codes(t)):
-                raise AkaikeError(
-                    f"a pairs bootstrap draws whole clusters, but the groups of {term.groups.name!r} cross "
-                    f"{'those given' if given is not None else repr(self._terms[outermost].groups.name)}: "
-                    'use kind="parametric"'
-                )
+        if term := self._crossing(clusters):
+            crossed = repr(self._terms[outermost].groups.name) if given is None else "those given"
+            raise AkaikeError(
+                f"a pairs bootstrap draws whole clusters, but the groups of {term.groups.name!r} cross "
+                f'{crossed}: use kind="parametric"'
+            )
         return clusters
 
     def variance_components(self, derived: Floats) -> list[Component]:
-        components, start = [], 1
-        for term in self._terms:
-            width = len(term.names)
-            covariance, start = derived[start : start + width**2].reshape(width, width), start + width**2
+        components, matrices = [], covariances(derived, (len(term.names) for term in self._terms))
+        for term, covariance in zip(self._terms, matrices, strict=True):
             sd = np.sqrt(covariance.diagonal())
             with np.errstate(invalid="ignore"):
                 correlation = (covariance / np.outer(sd, sd)).clip(-1, 1)
@@ -210,7 +211,8 @@ class Mixed(Glm):
         start = 1 + sum(len(term.names) ** 2 for term in self._terms)
         for t, term in enumerate(self._terms):
             for c in range(len(term.names)):
-                yield t, c, slice(start, start := start + len(term.groups.labels))
+                yield t, c, slice(start, start + len(term.groups.labels))
+                start += len(term.groups.labels)
 
     @property
     def _n_derived(self) -> int:
@@ -225,7 +227,7 @@ class Mixed(Glm):
         return effects
 
     def _effects_in(self, new: Any) -> list[tuple[Floats, Integers]]:
-        """For each random column: its values, NaN where the group is missing, and each row's mode."""
+        """For each random column: its values (NaN without a group), and the place of each row's mode."""
         if new is None:
             return [(self._z(t)[c], modes.start + self._codes(t)) for t, c, modes in self._modes()]
         columns = [each.encode(new, None)[0] for each in self.design.random]
@@ -237,10 +239,9 @@ class Mixed(Glm):
             ) from None
         effects = []
         for t, c, modes in self._modes():
-            z, codes = columns[self._terms[t].place], groups[self._terms[t].place]
-            effects.append(
-                (np.where(codes < 0, np.nan, z[:, self._terms[t].columns[c]]), modes.start + codes)
-            )
+            term = self._terms[t]
+            z, codes = columns[term.place][:, term.columns[c]], groups[term.place]
+            effects.append((np.where(codes < 0, np.nan, z), modes.start + codes))
         return effects
 
     def _fitted_predictors(self, params: Floats, derived: Floats | None = None) -> Floats:

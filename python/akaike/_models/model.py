@@ -9,12 +9,16 @@ from .._design.design import Design
 from .._errors import AkaikeError
 from .._terms import Terms
 from .family import Family
+from .random_terms import group_role
 
+#: Past so many, the rounding error of a log-likelihood would show in the weights.
 MAX_OBSERVATIONS = 1e12
 NO_RANDOM_TERMS = "this fit has no random effects: add a term such as (1 | site) to its formula"
 
-#: Given `at`, a function of some models' coefficients and of the figures that the core derives for them at
-#: `at`, and how many numbers that function works on for each model: its weighted mean over all the models.
+#: `averager(at, function, cells)` is the weighted mean of `function(params, derived)` over the models, which
+#: it is given in batches. `derived` holds what the core works out from each fit beyond its coefficients: a
+#: mixed model's variances and random effects, or a Cox model's log cumulative hazards `at` some strata and
+#: times. `cells` is the size of the function's arrays for one model, and sets the size of a batch.
 Averager = Callable[[Floats, Callable[[Floats, Floats], Floats], int], Floats]
 
 
@@ -26,12 +30,12 @@ class Data(NamedTuple):
     x: Floats
     #: The column of ones, if any.
     intercept: int | None
-    #: The other columns: "y", any of the options such as "offset", and those of the model's own.
+    #: The other columns, by name: "y", options such as "offset", and a model's own, such as "status".
     roles: dict[str, Floats]
 
     @property
     def has_random_terms(self) -> bool:
-        return "group 0" in self.roles
+        return group_role(0) in self.roles
 
 
 class Component(NamedTuple):
@@ -55,6 +59,8 @@ def check_criterion(criterion: Criterion, family: Family, is_least_squares: bool
 
 
 class Model:
+    """A kind of regression, with its data checked and laid out for the core."""
+
     def __init__(self, family: Family, design: Design, terms: Terms, data: Data) -> None:
         self.family, self.design, self.terms, self.data = family, design, terms, data
         if not terms.parameters:
@@ -82,6 +88,7 @@ class Model:
         return facts
 
     def check_resampling(self, kind: str, c_hat: float | None, has_groups: bool) -> None:
+        """Refuses a kind of bootstrap that does not suit this model."""
         if kind in ("residual", "wild") and not self.is_least_squares:
             raise AkaikeError(
                 f"a {kind} bootstrap is for Gaussian models with the identity link and no random effects: "
@@ -93,7 +100,7 @@ class Model:
             )
 
     def clusters(self, kind: str, given: Integers | None) -> Integers | None:
-        """What a bootstrap draws whole, given any that the user named."""
+        """Each row's cluster, if a bootstrap is to draw whole clusters. The user may have `given` some."""
         return given
 
     def check_truth(self, params: Floats) -> None:

@@ -5,8 +5,8 @@ import numpy as np
 from .._checks import Floats
 from .._errors import warn
 
-#: A lower dispersion widens standard errors by under a quarter.
-_PRACTICAL = 1.5
+#: A lower dispersion is not worth a warning, as it would widen standard errors by under a quarter.
+NOTABLE_DISPERSION = 1.5
 #: Well-specified data pass the test's threshold with a chance well below exp(-6).
 _SURPRISE = 6.0
 
@@ -14,18 +14,20 @@ _SURPRISE = 6.0
 def is_clear_excess(
     dispersion: float, residuals: Floats, variances: Floats, frequencies: Floats | float, df_share: float
 ) -> bool:
-    """By Pearson's `dispersion`, and Laurent and Massart's bound on a chi-squared tail.
+    """Whether Pearson's `dispersion` is notable, and is past Laurent and Massart's bound on a chi-squared.
 
     `residuals` and `variances` are of the counts, and `df_share` is the residual degrees of freedom over the
     rows. One count where the mean is near zero can swamp Pearson's statistic, so the test divides no squared
     residual by a variance below 1.
     """
+    if not dispersion >= NOTABLE_DISPERSION:
+        return False
     divisors = np.maximum(variances, 1)
-    # The fit takes up the rest of the variance.
+    # Fitting leaves the residuals only `df_share` of the variance.
     expected = variances / divisors * df_share
     excess = np.sum(frequencies * (residuals**2 / divisors - expected))
     variance = np.sum(frequencies * expected * (2 * variances + 1) / divisors)
-    return bool(dispersion >= _PRACTICAL and excess > np.sqrt(2 * _SURPRISE * variance) + 2 * _SURPRISE)
+    return bool(excess > np.sqrt(2 * _SURPRISE * variance) + 2 * _SURPRISE)
 
 
 def warn_of_overdispersion(dispersion: float) -> None:

@@ -16,6 +16,8 @@ _LEAST_OVERDISPERSION = 1e-8
 
 
 class Scatter(NamedTuple):
+    """The distribution of each row's response, given its mean."""
+
     family: str
     dispersion: Floats
     trials: Floats
@@ -27,7 +29,7 @@ class Scatter(NamedTuple):
         return self._replace(dispersion=self.dispersion[rows, None], trials=self.trials[rows, None])
 
     def variance(self, mean: Floats) -> Floats:
-        """Of the response over its trials."""
+        """Of the response, as a proportion of its trials if it has any."""
         return self.dispersion * unit_variance(self.family, mean, self.overdispersion) / self.trials
 
     def tail(self, y: Floats, mean: Floats, *, upper: bool) -> Floats:
@@ -47,6 +49,7 @@ class Scatter(NamedTuple):
         if self.family == "binomial":
             # No response varies more than one that is all successes or all failures.
             dispersion = np.minimum(dispersion, self.trials)
+        # y + 1 if the dispersion is 1. The halves are a continuity correction.
         next_count = (y + 0.5) / dispersion + 0.5
         if self.family == "poisson":
             return np.asarray(

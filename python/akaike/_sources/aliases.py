@@ -9,6 +9,6 @@ _ESTIMABLE = 1e-7
 
 
 def aliased_rows(rows: Floats, aliases: Floats) -> Bools:
-    """Each of `aliases` is a change in the coefficients that changes no fitted value."""
+    """Which `rows` are not estimable. Each of `aliases` is a change in the coefficients that fits alike."""
     moves, sizes = np.abs(rows @ aliases.T), np.abs(rows) @ np.abs(aliases.T)
     return np.asarray((moves > _ESTIMABLE * sizes).any(axis=1))

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, cast, get_args
+from typing import cast, get_args
 
 from .._checks import choice
 from .._errors import AkaikeError
-
-Failures = Literal["raise", "skip"]
+from ..typing import Failures
 
 #: The share of all the weight that unconverged candidates may be able to hold, and still be left out.
 _TOLERATED = 0.01
@@ -18,12 +17,15 @@ def parse_failures(failures: object) -> Failures:
 
 
 def tolerated_log_odds(failures: Failures) -> float:
-    """For the unconverged candidates' weight against the others'."""
+    """The log of the most weight that unconverged candidates may have, relative to the others'."""
     return math.inf if failures == "skip" else math.log(_TOLERATED / (1 - _TOLERATED))
 
 
 def require_negligible(log_odds: float, failures: Failures, unconverged: str, way_out: str) -> None:
-    """`log_odds` bounds the weight of the candidates described by `unconverged`, against the others'."""
+    """Refuses if the candidates that the sentence `unconverged` describes could hold too much weight.
+
+    `log_odds` is an upper bound on the log of their weight, relative to the others'.
+    """
     if log_odds > tolerated_log_odds(failures):
         bound = (
             "No fitted model contains them all, so they could hold any share"
@@ -47,5 +49,5 @@ def unscored_terms(names: Sequence[str]) -> str:
     """A sentence on the terms whose candidates were all skipped, if there are any."""
     if not names:
         return ""
-    shown = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+    shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return f" No scored candidate has {shown}, whose estimates, intervals and importance are therefore NaN."

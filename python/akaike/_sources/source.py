@@ -21,6 +21,15 @@ from .records import Batch, Combined, Detail, Ranking, Regression, Sampling, Uni
 if TYPE_CHECKING:
     import pandas as pd
 
+#: For `Source.largest` and `Source.irregularity`.
+RULED_OUT = "is ruled out by `exclusive`"
+SIZE_PRIOR = "the prior is on the models' sizes"
+_NO_DATA = (
+    "resampling needs the data, which only fits by `average` or `average_arrays` have. Resample in a loop of "
+    "your own: refit the models on each resample, and pass their scores and estimates to `akaike.combine` or "
+    "`akaike.weights`"
+)
+
 
 class Replicates(Protocol):
     """Data sets drawn at random. Replicate i depends on the seed and i alone. Must pickle."""
@@ -67,7 +76,7 @@ class Source(ABC):
     has_random_effects = False
     #: Whether `mixture_batches` has turned out to be a sample.
     is_mixture_sampled = False
-    #: As in `Design`.
+    #: The parameters that are measured from a reference level which the rows lack, and so are NaN.
     unreferenced: tuple[int, ...] = ()
     #: None if the search was exact.
     sampling: Sampling | None = None
@@ -88,7 +97,7 @@ class Source(ABC):
     @property
     @abstractmethod
     def largest(self) -> Batch | str:
-        """The model with every term, with its factors, or the end of "the largest model ..." if unusable."""
+        """The model with every term, with its factors; or why it is unusable, such as "is separated"."""
 
     @property
     @abstractmethod
@@ -104,7 +113,7 @@ class Source(ABC):
 
     @abstractmethod
     def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
-        """(models, rows): +inf, -inf or NaN for the `wanted` combinations, which have no finite estimate."""
+        """(models, rows): where separation sends the `wanted` combinations: +inf, -inf, or NaN if either."""
 
     @abstractmethod
     def batches(self, *, factors: bool, entries: int = 1) -> Iterator[Batch]:
@@ -131,7 +140,7 @@ class Source(ABC):
         return None
 
     def inverse_information(self, largest: Batch) -> Floats:
-        """The factors of the `largest` model's covariance, were it no sandwich."""
+        """The factors of the `largest` model's usual covariance, even if its own is a sandwich."""
         return np.asarray(largest.factors[0])
 
     @abstractmethod
@@ -150,11 +159,8 @@ class Source(ABC):
         # What intervals need of all the candidates is cached before those are replaced.
         _ = self.union, self.has_largest_candidate, self.scored_terms, self.unscored, self.null_loglik
         part = copy.copy(self)
-        part.candidates, part.n_models, part.n_skipped = (
-            self.candidates.only(models.included),
-            len(models.loglik),
-            0,
-        )
+        part.candidates = self.candidates.only(models.included)
+        part.n_models, part.n_skipped = len(models.loglik), 0
         part.unreferenced, part.sampling = tuple(np.flatnonzero(self.inestimable).tolist()), None
         part.n_chosen_from = self.n_chosen_from or self.n_models
         part.irregularity = "the data chose these models"
@@ -182,6 +188,7 @@ class Source(ABC):
 
     @property
     def model(self) -> Model:
+        """The kind of regression, with its data."""
         raise AkaikeError(
             "only fits by `average` or `average_arrays` know their model: write the quantity as a `focus`"
         )
@@ -193,6 +200,7 @@ class Source(ABC):
 
     @property
     def between_shares(self) -> Sequence[BetweenShares]:
+        """For a mixed model: how far each coefficient rests on comparisons between groups."""
         return ()
 
     @property
@@ -201,7 +209,7 @@ class Source(ABC):
         return []
 
     def mean_derived(self, at: Floats, function: Callable[[Floats, Floats], Floats], cells: int) -> Floats:
-        """A `Model`'s `Averager`."""
+        """The `Averager` that a `Model` is given: see there."""
         raise NotImplementedError
 
     def resample(
@@ -213,18 +221,12 @@ class Source(ABC):
         params: Any = None,
     ) -> Replicates:
         """Checks a user's options. `params` replace the largest model's coefficients in a simulation."""
-        raise AkaikeError(
-            "resampling needs the data, which only fits by `average` or `average_arrays` have. Resample in "
-            "a loop of your own: refit the models on each resample, and pass their scores and estimates to "
-            "`akaike.combine` or `akaike.weights`"
-        )
+        raise AkaikeError(_NO_DATA)
 
     @property
     def generating_params(self) -> Floats:
         """The user's coefficients in the model that simulations come from."""
-        if isinstance(self.largest, str):
-            raise AkaikeError(f"simulations come from the largest model, which {self.largest}")
-        return self.layout.to_user(self.largest.params[0])
+        raise AkaikeError(_NO_DATA)
 
     @property
     def divergence(self) -> bytes:
@@ -239,6 +241,7 @@ class Source(ABC):
 
     @cached_property
     def inestimable(self) -> Bools:
+        """The parameters that are `unscored` or `unreferenced`."""
         inestimable = self.unscored.copy()
         inestimable[list(self.unreferenced)] = True
         return inestimable
@@ -279,15 +282,17 @@ class Source(ABC):
         return figures + np.array([0.0, np.inf, -np.inf, np.nan])[list(divergence)]
 
     def importance(self) -> Floats:
-        """By term."""
+        """By term: the total weight of the models that have it."""
         by_parameter = np.where(self.candidates.term_of < 0, 1.0, np.exp(self.moments.log_importance()))
         by_parameter[self.unscored] = np.nan
         return by_parameter[[start for start, _ in self.candidates.terms.spans]]
 
     def full_average(self) -> Floats:
+        """By parameter, over all the models. One that omits it counts with its null value."""
         return self.with_limits(self.layout.to_user(self.moments.mean()))
 
     def scaled_average(self) -> Floats:
+        """By parameter, over the models that have it."""
         scaled = self.with_limits(self.moments.scaled()[0] * self.layout.unit + self.layout.origin)
         return np.where(self.candidates.term_of < 0, self.full_average(), scaled)
 
@@ -297,10 +302,10 @@ class Source(ABC):
 
     @abstractmethod
     def lowest_score(self, best: Batch) -> float:
-        """Of all the candidates, given those of most weight."""
+        """The lowest score of all the candidates. `best`, those of most weight, may save a search."""
 
     def log_total(self, best: Batch) -> float:
-        """Of the weights of all the candidates, given those of most weight."""
+        """The log of the candidates' total weight. If that is estimated, it is at least that of `best`."""
         return self.moments.log_total
 
     def ranking(self, count: int) -> Ranking:

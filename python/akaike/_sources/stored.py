@@ -1,4 +1,4 @@
-"""Models that were fitted in Python, or by another library."""
+"""A source that holds every model in memory, for those that were fitted in Python or by another library."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +15,7 @@ from .._errors import AkaikeError
 from .outside.fit import Fit
 from .outside.linked import Linked, predictor_frame
 from .records import Batch, Regression, Union
-from .source import Source
+from .source import RULED_OUT, SIZE_PRIOR, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +67,8 @@ class StoredSource(Source):
     ) -> None:
         """`fits` are the outside fits that `stored` has a row each for, and then any larger models.
 
-        `predictors` are their data, for fits that do not hold it themselves.
+        `predictors` are their data, for fits that do not hold it themselves. `null` holds each parameter's
+        value in the models that omit it, and `labels` the models' own names.
         """
         self.candidates, self.criterion, self.nobs, self._facts = candidates, criterion, nobs, dict(facts)
         self._null = np.zeros(len(candidates.terms.parameters)) if null is None else null
@@ -91,16 +92,17 @@ class StoredSource(Source):
             self.held = self.held._replace(auxiliary=np.arange(len(order), dtype=float)[:, None])
         self._largest = largest if isinstance(largest, str) else self._batch(largest, np.zeros(1))
 
+        # The parameters beyond the coefficients, such as a dispersion.
         extra = stored.k - candidates.parameter_mask(stored.included).sum(axis=1)
         if len(extra) > candidates.count or np.ptp(extra):
             self.irregularity = "the fits differ in more than the parameters that they leave out"
         elif candidates.is_beta_binomial:
-            self.irregularity = "the prior is on the models' sizes"
+            self.irregularity = SIZE_PRIOR
         elif log_prior is not None and np.any(log_prior != log_prior[0]):
             self.irregularity = "the fits have unequal priors"
 
     def _place(self, model: StoredFits) -> int:
-        """Of a larger model among `fits`, or past their end if it is not one of them."""
+        """The position of a larger model among `fits`, or their number if it is not one of them."""
         held, others = self.held, (self.fits or [])[len(self.held.k) :]
         is_held = (held.included == model.included).all(axis=1) & (held.k == model.k)
         is_other = [fit.loglik == model.loglik[0] for fit in others]
@@ -108,11 +110,11 @@ class StoredSource(Source):
 
     @staticmethod
     def places(models: Batch) -> Integers:
-        """Among `fits`. A model carries its place as its `auxiliary`, through any choice of rows."""
+        """The models' positions among `fits`. They are held as `auxiliary`, to survive `Batch.take`."""
         return models.auxiliary[:, 0].astype(np.int64)
 
     def fit_names(self) -> list[str]:
-        """For each of `fits`."""
+        """What messages call each of `fits`."""
         whole = self._whole or self
         names = whole.model_names(whole.candidates.term_names(whole.held.included))
         return names + ["the largest"] * (len(self.fits or ()) - len(names))
@@ -214,7 +216,7 @@ class StoredSource(Source):
     @property
     def largest(self) -> Batch | str:
         if self.candidates.exclusive:
-            return "is ruled out by `exclusive`"
+            return RULED_OUT
         if not isinstance(self._largest, str) and not np.isfinite(self._largest.se).all():
             return "is separated" if self._largest.unbounded.any() else "has no covariance"
         return self._largest

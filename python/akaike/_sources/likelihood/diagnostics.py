@@ -11,7 +11,8 @@ from ..._candidates import Candidates
 from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError, warn
-from ..failures import Failures, require_negligible, saturation_error, unscored_terms
+from ...typing import Failures
+from ..failures import require_negligible, saturation_error, unscored_terms
 from .maximum import NOT_CONVERGED, NOT_FINITE, NOT_IDENTIFIED, Maximum
 from .nesting import Submodels
 from .objective import Objective
@@ -25,10 +26,12 @@ _WAYS_OUT = {
     NOT_CONVERGED: "give a better start, or bounds",
     NO_ROWS_LEFT: "limit the models with Subsets(max_size=...)",
 }
-#: These leave a model whose score is unknown. The other causes leave no model.
+#: After these failures a model has a score, but it is unknown. After the others it has none.
 _UNKNOWN = (NOT_FINITE, NOT_CONVERGED)
 #: The least change of the gradient, or relative change of the Hessian, that finite differences can show.
 _DISCERNIBLE = 0.01
+#: In standard errors: where a parameter is put, to see what it changes.
+_EITHER_SIDE = (-0.25, 0.25)
 
 
 def check_fits(
@@ -66,12 +69,10 @@ def check_fits(
 
     if not scored.all():
         lost = included.any(axis=0) & ~included[scored].any(axis=0)
+        names = [candidates.terms.names[term] for term in np.array(candidates.optional, int)[lost]]
         warn(
             f"{(~scored).sum():,} of {len(fits):,} models were skipped: "
-            f"{_causes(candidates, included, fits, _WAYS_OUT)}."
-            + unscored_terms(
-                [candidates.terms.names[term] for term in np.array(candidates.optional, int)[lost]]
-            )
+            f"{_causes(candidates, included, fits, _WAYS_OUT)}.{unscored_terms(names)}"
         )
     _warn_of_divergence(candidates, [fit for fit in fits if isinstance(fit, Maximum)])
 
@@ -98,13 +99,13 @@ def _causes(
 
 @np.errstate(all="ignore")
 def _has_dispersion(objective: Objective, fit: Maximum | str, free: Bools) -> bool:
-    """Whether some parameter changes the precision of all the others, and the estimate of none."""
+    """Whether some parameter acts as a dispersion: it changes the others' precisions, not their estimates."""
     assert isinstance(fit, Maximum)
     objective = objective.restricted(free)
     axes = objective.axes(fit.theta, fit.nll, free)
     for j in range(axes.shape[1] if axes.shape[1] > 1 else 0):
         others = np.delete(axes, j, axis=1)
-        sides = objective.clip(fit.theta + np.outer([-0.25, 0.25], axes[:, j]))
+        sides = objective.clip(fit.theta + np.outer(_EITHER_SIDE, axes[:, j]))
         (_, before), (gradient, after) = (
             objective.derivatives(theta, objective.nll(theta), others, fit.noise) for theta in sides
         )

@@ -12,7 +12,7 @@ from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._parallel import map_tasks, split
-from ..failures import Failures
+from ...typing import Failures
 from ..stored import StoredFits, StoredSource
 from .diagnostics import IMPOSSIBLE, NO_ROWS_LEFT, check_fits
 from .maximum import NOT_FINITE, Maximum, maximise
@@ -28,7 +28,8 @@ _MODELS_PER_CHUNK = 32
 _NANOSECONDS_PER_MODEL = 5e6
 #: A model that is this far below its submodel, in log-likelihood, is at a local maximum.
 _LOCAL_MAXIMUM_GAP = 1e-4
-#: Shares of the way from the null values, between which a vanishing likelihood falls by far more than e.
+#: Two points close to the null values, as shares of the way from there to the estimates. A likelihood that
+#: is zero at the nulls loses far more than 1 in its log from the first to the second.
 _NEAR_NULL = np.array([[1e-4], [1e-8]])
 
 

@@ -26,6 +26,12 @@ _NO_CHANGE = 1e-7
 _BEYOND_NOISE, _PROGRESS = 10, 100
 #: The Newton decrement of a converged fit, which is then within 1e-4 standard errors of the maximum.
 _DECREMENT = 1e-8
+#: A noisy function cannot get so close. It stops at this multiple of its noise, but at no more than this.
+_DECREMENT_PER_NOISE, _NOISY_DECREMENT = 1e3, 0.1
+#: BFGS sees a plateau where the nll is above its start by 1 and this share of its size.
+_PLATEAU = 1e-3
+#: In standard errors, the steps that are tried away from a saddle, and in from a bound.
+_SADDLE_STEPS, _INWARD_STEPS = np.array([1, -1, 0.1, -0.1]), 0.1 ** np.arange(6)
 #: The log-likelihood falls by about 1/2 over a standard error. If by less than this, it has an asymptote.
 _LEAST_FALL = 1e-4
 
@@ -42,6 +48,7 @@ class Maximum(NamedTuple):
     nll: float
     #: Parameters by directions: the covariance is `factor @ factor.T`.
     factor: Floats
+    #: The error in the nll's values near `theta`.
     noise: float
     #: 0 for a parameter with an estimate; +-inf where the likelihood rises for ever; else NaN.
     divergence: Floats
@@ -101,10 +108,10 @@ def _iterate(
                     theta, nll = newton, polished
                 if _is_peak(objective, theta, nll, basis):
                     return _with_bounds(objective, Maximum(theta, nll, basis, noise, finite), free), None
-                idle_rounds = _MAX_ROUNDS
+                idle_rounds = _MAX_IDLE_ROUNDS  # An asymptote, which more rounds would only follow.
             elif values[0] < _SADDLE:
                 # The gradient is 0 at a saddle, so step along the direction of negative curvature.
-                exits = objective.clip(theta + np.outer([1, -1, 0.1, -0.1], basis[:, 0]))
+                exits = objective.clip(theta + np.outer(_SADDLE_STEPS, basis[:, 0]))
                 theta, nll = _lowest(objective, theta, nll, exits)
         if idle_rounds >= _MAX_IDLE_ROUNDS:
             break
@@ -113,8 +120,8 @@ def _iterate(
 
 
 def _tolerance(noise: float) -> float:
-    """For the Newton decrement. A noisy function cannot reach the usual one."""
-    return max(_DECREMENT, 1e3 * min(noise, MAX_NOISE / 10))
+    """For the Newton decrement."""
+    return max(_DECREMENT, min(_DECREMENT_PER_NOISE * noise, _NOISY_DECREMENT))
 
 
 def _bfgs(
@@ -123,7 +130,7 @@ def _bfgs(
     """The best point that BFGS visits. Points beyond a bound count as on it."""
     best = theta, nll
     # A plateau in place of overflow and undefined values lets the line search back away from them.
-    plateau = nll + 1 + 1e-3 * abs(nll)
+    plateau = nll + 1 + _PLATEAU * abs(nll)
 
     def nll_and_gradient(position: Floats) -> tuple[float, Floats]:
         nonlocal best
@@ -143,6 +150,7 @@ def _bfgs(
 
 
 def _lowest(objective: Objective, theta: Floats, nll: float, points: Floats) -> tuple[Floats, float]:
+    """The best of `theta` and these points, with its nll."""
     nlls = objective.nlls(points)
     return (points[nlls.argmin()], nlls.min()) if nlls.min() < nll else (theta, nll)
 
@@ -155,7 +163,7 @@ def _leave_bounds(
     if bound.any():
         inward = objective.axes(theta, nll, bound).T * np.where(theta <= objective.low, 1, -1)
         for direction in inward:
-            point, value = _lowest(objective, theta, nll, theta + np.outer(0.1 ** np.arange(6), direction))
+            point, value = _lowest(objective, theta, nll, theta + np.outer(_INWARD_STEPS, direction))
             if value < nll - _BEYOND_NOISE * noise:
                 theta, nll = point, value
     return theta, nll

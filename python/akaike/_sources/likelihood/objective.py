@@ -2,8 +2,8 @@
 
 Directions come as the columns of a `basis`, each about one standard error long, so one step size suits every
 parameter whatever its units. Steps balance truncation against the function's `noise`, which is measured from
-a high-order difference: noise^(1/2) for a forward difference, noise^(1/3) for a central
-one, and noise^(1/4) for a second difference.
+a high-order difference: noise^(1/2) for a forward difference, noise^(1/3) for a central one, and noise^(1/4)
+for a second difference.
 """
 
 import functools
@@ -27,11 +27,13 @@ _ABOVE_ROUNDING = 1e6
 _NOISE_SPACING = 1e-4
 #: In the search for an axis's length: the most trials, and the most that one may change the squared length.
 _MAX_TRIALS, _MAX_RESCALING = 40, 1e6
+#: That search ends once the second difference is within this factor of 1.
+_NEAR_ONE = 10
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Objective(NamedTuple):
-    """The nll is +inf wherever the log-likelihood is not finite."""
+    """A log-likelihood within bounds. The nll is +inf wherever the log-likelihood is not finite."""
 
     loglik: Callable[[Floats], Any]
     loglik_gradient: Callable[[Floats], Any] | None
@@ -123,10 +125,11 @@ class Objective(NamedTuple):
         first = step = min(0.1 * abs(theta[index]) or 0.1, longest)
         short, long = 0.0, math.inf
         for _ in range(_MAX_TRIALS):
+            # A central difference if there is room, and else one on the side with more.
             side = 0 if step < min(room_below, room_above) else 1 if room_above > room_below else -1
             a, b, c = (self.nll(theta + n * step * axis) if n else nll for n in (side - 1, side, side + 1))
             second = abs(a - 2 * b + c) / target if math.isfinite(a + b + c) else math.inf
-            if 0.1 < second < 10 or (second < 1 and step == longest):
+            if 1 / _NEAR_ONE < second < _NEAR_ONE or (second < 1 and step == longest):
                 return step
             short, long = (step, long) if second < 1 else (short, step)
             if long < 2 * short:

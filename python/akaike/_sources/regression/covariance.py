@@ -1,6 +1,6 @@
 """Which covariance the candidates get: their own, or a sandwich."""
 
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -8,11 +8,10 @@ from ..._checks import Floats, Integers, whole
 from ..._errors import AkaikeError
 from ..._models.family import Family
 from ..._models.model import Data
-
-CovType = Literal["nonrobust", "HC0", "HC1", "HC3", "cluster", "HAC"]
+from ...typing import CovType
 
 _BY_LOWER_CASE = {name.lower(): name for name in get_args(CovType)}
-#: The core holds a count of lags in 32 bits or more.
+#: More than any series has, and few enough for the core's integers on any platform.
 _MOST_LAGS = 2**31
 #: A singular value or an entry this small, beside the largest, is rounding; and a leverage this high is 1.
 _SINGULAR, _FULL_LEVERAGE = 1e-9, 1 - 1e-9
@@ -75,12 +74,12 @@ def one_cluster_directions(x: Floats, clusters: Integers) -> Floats:
         leverages, vectors = np.linalg.eigh(own.T @ own)
         directions.append(vectors[:, leverages > _FULL_LEVERAGE].T @ to_coefficients)
     found = np.concatenate(directions)
-    return np.where(
-        np.abs(found) > _SINGULAR * np.abs(found).max(axis=1, keepdims=True, initial=0.0), found, 0.0
-    )
+    largest = np.abs(found).max(axis=1, keepdims=True, initial=0.0)
+    return np.where(np.abs(found) > _SINGULAR * largest, found, 0.0)
 
 
 def covariance_fact(cov_type: CovType, maxlags: int, data: Data) -> str:
+    """What the summary says of a sandwich."""
     if (clusters := clusters_of(data)) is not None:
         return f"cluster sandwich, from {clusters.max() + 1:,} clusters"
     if cov_type == "HAC":

@@ -11,13 +11,15 @@ from ..failures import require_negligible, saturation_error, unscored_terms
 from ..records import Sampling
 from .problem import Problem
 
+#: A larger score has a rounding error of over 0.01, which would show in the weights.
 _MAX_SCORE = 1e14
 _RELATIVE_HAZARDS = (
     " Predictions are hazards relative to the mean covariates, which include those terms, so nearly all are "
     "infinite or 0: use survival(), or compare two rows by a contrast in focus()."
 )
-#: With more columns for each row, a limit on size is needed, and with this share of the weight it binds.
+#: With more columns than this for each row, large models can fit well by chance.
 _MANY_COLUMNS = 0.9
+#: With more of the weight than this on models of the largest size allowed, that limit shapes the averages.
 _PILED = 0.2
 
 
@@ -30,7 +32,8 @@ def require_scores(problem: Problem, moments: _core.Moments) -> None:
             f"the best score is {-2 * moments.log_total:.3g}, and past {_MAX_SCORE:g} rounding "
             "would decide the weights: check the units of the response and weights, and the family"
         )
-    candidates, (count, example) = problem.candidates, moments.skipped[-1]
+    candidates = problem.candidates
+    count, example = moments.skipped[-1]  # Those that did not converge.
     if count:
         require_negligible(
             moments.log_unconverged - moments.log_total,
@@ -57,8 +60,7 @@ def warn_of_fits(problem: Problem, moments: _core.Moments, inestimable: Bools | 
             f"separation: some candidates have no finite estimate of {', '.join(names)}. They are scored "
             "at the likelihood's supremum, and those averages are infinite or NaN. Merge or drop the "
             "levels or terms that predict the response perfectly."
-            + _RELATIVE_HAZARDS
-            * (problem.data.family == "cox")
+            + (_RELATIVE_HAZARDS if problem.data.family == "cox" else "")
         )
     if moments.n_on_edge and problem.data.link == "inverse":
         warn(
@@ -68,11 +70,10 @@ def warn_of_fits(problem: Problem, moments: _core.Moments, inestimable: Bools | 
 
 
 def warn_if_piled(problem: Problem, sampling: Sampling) -> None:
+    """Tell the user if the weight of a sampled search piles up at `max_size`."""
     candidates = problem.candidates
-    if (
-        len(candidates.terms.parameters) > _MANY_COLUMNS * problem.model.nobs
-        and sampling.share_at_limit > _PILED
-    ):
+    is_wide = len(candidates.terms.parameters) > _MANY_COLUMNS * problem.model.nobs
+    if is_wide and sampling.share_at_limit > _PILED:
         advice = (
             "Use a smaller max_size" if candidates.is_beta_binomial else 'Use prior="beta-binomial" with BIC'
         )
@@ -91,12 +92,12 @@ def _dependencies(problem: Problem) -> str:
     """A sentence that names the linearly dependent columns, if there are any."""
     names = problem.candidates.terms.parameters
     sets = [", ".join(names[column] for column in columns) for columns in problem.search.dependencies]
-    return (
-        f"Constant or linearly dependent: {'; '.join(sets[:10])}{'; ...' * (len(sets) > 10)}." if sets else ""
-    )
+    shown = "; ".join(sets[:10]) + ("; ..." if len(sets) > 10 else "")
+    return f"Constant or linearly dependent: {shown}." if sets else ""
 
 
 def _skipped(problem: Problem, moments: _core.Moments) -> Iterator[str]:
+    """A sentence for each reason why candidates were skipped."""
     candidates, is_jackknife = problem.candidates, problem.settings.criterion.name == "jackknife"
     reasons = (
         "are rank-deficient",

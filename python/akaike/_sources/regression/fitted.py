@@ -1,19 +1,22 @@
-"""A search over the user's own data."""
+"""A search over the user's own data. Unlike a replicate's, it gives warnings and can be resampled."""
 
 import copy
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from ..._candidates import Candidates
 from ..._checks import Integers, choice
+from ..._design.columns import user_row
 from ..._design.design import Design
 from ..._design.rows import read_option
 from ..._errors import AkaikeError
 from ..._models.model import Component, Model, check_criterion
+from ..._models.overdispersion import NOTABLE_DISPERSION
 from ..._parallel import thread_count
+from ...typing import BootstrapKind
 from ..records import Regression
 from .covariance import check_covariance, clusters_of, covariance_fact
 from .diagnostics import warn_if_piled, warn_of_fits
@@ -24,7 +27,7 @@ from .searched import SearchedSource
 #: The dispersion is worked out if it costs at most this many searches, or so few nanoseconds.
 _DISPERSION_SHARE = 10
 _UNNOTICED = 1e8
-#: Rows times columns, once frequency weights are written out as repeated rows.
+#: The most rows times columns to simulate, once frequency weights are written out as repeated rows.
 _MAX_EXPANDED = 10**8
 
 
@@ -44,12 +47,14 @@ class RegressionSource(SearchedSource):
             model.check_best(lambda: self._best_estimates)
         if self.sampling:
             warn_if_piled(self.problem, self.sampling)
-        if self.criterion.c_hat is None and self.problem.model.is_table and self._dispersion:
-            largest = self.fit_terms(np.ones(len(candidates.optional), bool))
+        if self.criterion.c_hat is None and self.problem.model.is_table:
+            self._check_dispersion()
+
+    def _check_dispersion(self) -> None:
+        if self._dispersion and self._dispersion[0] >= NOTABLE_DISPERSION:
+            largest = self.fit_terms(np.ones(len(self.candidates.optional), bool))
             assert not isinstance(largest, str)
-            model.check_dispersion(
-                *self._dispersion, self.layout.to_user(largest.model.params[0]), self._derive(largest.model)
-            )
+            self.model.check_dispersion(*self._dispersion, *self._estimates_of(largest.model))
 
     @property
     def model(self) -> Model:
@@ -87,7 +92,7 @@ class RegressionSource(SearchedSource):
         threads: Any = None,
         params: Any = None,
     ) -> Resampling:
-        kind, data = choice(kind, ("pairs", "parametric", "residual", "wild"), "kind"), self.model.data
+        kind, data = choice(kind, get_args(BootstrapKind), "kind"), self.model.data
         if self.n_chosen_from:
             raise AkaikeError(
                 "the data chose this subset, which resampling its models would ignore: use the whole fit"
@@ -104,10 +109,8 @@ class RegressionSource(SearchedSource):
         if kind != "pairs":
             largest = self.generating_params
             self.model.check_truth(largest if params is None else params)
-            if (
-                "freq_weights" in data.roles
-                and data.roles["freq_weights"].sum() * len(largest) > _MAX_EXPANDED
-            ):
+            frequencies = data.roles.get("freq_weights")
+            if frequencies is not None and frequencies.sum() * len(largest) > _MAX_EXPANDED:
                 raise AkaikeError(
                     'the frequency weights stand for too many rows to simulate: use kind="pairs"'
                 )
@@ -136,7 +139,7 @@ def _group_codes(groups: Any, design: Design) -> Integers:
     column = read_option(groups, "groups", copy.copy(design.order), design.table)
     codes = column.take(design.rows).as_labels().values
     if (codes < 0).any():
-        row = int(codes.argmin() if design.rows is None else design.rows[codes.argmin()])
+        row = user_row(design.rows, codes.argmin())
         raise AkaikeError(f"groups is missing in row {row}: fill it in, or drop that row and fit again")
     if codes.max() < 1:
         raise AkaikeError("groups must have at least two clusters")

@@ -14,7 +14,7 @@ import numpy as np
 from ... import _core
 from ..._candidates import Candidates
 from ..._checks import Floats, Integers
-from ..._design.columns import Column
+from ..._design.columns import Column, user_row
 from ..._design.design import Design, Observed
 from ..._design.parts import take_rows, without_absent_levels
 from ..._errors import AkaikeError, held_warnings
@@ -44,6 +44,8 @@ class _Read(NamedTuple):
 
 @dataclass(frozen=True)
 class Items:
+    """The responses or groups, with all that is needed to fit any of them."""
+
     family: Family
     design: Design
     observed: Observed
@@ -73,7 +75,7 @@ class Items:
         if is_missing.all():
             raise AkaikeError(f"response {name!r} is missing in every row that is used")
         if self.missing == "raise":
-            row = is_missing.argmax() if design.rows is None else design.rows[is_missing.argmax()]
+            row = user_row(design.rows, is_missing.argmax())
             raise AkaikeError(
                 f"response {name!r} has a missing value at row {row}: fill it in, or pass missing='drop'"
             )
@@ -94,34 +96,38 @@ class Items:
         model.check_dispersion(found.pearson, found.df, found.params, np.empty(0))
 
     def spread(self, source: RegressionSource, values: Floats) -> Floats:
-        """From an item's parameters, on the last axis, to all of them."""
+        """From an item's parameters, on the last axis, to all of them: NaN for the levels that it lacks."""
         names = self.candidates.terms.parameters
         whole = np.full((*values.shape[:-1], len(names)), np.nan)
         whole[..., np.isin(names, source.candidates.terms.parameters)] = values
         return whole
 
     def ordinary_figures(self) -> Figures:
+        """NaN for the items that would have to be fitted alone."""
         return self.fit_here(only_ordinary=True).figures
 
     @property
     def _suits_core(self) -> bool:
-        """The others have checks or figures that only a single average gives."""
+        """Whether the core can take items together. If not, they need what only a single average does."""
         settings = self.settings
         return not (self.design.random or settings.criterion.is_optimal or settings.search == "sample")
 
     @property
     def _shares_design(self) -> bool:
+        """Whether one factorisation of the design serves every item."""
         return self._suits_core and self.responses is not None and self.family.is_linear
 
     def fit_here(
         self, bar: Progress | None = None, only_ordinary: bool = False, copy: Floats | None = None
     ) -> Findings:
-        """The responses of a shared design are written to any `copy`."""
-        found = Findings.of(
-            self._shared_figures(copy)
-            if self._shares_design
-            else Figures.unknown(len(self.names), self.candidates)
-        )
+        """Fits the items in this process: together where the core can, and then the rest one by one.
+
+        With a shared design, the core also writes the responses to any `copy`, which saves a pass over them.
+        """
+        if self._shares_design:
+            found = Findings.of(self._shared_figures(copy))
+        else:
+            found = Findings.of(Figures.unknown(len(self.names), self.candidates))
         if only_ordinary and not self._suits_core:
             return found
         space, whole = self.candidates.space, self._whole()
@@ -195,14 +201,11 @@ class Items:
         except AkaikeError as error:
             found.errors[item] = str(error)
             return
-        quantity = Coefficients(source)
-        figures.params[item], figures.se[item] = self.spread(
-            source, np.array([quantity.estimate, quantity.se])
-        )
-        figures.importance[item], figures.best[item] = (
-            source.importance()[optional],
-            source.best(1).included[0],
-        )
+        coefficients = Coefficients(source)
+        figures.params[item] = self.spread(source, coefficients.estimate)
+        figures.se[item] = self.spread(source, coefficients.se)
+        figures.importance[item] = source.importance()[optional]
+        figures.best[item] = source.best(1).included[0]
         figures.nobs[item] = source.nobs
         if messages:
             found.warnings[item] = messages

@@ -17,6 +17,8 @@ from .problem import Problem
 #: Numbers in a batch, and in all the batches that are kept for later calls.
 _BATCH_CELLS = 2**18
 _KEPT_CELLS = 2**24
+_CELL_BYTES = 8
+#: A pass that needs more batches is refused.
 _MAX_BATCHES = 2**19
 #: Slow fits come in batches of about so many nanoseconds, so that threads can share them.
 _BATCH_COST = 1e7
@@ -44,8 +46,8 @@ class Passes:
         return self._kept.get(key)
 
     def keep(self, key: Any, batches: list[Batch]) -> None:
-        """Forgets the oldest batches, as far as it must."""
-        room, kept = 8 * _KEPT_CELLS, {}
+        """Keeps these batches if they fit, and forgets the oldest others to make room."""
+        room, kept = _CELL_BYTES * _KEPT_CELLS, {}
         for name, each in reversed([*self._kept.items(), (key, batches)]):
             if name not in kept and (size := sum(map(_n_bytes, each))) <= room:
                 kept[name], room = each, room - size
@@ -60,8 +62,9 @@ class Passes:
             return self._read(kept)
         search, candidates = self._problem.call(make_search), self._problem.candidates
         directions = factors * candidates.space.widest_model
-        # Beside its estimates, errors and factors, a model has five figures and some flags.
-        cells = len(candidates.terms.parameters) * (2.125 + directions) + directions / 8 + 5
+        width = len(candidates.terms.parameters)
+        # The fields of a `Batch`: estimates, errors and factors; flags of a byte each; and five figures.
+        cells = width * (2 + directions) + (width + directions) / _CELL_BYTES + 5
         search = self._divided(search, min(_BATCH_CELLS / cells, _BATCH_COST / search.model_cost))
         self._check_cost(search.n_visited, search.model_cost, entries)
         shards = self._each_shard(search, partial(search.collect, factors=factors))
@@ -72,19 +75,17 @@ class Passes:
         return self._read(kept)
 
     def combined(self, rows: Floats, offsets: Floats, detail: Detail) -> Iterator[Combined]:
+        """As `Source.combined`. Nothing is kept."""
         size = np.clip(_BATCH_CELLS / detail.count(len(rows)), _LEAST_COMBINED, _MOST_COMBINED)
         search, count = self._divided(self._problem.search, size), len(rows)
         self._check_cost(search.n_visited, 0.0, count)
         combine = partial(search.combine, rows=rows, offsets=offsets, detail=detail)
         for shard, (log_weight, figures) in enumerate(self._each_shard(search, combine)):
             if len(log_weight):
-                value, se, correlations = (
-                    figures[1 : 1 + count],
-                    figures[1 + count :],
-                    figures[1 + 2 * count :],
-                )
+                df_resid, rest = figures[0], figures[1:].T
+                value, se, correlations = rest[:, :count], rest[:, count : 2 * count], rest[:, 2 * count :]
                 fits = partial(self._fits, search, shard, detail > Detail.VALUES)
-                yield Combined(log_weight, figures[0], value.T, se[:count].T, correlations.T, fits)
+                yield Combined(log_weight, df_resid, value, se, correlations, fits)
 
     def _fits(self, search: _core.Search, shard: int, factors: bool) -> Iterator[Batch]:
         return (Batch(**fields) for fields in self._problem.call(search.collect, shard, shard + 1, factors))
@@ -132,7 +133,7 @@ def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
     size = 0
     for batch in batches:
         parts.append(batch)
-        if (size := size + _n_bytes(batch)) >= 8 * _BATCH_CELLS:
+        if (size := size + _n_bytes(batch)) >= _CELL_BYTES * _BATCH_CELLS:
             yield _concatenated(parts)
             parts, size = [], 0
     if parts:

@@ -11,16 +11,17 @@ from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._models.model import Data
 from ..._parallel import MAX_NANOSECONDS, Progress, Result, Sendable, endless_error, map_tasks, split
-from ..failures import Failures
+from ...typing import CovType, Failures
 from ..records import Sampling
-from .covariance import CovType
 
-#: For Mallows and jackknife weights, and the jackknife's rows times models.
+#: The most models for Mallows or jackknife weights, and the most rows times models for the latter.
 MAX_OPTIMAL_MODELS = 4096
 MAX_RESIDUALS = 10**8
 
 
 class Settings(NamedTuple):
+    """The checked options of a search. The core reads these fields by name."""
+
     criterion: Criterion
     #: Whether the criterion's `c_hat` is to be replaced by the largest model's Pearson dispersion.
     estimate_c_hat: bool = False
@@ -33,7 +34,9 @@ class Settings(NamedTuple):
     maxlags: int = 0
     #: Whether each cluster's score comes from a fit without it, as in a jackknife.
     leaves_out_clusters: bool = False
+    #: Whether to skip the subtrees whose weight is too small to change the average.
     prune: bool = True
+    #: In nanoseconds on one core. A search that would take longer is refused.
     most_cost: float = MAX_NANOSECONDS
 
 
@@ -68,7 +71,10 @@ class Problem(Sendable):
 
     @property
     def has_jackknife_intervals(self) -> bool:
-        """The usual cluster sandwich is too small with few clusters. One model keeps it, as elsewhere."""
+        """Whether the default intervals replace the cluster sandwich, which is too small with few clusters.
+
+        A fit of one model keeps the sandwich, so that its intervals are those of other software.
+        """
         return self.settings.cov_type == "cluster" and self.candidates.count > 1
 
     @cached_property
@@ -95,7 +101,7 @@ class Problem(Sendable):
             )
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Calls a function of the core that fits models."""
+        """Calls a function of the core that fits models, and puts its refusals into the user's terms."""
         try:
             return function(*arguments)
         except _core.PerfectFit as error:
@@ -113,6 +119,8 @@ class Problem(Sendable):
             ) from None
 
     def sample(self, executor: Any, progress: bool | None) -> tuple[_core.Moments, Sampling]:
+        """The average of a search that is not exact. An executor shares out each round's chains."""
+
         def run_round(state: bytes) -> list[bytes]:
             spans = split(_core.Sampler.CHAINS, self.search.cost, self.data.x.nbytes)
             return list(map_tasks(partial(self.run_chains, state), spans, executor=executor, progress=False))
@@ -125,6 +133,7 @@ class Problem(Sendable):
         return self.call(_core.Sampler(self.search).run_chains, state, *span)
 
     def average(self, executor: Any = None, progress: bool | None = False) -> _core.Moments:
+        """Of an exact search. An executor shares out its shards, which are subtrees of the candidates."""
         shards = self.search.n_shards
         if executor is None and shards == 1 and not progress:
             return self.average_span((0, 1))
@@ -133,7 +142,8 @@ class Problem(Sendable):
             with Progress(shards, "shards", progress) as bar:
                 return self.average_span((0, shards), bar)
         spans = split(shards, self.search.cost, self.data.x.nbytes)
-        # Partial sums of equal height merge, as in binary counting, which is the core's own tree.
+        # Neighbours merge in pairs, then pairs of pairs, and so on. The core adds its shards in that order,
+        # so the result has the same bits as in one process.
         stack: list[_core.Moments] = []
         for done, moments in enumerate(
             map_tasks(self.average_span, spans, executor=executor, progress=progress), 1

@@ -18,8 +18,10 @@ from .covariance import clusters_of
 from .problem import Problem
 from .searched import SearchedSource
 
-#: For the estimate of a refit's time: the parts in which its models are counted, and a value's nanoseconds.
-_PARTS, _VALUE_COST = 4096, 3.0
+#: A search is divided into at most so many parts, to bound the number of models that it visits.
+_PARTS = 4096
+#: Nanoseconds to work out one value in one model.
+_VALUE_COST = 3.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Resampling(Sendable):
     """The `Replicates` of a regression."""
 
     problem: Problem
-    #: The candidates that are no models on the original data. A replicate with more has failed.
+    #: From `count_impossible`, for the original data. A replicate with more has failed.
     n_impossible: float
     kind: str
     seed: bytes
@@ -88,11 +90,14 @@ class Resampling(Sendable):
 
 
 def count_impossible(source: Source) -> float:
+    """The candidates that were skipped for a cause other than convergence, such as their rank."""
     unconverged, _ = source.moments.skipped[-1]
     return source.n_skipped - unconverged
 
 
 class _Replicate(SearchedSource):
+    """The fit to one drawn data set. A study of the bootstrap's coverage resamples it in turn."""
+
     def resample(self, kind: str, rng: "np.random.Generator", *_: object, **__: object) -> Resampling:
         kind = "parametric" if self.has_random_effects else kind
         data, groups = self.problem.data, None

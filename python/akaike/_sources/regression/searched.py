@@ -13,7 +13,7 @@ from ..._errors import AkaikeError
 from ..._models.between_groups import BetweenShares, between_shares
 from ..._parallel import Progress
 from ..records import Batch, Combined, Detail, Union
-from ..source import Source
+from ..source import RULED_OUT, SIZE_PRIOR, Source
 from .covariance import clusters_of, one_cluster_directions
 from .diagnostics import require_scores
 from .passes import MOST_COMBINED_FIGURES, Passes
@@ -24,6 +24,8 @@ _DERIVED_CELLS = 2**22
 
 
 class SearchedSource(Source):
+    """Holds the moments of a search, and no model unless `Passes` has room for it."""
+
     #: The models of a subset, best first, and whether any of the other candidates is separated.
     _chosen: Batch | None = None
     _others_diverge = False
@@ -31,17 +33,15 @@ class SearchedSource(Source):
     def __init__(self, problem: Problem, executor: Any = None, progress: bool | None = False) -> None:
         """Walks the candidates, and checks that some could be scored."""
         self.problem, self.candidates, self.threads = problem, problem.candidates, problem.settings.threads
-        self.criterion, self._has_sandwich = (
-            problem.settings.criterion,
-            problem.settings.cov_type != "nonrobust",
-        )
+        self.criterion = problem.settings.criterion
+        self._has_sandwich = problem.settings.cov_type != "nonrobust"
         if problem.search.is_exact:
             self.moments = problem.average(executor, progress)
         else:
             self.moments, self.sampling = problem.sample(executor, progress)
             self.irregularity = "the search was sampled, and this method weighs every candidate"
         if self.candidates.is_beta_binomial:
-            self.irregularity = "the prior is on the models' sizes"
+            self.irregularity = SIZE_PRIOR
         if self._has_sandwich:
             self.irregularity = "the covariance is a sandwich, and this method needs the information itself"
         if problem.settings.estimate_c_hat:
@@ -65,16 +65,20 @@ class SearchedSource(Source):
     def between_shares(self) -> Sequence[BetweenShares]:
         return list(between_shares(self.problem.data, self._best_estimates[1]))
 
-    def _derive(self, model: Batch) -> Floats:
-        return np.asarray(self.problem.model.derive(model.params, model.auxiliary, np.zeros(0), 1)[0])
+    def _estimates_of(self, model: Batch) -> tuple[Floats, Floats]:
+        """One model's coefficients, and the figures that the core derives from its fit."""
+        derived = self.problem.model.derive(model.params, model.auxiliary, np.zeros(0), 1)
+        return self.layout.to_user(model.params[0]), derived[0]
 
     @cached_property
     def _best_estimates(self) -> tuple[Floats, Floats]:
-        best = self.best_fit()
-        return self.layout.to_user(best.params[0]), self._derive(best)
+        return self._estimates_of(self.best_fit())
 
     def fit_terms(self, included: Bools, for_intervals: bool = False) -> Union | str:
-        """One model with its factors, candidate or not, or why it has no fit."""
+        """One model with its factors, candidate or not, or why it has no fit.
+
+        `for_intervals` asks for the covariance of the default intervals: by REML, or the cluster jackknife.
+        """
         search = self.problem.interval_search if for_intervals else self.problem.search
         found = search.union(included.tolist(), for_intervals and self.has_random_effects)
         if isinstance(found, str):
@@ -90,21 +94,21 @@ class SearchedSource(Source):
     def _full_model(self) -> Batch | str:
         """The model with every term, even if the rules bar it."""
         found = self._finite(np.ones(len(self.candidates.optional), bool))
-        return found if isinstance(found, str) else "is rank-deficient" if len(found.aliases) else found.model
+        if isinstance(found, str):
+            return found
+        return "is rank-deficient" if len(found.aliases) else found.model
 
     @property
     def largest(self) -> Batch | str:
-        return "is ruled out by `exclusive`" if self.candidates.exclusive else self._full_model
+        return RULED_OUT if self.candidates.exclusive else self._full_model
 
     @cached_property
     def unreplicated(self) -> Union | None:
         if not self.problem.has_jackknife_intervals or (clusters := clusters_of(self.problem.data)) is None:
             return None
         model = self.best_fit() if isinstance(self.union, str) else self.union.model
-        has, x = (
-            self.candidates.parameter_mask(model.included[0]),
-            self.layout.to_working(self.problem.data.x),
-        )
+        has = self.candidates.parameter_mask(model.included[0])
+        x = self.layout.to_working(self.problem.data.x)
         # A Cox model's baseline hazard acts as an intercept.
         ones = np.ones((len(x), int(self.candidates.terms.has_baseline)))
         found = one_cluster_directions(np.hstack([x[:, has], ones]), clusters)
@@ -114,12 +118,10 @@ class SearchedSource(Source):
 
     def inverse_information(self, largest: Batch) -> Floats:
         if self._has_sandwich:
-            # That model is usable, so it needs no search but its own.
-            alone, settings = (
-                self.candidates.largest_alone(),
-                Settings(Criterion("aic"), threads=self.threads),
-            )
-            largest = SearchedSource(Problem(self.problem.data, alone, settings)).best_fit()
+            # Fit that model again, alone and with the usual covariance.
+            settings = Settings(Criterion("aic"), threads=self.threads)
+            alone = Problem(self.problem.data, self.candidates.largest_alone(), settings)
+            largest = SearchedSource(alone).best_fit()
         return super().inverse_information(largest)
 
     @property
@@ -133,7 +135,7 @@ class SearchedSource(Source):
     @cached_property
     def union(self) -> Union | str:
         if self.candidates.exclusive and self.is_union_excluded:
-            return "is ruled out by `exclusive`"
+            return RULED_OUT
         if len(self.candidates.terms.parameters) > len(self.problem.data.x) >= self.problem.model.nobs:
             return "has more columns than there are rows"
         return self._finite(self.scored_terms, for_intervals=True)
@@ -142,7 +144,7 @@ class SearchedSource(Source):
     def scored_terms(self) -> Bools:
         if not self.criterion.is_optimal:
             return super().scored_terms
-        # Such weights are often exactly zero.
+        # Mallows and jackknife weights are often exactly zero, so a term's importance cannot tell.
         return np.asarray(self.best(self.n_models).included.any(axis=0))
 
     def limits(self, models: Batch, rows: Floats, wanted: Bools) -> Floats:
