@@ -49,4 +49,5 @@ def _first_difference(labels: Any, others: Any) -> int:
 
 
 def _is_default(labels: Any) -> bool:
-    return labels.tolist() == list(range(len(labels)))
+    are_numbers = labels.inferred_type in ("integer", "floating") and not labels.hasnans
+    return are_numbers and labels.tolist() == list(range(len(labels)))
