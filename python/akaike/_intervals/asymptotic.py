@@ -73,7 +73,7 @@ def _errors(source: Source, overfitted: Candidates, z: Floats, scaled: bool) -> 
 def _given_weight(errors: Floats, shares: Floats) -> Floats:
     """Optimal weights are often exactly zero, and the scaled average exists only where they are not.
 
-    Each column's other draws are replaced by repeats of those in which it does.
+    So in each column, the draws with some weight are repeated to fill the places of the others.
     """
     scaled = np.zeros_like(errors)
     for column, (error, share) in enumerate(zip(errors.T, shares.T, strict=True)):
@@ -99,8 +99,9 @@ def _nested_mallows(law: LimitLaw, nested: Candidates, z: Floats) -> tuple[Float
     parts = z @ basis
     gains, widths = (parts * parts) @ in_step, in_step.sum(axis=0)
     cumulative = np.ones((len(z), len(masks) + 1))
-    for row, gain in zip(cumulative, gains if len(widths) else (), strict=False):
-        row[1:-1] = isotonic_regression(1 - widths / gain, weights=gain, increasing=False).x
+    if len(widths):
+        for row, gain in zip(cumulative, gains, strict=True):
+            row[1:-1] = isotonic_regression(1 - widths / gain, weights=gain, increasing=False).x
     cumulative[:, -1] = 0.0
     cumulative = cumulative.clip(0, 1)
     errors = law.solve((parts * cumulative[:, step_of[by_step]]) @ basis.T)

@@ -37,13 +37,14 @@ class ByModel(Quantity):
         return False
 
     def places(self, models: Batch) -> list[int]:
+        """Of these models, among the estimates."""
         places: list[int] = StoredSource.places(models).tolist()
         if max(places) >= len(self._estimates):
             raise AkaikeError('the largest model is no candidate, and does not predict: use method="mixture"')
         return places
 
     def _figures(self, kind: str, models: Batch) -> Floats:
-        """Intervals take several passes, so figures that take little room are worked out once."""
+        """The models' "values" or "errors". Intervals take several passes, so small ones are cached."""
         figures = np.empty((len(models.loglik), self.size))
         for row, place in enumerate(self.places(models)):
             if (own := self._kept.get((kind, place))) is None:
@@ -66,7 +67,8 @@ class ByModel(Quantity):
         ):
             raise AkaikeError(
                 "a model gives no standard error: its covariance is invalid, or its prediction is not finite "
-                "next to its fit. Refit it, or leave it out"
+                "next to its fit. Refit it, or leave it out. If it is separated, rounding has swamped its "
+                "covariance: leave out the rows or the term that separate it"
             )
         return errors
 

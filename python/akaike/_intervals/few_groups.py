@@ -7,7 +7,7 @@ from .._sources.source import Batch, Source, Union
 from .quantities import Quantity
 from .student import critical_values
 
-#: Stands for none, and makes an interval tens of thousands of standard errors long.
+#: Stands for no degrees of freedom, and makes an interval tens of thousands of standard errors long.
 _LEAST_DF = 0.25
 
 
@@ -16,20 +16,21 @@ def satterthwaite_df(quantity: Quantity, union: Union) -> Floats:
     assert union.covariance_slopes is not None
     loadings = quantity.gradient(union.model) @ union.model.factors[0].T
     variances = np.square(loadings).sum(axis=1)
-    slopes = ((loadings @ union.covariance_slopes) * loadings).sum(axis=2) / np.where(
-        variances > 0, variances, 1
-    )
+    changes = ((loadings @ union.covariance_slopes) * loadings).sum(axis=2)
+    slopes = changes / np.where(variances > 0, variances, 1)
     df = 2 / (2 / union.model.df_resid[0] + np.square(slopes).sum(axis=0))
     return np.asarray(np.fmax(df, _LEAST_DF))
 
 
 def widened(source: Source, models: Batch, alpha: float | Floats) -> Batch:
-    """With G groups, the b coefficients that only groups replicate get sqrt(G / (G - b)) and t on G - b.
+    """The models, with standard errors widened to allow for few groups at this level.
 
-    One that has only a share s of its information from the groups counts as s towards b, and several
-    slopes share their b equally. That share of its variance grows by G / (G - b), and its degrees of
-    freedom follow Satterthwaite's rule for a sum. Both go into the errors, so that any combination of
-    coefficients has its part at this level. `alpha` may be a column, with a level for each model.
+    With G groups, and b coefficients that are estimated between groups alone, the variance of each of those
+    grows by G / (G - b), and its t law has G - b degrees of freedom. A coefficient with a share s of its
+    information from between groups counts as s towards b, and b is divided by the number of random effects
+    in a group. Only that share of its variance grows, and its degrees of freedom follow Satterthwaite's rule
+    for a sum. The wider t quantile is folded into the standard error too, so that it carries over to any
+    combination of coefficients. `alpha` may be a column, with a level for each model.
     """
     if not source.has_random_effects:
         return models

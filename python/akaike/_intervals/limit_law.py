@@ -22,7 +22,7 @@ from .request import largest_model
 
 #: The most that penalties may lower a log weight. A draw's weights share one scale, and would underflow.
 _MAX_PENALTY = 300
-#: For one model in one draw.
+#: The time for one model in one draw.
 NANOSECONDS_PER_DRAW = 3.0
 #: Between reports of progress, each thread has about so many nanoseconds of work, and at least so many draws.
 _PART_COST, _LEAST_PART = 5e8, 256
@@ -36,15 +36,14 @@ class Draws(NamedTuple):
 
 
 class LimitLaw:
-    """`root` is R, with its columns in `order`."""
+    """Draws from that distribution. `root` is R, with its columns in `order`."""
 
     def __init__(self, source: Source, candidates: Candidates, penalty: float) -> None:
         # Kept parameters come first, then each term's.
         self.order = np.argsort(candidates.term_of, kind="stable")
         self._restore = np.argsort(self.order)
-        edges = np.searchsorted(
-            candidates.term_of[self.order], np.arange(len(candidates.optional) + 1)
-        ).tolist()
+        terms = np.arange(len(candidates.optional) + 1)
+        edges = np.searchsorted(candidates.term_of[self.order], terms).tolist()
         self._space = candidates.space_on(list(pairwise(edges)))
         self._source, self._candidates, self._penalty = source, candidates, penalty
         optional = len(self.order) - edges[0]

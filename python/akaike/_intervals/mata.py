@@ -46,6 +46,7 @@ def tail_levels(
 
 
 def _add_all(areas: _core.TailAreas, stream: Callable[[], Iterable[Values]], is_sample: bool) -> None:
+    """Feeds the models to the core's solver for as many passes as it asks."""
     while True:
         for values in stream():
             areas.add(values, values.entries.start or 0)

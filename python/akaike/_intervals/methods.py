@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from .._checks import between, choice, whole
+from .._checks import Floats, between, choice, whole
 from .._errors import AkaikeError
 from .._sources.source import Source
+from ..typing import IntervalMethod
 from . import wald
 from .asymptotic import asymptotic
 from .mata import mata
@@ -28,10 +29,15 @@ METHODS: dict[str, Callable[[Quantity, Request], Interval]] = {
     "asymptotic": asymptotic,
     "post-aic": post_aic,
 }
-#: Draws times parameters.
+#: The most draws times parameters that a simulated interval may hold.
 _MAX_DRAWN = 10**8
 #: With columns of unit length, a singular value below this is rounding error.
 _SINGULAR = 1e-13
+
+
+def parse_method(method: Any) -> str | None:
+    """A user's choice, or None for the default."""
+    return None if method is None else choice(method, get_args(IntervalMethod), "method")
 
 
 def why_undefined(method: str, source: Source) -> str | None:
@@ -60,7 +66,7 @@ def why_undefined(method: str, source: Source) -> str | None:
     return None
 
 
-def _is_singular(factors: np.ndarray) -> bool:
+def _is_singular(factors: Floats) -> bool:
     return np.linalg.matrix_rank(factors / np.linalg.norm(factors, axis=0), _SINGULAR) < factors.shape[1]
 
 
@@ -94,12 +100,13 @@ def interval(
 ) -> tuple[str, Interval]:
     """Checks a user's options, and returns the method's name and its interval."""
     source = quantity.source
-    named = None if method is None else choice(method, METHODS, "method")
+    named = parse_method(method)
     request = Request(between(alpha, "alpha", 0, 1), checked_draws(n_draws, source), rng, true_model)
     require_defined(name := named or default_method(source), source)
     if true_model is not None and name != "asymptotic":
         raise AkaikeError('true_model is an option of method="asymptotic" alone')
     if name in ("asymptotic", "post-aic"):
+        # These are random, so they are not cached.
         return name, limits(quantity, named, request)
     if (key := (named, request.alpha)) not in quantity.intervals:
         quantity.intervals[key] = limits(quantity, named, request)
@@ -122,7 +129,8 @@ def limits(quantity: Quantity, method: str | None, request: Request) -> Interval
             result = Interval(lower, upper, result.center, f"{result.note} {wald.UNREPLICATED_NOTE}".strip())
     ends = np.array(result[:2])
     if method is None:
-        # The function of the average is included too, so that exp(b) is stretched as b is.
+        # The interval must contain the average of a function, and also the function of the average, so that
+        # the interval of exp(b) is stretched as that of b is.
         at_average = np.where(result.lower < result.upper, quantity.at_average(), np.nan)
         ends = stretched_limits(stretched_limits(ends, quantity.estimate), at_average)
     lower, upper = np.where(quantity.inestimable, np.nan, ends)

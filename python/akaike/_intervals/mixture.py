@@ -47,8 +47,8 @@ def batches(quantity: Quantity, alpha: float | None = None) -> Iterator[Batch]:
         yield models if alpha is None else widened(quantity.source, models, alpha)
 
 
-def kept_values(quantity: Quantity, batches: Callable[[], Iterator[Batch]]) -> Callable[[], Iterator[Values]]:
-    """For several passes over the models: values that take little room are worked out once."""
+def kept_values(quantity: Quantity, models: Callable[[], Iterator[Batch]]) -> Callable[[], Iterator[Values]]:
+    """A stream of the models' values for several passes. If they take little room, the first is cached."""
     kept: list[Values] = []
     room = 4 * CELLS
 
@@ -57,7 +57,7 @@ def kept_values(quantity: Quantity, batches: Callable[[], Iterator[Batch]]) -> C
         if kept:
             yield from kept
             return
-        for values in quantity.in_models(batches()):
+        for values in quantity.in_models(models()):
             if (room := room - values.value.size) >= 0:
                 kept.append(values)
             else:
@@ -70,13 +70,17 @@ def kept_values(quantity: Quantity, batches: Callable[[], Iterator[Batch]]) -> C
 def joined_regions(quantity: Quantity, batches: Iterable[Batch]) -> tuple[WaldRegions, Floats, Floats]:
     """All the models' Wald regions, log weights and degrees of freedom."""
     parts = [(quantity.wald_regions(batch), batch.log_weight, batch.df_resid) for batch in batches]
-    center, root = (np.concatenate([part[0][field] for part in parts]) for field in (1, 2))
-    log_weight, df = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
-    return WaldRegions(parts[0][0].function, center, root), log_weight, df
+    regions, log_weights, dfs = zip(*parts, strict=True)
+    center = np.concatenate([each.center for each in regions])
+    root = np.concatenate([each.root for each in regions])
+    return WaldRegions(regions[0].function, center, root), np.concatenate(log_weights), np.concatenate(dfs)
 
 
 def comparable_errors(regions: WaldRegions, log_weight: Floats, varies: Bools) -> Floats:
-    """(models, 1): of a nonlinear focus, at the mean parameters of the models in which it `varies`."""
+    """(models, 1): each model's standard error of a nonlinear focus, with the gradient at one common point.
+
+    That point is the weighted mean of the parameters, over the models in which the focus `varies`.
+    """
     with np.errstate(all="ignore"):
         log_weight = np.where(varies, log_weight, -np.inf) if varies.any() else log_weight
         weights = np.exp(log_weight - log_weight.max())

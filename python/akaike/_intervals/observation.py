@@ -10,25 +10,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Floats, Integers, between, choice
+from .._checks import Floats, Integers, between
 from .._errors import AkaikeError
 from .._models.scatter import Scatter, unit_variance
 from .._sources.source import Batch, Source
 from . import mixture
-from .methods import METHODS, default_method, limits, require_defined
+from .methods import default_method, limits, parse_method, require_defined
 from .quantities import CELLS, Linear, Mean, Quantity
 from .request import Interval, Request
+from .stretch import stretched_limits
 from .student import critical_value
 
 _NOTE = " They are for a new observation, which is taken to be independent, with the family's distribution."
-#: Between the normal scores at which the mean's limits are found, and how far those go past the level's.
-_STEP, _BEYOND = 0.5, 3.5
+#: The mean's limits are found at normal scores this far apart.
+_STEP = 0.5
+#: Those scores go this far past the level's own.
+_BEYOND = 3.5
 #: Where the scatter is less than a step of the mean, each step is cut in so many, by interpolation.
 _SUBSTEPS = 16
 #: Tail areas at greater normal scores would underflow.
 _MOST_SCORE = 30.0
-#: A limit is found to this relative error. One that is further than exp(`_LOG_RANGE`) is 0 or infinite.
-_TOLERANCE, _LOG_RANGE = 1e-11, 100.0
+#: A limit is found to this relative error.
+_TOLERANCE = 1e-11
+#: A limit is sought within this range on a log-like scale. Beyond it, the limit is 0 or infinite.
+_LOG_RANGE = 100.0
 
 
 class NewRows(NamedTuple):
@@ -41,7 +46,7 @@ class NewRows(NamedTuple):
 def observation_interval(quantity: Quantity, rows: NewRows, alpha: Any, method: Any) -> tuple[str, Interval]:
     """Like `methods.interval`, for the predicted means of a linear model or a GLM."""
     source = quantity.source
-    named = None if method is None else choice(method, METHODS, "method")
+    named = parse_method(method)
     if named not in (None, "largest", "mixture"):
         raise AkaikeError(
             f'{named!r} intervals are not for a new observation: use the default, "largest" or "mixture"'
@@ -83,7 +88,7 @@ class _WithResidual(Quantity):
 
 
 def _residual_df(source: Source, models: Batch) -> Floats:
-    """Where `k` counts one parameter beside the coefficients."""
+    """For a family with a dispersion, which `k` counts beside the coefficients."""
     assert source.nobs is not None
     return source.nobs - (models.k - 1)
 
@@ -109,7 +114,10 @@ def _dispersions(source: Source, models: Batch) -> Floats:
 
 
 def _scatter(mean: Mean, rows: NewRows, method: str) -> tuple[Scatter, float]:
-    """By the largest model, or averaged over the mixture's. And the degrees of freedom of its estimate."""
+    """The law of an observation about its mean, and the degrees of freedom of its dispersion.
+
+    The dispersion is the largest model's, or the average over the mixture's models.
+    """
     source, family = mean.source, mean.family
     if family.name in ("binomial", "poisson"):
         c_hat = source.criterion.c_hat
@@ -119,12 +127,11 @@ def _scatter(mean: Mean, rows: NewRows, method: str) -> tuple[Scatter, float]:
     parts = []
     for models in mixture.batches(mean.linear) if isinstance(union, str) else [union.model]:
         df = np.maximum(_residual_df(source, models), 1.0)
-        # Maximum likelihood understates an overdispersion, as it does any variance.
-        spread = (
-            models.auxiliary[:, 0] * (source.nobs / df)
-            if family.is_discrete
-            else _dispersions(source, models)
-        )
+        if family.is_discrete:
+            # Maximum likelihood understates an overdispersion, as it does any variance.
+            spread = models.auxiliary[:, 0] * (source.nobs / df)
+        else:
+            spread = _dispersions(source, models)
         parts.append([models.log_weight if method == "mixture" else np.zeros(1), spread, 1 / df])
     log_weight, *figures = np.concatenate(parts, axis=1)
     spread, per_df = np.average(figures, axis=1, weights=np.exp(log_weight - log_weight.max()))
@@ -134,6 +141,7 @@ def _scatter(mean: Mean, rows: NewRows, method: str) -> tuple[Scatter, float]:
 
 
 def _quantiles(mean: Mean, rows: NewRows, method: str | None, request: Request) -> Interval:
+    """For a GLM: the quantiles of the family's law, averaged over a grid of the mean's quantiles."""
     from scipy import special
 
     scatter, df = _scatter(mean, rows, method or default_method(mean.source))
@@ -166,7 +174,7 @@ def _quantiles(mean: Mean, rows: NewRows, method: str | None, request: Request) 
                 ]
     if method is None:
         estimate = np.rint(mean.estimate * rows.trials) if mean.family.is_discrete else mean.estimate
-        found = np.array([np.minimum(found[0], estimate), np.maximum(found[1], estimate)])
+        found = stretched_limits(found, estimate)
     return Interval(found[0], found[1], note=intervals[0].note)
 
 
@@ -187,7 +195,7 @@ def _limit(scatter: Scatter, means: Floats, weights: Floats, score: float, upper
     is_count = family in ("binomial", "poisson", "negative_binomial")
 
     def response(u: Floats, rows: Integers) -> Floats:
-        """From a scale on which the tails' normal scores are nearly straight."""
+        """The response at `u`, a scale on which the tails' normal scores are nearly linear."""
         if family == "gaussian":
             return middle[rows] + np.sqrt(scatter.dispersion[rows]) * np.sinh(u)
         return np.expm1(u) if is_count else np.where(middle[rows] > 0, middle[rows], 1.0) * np.exp(u)
@@ -198,7 +206,8 @@ def _limit(scatter: Scatter, means: Floats, weights: Floats, score: float, upper
         beyond = special.ndtri(area.clip(0, 1)).clip(-2 * _MOST_SCORE, _MOST_SCORE) + score
         return np.asarray(-beyond if upper else beyond)
 
-    least, most = 0.0 if family != "gaussian" else -np.inf, scatter.trials if family == "binomial" else np.inf
+    least = -np.inf if family == "gaussian" else 0.0
+    most = scatter.trials if family == "binomial" else np.inf
     top = np.log(scatter.trials) if family == "binomial" else _LOG_RANGE
     tolerances = {"xatol": _TOLERANCE, "xrtol": 0.0}
     root = elementwise.find_root(

@@ -15,9 +15,9 @@ from .._sources.outside.scale import Scale
 from .by_model import mean_errors
 from .smooth import Smooth, difference_steps
 
-#: The step of a second difference, in standard errors. It only has to aim a direction.
+#: The step of a second difference, in standard errors. It can be wide, as the Hessian only sets a direction.
 _WIDE_STEP = 1e-2
-#: The iterations that aim it.
+#: The fixed-point iterations that turn that direction from the gradient's towards the extreme.
 _TURNS = 6
 #: A turn of less than this angle moves a limit by under a millionth of its distance.
 _NO_TURN = 1e-3
@@ -139,7 +139,7 @@ class OwnCurve:
 
     @cached_property
     def _root(self) -> Floats:
-        """(directions, parameters)"""
+        """(directions, parameters): a square root of the covariance. NaN if that is unknown."""
         count, cov = len(self._center), self._fit.cov
         if cov is None or np.isnan(cov).any():
             return np.full((count, count), np.nan)
@@ -200,19 +200,21 @@ class OwnCurve:
         count = len(self._values)
         if len(self.shape) > 1:
             return False
-        points = self._center[:, None] + self._root.T @ np.sin(
-            np.outer(1 + np.arange(len(self._root)), 1 + np.arange(count))
-        )
+        # A different point for each row, with no random numbers.
+        offsets = np.sin(np.outer(1 + np.arange(len(self._root)), 1 + np.arange(count)))
+        points = self._center[:, None] + self._root.T @ offsets
         try:
-            # A matrix product shows in the shape, without the memory that it would take for every row.
+            # Arrays of length 1 come first, as a matrix product then shows in the shape at little cost.
             if np.shape(self._call(self._center[:, None])) != (self.shape or (1,)):
                 return False
             together = floats(self._call(points), "the result of predict")
-        except Exception:  # It was written for numbers, as it may be.
+        except Exception:  # It takes only single numbers, which is allowed.
             return False
         checked = np.unique(np.linspace(0, count - 1, 5).astype(int))
         apart = [self._at(points[:, entry])[entry] for entry in checked]
-        return together.shape == (count,) and np.allclose(together[checked], apart, _ROUNDING, 0, True)
+        return together.shape == (count,) and np.allclose(
+            together[checked], apart, _ROUNDING, atol=0, equal_nan=True
+        )
 
     def _each(self, offsets: Floats, entries: Integers) -> Floats:
         """The function in each of these entries at its own point, (directions, entries) in standard units."""

@@ -21,6 +21,8 @@ _TABLE_LENGTH = 64
 
 
 class WithLimits(OwnEstimate, Protocol):
+    """One model's estimate, which finds its own confidence limits."""
+
     def ranges(self, radii: Floats, entries: Integers) -> Floats:
         """For (some, entries) radii: the least and the greatest values over those Wald regions."""
 
@@ -48,7 +50,7 @@ class OwnScales(ByModel):
         return OwnRegions(self._with_limits[self.places(models)[0]], self.size)
 
     def mixture_limits(self, alpha: float) -> Floats:
-        """(2, entries)"""
+        """(2, entries): the `mixture` interval, from a table of each model's own limits."""
         (models,) = self.source.mixture_batches(factors=False, by_term=False)
         models = models.take(np.flatnonzero(models.log_weight > np.log(_NEGLIGIBLE * alpha)))
         estimates = [self._with_limits[place] for place in self.places(models)]
@@ -69,7 +71,7 @@ class OwnScales(ByModel):
 
 
 def _comparable_errors(table: QuantileTable, log_weight: Floats, errors: Floats) -> Floats:
-    """At the estimate of the heaviest model in which each entry varies."""
+    """The models' standard errors at one common value: the estimate of the heaviest in which it varies."""
     if len(log_weight) == 1:
         return errors
     heaviest = np.where(table.varies, log_weight[:, None], -np.inf).argmax(axis=0)

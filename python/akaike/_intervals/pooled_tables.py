@@ -1,7 +1,7 @@
 """The `mixture` interval of a quantity that is not linear, from the models' `QuantileTable`.
 
-A lower limit is the least x at which sum_m w_m Phi(z_m(x)) reaches alpha / 2 under either weighting. An upper
-limit is negated, which makes it a lower limit too. Arrays of limits are (2, entries).
+A lower limit is the least x at which sum_m w_m Phi(z_m(x)) reaches alpha / 2 under either of the
+`weightings`. Upper limits are negated, so that one solver finds both. Arrays of limits are (2, entries).
 """
 
 from typing import NamedTuple
@@ -10,21 +10,26 @@ import numpy as np
 
 from .. import _core
 from .._checks import Bools, Floats
-from .quantile_table import MAX_REFINEMENTS, QuantileTable, Reading
+from .quantile_table import MAX_REFINEMENTS, Interpolation, QuantileTable
 from .student import critical_value
 
 _SIDES = np.array([[1.0], [-1.0]])
-#: Refinement ends at this mean doubt in the scores. The error that is left is a small share of it.
+#: Refinement ends when the pooled score's error bound is below this. The true error is far smaller.
 _SETTLED = 1e-7
-#: A root's tail area is that of the level's normal score to within this, or else a small share of the doubt.
-_SOLVED, _SHARE_OF_DOUBT = 1e-11, 1e-3
+#: At a root, the pooled score is within this of the level's.
+_SOLVED = 1e-11
+#: While the table is still coarse, it need only be within this share of the error bound.
+_SHARE_OF_BOUND = 1e-3
 #: After so many of Newton's steps, every other step is a bisection, of which 64 find any float.
 _NEWTON_STEPS = 8
 _MAX_STEPS = _NEWTON_STEPS + 2 * 64
 
 
 def weightings(log_weight: Floats, varies: Bools, errors: Floats) -> Floats:
-    """(2, models, entries), of the models in which an entry `varies`: weights, and those times variances."""
+    """(2, models, entries): the models' weights, and the weights times the models' variances.
+
+    Each is normalised over the models in which the entry `varies`.
+    """
     with np.errstate(all="ignore"):
         log_weights = np.where(varies, log_weight[:, None], -np.inf)
         plain = np.exp(log_weights - log_weights.max(axis=0))
@@ -51,12 +56,13 @@ def pooled_limits(table: QuantileTable, log_weight: Floats, errors: Floats, alph
             table, weights.take(at, axis=-1), z, limits[:, at], least[:, at], most[:, at]
         )
         # An area that jumps past alpha / 2, as it may at an infinite limit, need only be known to be past it.
-        # The doubt is a linear approximation, which holds over about 1 / z.
+        # The error bound is a linear approximation, which holds over about 1 / z.
         allowed = np.fmax(np.fmin(tails.excess, 1 / z) / 2, _SETTLED)
-        if not len(unsettled := np.flatnonzero((tails.doubt > allowed).any(axis=0))):
+        if not len(unsettled := np.flatnonzero((tails.error_bound > allowed).any(axis=0))):
             break
-        table = table.take(unsettled).refined(tails.reading.take(unsettled))
+        table = table.take(unsettled).refined(tails.interpolation.take(unsettled))
 
+    # If models in which an entry is constant hold over alpha / 2 of the weight, the interval reaches them.
     shares = np.exp(log_weight - log_weight.max())
     is_held = ~varies & (shares @ ~varies > alpha / 2 * shares.sum())
     constants = np.where(is_held, _SIDES[:, None] * values, np.inf).min(axis=1)
@@ -67,26 +73,30 @@ def pooled_limits(table: QuantileTable, log_weight: Floats, errors: Floats, alph
 class _Tails(NamedTuple):
     """The greater of the two weightings' tail areas at some limits, as a normal score."""
 
-    #: Over the level's.
+    #: That score less the level's, so 0 at a root.
     excess: Floats
-    #: Of the excess in the limit.
+    #: The derivative of the excess with respect to the limit.
     slope: Floats
-    doubt: Floats
-    reading: Reading
+    error_bound: Floats
+    interpolation: Interpolation
 
 
 def _tails(table: QuantileTable, weights: Floats, z: float, limits: Floats) -> _Tails:
     from scipy import special
 
-    # Just inside the upper limit, so that its tail too holds a value at which a model's limits stand still.
-    reading = table.read(np.array([limits[0], np.nextafter(-limits[1], -np.inf)]))
-    areas = np.einsum("wme,sme->wse", weights, special.ndtr(_SIDES[:, None] * reading.score))
+    # A model's limits can stand still at one value, such as the end of a range. Reading just inside the upper
+    # limit counts that point mass in the upper tail, as it is counted in the lower.
+    interpolation = table.read(np.array([limits[0], np.nextafter(-limits[1], -np.inf)]))
+    areas = np.einsum("wme,sme->wse", weights, special.ndtr(_SIDES[:, None] * interpolation.score))
     score = special.ndtri(areas.max(axis=0).clip(max=1.0))
-    # The derivative of the pooled score in each model's.
-    pull = np.exp((score[:, None] ** 2 - reading.score**2) / 2)
-    pull *= np.where((areas[0] >= areas[1])[:, None], *weights)
-    slope, doubt = (np.einsum("sme,sme->se", pull, each) for each in (reading.slope, reading.doubt))
-    return _Tails(score + z, slope, doubt, reading)
+    # Of the pooled score with respect to each model's.
+    derivatives = np.exp((score[:, None] ** 2 - interpolation.score**2) / 2)
+    derivatives *= np.where((areas[0] >= areas[1])[:, None], *weights)
+    slope, error_bound = (
+        np.einsum("sme,sme->se", derivatives, each)
+        for each in (interpolation.slope, interpolation.error_bound)
+    )
+    return _Tails(score + z, slope, error_bound, interpolation)
 
 
 def _solve(
@@ -104,7 +114,7 @@ def _solve(
         is_past = tails.excess >= 0
         least = np.where(is_past, least, np.minimum(np.nextafter(limits, np.inf), most))
         most = np.where(is_past, limits, most)
-        tolerance = np.where(tails.doubt > _SETTLED, _SHARE_OF_DOUBT * tails.doubt, _SOLVED)
+        tolerance = np.where(tails.error_bound > _SETTLED, _SHARE_OF_BOUND * tails.error_bound, _SOLVED)
         is_solved = (np.abs(tails.excess) <= tolerance) | ((least == most) & (limits == most))
         if step == _MAX_STEPS or not len(left := np.flatnonzero(~is_solved.all(axis=0))):
             break
@@ -113,11 +123,13 @@ def _solve(
         # An end of the quantity's range is a common answer, so it is tried before any bisection.
         fallback = least if step == 0 else _middle(least, most)
         limits = np.where(is_solved, limits, np.where(is_newton, newton, fallback))
-        # The entries that need more steps than most go on alone.
+        # Once half the entries are solved, the rest go on in a smaller table.
         if 2 * len(left) <= len(table.entries):
             start, low, high, shares = (each.take(left, axis=-1) for each in (limits, least, most, weights))
             limits[:, left], rest = _solve(table.take(left), shares, z, start, low, high, step + 1)
-            for whole, part in zip((*tails[:-1], *tails.reading), (*rest[:-1], *rest.reading), strict=True):
+            for whole, part in zip(
+                (*tails[:-1], *tails.interpolation), (*rest[:-1], *rest.interpolation), strict=True
+            ):
                 whole[..., left] = part
             break
     return limits, tails

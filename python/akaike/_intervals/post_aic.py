@@ -20,11 +20,14 @@ from .request import Interval, Request, largest_model
 
 #: The share of the draws that each level keeps.
 _SURVIVORS = 0.25
+#: The moves that mix each level's draws.
 _MOVES_BY_LEVEL = 6
 #: More terms make a narrower event, in which the draws take longer to mix.
 _FINAL_MOVES_BY_TERM = 6
+#: Past so many parameters, more moves are not added.
+_MOST_COUNTED = 20
 _MAX_LEVELS = 400
-#: A shortfall below this is rounding: the model is the best.
+#: The shortfall is how far the model's log weight is below the best one's. Below this, the model is the best.
 _CHOSEN = 1e-9
 #: A random walk's first step size, which then adapts until this share of the moves is accepted.
 _FIRST_STEP, _ACCEPTANCE = 0.6, 0.35
@@ -40,7 +43,7 @@ def post_aic(quantity: Quantity, request: Request) -> Interval:
     estimated = candidates.parameter_mask(best.included[0])[law.order]
     optional = (candidates.term_of[law.order] >= 0)[estimated]
     basis, triangle = np.linalg.qr(law.root[:, estimated])
-    #: Maps z to the best model's errors.
+    # Maps z to the best model's errors.
     estimator = np.linalg.solve(triangle, basis.T)
     hyperplanes = estimator[optional] / np.linalg.norm(estimator[optional], axis=1, keepdims=True)
     rng = generator(request.rng)
@@ -77,9 +80,10 @@ def _multilevel_splitting(
         level = max(np.partition(shortfalls, rank)[rank], _CHOSEN)
         copies = np.resize(np.flatnonzero(shortfalls <= level), len(z))
         z, shortfalls = z[copies], shortfalls[copies]
-        for move in range(
-            _MOVES_BY_LEVEL + (level == _CHOSEN) * _FINAL_MOVES_BY_TERM * min(len(hyperplanes), 20)
-        ):
+        n_moves = _MOVES_BY_LEVEL
+        if level == _CHOSEN:
+            n_moves += _FINAL_MOVES_BY_TERM * min(len(hyperplanes), _MOST_COUNTED)
+        for move in range(n_moves):
             reflect = move % 3 == 2 and len(hyperplanes) > 0
             if reflect:
                 normals = hyperplanes.take(rng.integers(len(hyperplanes), size=len(z)), axis=0)

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._checks import Floats, Integers
+from .._checks import Bools, Floats, Integers
 from .._sources.source import Batch, Union
 from . import mixture, wald
 from .few_groups import satterthwaite_df, widened
@@ -28,16 +28,18 @@ from .wald_region import WaldRegions
 _SCORES = (1e-9, 37.0)
 #: The scores between which the interval itself is searched. Past the last, a p-value is taken as 0.
 _SEARCHED_SCORES = (_SCORES[0], 1.0, 2.0, 3.0, 5.0, 8.0, 16.0, 30.0)
-#: More than one entry's search takes, so that those at the scores above are found once.
+#: Intervals to cache: more than one entry's search takes, so that entries share those at the scores above.
 _KEPT_INTERVALS = 128
-#: Of a normal score or a radius, and so about the relative error of a p-value that is solved for.
+#: For a root in a normal score or a radius. It is about the relative error of the p-value.
 _TOLERANCES = {"xatol": 1e-9, "xrtol": 1e-9}
 #: The radii at which a Wald region is first tried. A null that the last does not reach is never reached.
 _RADII = (0.0, 5.5, 32.0, 1e3, 1e6, 1e12)
-#: A function that never passes the null, such as a square, has reached it with this share of the way left.
+#: A function that cannot pass the null, such as a square, reaches it when this share of the way is left.
 _TOUCHES = 1e-10
 #: Entries that are solved for together, where each needs the models' errors at a level of its own.
 _RUN = 256
+#: Root finders need finite values, so a gap to the null, or a share of the way past it, is capped at these.
+_MOST_GAP, _MOST_OVERSHOOT = 1e300, 1e3
 
 
 def pvalues(quantity: Quantity) -> Floats:
@@ -48,7 +50,7 @@ def pvalues(quantity: Quantity) -> Floats:
 
 
 def nulls(quantity: Quantity) -> Floats:
-    """0, except for a likelihood's parameters, and for a mean, whose linear predictor's null is 0."""
+    """What is tested: 0, a likelihood's own null values, or the mean at a linear predictor of 0."""
     zeros, layout = np.zeros(quantity.size), quantity.source.layout
     if isinstance(quantity, Mean):
         return quantity.family.mean(zeros)
@@ -85,7 +87,7 @@ def searched_pvalues(quantity: Quantity, null: Floats) -> Floats:
     def gaps(score: float) -> Floats:
         """From the null to each interval; negative if it is inside, even at an end."""
         lower, upper = limits(quantity, None, Request(2 * special.ndtr(-score), 0, None))[:2]
-        gap = np.maximum(lower - null, null - upper).clip(-1e300, 1e300)
+        gap = np.maximum(lower - null, null - upper).clip(-_MOST_GAP, _MOST_GAP)
         return np.where(gap == 0, -np.finfo(float).tiny, gap)
 
     def score_of(entry: int) -> float:
@@ -161,7 +163,7 @@ def _pooled_regions(quantity: Quantity, batches: Iterable[Batch], null: float) -
     return np.asarray(levels[:, None])
 
 
-def _signed_radii(regions: WaldRegions, null: float) -> tuple[Floats, np.ndarray]:
+def _signed_radii(regions: WaldRegions, null: float) -> tuple[Floats, Bools]:
     """Each model's t statistic: the radius at which its region reaches the null. And whether it varies."""
     from scipy.optimize import elementwise
 
@@ -174,17 +176,18 @@ def _signed_radii(regions: WaldRegions, null: float) -> tuple[Floats, np.ndarray
 
     def shortfall(ranges: Floats, rows: Integers) -> Floats:
         """The share of the way to the null that is left. Finite, and negative once the null is passed."""
-        return np.fmax((np.where(signs[rows] > 0, ranges[0], ranges[1]) - null) / distance[rows], -1e3)
+        nearer_end = np.where(signs[rows] > 0, ranges[0], ranges[1])
+        return np.fmax((nearer_end - null) / distance[rows], -_MOST_OVERSHOOT)
 
+    # Each root is first bracketed between two of `_RADII`.
     first = ends(np.full(len(distance), _RADII[1]), everyone)
     varies, radii = first[0] != first[1], np.where(distance == 0, 0.0, np.inf)
     left = np.ones((len(_RADII), len(distance)))
     rows = np.flatnonzero(varies & (distance != 0))
     for step, radius in enumerate(_RADII[1:], 1):
         if len(rows):
-            left[step, rows] = shortfall(
-                ends(np.full(len(rows), radius), rows) if step > 1 else first[:, rows], rows
-            )
+            ranges = ends(np.full(len(rows), radius), rows) if step > 1 else first[:, rows]
+            left[step, rows] = shortfall(ranges, rows)
             rows = rows[left[step, rows] >= 0]
     slack = np.where((left < 0).any(axis=0), 0.0, _TOUCHES)
     steps = (left < slack).argmax(axis=0)
@@ -231,7 +234,10 @@ def _widened_values(quantity: Quantity, models: Batch, alphas: Floats, columns: 
 
 
 def _at_own_level(levels_at: Callable[[Floats, Integers], Floats], size: int) -> Floats:
-    """The levels at the alpha that equals its p-value. `levels_at` takes alphas, and their entries."""
+    """For errors that depend on alpha: the levels at the alpha which equals the p-value that it gives.
+
+    `levels_at` takes alphas, and their entries.
+    """
     from scipy import special
     from scipy.optimize import elementwise
 
@@ -246,4 +252,6 @@ def _at_own_level(levels_at: Callable[[Floats, Integers], Floats], size: int) ->
 
     entries = np.arange(size)
     found = elementwise.find_root(excess, _SCORES, args=(entries,), tolerances=_TOLERANCES)
-    return levels(np.where(found.success, found.x, np.where(found.f_bracket[0] > 0, *_SCORES[::-1])), entries)
+    # Without a root, the p-value is beyond one end of the bracket.
+    nearer_end = np.where(found.f_bracket[0] > 0, _SCORES[1], _SCORES[0])
+    return levels(np.where(found.success, found.x, nearer_end), entries)

@@ -14,43 +14,49 @@ from .._checks import Bools, Floats, Integers
 #: From (some, models, entries) radii and the entries' positions, to the least and the greatest values.
 Ranges = Callable[[Floats, Integers], Floats]
 
-#: The first scores of a table: multiples of the level's own, and then that plus these.
+#: With z the level's normal score, a table starts with rows at z times `_WITHIN`, and at z plus `_BEYOND`.
 _WITHIN, _BEYOND = (0.5, 1.0), (1.0, 2.5, 5.5)
-#: Two rows between which the slope changes by more than this squared, as near a pole, are bisected.
-_MOST_BEND = 4.0
+#: Where the slope changes between two rows by more than the square of this, as near a pole, a row is added
+#: halfway.
+_MOST_SLOPE_CHANGE = 4.0
 #: Rows whose scores are closer than this would give a slope that is mostly rounding error.
 _LEAST_GAP = 1e-8
-#: The step of a central difference in the radius, and the doubt that is allowed in where it is taken.
-_DIFFERENCE, _LOCATED = 1e-2, 1e-3
-#: Smooth limits take two or three. Bisection takes the rest.
+#: The step of a central difference in the radius.
+_DIFFERENCE = 1e-2
+#: The error allowed in the score at which that difference is taken.
+_LOCATED = 1e-3
+#: Smooth limits need two or three refinements. The rest are for bisection near a pole or a jump.
 MAX_REFINEMENTS = 20
 
 
-class Reading(NamedTuple):
-    """A table at some values. Each field is (some, models, entries)."""
+class Interpolation(NamedTuple):
+    """A table, read at some values. Each field is (some, models, entries)."""
 
     score: Floats
-    #: Of the score in the value.
+    #: The derivative of the score with respect to the value.
     slope: Floats
-    #: The scores and the limits of the rows on either side.
+    #: The scores of the rows on either side.
     start: Floats
     end: Floats
+    #: Their limits.
     low: Floats
     high: Floats
     #: Whether the interpolation is not to be trusted.
     is_rough: Bools
 
     @property
-    def doubt(self) -> Floats:
+    def error_bound(self) -> Floats:
         """A generous bound on the score's error."""
         nearest = np.minimum(self.score - self.start, self.end - self.score)
         return np.where(self.is_rough, self.end - self.start, nearest)
 
-    def take(self, columns: Integers) -> "Reading":
-        return Reading._make(field.take(columns, axis=-1) for field in self)
+    def take(self, columns: Integers) -> "Interpolation":
+        return Interpolation._make(field.take(columns, axis=-1) for field in self)
 
 
 class QuantileTable(NamedTuple):
+    """For each model and entry, the limits at some normal scores. Negative scores have lower limits."""
+
     ranges: Ranges
     #: (models,)
     df: Floats
@@ -62,7 +68,7 @@ class QuantileTable(NamedTuple):
 
     @classmethod
     def of(cls, ranges: Ranges, values: Floats, df: Floats, z: float) -> "QuantileTable":
-        """About (models, entries) estimates. It has rows at the scores -`z` and `z`."""
+        """Around these (models, entries) estimates. It has rows at the scores -`z` and `z`."""
         grid = np.array([*(z * np.array(_WITHIN)), *(z + np.array(_BEYOND))])
         distinct, places = np.unique(df, return_inverse=True)
         radii, entries = _t_radii(grid[:, None], distinct)[:, places, None], np.arange(values.shape[1])
@@ -90,11 +96,13 @@ class QuantileTable(NamedTuple):
         scores, limits = (field.take(columns, axis=-1) for field in (self.scores, self.limits))
         return self._replace(entries=self.entries[columns], scores=scores, limits=limits)
 
-    def read(self, x: Floats) -> Reading:
+    def read(self, x: Floats) -> Interpolation:
         """At (some, entries) values, by a ratio of linear functions through three rows, which is monotone."""
         x, count, cells = x[:, None], len(self.limits), self.limits[0].size
+        # How many rows lie at or below each value.
         passed = (self.limits[:, None] <= x).view(np.uint8).sum(axis=0, dtype=np.uint8)
         row = passed.clip(1, count - 1)
+        # The next row up, as an index into the flattened table.
         above = row.astype(np.intp) * cells + np.arange(cells).reshape(self.limits.shape[1:])
         before, start, end, after = (self.scores.take(above + k * cells, mode="clip") for k in (-2, -1, 0, 1))
         # The third row is the nearer of the next two.
@@ -102,23 +110,23 @@ class QuantileTable(NamedTuple):
         third = above + cells - is_before * (3 * cells)
         low, high, far = (self.limits.take(at) for at in (above - cells, above, third))
         far_score, rise, width = self.scores.take(third), high - low, end - start
-        bend = (far - low) / (far - high) * (far_score - end) / (far_score - start)
-        held = np.fmax(np.fmin(bend, _MOST_BEND), 1 / _MOST_BEND)
+        # The square root of the ratio of the curve's slopes at the two rows. It is 1 on a straight line.
+        slope_change = (far - low) / (far - high) * (far_score - end) / (far_score - start)
+        bounded = np.fmax(np.fmin(slope_change, _MOST_SLOPE_CHANGE), 1 / _MOST_SLOPE_CHANGE)
         share = np.fmax(np.fmin((x - low) / rise, 1.0), 0.0)
-        divisor, is_inside = share + held * (1 - share), passed == row
-        slope = width * held / (rise * divisor**2)
+        divisor, is_inside = share + bounded * (1 - share), passed == row
+        slope = width * bounded / (rise * divisor**2)
         slope[~is_inside] = 0.0
         share[passed == 0] = 0.0
-        return Reading(
-            start + width * share / divisor, slope, start, end, low, high, is_inside & (held != bend)
-        )
+        score, is_rough = start + width * share / divisor, is_inside & (bounded != slope_change)
+        return Interpolation(score, slope, start, end, low, high, is_rough)
 
-    def refined(self, near: Reading) -> "QuantileTable":
+    def refined(self, near: Interpolation) -> "QuantileTable":
         """With a new row for each value that was read."""
-        is_halved = near.is_rough | (near.doubt < _LEAST_GAP)
+        is_halved = near.is_rough | (near.error_bound < _LEAST_GAP)
         new_scores = np.where(is_halved, (near.start + near.end) / 2, near.score)
         found, is_upper = self._at_radii(_t_radii(new_scores, self.df[:, None])), new_scores > 0
-        # As at first, a limit is no nearer to the estimate than those of smaller regions.
+        # A region holds every smaller one, so its limit is no nearer to the estimate than theirs.
         found = np.where(is_upper, np.fmax(found, near.low), np.fmin(found, near.high))
         scores, limits = self.scores, self.limits
         for score, limit, low, high in zip(new_scores, found, near.low, near.high, strict=True):
@@ -142,7 +150,7 @@ class QuantileTable(NamedTuple):
         for _ in range(MAX_REFINEMENTS):
             near = table.read(x[None, table.entries])
             scores[:, table.entries] = near.score[0]
-            if not len(unsettled := np.flatnonzero((near.doubt[0] > _LOCATED).any(axis=0))):
+            if not len(unsettled := np.flatnonzero((near.error_bound[0] > _LOCATED).any(axis=0))):
                 break
             table = table.take(unsettled).refined(near.take(unsettled))
         radii = _t_radii(scores, self.df[:, None])

@@ -16,9 +16,15 @@ from .wald_region import WaldRegions
 
 #: The most numbers in a working array.
 CELLS = 2**21
-#: Values come in pieces of so many numbers, which stay in the cache. Many models share a run of entries.
-_PIECE, _LEAST_RUN = 2**16, 512
-#: A variance this far below the sum of its terms has lost too many digits, and is redone model by model.
+#: Values come in pieces of so many numbers, which stay in the cache.
+_PIECE = 2**16
+#: A piece has at least so many entries, if there are that many, however many models the batch has.
+_LEAST_RUN = 512
+#: Its exponential is still positive. A weight of zero would turn an infinite value into NaN.
+_LEAST_LOG_WEIGHT = -700
+#: A product with a flat direction that is this small beside its terms is rounding error.
+_NO_MOVE = 1e-6
+#: A variance this small beside the terms of its sum has lost too many digits, and is redone model by model.
 CANCELLATION = 1e-7
 #: Below this log importance, the weights of the models with a term need a scale of their own.
 _LEAST_LOG_SHARE = -300.0
@@ -65,7 +71,7 @@ class Quantity(ABC):
 
     @cached_property
     def intervals(self) -> dict[Any, Any]:
-        """Those worked out so far, by method and level."""
+        """A cache of intervals, by method and level, and of the p-values."""
         return {}
 
     @property
@@ -86,6 +92,7 @@ class Quantity(ABC):
         yield slice(None), self
 
     def needs_factors(self, errors: bool) -> bool:
+        """Whether batches must hold covariance factors, for the values and perhaps their `errors`."""
         return errors or any(self.source.divergence)
 
     def stream(self, *, errors: bool = True) -> Iterator[Values]:
@@ -94,8 +101,10 @@ class Quantity(ABC):
         return self.in_models(batches, errors=errors)
 
     def in_models(self, batches: Iterable[Batch], *, errors: bool = True) -> Iterator[Values]:
+        """As `stream`, but of these models."""
         for batch in batches:
-            count, flat_directions = len(batch.loglik), batch.factors.shape[1] * int(batch.unbounded.any())
+            count = len(batch.loglik)
+            flat_directions = batch.factors.shape[1] if batch.unbounded.any() else 0
             for entries, run in self.runs(max(_PIECE // count, _LEAST_RUN)):
                 step = max(_PIECE // (max(run.size, 1) * (1 + flat_directions)), 1)
                 for start in range(0, count, step):
@@ -106,12 +115,12 @@ class Quantity(ABC):
 
     @cached_property
     def full_estimate(self) -> Floats:
+        """The average over all the models, whether or not the quantity is `scaled`."""
         log_totals, mean = np.full(self.size, -np.inf), np.zeros(self.size)
         for log_weight, _, value, _, entries in self.stream(errors=False):
             before = log_totals[entries].max(initial=-np.inf)
             scale = max(before, log_weight.max())
-            # No weight is rounded to zero, which would turn an infinite value into NaN.
-            weights = np.exp(np.maximum(np.append(log_weight, before) - scale, -700))
+            weights = np.exp(np.maximum(np.append(log_weight, before) - scale, _LEAST_LOG_WEIGHT))
             total = weights.sum()
             log_totals[entries], weights = scale + np.log(total), weights / total
             with np.errstate(invalid="ignore"):
@@ -132,7 +141,7 @@ class Quantity(ABC):
         return np.exp(values.log_weight - self.source.moments.log_total) @ terms
 
     def mean_error(self, *, root: bool) -> Floats:
-        """The weighted mean of each model's squared error about the average, or of its `root`."""
+        """The weighted mean of each model's squared error about the average, or of its square root."""
         total, estimate = np.zeros(self.size), self.estimate
         with np.errstate(invalid="ignore"):
             for values in self.stream():
@@ -201,7 +210,7 @@ class Linear(Combination):
         """Where an entry moves along a direction in which a model's likelihood is flat."""
         flat = models.factors * models.unbounded[:, :, None]
         moves = np.abs(self._loadings(flat, self._rows))
-        return (moves > 1e-6 * self._loadings(np.abs(flat), np.abs(self._rows))).any(axis=1)
+        return (moves > _NO_MOVE * self._loadings(np.abs(flat), np.abs(self._rows))).any(axis=1)
 
     def errors(self, models: Batch) -> Floats:
         errors = _core.combination_errors(models.factors, self._rows, self.source.threads)
@@ -241,6 +250,8 @@ class Contrast(Linear):
 
 
 class Coefficients(Combination):
+    """All of the user's parameters."""
+
     def __init__(self, source: Source, *, scaled: bool = False) -> None:
         self.source, self.scaled, self.size = source, scaled, len(source.candidates.terms.parameters)
 
@@ -298,6 +309,7 @@ def coefficient_rows(source: Source, columns: Iterable[int]) -> tuple[Floats, Fl
 
 
 def user_params(source: Source, models: Batch) -> Floats:
+    """(models, parameters), with separated estimates at their limits."""
     params = source.layout.to_user(models.params)
     if models.unbounded.any():
         unbounded, rows = np.isinf(models.se), source.layout.to_working(np.eye(params.shape[1]))

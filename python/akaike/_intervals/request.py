@@ -11,6 +11,7 @@ class Request(NamedTuple):
     n_draws: int
     #: A seed or a generator.
     rng: Any
+    #: Only for the `asymptotic` method.
     true_model: Any = None
 
 
@@ -24,6 +25,6 @@ class Interval(NamedTuple):
 
 
 def largest_model(source: Source) -> Batch:
-    """For methods that are known to be defined."""
+    """For a method that has passed `why_undefined`, so that there is such a model."""
     assert not isinstance(source.largest, str)
     return source.largest

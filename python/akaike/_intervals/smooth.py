@@ -20,8 +20,10 @@ _INFINITE = 1e130
 _STEP = 1e-5
 #: For the step, an estimate counts as at least this many standard errors from 0.
 _LEAST_Z = 1e-3
-#: A function that is elementwise has one value at the first multiple of the average, whatever the others are.
-_NEARBY, _ROUNDING = (1.0, 1.02, 0.99), 1e-9
+#: Multiples of the average that test a function. If it is elementwise, the others do not change the first.
+_NEARBY = (1.0, 1.02, 0.99)
+#: The relative change that this test puts down to rounding.
+_ROUNDING = 1e-9
 _USE_NUMPY = "each parameter is an array, so use NumPy, as in np.exp for math.exp, and np.where for if"
 
 
@@ -52,7 +54,7 @@ class _UnknownParameter(AkaikeError, KeyError):
 
 
 class _NeedsFits(AkaikeError):
-    """The few figures at hand do not settle the focus in some model."""
+    """The parameters that the focus read at the average are not enough, so whole fits are needed."""
 
 
 class Smooth(Quantity):
@@ -83,6 +85,7 @@ class Smooth(Quantity):
         return values if values.ndim else np.full(len(params), values), parameters.read
 
     def _call(self, params: Floats, models: Batch) -> tuple[Floats, set[int]]:
+        """As `_evaluate`, at or next to these models' fits, where the function must be finite."""
         values, read = self._evaluate(params)
         if self.source.inestimable[list(read)].any():
             return np.full(len(params), np.nan), read
@@ -103,6 +106,7 @@ class Smooth(Quantity):
 
     @cached_property
     def _at_average(self) -> tuple[Floats, list[int]]:
+        """The function at the averaged parameters, and the columns that it read there."""
         # Twice, since a function that is not elementwise could pass for one on a single model.
         averages = np.tile(self.source.full_average(), (2, 1))
         values, read = self._evaluate(averages)
@@ -163,6 +167,7 @@ class Smooth(Quantity):
         value = function(models.value)
         variance = np.zeros(len(value))
         if errors:
+            # The delta method, from each parameter's slope times its error, and their correlations.
             parts = [se * _slopes(function, models.value, j, se) for j, se in enumerate(models.se.T)]
             squares = sum(np.square(part) for part in parts)
             pairs = ((part, earlier) for j, part in enumerate(parts) for earlier in parts[:j])

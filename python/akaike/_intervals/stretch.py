@@ -11,5 +11,5 @@ def stretched_limits(limits: Floats, point: Floats) -> Floats:
 
 
 def stretched_levels(levels: Floats, point: Floats, null: Floats | float) -> Floats:
-    """An interval that reaches a point on one side of the null never lies wholly on the other."""
+    """The same for `pvalues`' levels: an interval that holds `point` never lies past the null from it."""
     return np.maximum(levels, [point <= null, point >= null])

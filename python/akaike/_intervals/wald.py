@@ -4,13 +4,15 @@ import numpy as np
 
 from .._checks import Bools, Floats
 from .._sources.aliases import aliased_rows
-from .._sources.source import Batch, Union
+from .._sources.source import Union
 from .few_groups import satterthwaite_df, widened
 from .quantities import Quantity
 from .request import Interval, Request, largest_model
 from .student import critical_value, critical_values, tails
 
 UNREPLICATED_NOTE = "What depends on an effect of one cluster alone has no finite limits."
+#: With columns of unit length, a singular value this small beside the largest is rounding error.
+_SINGULAR = 1e-14
 
 
 def revised(quantity: Quantity, request: Request) -> Interval:
@@ -22,7 +24,7 @@ def buckland(quantity: Quantity, request: Request) -> Interval:
 
 
 def largest(quantity: Quantity, request: Request) -> Interval:
-    """NaN for what the largest model cannot estimate, because of aliased columns."""
+    """The largest model's own interval. NaN for what it cannot estimate, because of aliased columns."""
     union = quantity.source.union
     assert not isinstance(union, str)
     if union.covariance_slopes is None:
@@ -42,13 +44,13 @@ def largest(quantity: Quantity, request: Request) -> Interval:
         "assume that this model is right."
     )
     if quantity.source.has_random_effects:
-        by_reml = union.covariance_slopes is not None
-        note += " They allow for the number of groups" + ", by REML with Satterthwaite's rule" * by_reml + "."
+        how = "" if union.covariance_slopes is None else ", by REML with Satterthwaite's rule"
+        note += f" They allow for the number of groups{how}."
     return Interval(lower, upper, note=note)
 
 
 def t_levels(distance: Floats, se: Floats, df: Floats) -> Floats:
-    """The alphas at which a t interval's lower and upper limits are at a null, this far below its centre."""
+    """The alphas at which a t interval's lower and upper limits reach a null `distance` below its centre."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return 2 * tails(np.where(np.isinf(se) | (distance == 0), 0.0, distance / se), df)
 
@@ -67,27 +69,27 @@ def is_aliased(quantity: Quantity, union: Union) -> Bools:
 
 
 def hjort_claeskens(quantity: Quantity, request: Request) -> Interval:
+    """The largest model's width, about the average less its estimated bias (Hjort and Claeskens 2003)."""
     source = quantity.source
     model, optional = largest_model(source), source.candidates.term_of >= 0
-    # With V = F'F, the correction -omega'(gap) is gradient' V[:, optional] V[optional, optional]^-1 gap.
+    # The gap is the largest model's optional parameters less their averages. With V = F'F, the correction
+    # is gradient' V[:, optional] V[optional, optional]^-1 gap.
     factors = source.inverse_information(model)
     gap, part = (model.params[0] - source.moments.mean())[optional], factors[:, optional]
     sizes = np.linalg.norm(part, axis=0)
     sizes[sizes == 0] = 1.0
-    move = np.linalg.lstsq((part / sizes).T, gap / sizes, rcond=1e-14)[0] @ factors
+    move = np.linalg.lstsq((part / sizes).T, gap / sizes, rcond=_SINGULAR)[0] @ factors
     move[optional] = gap
     center = quantity.full_estimate + quantity.gradient(model) @ move
     note = (
         "Intervals are centred on the average corrected for the bias of omitting terms, not on the average."
     )
-    return about(center, _margin(quantity, model, request))._replace(center=center, note=note)
-
-
-def _margin(quantity: Quantity, model: Batch, request: Request) -> Floats:
-    return critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
+    margin = critical_value(request.alpha, model.df_resid[0]) * quantity.errors(model)[0]
+    return about(center, margin)._replace(center=center, note=note)
 
 
 def about(center: Floats, margin: Floats) -> Interval:
+    """An infinite margin gives the whole line, even about an infinite centre."""
     unbounded = np.isinf(margin)
     margin = np.where(unbounded, 0.0, margin)
     return Interval(

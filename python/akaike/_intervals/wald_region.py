@@ -24,11 +24,13 @@ _STILL_RISING = 0.6
 #: Between milestones, a rise below this share of the whole is that of an ordinary maximum.
 _LEAST_RISE = 1e-3
 _MAX_STEPS = 300
-#: The most numbers in a working array.
+#: The most numbers in a working array, so that it stays in the cache.
 _CELLS = 2**16
 
 
 class WaldRegions(NamedTuple):
+    """A function, and the centre and shape of each model's region."""
+
     #: From (points, parameters) to (points,). NaN where it is undefined.
     function: Callable[[Floats], Floats]
     #: (models, parameters)
@@ -90,6 +92,7 @@ class _Ascent(NamedTuple):
             center, root, here, errors, step = (
                 field.take(active, axis=-1) for field in (self.center, self.root, point, se, length)
             )
+            # Differences must be much shorter than the step, or they would straddle a singularity.
             widths = errors * np.minimum(_DIFFERENCE, step / 100)
             gradient = _gradient(self.function, _params(center, root, here), widths)
             direction = sign * (root * gradient).sum(axis=1)

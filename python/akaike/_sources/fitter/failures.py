@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ... import _core
 from ..._arrays import scores_under
 from ..._candidates import Candidates
 from ..._checks import Bools, Floats
@@ -15,6 +14,7 @@ from ..failures import Failures, require_negligible, unscored_terms
 from ..likelihood.nesting import Submodels
 from ..outside.fit import Fit
 from ..outside.metadata import LOOSE_GAIN, UNCONVERGED
+from ..outside.rank import independent
 from ..outside.scored import Scored
 from .fitting import Outcome
 
@@ -24,7 +24,7 @@ _CAUSES_SHOWN = 3
 class Failure(NamedTuple):
     #: The end of "the model ...".
     cause: str
-    #: Whether it is a model with an unknown score, rather than no model.
+    #: True if the model has a score that was not found. False if it has none, as when rank-deficient.
     is_unknown: bool
 
 
@@ -35,9 +35,7 @@ def find_failures(
     failures = {}
     for row, outcome in enumerate(outcomes):
         if failure := _failure(outcome):
-            columns = np.ascontiguousarray(x[:, masks[row]])
-            intercept = 0 if columns.size and (columns[:, 0] == 1).all() else None
-            if failure.is_unknown and not _core.independent_columns(columns, intercept).all():
+            if failure.is_unknown and not independent(x[:, masks[row]]).all():
                 failure = Failure("is rank-deficient", False)
             failures[row] = failure
     logliks = {
@@ -64,8 +62,12 @@ def _failure(outcome: Outcome) -> Failure | None:
 def _local_maxima(
     outcomes: Sequence[Outcome], included: Bools, logliks: dict[int, float]
 ) -> dict[int, Failure]:
-    """The fits whose likelihood is below that of a submodel with one term fewer, or of such a fit's."""
+    """The fits whose likelihood is below that of a submodel, reached by dropping one term at a time.
+
+    A model's code has a bit for each term, so in order of code every submodel comes before it.
+    """
     codes = {row: int.from_bytes(np.packbits(included[row]).tobytes(), "big") for row in logliks}
+    # `packbits` pads a code with up to 7 bits.
     bits = [1 << place for place in range(included.shape[1] + 7)]
     highest: dict[tuple[object, int], float] = {}
     found = {}
@@ -83,14 +85,18 @@ def _local_maxima(
 
 
 def describe(failures: dict[int, Failure], formulas: Sequence[str]) -> str:
+    """The commonest causes, each with an example."""
     by_cause: dict[str, list[int]] = {}
     for row, failure in failures.items():
         by_cause.setdefault(failure.cause, []).append(row)
     commonest = sorted(by_cause.items(), key=lambda pair: -len(pair[1]))
-    return "; ".join(
-        f"{formulas[rows[0]]!r}{f' (like {len(rows) - 1:,} more)' * (len(rows) > 1)} {cause.rstrip('.')}"
-        for cause, rows in commonest[:_CAUSES_SHOWN]
-    ) + "; and others failed in other ways" * (len(commonest) > _CAUSES_SHOWN)
+    parts = []
+    for cause, rows in commonest[:_CAUSES_SHOWN]:
+        others = f" (like {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+        parts.append(f"{formulas[rows[0]]!r}{others} {cause.rstrip('.')}")
+    if len(commonest) > _CAUSES_SHOWN:
+        parts.append("and others failed in other ways")
+    return "; ".join(parts)
 
 
 def refuse_unknown_weights(
@@ -103,7 +109,7 @@ def refuse_unknown_weights(
 ) -> None:
     """A failed model's likelihood is at most that of any fit with all its terms.
 
-    `scored` is of the other rows of `included`, whose last may be larger models that are no candidates.
+    `scored` has the rows of `included` that did not fail. The last of them may be no candidates.
     """
     unknown = {
         row: failure for row, failure in failed.items() if failure.is_unknown and row < candidates.count

@@ -11,15 +11,16 @@ from ..._errors import AkaikeError
 from ..._parallel import map_tasks, split
 from ..outside.fit import Fit
 from ..outside.metadata import Metadata
-from ..outside.model_set import read_model
+from ..outside.read_model import read_model
 
 if TYPE_CHECKING:
     from ..outside.from_statsmodels.submodels import Supermodel
 
 Fitter = Callable[[str, Any], Any]
 
-#: A guess, which only sizes the tasks.
+#: A guess at the time of one fit, which only sizes the tasks.
 _NANOSECONDS_PER_MODEL = 2e7
+#: The characters that are kept of an exception's message.
 _MESSAGE_LENGTH = 400
 
 
@@ -41,7 +42,7 @@ def fit_all(
     executor: Executor | None,
     progress: bool | None,
 ) -> list[Outcome]:
-    """The `widest` formula is fitted first, and here, as its submodels are then quicker to read."""
+    """The `widest` formula is fitted first, in this process, as its submodels are then quicker to read."""
     first, supermodel = _fit_widest(fitter, frame, formulas[widest])
     others = [*formulas[:widest], *formulas[widest + 1 :]]
     if executor is None or not others:

@@ -14,8 +14,8 @@ from ..._errors import AkaikeError
 from ..outside.facts import data_facts, model_facts, regression_of
 from ..outside.failures import refuse_saturated_best
 from ..outside.fit import Fit
-from ..outside.lined_up import LinedUp
-from ..outside.matching import check_same_scale
+from ..outside.lined_up import LinedUp, take_fits
+from ..outside.matching import check_same_scale, own_spellings
 from ..outside.metadata import is_density
 from ..outside.model_set import OutsideSet
 from ..outside.scored import Scored
@@ -25,12 +25,15 @@ from . import failures
 from .fitting import Fitter, Outcome, fit_all
 from .terms import with_parameters
 
+#: Each is a call of the user's function, whose fit is held in memory.
 MAX_MODELS = 2**17
 #: Models times the square of the parameters: every covariance is held in memory.
 MAX_CELLS = 2**26
 
 
 class Job(NamedTuple):
+    """A user's fitting function, with the formula and data to call it on."""
+
     fitter: Fitter
     formula: Formula
     #: The complete rows, as a pandas frame.
@@ -46,10 +49,11 @@ class Job(NamedTuple):
 class FitterSource(StoredSource):
     #: The fit with all the candidates' terms, if a limit on size makes it no candidate.
     _outside_union: Batch | None = None
-    #: If so, each score is held as a fit with no penalty, whose likelihood and `k` are not to be shown.
+    #: Whether the fitter returned bare scores. Each is held as a fit with k = 0, so tables hide k and loglik.
     has_scores_only = False
 
     def hold_union(self, stored: StoredFits, fit: Fit) -> None:
+        """Keeps the union for intervals, if its score and standard errors are finite."""
         assert self.fits is not None
         model = self._batch(stored, np.zeros(1))
         if np.isfinite(model.se).all() and np.isfinite(model.score).all():
@@ -84,18 +88,18 @@ def fitter_source(
     rows = np.delete(np.arange(len(included)), list(failed))
     models = _model_set(empty, {formulas[row]: outcomes[row] for row in rows})
     scored = models.scores()
+    # Empty if the fitter returns bare scores.
     given = models.fits()
     fits = given or {name: Fit(-score / 2, 0) for name, score in zip(scored.names, scored.score, strict=True)}
     check_same_scale(models.metadata)
 
-    longest_first = sorted((fit.params or {} for fit in fits.values()), key=len, reverse=True)
-    spelling = {name: name for params in longest_first for name in params}
+    spelling = own_spellings(fits)
     lined_up = LinedUp.of(fits, models.metadata, spelling, scored)
     terms = with_parameters(candidates.terms, has_term[rows], lined_up.names, lined_up.present)
     candidates = replace(candidates, terms=terms)
 
     failures.refuse_unknown_weights(candidates, included, formulas, failed, scored, empty.failures)
-    # These come first, as only the last rows can be no candidates.
+    # The fitted candidates come before any larger models that were fitted for intervals or `c_hat`.
     count = int((rows < candidates.count).sum())
     _refuse_meaningless(models, scored.take(np.arange(count)), candidates.log_prior(included[rows[:count]]))
     too_large = failures.Failure(f"has too many parameters for its {scored.criterion.label}", False)
@@ -110,7 +114,7 @@ def fitter_source(
     source = FitterSource(
         candidates,
         scored.criterion,
-        _take(stored, slice(count)),
+        take_fits(stored, slice(count)),
         nobs=scored.nobs or len(job.frame),
         facts=job.facts | data_facts(fits, models.metadata) | model_facts(models.metadata, spelling),
         largest=_largest(included, skipped, stored),
@@ -121,15 +125,14 @@ def fitter_source(
         regression=regression_of(models.metadata),
     )
     source.has_scores_only = not given
-    # A union of all the terms is the largest model, which the source holds already.
+    # Row `candidates.count` is the union. If it has all the terms, the source holds it already as `largest`.
     is_fitted = candidates.count in rows and _needs_union(candidates, included[: candidates.count])
     if is_fitted and not included[candidates.count].all():
-        source.hold_union(_take(stored, [count]), in_order[count])
+        source.hold_union(take_fits(stored, [count]), in_order[count])
     # A term of which the fits report no parameter has a weight, but no estimate.
     reported = np.isin(terms.parameters, lined_up.names)
-    source.unreferenced = tuple(
-        np.flatnonzero(candidates.parameter_mask(np.asarray(included[rows].any(axis=0))) & ~reported).tolist()
-    )
+    in_some_fit = candidates.parameter_mask(np.asarray(included[rows].any(axis=0)))
+    source.unreferenced = tuple(np.flatnonzero(in_some_fit & ~reported).tolist())
     return source
 
 
@@ -167,8 +170,8 @@ def _model_set(empty: OutsideSet, outcomes: dict[str, Outcome]) -> OutsideSet:
             f"the fitter gave {first} for {a!r} but {second} for {b!r}: return one kind of result for every "
             "formula, with params={} for a model that has none"
         )
-    metadata = {formula: outcome.metadata for formula, outcome in outcomes.items() if outcome.metadata}
-    return replace(empty, models=models, metadata=dict(metadata.items()))
+    metadata: dict[Any, Any] = {name: each.metadata for name, each in outcomes.items() if each.metadata}
+    return replace(empty, models=models, metadata=metadata)
 
 
 def _refuse_meaningless(models: OutsideSet, scored: Scored, log_prior: Floats) -> None:
@@ -189,8 +192,4 @@ def _largest(included: Bools, skipped: dict[int, failures.Failure], stored: Stor
         return "is not a candidate"
     if rows[0] in skipped:
         return skipped[rows[0]].cause
-    return _take(stored, np.flatnonzero(stored.included.all(axis=1)))
-
-
-def _take(stored: StoredFits, rows: Any) -> StoredFits:
-    return StoredFits._make(column[rows] for column in stored)
+    return take_fits(stored, np.flatnonzero(stored.included.all(axis=1)))

@@ -42,7 +42,9 @@ def with_parameters(terms: Terms, has_term: Bools, names: Sequence[str], present
             )
     spans = []
     for own, span in zip(members, terms.spans, strict=True):
-        columns = (name + " (not averaged)" * (name in names) for name in terms.parameters[slice(*span)])
+        columns = (
+            f"{name} (not averaged)" if name in names else name for name in terms.parameters[slice(*span)]
+        )
         start = len(parameters)
         parameters += own or columns
         spans.append((start, len(parameters)))
@@ -52,6 +54,6 @@ def with_parameters(terms: Terms, has_term: Bools, names: Sequence[str], present
 
 
 def _mentions(parameter: str, term: str) -> bool:
-    """As `inflate_f[T.b]:x` does `x:f`."""
+    """Whether the name has each factor of the term, as `inflate_f[T.b]:x` has those of `x:f`."""
     parameter, term = (_LEVELS_AND_SPACING.sub("", name) for name in (parameter, term))
     return all(re.search(rf"(?<![^\W_]){re.escape(factor)}(?!\w)", parameter) for factor in term.split(":"))

@@ -18,14 +18,15 @@ from .scored import Scored
 class Unmatched(StoredSource):
     """Weights and degrees of freedom, for quantities that each model works out itself."""
 
-    #: Of each of `fits`, in the order in which the models were given.
+    #: For each of `fits`, its position among the models as they were given.
     positions: list[int]
 
 
 def unmatched_source(models: OutsideSet, scored: Scored, task: str) -> Unmatched:
     """`task` is for messages, as the end of "the model cannot ..."."""
     positions = np.flatnonzero(np.isfinite(scored.score))
-    names, fits = [scored.names[position] for position in positions], []
+    scored = scored.take(positions)
+    names, fits = scored.names, []
     for name in names:
         fit = models.models[name]
         if not isinstance(fit, Fit) or fit.params is None:
@@ -41,14 +42,12 @@ def unmatched_source(models: OutsideSet, scored: Scored, task: str) -> Unmatched
     ]
     stored = StoredFits(
         np.zeros((len(fits), 0), bool),
-        scored.loglik[positions],
-        scored.k[positions],
+        scored.loglik,
+        scored.k,
         np.array(df_resid),
         np.zeros((len(fits), 1)),
         np.reshape(errors, (-1, 1, 1)),
     )
-    with np.errstate(divide="ignore"):
-        log_prior = None if models.prior is None else np.log(models.prior[positions])
     source = Unmatched(
         Candidates.listed(Terms(("placeholder",), (), ()), (), stored.included),
         scored.criterion,
@@ -57,7 +56,7 @@ def unmatched_source(models: OutsideSet, scored: Scored, task: str) -> Unmatched
         facts={},
         largest="does not exist, as a comparison does not match the models' parameters",
         labels=[str(name) for name in names],
-        log_prior=log_prior,
+        log_prior=scored.log_prior,
         fits=fits,
     )
     source.positions = positions[source.order].tolist()
@@ -66,14 +65,12 @@ def unmatched_source(models: OutsideSet, scored: Scored, task: str) -> Unmatched
 
 def alone(models: OutsideSet, scored: Scored, position: int) -> StoredSource:
     """One model's parameters and covariance, with any `c_hat` and separation allowed for."""
-    name, row = scored.names[position], slice(position, position + 1)
+    name = scored.names[position]
     metadata = {name: models.metadata[name]} if name in models.metadata else {}
     fit = models.models[name]
     if isinstance(fit, Fit) and not fit.params:
         fit = replace(fit, params={"(none)": 0.0}, cov=[[0.0]])
     return outside_source(
         replace(models, models={name: fit}, metadata=metadata, prior=None),
-        Scored(
-            scored.criterion, scored.nobs, [name], scored.k[row], scored.loglik[row], scored.score[row], None
-        ),
+        scored.take(np.array([position]))._replace(prior=None),
     )

@@ -11,7 +11,7 @@ from ..._terms import Terms
 from ..stored import StoredFits, StoredSource
 from .facts import data_facts, model_facts, regression_of
 from .fit import Fit, Fits
-from .lined_up import LinedUp
+from .lined_up import LinedUp, take_fits
 from .matching import INTERCEPT, check_averageable, meaning, spellings
 from .metadata import MetadataByName, is_density
 from .model_set import OutsideSet
@@ -41,8 +41,6 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
     in_all = contains.all(axis=0)
     stored = lined_up.stored(contains[:, ~in_all], terms.parameters, scored)
 
-    with np.errstate(divide="ignore"):
-        log_prior = None if models.prior is None else np.log(models.prior)
     return StoredSource(
         Candidates.listed(terms, tuple(np.flatnonzero(in_all).tolist()), stored.included),
         scored.criterion,
@@ -53,7 +51,7 @@ def outside_source(models: OutsideSet, scored: Scored) -> StoredSource:
         regression=regression_of(metadata),
         largest=_largest(fits, metadata, scored, stored),
         labels=[str(name) for name in fits],
-        log_prior=log_prior,
+        log_prior=scored.log_prior,
         fits=list(fits.values()),
     )
 
@@ -68,7 +66,7 @@ def _with_params(name: Hashable, model: float | Fit) -> Fit:
 
 
 def _terms(names: list[str], term_of: Mapping[str, str], present: Bools) -> Terms:
-    """A formula's term stays whole if its parameters always come together."""
+    """Groups the parameters into terms. A formula's term stays whole if its parameters come together."""
     intercept: list[str] = []
     groups: dict[str, list[int]] = {}
     for column, name in enumerate(names):
@@ -100,4 +98,4 @@ def _largest(fits: Fits, metadata: MetadataByName, scored: Scored, stored: Store
     for name, k in zip(scored.names, scored.k, strict=True):
         if name != outer and not (k < scored.k[row] and nesting.contains(outer, name)):
             return f"is not among the fits, as {name!r} is no restriction of {outer!r}"
-    return StoredFits._make(column[row : row + 1] for column in stored)
+    return take_fits(stored, slice(row, row + 1))

@@ -8,9 +8,8 @@ import numpy as np
 
 from ..._checks import Bools, Floats
 from ..._models.model import Model
+from .columns import Predictor, describe, offset_hashes, row_keys
 from .fit import DescribedFit, Fit
-from .from_statsmodels.columns import describe, offset_hashes
-from .from_statsmodels.reading import Predictor
 from .linked import Linked, offset_identity
 from .metadata import (
     DataHashes,
@@ -18,7 +17,6 @@ from .metadata import (
     Metadata,
     Pearson,
     hash_response,
-    hash_rows,
     partial_likelihood,
     unordered_hash,
 )
@@ -32,8 +30,7 @@ def described(fit: Fit, model: Model, has: Bools, is_robust: bool) -> DescribedF
 
     assert fit.params is not None
     family, roles, (x, offset) = model.family, model.data.roles, model.as_given()
-    by_position = hash_rows(roles["y"], np.arange(len(x)))
-    keys = np.array([hash_rows(roles["y"]), by_position, by_position]) | np.uint64(1)
+    keys = row_keys(roles["y"], None)
     columns = describe(Predictor([*fit.params], x[:, has]), keys, model.terms.respell is not None)
     metadata = Metadata(
         family="Cox proportional hazards" if family.name == "cox" else family.label.split(",")[0],
@@ -98,9 +95,9 @@ def _hashes(model: Model) -> DataHashes:
     if name == "binomial" and np.all(roles.get("trials", 1) == 1):
         measure = "category"
     # The variance weights of a discrete family count in its likelihood as frequencies do.
-    counts = roles.get("freq_weights", np.ones(len(roles["y"]))) * (
-        roles.get("var_weights", 1) if model.family.is_discrete else 1
-    )
+    counts = roles.get("freq_weights", np.ones(len(roles["y"])))
+    if model.family.is_discrete:
+        counts = counts * roles.get("var_weights", 1)
     hashes = hash_response(model.design.response, roles["y"], None, counts, measure)
     if name != "cox":
         return hashes

@@ -15,10 +15,10 @@ from ..._checks import Floats
 from ..._design.table import Table
 from ..._errors import AkaikeError
 from ..._models.family import Family
+from .columns import without_levels
 from .fit import Fit
-from .from_statsmodels.columns import without_levels
 from .linked import Linked
-from .metadata import FULL_LIKELIHOOD, Metadata, hash_response, partial_likelihood, unordered_hash
+from .metadata import FULL_LIKELIHOOD, DataHashes, Metadata, hash_response, partial_likelihood, unordered_hash
 from .named import NamedFit
 from .new_rows import NewRows
 from .scale import Scale
@@ -94,17 +94,16 @@ def _read_cox(fitter: Any, weights: Floats) -> NamedFit:
     y, events = np.asarray(times, np.float64), np.asarray(fitter.event_observed, bool)
     event_times = list(zip(y[events], *(column[events] for column in strata), strict=True))
     tied = len(set(event_times)) < len(event_times)
+    entries = [] if entry is None else [entry]
     hashes = hash_response(str(response), y, labels, weights, "ranks")._replace(
         likelihood=partial_likelihood("efron" if tied else None),
-        conditions=unordered_hash(y, events, *[entry] * (entry is not None), *strata),
+        conditions=unordered_hash(y, events, *entries, *strata),
     )
     names = [str(name) for name in fitter.params_.index]
     means = dict(zip(names, fitter._norm_mean.tolist(), strict=True))
     fit = _named(fitter, "Cox proportional hazards", "log hazard", hashes, names, weights[events].sum())
-    estimates, columns = (
-        dict(zip(names, fit.params.tolist(), strict=True)),
-        _CentredColumns(fitter.regressors, means),
-    )
+    estimates = dict(zip(names, fit.params.tolist(), strict=True))
+    columns = _CentredColumns(fitter.regressors, means)
     scale, rows = Scale.of(Family("cox", "log")), times.index
     return fit._replace(predict=Linked.plain(columns, estimates, scale, fit.read()[1], rows))
 
@@ -136,7 +135,9 @@ def _read_parametric(fitter: Any, weights: Floats) -> NamedFit:
     return _named(fitter, family, link, hashes, names, weights.sum())
 
 
-def _named(fitter: Any, family: str, link: str, hashes: Any, names: list[str], nobs: float) -> NamedFit:
+def _named(
+    fitter: Any, family: str, link: str, hashes: DataHashes, names: list[str], nobs: float
+) -> NamedFit:
     # Of a sandwich lifelines keeps only the diagonal, and `variance_matrix_` stays the model's own.
     is_robust = getattr(fitter, "robust", False) or getattr(fitter, "cluster_col", None)
     return NamedFit(

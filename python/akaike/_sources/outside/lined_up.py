@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class LinedUp(NamedTuple):
                     params[row, column] = limit
                     cov[row, column] = cov[row, :, column] = 0.0
                 if metadata[name].robust:
-                    # A sandwich already allows for overdispersion, and c_hat multiplies every covariance.
+                    # A sandwich already allows for overdispersion, so this cancels the later factor of c_hat.
                     cov[row] /= scored.criterion.c_hat or 1.0
         if (infinite := ~np.isfinite(params).all(axis=0)).any():
             warn(
@@ -69,6 +69,10 @@ class LinedUp(NamedTuple):
         return StoredFits(included, scored.loglik, scored.k, self.df_resid, params, factors)
 
 
+def take_fits(stored: StoredFits, rows: Any) -> StoredFits:
+    return StoredFits._make(column[rows] for column in stored)
+
+
 def covariance_factors(cov: Floats) -> Floats:
     """Square roots of the covariances, through the correlations, so that units cost no accuracy."""
     se = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
@@ -79,6 +83,7 @@ def covariance_factors(cov: Floats) -> Floats:
 
 
 def interval_df(fit: Fit, meta: Metadata | None, scored: Scored) -> float:
+    """The degrees of freedom of a fit's intervals. An estimated `c_hat` makes them finite."""
     if fit.df_resid is not None:
         return fit.df_resid
     is_quasi = scored.criterion.c_hat is not None and not (meta and meta.robust)

@@ -2,6 +2,9 @@
 
 On its link's scale a prediction is g(eta_1, ..., eta_q), where eta_j = X_j b_j. By the delta method its
 variance is J V J', where J has the blocks (dg / d eta_j) X_j. For a GLM, g is the identity.
+
+Under separation an eta_j may be infinite at a row, or be a finite combination of infinite estimates. The cone
+of separating directions tells which, and g is then taken at that limit.
 """
 
 import hashlib
@@ -19,11 +22,11 @@ from .new_rows import NewRows
 from .scale import Scale
 from .separation import Separation
 
-#: Of a central difference, as linear predictors inside g are logarithms or the like.
+#: The step of a central difference in g. It can be absolute, as linear predictors are on log-like scales.
 _STEP = 1e-5
 #: Stands for an infinite linear predictor inside g. Its exponential neither overflows nor underflows.
 _FAR = 200.0
-#: A variance that is this small beside its terms has lost most of its digits.
+#: A variance that is this small beside the terms of its sum is swamped by rounding, and counts as unknown.
 _CANCELLED = 1e-11
 
 
@@ -33,13 +36,16 @@ class Columns(Protocol):
     def encode(self, rows: NewRows) -> list[Floats]: ...
 
     def identities(self) -> Mapping[str, Hashable]:
-        """What each of the data's columns that it takes as it is held in the fit."""
+        """For each column that is taken unchanged from the data, a hash of its fitted values."""
 
     def variables(self) -> Mapping[str, Any]:
         """The raw variables in the rows that were used, as pandas series."""
 
 
 class Offset(Protocol):
+    """A fit's way from data to its offset."""
+
+    #: From `offset_identity`.
     identity: Hashable
 
     def encode(self, rows: NewRows) -> Floats: ...
@@ -49,12 +55,12 @@ class Offset(Protocol):
 
 
 def offset_identity(values: Any) -> Hashable:
-    """The same in any order of the rows."""
+    """A hash of an offset's values, which is the same in any order of the rows."""
     return hashlib.sha256(np.sort(values).tobytes()).digest()
 
 
 class Index(NamedTuple):
-    """A linear predictor."""
+    """A linear predictor, eta_j."""
 
     #: None for a single parameter, such as a threshold.
     columns: Columns | None
@@ -64,7 +70,7 @@ class Index(NamedTuple):
     is_main: bool = False
     #: (dependencies, columns): combinations of the coefficients that change no fitted value.
     aliases: Floats | None = None
-    #: The columns' values at which it is 0, if not 0.
+    #: Subtracted from the columns, as a Cox model's means are.
     center: Floats | None = None
 
 
@@ -90,13 +96,13 @@ class Linked:
     positions: Mapping[str, int]
     #: By parameter: 0, or its limit under separation.
     divergence: Floats
-    #: Of all the parameters, where g needs a dispersion. Otherwise None, as the `Fit`'s is enough.
+    #: The covariance of all the parameters, if g needs a dispersion. Otherwise the `Fit`'s is enough.
     cov: Floats | None
     #: Whether the covariance is a sandwich or the like, which `c_hat` must not inflate.
     robust: bool
     #: Of the groups of parameters that have some infinite estimate.
     separations: Sequence[Separation] = ()
-    #: Under separation: of all the parameters, and valid for their finite combinations.
+    #: Under separation, a covariance of all the parameters that holds for their finite combinations.
     limit_cov: Floats | None = None
 
     @classmethod
@@ -166,7 +172,7 @@ class LinkedRows:
         self._named = {name: model.positions[name] for name in params}
         self._params = model.params.copy()
         self._params[list(self._named.values())] = list(params.values())
-        self._cov, self._inflation = cov, 1.0 if model.robust else c_hat
+        self._cov, self._c_hat = cov, 1.0 if model.robust else c_hat
         self.count = len(model.labels) if rows.new is None else rows.order.count
         self._columns = [index.columns.encode(rows) if index.columns else None for index in self._indices]
         self._offset = model.offset.encode(rows) if model.offset else 0.0
@@ -181,43 +187,50 @@ class LinkedRows:
             cov, at = np.zeros((len(self._params),) * 2), list(self._named.values())
             cov[np.ix_(at, at)] = np.nan if self._cov is None else self._cov
         variances = _quadratic(jacobian, cov)
-        if (at := np.isfinite(values) & (jacobian[:, self._model.divergence != 0] != 0).any(axis=1)).any():
-            # These are finite combinations of infinite estimates, which `cov` leaves out.
-            whole = np.full(cov.shape, np.nan) if self._model.limit_cov is None else self._model.limit_cov
-            own, size = _quadratic(jacobian[at], whole), _quadratic(np.abs(jacobian[at]), np.abs(whole))
-            variances[at] = np.where(own >= _CANCELLED * size, own, np.nan)
-        return np.where(np.isfinite(values), np.sqrt(self._inflation * variances.clip(0)), np.abs(values))
+        uses_infinite = (jacobian[:, self._model.divergence != 0] != 0).any(axis=1)
+        if (at := np.isfinite(values) & uses_infinite).any():
+            variances[at] = self._limit_variances(jacobian[at])
+        return np.where(np.isfinite(values), np.sqrt(self._c_hat * variances.clip(0)), np.abs(values))
+
+    def _limit_variances(self, jacobian: Floats) -> Floats:
+        """Of finite combinations of infinite estimates, which the `Fit`'s covariance leaves out."""
+        if (cov := self._model.limit_cov) is None:
+            return np.full(len(jacobian), np.nan)
+        variances, sizes = _quadratic(jacobian, cov), _quadratic(np.abs(jacobian), np.abs(cov))
+        return np.where(variances >= _CANCELLED * sizes, variances, np.nan)
 
     def gradient(self) -> dict[str, Floats]:
         jacobian = self._jacobian()[1]
         return {name: jacobian[:, position] for name, position in self._named.items()}
 
     def _matrices(self) -> list[Floats]:
+        """X_j for each index."""
         matrices = []
         for index, columns in zip(self._indices, self._columns, strict=True):
-            matrix = (
-                np.ones((self.count, 1))
-                if columns is None
-                else np.reshape(columns, (len(columns), self.count)).T
-            )
+            if columns is None:
+                matrix = np.ones((self.count, 1))
+            else:
+                matrix = np.reshape(columns, (len(columns), self.count)).T
             matrices.append(matrix if index.center is None else matrix - index.center)
         return matrices
 
     def _find_limits(self) -> Floats:
         """(anchors, scores, rows): the limit of each score less each anchor, or 0 where that is finite.
 
-        The scores are 0 and the indices. Categories' probabilities depend on differences between them: from
-        the main index in an ordinal model, and from each category's own score in a multinomial one.
+        The *scores* are a constant 0 and then the indices. Two infinite scores can have a finite difference,
+        so the limits are taken of the differences that g depends on: those from the `_anchors`.
         """
         scores = np.zeros((1 + len(self._indices), self.count, len(self._params)))
         for rows, index, matrix in zip(scores[1:], self._indices, self._matrices(), strict=True):
             rows[:, index.positions] = np.nan_to_num(matrix)
         limits = np.array([[self._limits_of(rows - scores[at]) for rows in scores] for at in self._anchors()])
+        # With two infinite parts, g's limit depends on which grows faster.
         if not self._has_categories and (np.isinf(limits).sum(axis=1) > 1).any():
             _refuse_limit()
         return limits
 
     def _limits_of(self, combinations: Floats) -> Floats:
+        """For a combination of the parameters at each row: 0 if it is finite, else +inf, -inf or NaN."""
         limits = np.zeros(self.count)
         for each in self._model.separations:
             rows = combinations[:, each.positions]
@@ -230,12 +243,17 @@ class LinkedRows:
         return bool(self._form and self._model.categories)
 
     def _anchors(self) -> Sequence[int]:
+        """The scores that the others are measured from.
+
+        In an ordinal model it is the main index. In a multinomial one, each category's probability measures
+        from its own score. Otherwise it is the constant 0.
+        """
         if not self._has_categories:
             return [0]
         return [1] if self._indices[0].is_main else range(1 + len(self._indices))
 
     def _linear(self, matrices: list[Floats]) -> Floats:
-        """(indices, rows), at their limits. A separated multinomial has all the rows for each category."""
+        """(indices, rows), at their limits. For a separated multinomial the rows repeat for each anchor."""
         linear = np.empty((len(matrices), self.count))
         for values, index, matrix in zip(linear, self._indices, matrices, strict=True):
             values[:] = matrix @ self._params[index.positions] + (self._offset if index.is_main else 0.0)
@@ -247,26 +265,29 @@ class LinkedRows:
         gaps = scores - scores[list(self._anchors()), None] + self._limits
         if len(gaps) == 1:
             return np.asarray(gaps[0, 1:])
-        # A category that one other leaves behind has no chance, whatever becomes of the rest.
+        # If any score is infinitely above a category's, its probability is 0 even if others are undetermined.
         gaps = np.where(np.isposinf(gaps).any(axis=1, keepdims=True) & np.isnan(gaps), np.inf, gaps)
         gaps = _finite(gaps)
         return np.hstack(list(gaps[:, 1:] - gaps[:, :1]))
 
     def _link_values(self, linear: Floats) -> Floats:
-        """(rows, categories)"""
+        """(rows, categories): g, infinite where its limit is."""
         if self._form is None:
             return linear.T
         values = self._g(linear)
         if self._limits is None:
             return values
+        # A value near `_FAR` stands for an infinite one.
         is_far = np.reshape(np.isinf(self._limits).any(axis=(0, 1)), (-1, 1)) & (np.abs(values) > _FAR / 2)
         return np.where(is_far, np.copysign(np.inf, values), values)
 
     def _g(self, linear: Floats) -> Floats:
+        """(rows, categories)"""
         assert self._form
         with np.errstate(all="ignore"):
             values = self._form(_finite(linear))
         if self._limits is not None and (count := len(self._limits)) > 1:
+            # Each category's value comes from the repeat of the rows that is anchored at it.
             return values.reshape(count, self.count, count).diagonal(axis1=0, axis2=2)
         return values[:, None] if values.ndim == 1 else values
 

@@ -14,15 +14,20 @@ def meaning(name: str) -> tuple[str, ...]:
     return INTERCEPT if name == "const" else tuple(sorted(name.split(":")))
 
 
+def own_spellings(fits: Fits) -> dict[str, str]:
+    """Every parameter's name, mapped to itself, with those of the longest fit first."""
+    longest_first = sorted((fit.params or {} for fit in fits.values()), key=len, reverse=True)
+    return {name: name for params in longest_first for name in params}
+
+
 def spellings(fits: Fits, metadata: MetadataByName) -> dict[str, str]:
     """Each name's spelling in the longest fit that has its parameter. That fit also sets the order.
 
     Two names are one parameter if they mean the same, or name one column of terms with the same columns,
     as `f[T.b]` and `C(f)[T.b]` do.
     """
-    longest_first = sorted((fit.params or {} for fit in fits.values()), key=len, reverse=True)
-    names = dict.fromkeys(name for params in longest_first for name in params)
-    row_id = row_identifier(metadata)
+    names, row_id = own_spellings(fits), row_identifier(metadata)
+    # A union-find forest, which joins the meanings of names through the columns that they stand for.
     merged: dict[Hashable, Hashable] = {}
 
     def root(key: Hashable) -> Hashable:

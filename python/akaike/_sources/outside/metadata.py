@@ -1,12 +1,10 @@
-"""What is known of an outside fit's data and model, and which fits can be compared."""
+"""What is known of an outside fit's data and model, held as hashes rather than as the data."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-
-from ..._errors import AkaikeError
 
 FULL_LIKELIHOOD = "a full likelihood"
 REML = "a restricted likelihood (REML)"
@@ -15,7 +13,7 @@ NO_RESIDUALS = "has no residual degrees of freedom"
 #: The log-likelihood that a fit which reports success may still lack. Default tolerances often leave 0.005.
 LOOSE_GAIN = 0.05
 
-#: What a likelihood is a function of. A "fraction" has a binomial's quasi-likelihood, without trials.
+#: What kind of response a likelihood is for. A "fraction" has a binomial's quasi-likelihood, without trials.
 Measure = Literal["density", "count", "category", "fraction", "ranks", "unknown"]
 #: Three hashes of a column, with its rows identified by their response, their label, and their position.
 Hashes = tuple[int, ...]
@@ -28,13 +26,13 @@ class DataHashes(NamedTuple):
     rows: int
     #: The hash of the response, in any order of rows.
     values: int
-    #: Of the response and its positions.
+    #: Of the response in its given order.
     sequence: int
     #: Of the rows' labels; None for plain arrays.
     labels: int | None
     #: Of the response and its labels.
     labelled: int | None
-    #: The `sequence` of a binomial's failures.
+    #: The `sequence` that a binomial would have with successes and failures swapped.
     opposite: int | None
     #: Whether no value repeats, so that the response alone tells the rows apart.
     distinct: bool
@@ -56,6 +54,7 @@ class DesignColumn(NamedTuple):
     term: str
     #: Which linear predictor it is in.
     role: str
+    #: Of its values.
     values: Hashes
     #: The hashes of all the columns of its term.
     term_coding: Hashes
@@ -174,62 +173,3 @@ def row_identifier(metadata: MetadataByName) -> int:
     if all(own.distinct for own in hashes):
         return 0
     return 1 if all(own.labels is not None for own in hashes) else 2
-
-
-def check_comparable(metadata: MetadataByName) -> None:
-    """Refuse fits whose likelihoods are not of the same data."""
-    # One fit stands for all that share its data, so the work is linear in the usual case.
-    hashes = {meta.data_hashes: name for name, meta in reversed(list(metadata.items()))}
-    seen: list[tuple[Hashable, DataHashes]] = []
-    for own, name in reversed(hashes.items()):
-        for other_name, other in seen:
-            if reason := _conflict(other, own):
-                raise AkaikeError(f"models {other_name!r} and {name!r} cannot be compared: {reason}")
-        seen.append((name, own))
-
-
-def _conflict(a: DataHashes, b: DataHashes) -> str | None:
-    same_rows = "drop incomplete rows first, and fit every model to that one data frame"
-    labelled = a.labels is not None and b.labels is not None
-    if a.rows != b.rows and (a.given or 0) != (b.given or 0):
-        most = max(a.given or 0, b.given or 0)
-        return (
-            f"their likelihoods leave out the first {a.given or 0} and {b.given or 0} observations, for "
-            f"differencing, a burn-in or lags; leave out the same number in all, with hold_back={most} for "
-            f"AutoReg, loglikelihood_burn={most} for SARIMAX (for ARIMA, set that attribute of the model "
-            "before fit), and a series that starts so much later for any other"
-        )
-    if a.rows != b.rows:
-        return f"they were fitted on different rows ({a.rows:,} and {b.rows:,} observations); {same_rows}"
-    if a.sequence != b.sequence and a.opposite == b.sequence and b.opposite == a.sequence:
-        return (
-            "they model opposite outcomes, as a success in one is a failure in the other (of a formula's two "
-            "labels, statsmodels takes the first for the success); code every response as 0 and 1"
-        )
-    if a.values != b.values:
-        if a.response == b.response and labelled and a.labels != b.labels:
-            return f"they were fitted on different rows; {same_rows}"
-        named = f" ({a.response} and {b.response})" if a.response != b.response else ""
-        return (
-            f"their responses{named} differ; fit every model to the same rows and the same response on the "
-            "same scale, or pass an akaike.Fit whose loglik includes the transform's Jacobian"
-        )
-    if not a.distinct and (a.labelled != b.labelled if labelled else a.sequence != b.sequence):
-        return f"they were fitted on different rows, to judge by their index or order; {same_rows}"
-    if a.weights != b.weights:
-        return "their weights count the rows differently; fit every model with the same weights"
-    if REML in (a.likelihood, b.likelihood) and (a.likelihood, a.conditions) != (b.likelihood, b.conditions):
-        return (
-            "a REML likelihood compares only with REML fits that have the same fixed effects; "
-            "refit by ML, with fit(reml=False)"
-        )
-    if a.likelihood != b.likelihood:
-        return f"one has {a.likelihood} and the other {b.likelihood}; compare models of one kind"
-    if a.conditions != b.conditions:
-        return "their events, entry times or strata differ; use the same ones in every model"
-    if "density" in (a.measure, b.measure) and {a.measure, b.measure} & {"count", "category", "fraction"}:
-        return (
-            "one gives the response a density and the other gives it probabilities, which are on different "
-            "scales; compare continuous models with each other, and discrete ones with each other"
-        )
-    return None

@@ -1,6 +1,5 @@
 """A named set of scores and outside fits, checked and scored as one."""
 
-import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
@@ -9,39 +8,17 @@ from typing import Any
 import numpy as np
 
 from ... import _arrays
-from ..._checks import Floats, floats, is_number, near_match
+from ..._checks import Floats, floats, near_match
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..failures import Failures, parse_failures
 from . import dispersion
+from .comparable import check_comparable
 from .failures import refuse_saturated_best, refuse_unknown_weights, warn_of_skipped
-from .fit import DescribedFit, Fit
-from .metadata import Metadata, check_comparable
+from .fit import Fit
+from .metadata import Metadata
+from .read_model import read_model
 from .scored import Scored
-
-
-def read_model(name: Hashable, model: Any) -> tuple[float | Fit, Metadata | None]:
-    """A score, a `Fit`, or another library's result."""
-    if isinstance(model, Fit):
-        return model, model.metadata if isinstance(model, DescribedFit) else None
-    if is_number(model):
-        if not model > -math.inf:
-            raise AkaikeError(f"the score of model {name!r} is {model}, but must be finite or +inf")
-        return float(model), None
-    from .from_lifelines import lifelines_classes, read_lifelines
-    from .from_statsmodels.time_series import time_series_reader
-
-    try:
-        if lifelines_classes(model):
-            return read_lifelines(model)
-        if reader := time_series_reader(model):
-            with np.errstate(all="ignore"):
-                return reader(model).read()
-        from .from_statsmodels.result import read_result
-
-        return read_result(model)
-    except AkaikeError as error:
-        raise AkaikeError(f"model {name!r} cannot be compared: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -82,11 +59,11 @@ class OutsideSet:
         fits, scored = self.fits(), self.scores()
         refuse_unknown_weights(fits, self.metadata, scored, self.failures)
         if np.isinf(scored.score).all():
-            why = (
-                " (AICc needs more than k + 1 observations)" if fits and self.criterion.name == "aicc" else ""
-            )
+            why = ""
             if any(meta.failure for meta in self.metadata.values()):
                 why = " (as for any fit that did not converge, or has no residual degrees of freedom)"
+            elif fits and self.criterion.name == "aicc":
+                why = " (AICc needs more than k + 1 observations)"
             raise AkaikeError(f"every model's score is +inf{why}: at least one must be finite")
         refuse_saturated_best(fits, self.metadata, scored)
         warn_of_skipped(self.metadata)
@@ -94,7 +71,7 @@ class OutsideSet:
         return scored
 
     def warn_if_overdispersed(self) -> None:
-        # A score or a `Fit` may be of a model that allows for overdispersion.
+        # Only if every model is known, since a bare score or `Fit` may allow for overdispersion.
         if self.criterion.c_hat is None and not self.pearson and len(self.metadata) == len(self.models):
             dispersion.warn_if_overdispersed(self.fits(), self.metadata)
 
@@ -104,7 +81,8 @@ class OutsideSet:
         check_comparable(self.metadata)
         nobs = self._common_nobs(fits)
         criterion = self._with_c_hat(fits)
-        # A GLM takes its alpha as given. It was estimated all the same if it is some fit's ML value.
+        # A negative binomial GLM takes its alpha as given, and so leaves it out of k. If that alpha is the
+        # ML value of some fit in the set, the user estimated it, and it counts.
         estimated = {meta.ml_alpha for meta in self.metadata.values()} - {None}
         uncounted = {name for name, meta in self.metadata.items() if meta.given_alpha in estimated}
 
@@ -118,6 +96,7 @@ class OutsideSet:
         return Scored(criterion, nobs, list(self.models), k, loglik, score, self.prior)
 
     def _named(self, models: Any) -> Iterable[tuple[Hashable, Any]]:
+        """Models in a list are named by their formulas, or else by their positions."""
         if hasattr(models, "items"):
             return models.items()
         if isinstance(models, str | bytes | set | frozenset) or not np.iterable(models):

@@ -61,7 +61,7 @@ class NamedFit(NamedTuple):
         )
 
     def _columns(self) -> tuple[DesignColumn, ...]:
-        """Those of factors, whose coding shows in the names of their levels."""
+        """Only factors get columns, hashed from the names of their levels, which show the coding."""
         terms = {name: term for name, term in (self.terms or {}).items() if name != term}
         columns = []
         for name, term in terms.items():

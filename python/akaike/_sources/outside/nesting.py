@@ -12,9 +12,12 @@ class Nesting:
     """Columns are matched one by one, so a restriction under another coding goes unseen."""
 
     def __init__(self, fits: Fits, metadata: MetadataByName) -> None:
-        self._fits, self._origins = fits, metadata
+        self._fits, self._metadata = fits, metadata
         row_id = row_identifier(metadata)
-        self._kinds = {name: (o.family, o.link, o.variant, o.offset[row_id]) for name, o in metadata.items()}
+        self._kinds = {
+            name: (meta.family, meta.link, meta.variant, meta.offset[row_id])
+            for name, meta in metadata.items()
+        }
         self._columns = {
             name: {(column.role, column.values[row_id]) for column in meta.columns}
             for name, meta in metadata.items()
@@ -23,20 +26,21 @@ class Nesting:
     def contains(self, outer: Hashable, inner: Hashable) -> bool:
         """Whether `outer` was scored, and `inner` is the same model or a restriction of it."""
         large, small = self._fits[outer], self._fits[inner]
-        last_loglik = self._origins[inner].last_loglik if inner in self._origins else small.loglik
+        last_loglik = self._metadata[inner].last_loglik if inner in self._metadata else small.loglik
         # A likelihood that is higher under the restriction disproves it, or shows a local maximum.
         if last_loglik > large.loglik + LOOSE_GAIN or large.loglik == -math.inf:
             return False
-        if outer in self._origins and inner in self._origins:
+        if outer in self._metadata and inner in self._metadata:
             return (
-                not self._origins[outer].constrained
+                not self._metadata[outer].constrained
                 and self._kinds[outer] == self._kinds[inner]
                 and self._columns[outer] >= self._columns[inner]
                 and self._without_columns(outer) >= self._without_columns(inner)
             )
-        # Of a `Fit` only the names are known, and how many parameters have none.
+        # A bare `Fit` has only its names to compare, and the number of its unnamed parameters.
         wide, narrow = ({meaning(name) for name in fit.params or {}} for fit in (large, small))
         return wide >= narrow and large.k - len(wide) == small.k - len(narrow)
 
     def _without_columns(self, name: Hashable) -> set[str]:
-        return set(self._fits[name].params or {}) - {column.name for column in self._origins[name].columns}
+        """Its parameters that are not coefficients of columns."""
+        return set(self._fits[name].params or {}) - {column.name for column in self._metadata[name].columns}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._checks import Floats, floats
-from ..._design.columns import is_pandas
+from ..._design.columns import is_pandas, require_finite
 from ..._design.offsets import OffsetOption
 from ..._design.table import RowOrder, Table, has_named_columns
 from ..._design.text import numbers_of
@@ -40,7 +40,7 @@ class NewRows:
 
     @cached_property
     def offset(self) -> Floats | None:
-        """The one that the user passed."""
+        """The offset that the user passed for these rows, if any."""
         return OffsetOption.of(None).for_new(self.given_offset, self.order, self.table)
 
     def numbers(self, name: str) -> Floats:
@@ -55,6 +55,11 @@ class NewRows:
                 f"new must be a data frame or a dict of columns, as in the fit, not {type(self.new).__name__}"
             )
         return self.table
+
+
+def refuse_infinite(column: Floats, name: str) -> None:
+    """A missing value is allowed, and makes its row's prediction NaN."""
+    require_finite(np.nan_to_num(column, posinf=np.inf, neginf=-np.inf), name, None)
 
 
 def series_of(data: Any, table: Table, name: str) -> Any:

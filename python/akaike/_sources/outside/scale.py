@@ -25,7 +25,7 @@ class _OwnLink:
 
 @dataclass(frozen=True)
 class Scale:
-    """For predictions it does what a `Family` does, with any of statsmodels' links."""
+    """Maps linear predictors and their intervals to means, as a `Family` does, for any statsmodels link."""
 
     link: str
     mean_range: tuple[float, float]

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._checks import Floats, Integers
 from ..._criteria import Criterion
 
@@ -18,6 +20,11 @@ class Scored(NamedTuple):
     loglik: Floats
     score: Floats
     prior: Floats | None
+
+    @property
+    def log_prior(self) -> Floats | None:
+        with np.errstate(divide="ignore"):
+            return None if self.prior is None else np.log(self.prior)
 
     def take(self, rows: Integers) -> "Scored":
         names, prior = [self.names[row] for row in rows], None if self.prior is None else self.prior[rows]

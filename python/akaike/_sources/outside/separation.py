@@ -13,22 +13,25 @@ import numpy as np
 from ... import _core
 from ..._checks import Bools, Floats
 
-#: A term further than this from its supremum is not separated: it is twice what a converged fit can gain.
-#: Holding such terms fixed spares nearly every fit the search of the cone.
+#: A converged fit can gain half this much log-likelihood at most, so a term that is further than this from
+#: its supremum is not separated. Treating such terms as fixed spares most fits the search of the cone.
 NEAR_LIMIT = 0.1
 #: A sum that is this small beside its terms is rounding error.
 _CANCELLED = 1e-12
-#: Likewise for a product with the separating direction, which an iteration found.
-_NO_MOVE = 1e-6
+#: A singular value, or a contrast's growth along a separating direction, counts if relatively above this.
+_CLEARLY_POSITIVE = 1e-6
 
 
 class Cone(NamedTuple):
-    """The separating directions, in working coordinates."""
+    """The separating directions, in working coordinates, whose columns are centred and scaled."""
 
+    #: (contrasts, parameters)
     contrasts: Floats
+    #: By contrast. The others are fixed.
     rising: Bools
+    #: The parameters are this matrix times the working ones.
     to_params: Floats
-    #: One of the directions.
+    #: One separating direction.
     direction: Floats
 
     def limits(self, combinations: Floats) -> Floats:
@@ -38,7 +41,7 @@ class Cone(NamedTuple):
         limits = self._evident(_unit_rows(working))
         unknown, width = np.isnan(limits), working.shape[1]
         rows, places = np.unique(working[unknown], axis=0, return_inverse=True)
-        # The core takes a square matrix of combinations.
+        # The core takes a square matrix of combinations, so they go in blocks, padded with zeros.
         squares = np.pad(rows, ((0, -len(rows) % width), (0, 0))).reshape(-1, width, width)
         found = [_core.separation(self.contrasts, self.rising, square)[0] for square in squares]
         limits[unknown] = np.ravel(found)[places.ravel()]
@@ -48,18 +51,22 @@ class Cone(NamedTuple):
         """The limits that need no search, as at the fitted rows, and NaN for the others."""
         limits = np.full(len(rows), np.nan)
         fixed, rising = self.contrasts[~self.rising], self.contrasts[self.rising]
+        # A combination of fixed contrasts is finite.
         if len(fixed):
             _, sizes, axes = np.linalg.svd(fixed, full_matrices=False)
-            axes = axes[sizes > _NO_MOVE * sizes[0]]
+            axes = axes[sizes > _CLEARLY_POSITIVE * sizes[0]]
             limits[np.linalg.norm(rows - rows @ axes.T @ axes, axis=1) < _CANCELLED] = 0.0
-        growing = set(_keys(rising[rising @ self.direction > _NO_MOVE * np.linalg.norm(self.direction)]))
+        # A rising contrast that grows along one separating direction is +inf, and its negative is -inf.
+        growing = set(
+            _keys(rising[rising @ self.direction > _CLEARLY_POSITIVE * np.linalg.norm(self.direction)])
+        )
         for sign in (1.0, -1.0):
             limits[[key in growing for key in _keys(sign * rows)]] = sign * np.inf
         return limits
 
 
 class Separation(NamedTuple):
-    """Of some neighbouring parameters."""
+    """Which of a run of a fit's parameters are infinite."""
 
     #: By parameter: 0 if its estimate is finite, else +inf, -inf, or NaN if undetermined.
     divergence: Floats
@@ -79,12 +86,12 @@ def _unit_rows(rows: Floats) -> Floats:
 
 
 def _keys(rows: Floats) -> list[bytes]:
-    """Equal for unit rows that differ by rounding error, or nearly always so."""
+    """Nearly always equal for unit rows that differ by rounding error. A miss only costs a search."""
     return [row.tobytes() for row in np.rint(rows / _CANCELLED).astype(np.int64)]
 
 
 def separate(contrasts: Floats, rising: Bools) -> Separation:
-    """Contrasts that are not `rising` are fixed."""
+    """Finds the infinite estimates, given (contrasts, parameters). Those that are not `rising` are fixed."""
     if not rising.any() or not contrasts.any():
         return Separation(np.zeros(contrasts.shape[1]))
     # Columns are centred on any intercept, so that a distant origin costs no digits.
@@ -102,6 +109,6 @@ def separate(contrasts: Floats, rising: Bools) -> Separation:
     limits, direction = _core.separation(rows, rising, to_params)
     if not limits.any():
         return Separation(limits)
-    # A triangle fixes the same directions as all the fixed contrasts do, and takes less room.
+    # The R of their QR factorisation has the null space of the fixed contrasts, and takes less room.
     rows = np.vstack([rows[rising], np.linalg.qr(rows[~rising], mode="r")])
     return Separation(limits, Cone(rows, np.arange(len(rows)) < rising.sum(), to_params, direction))

@@ -9,21 +9,14 @@ import numpy as np
 from ...._checks import Floats
 from ...._errors import AkaikeError
 from .. import separation
+from ..columns import Predictor
+from ..rank import count_aliased
 from .convergence import is_at_maximum
-from .reading import (
-    Predictor,
-    Reading,
-    count_aliased,
-    design,
-    plain_reading,
-    refuse_ignored_offset,
-    total_offset,
-    updated,
-)
+from .reading import Reading, design, plain_reading, refuse_ignored_offset, total_offset, updated
 
 
 def read_finite_multinomial(result: Any) -> Reading:
-    """Without the test for separation."""
+    """As `read_multinomial`, without its costly test for separation."""
     model = result.model
     refuse_ignored_offset(model)
     # A formula names the label b of a response y as "y[b]".
@@ -41,7 +34,7 @@ def read_finite_multinomial(result: Any) -> Reading:
     reading = plain_reading(
         result, "MNLogit", "multinomial logit", "category", predictors, converged, aliased
     )
-    return updated(reading, outcome=f"reference: {labels[0]}")
+    return updated(reading, outcome=f"reference: {labels[0]}", categories=tuple(labels))
 
 
 def read_multinomial(result: Any) -> Reading:
@@ -56,7 +49,7 @@ def read_multinomial(result: Any) -> Reading:
 
 
 def read_finite_ordinal(result: Any) -> Reading:
-    """Without the test for separation.
+    """As `read_ordinal`, without its costly test for separation.
 
     statsmodels holds the first threshold and the logarithms of the gaps. These become thresholds.
     """
@@ -86,6 +79,7 @@ def read_finite_ordinal(result: Any) -> Reading:
         cov=None if reading.cov is None else jacobian @ reading.cov @ jacobian.T,
         offset=total_offset(model),
         outcome=" < ".join(labels),
+        categories=tuple(labels),
         facts={"Thresholds": f"{', '.join(names[width:])}, on the scale of the linear predictor"},
     )
 

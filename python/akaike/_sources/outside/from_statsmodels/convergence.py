@@ -17,6 +17,7 @@ from .reading import optimised
 STRICT_GAIN = 1e-4
 #: Curvature below this, in units where the information has a unit diagonal, is rounding error.
 _LEAST_CURVATURE = 1e-12
+#: The shares of a Newton step at which a higher likelihood is sought.
 _STEP_LENGTHS = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 64)
 
 
@@ -54,7 +55,7 @@ def is_at_maximum(
 
 
 def _gain_bound(fit: Any, score: Floats) -> float:
-    """From the inverse Hessian that the fit holds, if any, as working it out again can be slow."""
+    """At least the gain of a Newton step, from the fit's own inverse Hessian, as a new one can be slow."""
     inverse = getattr(fit, "normalized_cov_params", np.empty(0))
     if np.shape(inverse) != (len(score),) * 2 or not (np.diagonal(inverse) > 0).all():
         return np.inf

@@ -9,20 +9,13 @@ from scipy import linalg, special
 from ...._checks import Floats
 from ...._errors import AkaikeError
 from .. import separation
+from ..columns import Predictor
 from ..metadata import LOOSE_GAIN
+from ..rank import count_aliased
 from . import families
 from .convergence import STRICT_GAIN, is_at_maximum
-from .reading import (
-    Predictor,
-    Reading,
-    class_names,
-    count_aliased,
-    design,
-    is_robust,
-    plain_reading,
-    total_offset,
-    updated,
-)
+from .glm import limit_covariance
+from .reading import Reading, class_names, design, is_robust, plain_reading, total_offset, updated
 
 #: A negative binomial whose alpha adds less than this to any row's variance, relatively, is a Poisson.
 _NO_DISPERSION = 1e-3
@@ -43,18 +36,28 @@ def read_count(result: Any) -> Reading:
     width = exog.shape[1]
     reading = _reading(result, "log", [Predictor(model.exog_names[:width], exog)], _is_at_maximum(result))
     y, mean = reading.y, np.asarray(model.predict(result.params), np.float64)
-    if reading.converged and _is_at_edge(result):
-        # This is a Poisson fit, whose likelihood and information statsmodels loses to rounding here.
-        loglik = families.loglik("Poisson", families.FittedMeans(y, mean, *np.ones((3, len(y)))), 0.0)
-        weighted = exog * np.sqrt(mean)[:, None]
-        unit = np.linalg.norm(weighted, axis=0).clip(np.finfo(float).tiny)
-        root = np.linalg.pinv(weighted / unit) / unit[:, None]
-        reading = updated(reading, loglik=loglik, cov=reading.cov if is_robust(result) else root @ root.T)
-    rising = (y == 0) & (mean < separation.NEAR_LIMIT)
+    separations = [separation.separate(-exog, (y == 0) & (mean < separation.NEAR_LIMIT))]
+    ml_alpha = float(result.params[-1]) if len(result.params) > width else None
+    reading = updated(reading, separations=separations, ml_alpha=ml_alpha)
+    return _as_poisson(result, reading, mean) if reading.converged and _is_at_edge(result) else reading
+
+
+def _as_poisson(result: Any, reading: Reading, mean: Floats) -> Reading:
+    """A negative binomial at alpha = 0, whose likelihood and information statsmodels loses to rounding."""
+    rows = families.FittedMeans(reading.y, mean, *np.ones((3, len(mean))))
+    reading = updated(reading, loglik=families.loglik("Poisson", rows, 0.0))
+    if is_robust(result):
+        return reading
+    exog, weights = design(result.model), np.sqrt(mean)
+    weighted = exog * weights[:, None]
+    unit = np.linalg.norm(weighted, axis=0).clip(np.finfo(float).tiny)
+    root = np.linalg.pinv(weighted / unit) / unit[:, None]
+    limit_cov = limit_covariance(result, reading.separations, exog, weights)
+    # The last row and column are alpha's, which is held at 0.
     return updated(
         reading,
-        separations=[separation.separate(-exog, rising)],
-        ml_alpha=float(result.params[-1]) if len(result.params) > width else None,
+        cov=np.pad(root @ root.T, (0, 1)),
+        limit_cov=None if limit_cov is None else np.pad(limit_cov, (0, 1)),
     )
 
 
@@ -82,7 +85,7 @@ def read_hurdle(result: Any) -> Reading:
     link = f"log with a {type(zero.model.model_main).__name__} hurdle"
     reading = _reading(result, link, predictors, _is_at_maximum(zero) and _is_at_maximum(count))
 
-    # The zero part gives the probability of 0 under a count law, which falls as its predictor rises.
+    # The chance of 0 is that of a count law, so it falls as the zero part's linear predictor rises.
     zero_share = np.exp(zero.model.model_main.loglikeobs(np.asarray(zero.params)))
     rising = np.abs((y == 0) - zero_share) < separation.NEAR_LIMIT
     hurdle = separation.separate(np.where(y == 0, -1.0, 1.0)[:, None] * exog, rising)
@@ -104,12 +107,11 @@ def read_zero_inflated(result: Any) -> Reading:
         Predictor(model.exog_names[start : start + exog.shape[1]], exog, start),
     ]
     is_plain = class_names(model)[0] == "ZeroInflatedPoisson" and model.inflation == "logit"
-    score, information = (
-        _zero_inflated_poisson_derivatives(result, exog_infl, exog) if is_plain else (None, None)
-    )
-    converged = (
-        is_at_maximum(result, information=information, score=score) if is_plain else _is_at_maximum(result)
-    )
+    if is_plain:
+        score, information = _zero_inflated_poisson_derivatives(result, exog_infl, exog)
+        converged = is_at_maximum(result, information=information, score=score)
+    else:
+        information, converged = None, _is_at_maximum(result)
     reading = _reading(result, f"log with {model.inflation} zero inflation", predictors, converged)
     if not converged:
         return reading
@@ -129,12 +131,12 @@ def _zero_inflated_poisson_derivatives(result: Any, exog_infl: Floats, exog: Flo
     logit, mean = exog_infl @ params[:start], np.exp(exog @ params[start:] + total_offset(model))
     # The chance that a row is an excess zero, before and after its count is seen.
     before, after = special.expit(logit), special.expit(logit + mean) * (model.endog == 0)
-    doubt = after * (1 - after)
+    variance = after * (1 - after)
     information = np.empty((len(params),) * 2)
-    information[:start, :start] = exog_infl.T * (before * (1 - before) - doubt) @ exog_infl
-    information[:start, start:] = exog_infl.T * (-mean * doubt) @ exog
+    information[:start, :start] = exog_infl.T * (before * (1 - before) - variance) @ exog_infl
+    information[:start, start:] = exog_infl.T * (-mean * variance) @ exog
     information[start:, :start] = information[:start, start:].T
-    information[start:, start:] = exog.T * (mean * (1 - after) - mean**2 * doubt) @ exog
+    information[start:, start:] = exog.T * (mean * (1 - after) - mean**2 * variance) @ exog
     score = np.concatenate([(after - before) @ exog_infl, (model.endog - mean * (1 - after)) @ exog])
     return score, information
 
@@ -144,7 +146,8 @@ def _covariance_from(information: Floats, result: Any) -> Floats | None:
     if not np.isfinite(information).all():
         return None
     unit = np.sqrt(np.abs(information.diagonal()))
-    units = np.outer(*[np.where(unit > 0, unit, 1.0)] * 2)
+    unit[unit == 0] = 1.0
+    units = np.outer(unit, unit)
     values, vectors = np.linalg.eigh(information / units)
     is_kept = np.abs(values) > _NO_CURVATURE * np.abs(values).max()
     cov = (vectors[:, is_kept] / values[is_kept]) @ vectors[:, is_kept].T / units

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...._errors import AkaikeError
 from .. import separation
+from ..columns import Predictor
 from ..metadata import partial_likelihood, unordered_hash
+from ..rank import count_aliased
 from .convergence import is_at_maximum
-from .reading import Predictor, Reading, count_aliased, design, plain_reading, total_offset
+from .reading import Reading, design, plain_reading, total_offset, updated
 
-#: At the supremum a separated row has far less than half the hazard of the event that it is at risk for.
+#: A row at risk with over half the event's hazard is not separated from it, as the ratio would tend to 0.
 _LEAST_LOG_RATIO = math.log(2)
 
 
@@ -31,7 +32,7 @@ def read_cox(result: Any) -> Reading:
     linear = exog @ result.params
     family, predictors = "Cox proportional hazards", [Predictor(model.exog_names, exog)]
     reading = plain_reading(result, family, "log hazard", "ranks", predictors, is_at_maximum(result))
-    return replace(
+    return updated(
         reading,
         aliased=count_aliased(contrasts),
         separations=[separation.separate(contrasts, linear[event] - linear[at_risk] > _LEAST_LOG_RATIO)],

@@ -8,6 +8,7 @@ import numpy as np
 from .... import _core
 from ...._checks import Floats
 from ...._errors import AkaikeError
+from ...._models.scatter import unit_variance
 
 CORE_NAMES = {
     "Gaussian": "gaussian",
@@ -54,11 +55,7 @@ def refuse_perfect_fit(family: str, y: Floats, mean: Floats) -> None:
 
 def variance(family: str, mean: Floats, alpha: float) -> Floats:
     """The variance function. `alpha` is the negative binomial's."""
-    if family == "Binomial":
-        return mean * (1 - mean)
-    if family == "NegativeBinomial":
-        return mean * (1 + alpha * mean)
-    return mean ** {"Gaussian": 0, "Poisson": 1, "Gamma": 2, "InverseGaussian": 3}[family]
+    return unit_variance(CORE_NAMES[family], mean, alpha)
 
 
 def is_ml_alpha(fitted: FittedMeans, alpha: float) -> bool:

@@ -5,18 +5,10 @@ from typing import Any
 import numpy as np
 
 from .. import separation
+from ..columns import Predictor
+from ..rank import count_aliased
 from .convergence import is_at_maximum
-from .reading import (
-    Predictor,
-    Reading,
-    count_aliased,
-    design,
-    link_name,
-    plain_reading,
-    refuse_ignored_offset,
-    total_offset,
-    updated,
-)
+from .reading import Reading, design, link_name, plain_reading, refuse_ignored_offset, total_offset, updated
 
 
 def read_generic(result: Any) -> Reading:

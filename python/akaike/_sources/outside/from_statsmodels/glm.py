@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,18 @@ from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
 from ...._models.overdispersion import is_clear_excess
 from .. import separation
+from ..columns import Predictor
 from ..metadata import LOOSE_GAIN, Measure, Pearson, unordered_hash
+from ..rank import count_aliased, independent
 from . import families
 from .convergence import STRICT_GAIN, reports_success
 from .families import FittedMeans
 from .reading import (
-    Predictor,
     Reading,
     class_names,
     constraints,
-    count_aliased,
     covariance,
     design,
-    independent,
     is_robust,
     link_name,
     optimised,
@@ -158,7 +158,7 @@ def _read(result: Any, family: str, link: Any, rows: FittedMeans, reported: bool
         aliased=free.shape[1] - basis.shape[1],
         extra_k=has_dispersion + free.shape[1] - exog.shape[1],
         separations=separations,
-        limit_cov=_limit_covariance(result, separations, exog, weights),
+        limit_cov=limit_covariance(result, separations, exog, weights),
         variant=alpha or unordered_hash(rows.y, rows.var_weights * rows.trials),
         offset=(total_offset(model) + np.zeros(len(used)))[used],
         used=used,
@@ -236,7 +236,7 @@ def _measure(family: str, rows: FittedMeans) -> Measure:
 
 
 def _success(model: Any, measure: Measure) -> str | None:
-    """Of two columns statsmodels counts the first, so of a formula's two labels the first is the success."""
+    """Which outcome is modelled. statsmodels takes the first of two columns, or of a formula's two labels."""
     names = model.endog_names
     if isinstance(names, list):
         label = re.fullmatch(r".*?\[([^\[]*)\]", str(names[0]))
@@ -288,11 +288,15 @@ def _covariance(result: Any, dispersion: float) -> Floats | None:
 def _separations(
     family: str, link: str, rows: FittedMeans, exog: Floats, fixed: Floats
 ) -> list[separation.Separation]:
-    """A row is separated where its response is a mean that the link reaches only at infinity."""
+    """A row can be separated if its response is a mean that the link reaches only at infinity.
+
+    `fixed` has the fit's linear constraints, which no separating direction may break.
+    """
     if link in ("identity", "sqrt") or (link.startswith("power") and "-" not in link):
         return []
     share = rows.y / rows.trials
     low: Bools = (share == 0) & (link != "logc")
+    # Whether the mean falls as the linear predictor rises.
     falling = link.startswith(("inverse", "power", "logc"))
     high = (share == 1) & (family == "Binomial" and (link == "logc" or (link != "log" and not falling)))
     rising = (low | high) & (rows.freq_weights * np.abs(share - rows.mean) < separation.NEAR_LIMIT)
@@ -300,10 +304,14 @@ def _separations(
     return [separation.separate(np.vstack([signs[:, None] * exog, fixed]), np.pad(rising, (0, len(fixed))))]
 
 
-def _limit_covariance(
-    result: Any, separations: list[separation.Separation], exog: Floats, weights: Floats
+def limit_covariance(
+    result: Any, separations: Sequence[separation.Separation], exog: Floats, weights: Floats
 ) -> Floats | None:
-    """That of a fit to the rows that are not separated. Rounding swamps it in the result's own."""
+    """The covariance of a fit to only the rows that are not separated.
+
+    It gives the variance of a finite combination of infinite estimates. From the result's own covariance,
+    that variance is a small difference of huge numbers. `weights` are the roots of those of Fisher scoring.
+    """
     cone = separations[0].cone if separations else None
     if cone is None or is_robust(result) or len(constraints(result)):
         return None

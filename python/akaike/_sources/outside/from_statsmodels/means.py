@@ -10,9 +10,8 @@ from scipy import special
 
 from ...._checks import Floats
 
-#: With r the odds of the second count that can be seen against the first, an excess over the first has a
-#: rounding error near this over r^(truncation + 1), and is r itself but for a share r.
-_RARE = 1e-16
+#: The precision of a float.
+_EPSILON = 1e-16
 
 
 class CountLaw(NamedTuple):
@@ -62,9 +61,12 @@ def truncated(law: CountLaw, truncation: int, linear: Floats) -> Floats:
     unseen, counts = np.exp(log_unseen[1:]), np.arange(1, truncation + 1)
     seen = -np.expm1(log_unseen[0]) - unseen.sum(axis=0)
     excess = (mean - counts @ unseen) / seen - (truncation + 1)
-    # For a tiny mean that difference is rounding error, and the next count is all but the only other one.
+    # Let r be the odds of the second count that can be seen against the first. The difference above has a
+    # rounding error near epsilon / r^(truncation + 1), and the excess is r to a relative error of r. So r
+    # is the more accurate when it is tiny.
     least, following = law.log_probabilities(mean, alpha, truncation + 2)[-2:]
-    return np.where(following - least < np.log(_RARE) / (truncation + 2), following - least, np.log(excess))
+    log_odds = following - least
+    return np.where(log_odds < np.log(_EPSILON) / (truncation + 2), log_odds, np.log(excess))
 
 
 def multinomial(linear: Floats) -> Floats:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...._errors import AkaikeError
+from ..columns import Predictor, rounded
 from ..metadata import FULL_LIKELIHOOD, LOOSE_GAIN, REML, unordered_hash
-from .columns import rounded
-from .reading import Predictor, Reading, count_aliased, covariance, design, response
+from ..rank import count_aliased
+from .reading import Reading, covariance, design, response
 
 #: Multiples of the random effects' covariance, at none of which a maximum's likelihood can be higher.
 _TRIAL_SCALES = (0.8, 1.25)

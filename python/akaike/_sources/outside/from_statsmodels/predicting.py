@@ -1,4 +1,4 @@
-"""What a statsmodels result needs in order to predict, taken out of it."""
+"""Builds a `Fit`'s `predict` from a statsmodels result, which can then be let go."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,32 +11,29 @@ import pandas as pd
 from statsmodels.genmod.families import links
 
 from ...._checks import Floats, Integers
+from ..columns import Predictor
 from ..linked import Columns, Index, Linked
 from ..metadata import DesignColumn, Metadata
 from ..new_rows import NewRows
+from ..rank import dependencies
 from ..scale import Scale
 from . import means
-from .encoding import FittedOffset, FormulaColumns, GivenColumns, SubmodelColumns
-from .reading import Predictor, Reading, class_names, independent, link_name
+from .formula_columns import FormulaColumns, SubmodelColumns
+from .given_columns import GivenColumns
+from .offsets import FittedOffset
+from .reading import Reading, class_names, link_name, valid_covariance
 
 _SHARES, _POSITIVE, _REAL = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
 _LOG, _LOGIT = Scale("log", _POSITIVE, links.Log()), Scale("logit", _SHARES, links.Logit())
 _IDENTITY = Scale("identity", _REAL, links.Identity())
-#: In a column's expression by the others, a part this small beside it is rounding error.
-_ROUNDING = 1e-9
 
 Form = Callable[[Floats], Floats] | None
 
 
 def predict_function(
-    result: Any,
-    reading: Reading,
-    meta: Metadata,
-    positions: Mapping[str, int],
-    covariance: Callable[[Integers, Floats], Floats | None],
-    larger: Linked | None,
+    result: Any, reading: Reading, meta: Metadata, positions: Mapping[str, int], larger: Linked | None = None
 ) -> Callable[[Mapping[str, Any], Any], Any] | None:
-    """None if the mean is unknown. `covariance` gives that of some parameters, with their divergence.
+    """A `Fit`'s `predict`, given the `positions` of its `params` among the result's. None if it is unknown.
 
     A `larger` model, with the same rows and all of this one's columns, lends its formula, data and offset.
     """
@@ -56,52 +53,54 @@ def predict_function(
     if kind == "DiscretizedModel":
         return None
 
-    indices = []
+    indices, is_cox = [], kind == "PHReg"
     for predictor in (each for each in reading.predictors if each.averaged):
         columns: Columns | None = None if predictor.role.startswith("threshold") else main
         if predictor.role == "inflation" and not np.array_equal(predictor.exog, first.exog):
             given = model.model_infl.data.orig_exog
             own_spec = getattr(given, "design_info", None) or getattr(given, "model_spec", None)
             columns = _columns(predictor, meta.columns, own_spec, given, data, used)
-        exog, is_cox = predictor.exog, kind == "PHReg"
+        exog = predictor.exog
         center = exog.mean(axis=0) if is_cox else None
-        aliases = None if not reading.aliased else _aliases(exog if center is None else exog - center)
+        aliases = None if not reading.aliased else dependencies(exog if center is None else exog - center)
         span = slice(predictor.start, predictor.start + exog.shape[1])
         indices.append(Index(columns, span, predictor.role == "mean", aliases, center))
     form, scale, extras = _mean(model, kind, reading)
     indices += [Index(None, slice(at, at + 1)) for at in extras]
 
-    divergence = reading.divergence
-    cov = None
-    if extras:
-        cov = covariance(np.arange(len(params)), divergence)
-        cov = np.full((len(params),) * 2, np.nan) if cov is None else cov
-    categories = _categories(model, kind)
-    has_trials = reading.trials is not None and bool((reading.trials != 1).any())
+    limit_cov = reading.cov if reading.limit_cov is None else reading.limit_cov
     return Linked(
         indices,
         form,
         scale,
         link=reading.link,
-        kind="each category's probability"
-        if categories
-        else "a share of the trials"
-        if has_trials
-        else "a mean",
-        categories=categories,
-        offset=larger.offset if larger else _offset(model, reading, data, used, is_centred=kind == "PHReg"),
+        kind=_what_is_predicted(reading),
+        categories=reading.categories,
+        offset=larger.offset if larger else _offset(model, reading, data, used, is_centred=is_cox),
         labels=larger.labels if larger else labels,
         sequence=meta.data_hashes.sequence,
         params=params,
         positions=positions,
-        divergence=divergence,
-        cov=cov,
+        divergence=reading.divergence,
+        cov=_whole_covariance(reading, meta) if extras else None,
         robust=meta.robust,
         separations=[each for each in reading.separations if each.divergence.any()],
-        limit_cov=(reading.cov if reading.limit_cov is None else reading.limit_cov)
-        if meta.divergence
-        else None,
+        limit_cov=limit_cov if meta.divergence else None,
     )
+
+
+def _what_is_predicted(reading: Reading) -> str:
+    if reading.categories:
+        return "each category's probability"
+    has_trials = reading.trials is not None and (reading.trials != 1).any()
+    return "a share of the trials" if has_trials else "a mean"
+
+
+def _whole_covariance(reading: Reading, meta: Metadata) -> Floats:
+    """Of all the parameters, dispersions included. NaN if unknown."""
+    count = len(reading.params)
+    cov = valid_covariance(reading.cov, np.arange(count), reading.divergence) if meta.identified else None
+    return np.full((count, count), np.nan) if cov is None else cov
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +121,7 @@ def _used_rows(model: Any, reading: Reading) -> tuple[Integers | slice, pd.Index
     endog, dropped = model.data.endog, getattr(model.data, "missing_row_idx", ())
     kept = np.ones(len(endog), bool) if reading.used is None else reading.used
     if len(endog) != len(kept if reading.used is not None else reading.y):
+        # Only a truncated count model drops rows without a record.
         kept = endog > model.truncation
     labels = model.data.row_labels
     if kept.all() and not len(dropped):
@@ -138,24 +138,14 @@ def _columns(
     data: Any,
     used: Integers | slice,
 ) -> Columns:
+    """By the formula's `spec` if there is one, or else by the design matrix that was `given`."""
     hashes = {column.name: column.values[0] for column in described}
     names = [str(name) for name in predictor.names]
-    keys: dict[str, Hashable] = {name: hashes.get(predictor.pattern.replace("{}", name, 1)) for name in names}
+    keys: dict[str, Hashable] = {name: hashes.get(predictor.named(name)) for name in names}
     if spec is not None and data is not None and len(spec.column_names) == len(names):
         return FormulaColumns(spec, data, used, predictor.exog, keys)
-    is_named, is_whole = hasattr(given, "iloc"), predictor.role != "inflation"
-    return GivenColumns(predictor.exog, keys, is_named=is_named, is_whole=is_whole)
-
-
-def _aliases(exog: Floats) -> Floats | None:
-    """For each column that depends on the others, the combination of them all that is 0."""
-    if (basis := independent(exog)).all():
-        return None
-    sizes = np.linalg.norm(exog, axis=0)
-    sizes[sizes == 0] = 1.0
-    aliases = -np.eye(len(basis))[~basis]
-    aliases[:, basis] = np.linalg.lstsq((exog / sizes)[:, basis], (exog / sizes)[:, ~basis], rcond=None)[0].T
-    return np.where(np.abs(aliases) > _ROUNDING, aliases / sizes, 0.0)
+    is_named, is_main = hasattr(given, "iloc"), predictor.role != "inflation"
+    return GivenColumns(predictor.exog, keys, is_named=is_named, is_main=is_main)
 
 
 def _mean(model: Any, kind: str, reading: Reading) -> tuple[Form, Scale, list[int]]:
@@ -201,16 +191,6 @@ def _law(model: Any) -> means.CountLaw:
     name = class_names(main)[0]
     # NegativeBinomialP keeps its p, and GeneralizedPoisson p - 1.
     return means.CountLaw(name, getattr(main, "parameterization", 0) - (name == "NegativeBinomialP"))
-
-
-def _categories(model: Any, kind: str) -> tuple[str, ...] | None:
-    if kind == "OrderedModel":
-        return tuple(f"{label:g}" if isinstance(label, float) else str(label) for label in model.labels)
-    if kind == "MNLogit":
-        # A formula names the label b of a response y as "y[b]".
-        labels = map(str, model._ynames_map.values())
-        return tuple(label.partition("[")[2].removesuffix("]") or label for label in labels)
-    return None
 
 
 def _offset(

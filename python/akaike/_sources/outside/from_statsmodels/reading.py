@@ -3,33 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .... import _core
 from ...._checks import Bools, Floats
 from ...._errors import AkaikeError
+from ..columns import Predictor
+from ..fit import is_covariance
 from ..metadata import FULL_LIKELIHOOD, Description, Measure
+from ..rank import count_aliased
 from ..separation import Separation
 from .families import FittedMeans
 
 _POWER_LINKS = {1: "identity", 0.5: "sqrt", -1: "inverse", -2: "inverse squared"}
-
-
-class Predictor(NamedTuple):
-    """A linear predictor. A model may have several, such as one for counts and one for excess zeros."""
-
-    names: Sequence[str]
-    exog: Floats
-    #: The position of its first coefficient among the parameters.
-    start: int = 0
-    #: Columns of two fits stand for one parameter only if their predictors have the same role.
-    role: str = "mean"
-    #: Makes the name of a coefficient or term from that of its column.
-    pattern: str = "{}"
-    #: False for a dispersion's predictor.
-    averaged: bool = True
 
 
 @dataclass(frozen=True)
@@ -66,10 +53,13 @@ class Reading(Description):
     #: Whether a dispersion is estimated from residuals, so that intervals use Student's t.
     uses_t: bool = False
     likelihood: str = FULL_LIKELIHOOD
+    #: A hash of what a partial or restricted likelihood conditions on.
     conditions: int = 0
-    #: A linear model's or GLM's, from which its submodels are read.
+    #: The labels of a multinomial or ordinal response.
+    categories: tuple[str, ...] | None = None
+    #: A linear model's or GLM's response and fitted means, from which its submodels are read.
     means: FittedMeans | None = None
-    #: Their sum of squared Pearson residuals.
+    #: That model's sum of squared Pearson residuals.
     squares: float = 0.0
 
     @property
@@ -110,13 +100,21 @@ def plain_reading(
 
 def class_names(value: Any) -> list[str]:
     """The statsmodels classes that `value` is an instance of, nearest first."""
-    own: type = type(value)
+    own: type = type(value)  # Annotated, as mypy takes `type[Any]` to be unhashable.
     return _class_names(own)
 
 
 @lru_cache(maxsize=64)
 def _class_names(own: type) -> list[str]:
     return [kind.__name__ for kind in own.__mro__ if kind.__module__.startswith("statsmodels.")]
+
+
+def require_result(result: Any) -> None:
+    if "Results" not in class_names(result):
+        hint = ": call its fit() first" if "Model" in class_names(result) else ""
+        raise AkaikeError(
+            f"it must be a score, an akaike.Fit or a statsmodels result, not {type(result).__name__}{hint}"
+        )
 
 
 def optimised(result: Any) -> Any:
@@ -155,23 +153,20 @@ def refuse_ignored_offset(model: Any) -> None:
         )
 
 
-def independent(exog: Floats) -> Bools:
-    """The columns of a basis, whatever their units and origins."""
-    constant = np.flatnonzero((exog == exog[:1]).all(axis=0) & exog.any(axis=0))
-    return _core.independent_columns(exog, constant[0] if len(constant) else None)
-
-
-def count_aliased(exog: Floats) -> int:
-    if exog.shape[1] == 1:
-        return int(not exog.any())
-    return int(np.count_nonzero(~independent(exog)))
-
-
 def covariance(result: Any) -> Floats | None:
     """None where the fit could not invert its Hessian."""
     if result.normalized_cov_params is None and not hasattr(result, "cov_params_default"):
         return None
     return np.asarray(result.cov_params(), np.float64)
+
+
+def valid_covariance(cov: Floats | None, positions: np.ndarray, divergence: Floats) -> Floats | None:
+    """Of the parameters at `positions`, with zeros for the infinite ones. None if it is no covariance."""
+    if cov is None:
+        return None
+    cov = np.where(np.outer(divergence == 0, divergence == 0), cov[np.ix_(positions, positions)], 0.0)
+    is_valid = np.isfinite(cov).all() and is_covariance(cov := (cov + cov.T) / 2)
+    return cov if is_valid else None
 
 
 def is_robust(result: Any) -> bool:

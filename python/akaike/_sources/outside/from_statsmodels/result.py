@@ -4,20 +4,17 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import fields
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...._checks import Floats
 from ...._errors import AkaikeError
-from .. import metadata
-from ..fit import Fit, is_covariance
-from ..linked import Linked
-from ..metadata import DataHashes, DesignColumn, Metadata, hash_response, hash_rows, unordered_hash
-from . import categories, columns, counts, cox, generic, glm, mixed
+from .. import columns, metadata
+from ..fit import Fit
+from ..metadata import DataHashes, DesignColumn, Metadata, hash_response, unordered_hash
+from . import categories, counts, cox, generic, glm, mixed
 from .predicting import predict_function
-from .reading import Reading, class_names, is_robust, optimised
+from .reading import Reading, class_names, is_robust, optimised, valid_covariance
 
 #: By a model's nearest statsmodels class. Other subclasses of these maximise something else: GEE, GLSAR,
 #: GLSHet, TheilGLS and the additive models.
@@ -97,24 +94,11 @@ def read_result(result: Any) -> tuple[Fit, Metadata]:
         return Fit(-math.inf, k, nobs, dict.fromkeys(names, 0.0)), meta
     estimates = dict(zip(names, params[positions], strict=True))
     cov = valid_covariance(reading.cov, positions, divergence) if identified else None
-    df, predict = student_df(result, reading, df_resid), predict_of(result, reading, meta, dict(named))
-    return Fit(reading.loglik, k, nobs, estimates, cov, df, predict), meta
-
-
-def predict_of(
-    result: Any, reading: Reading, meta: Metadata, positions: dict[str, int], larger: Linked | None = None
-) -> Any:
-    """A `Fit`'s `predict`, given the positions of its `params` among the result's."""
-    covariance = partial(valid_covariance, reading.cov if meta.identified else None)
-    return predict_function(result, reading, meta, positions, covariance, larger)
+    predict = predict_function(result, reading, meta, dict(named))
+    return Fit(reading.loglik, k, nobs, estimates, cov, student_df(result, reading, df_resid), predict), meta
 
 
 def reader_of(result: Any) -> Callable[[Any], Reading]:
-    if "Results" not in class_names(result):
-        hint = ": call its fit() first" if "Model" in class_names(result) else ""
-        raise AkaikeError(
-            f"it must be a score, an akaike.Fit or a statsmodels result, not {type(result).__name__}{hint}"
-        )
     model = result.model
     kinds = class_names(model)
     if not kinds or kinds[0] not in _READERS or _is_penalised(result):
@@ -169,17 +153,8 @@ def student_df(result: Any, reading: Reading, df_resid: float) -> float | None:
     return df if student and df > 0 else None
 
 
-def valid_covariance(cov: Floats | None, positions: np.ndarray, divergence: Floats) -> Floats | None:
-    """With zeros for the parameters that have no finite estimate."""
-    if cov is None:
-        return None
-    cov = np.where(np.outer(divergence == 0, divergence == 0), cov[np.ix_(positions, positions)], 0.0)
-    is_valid = np.isfinite(cov).all() and is_covariance(cov := (cov + cov.T) / 2)
-    return cov if is_valid else None
-
-
 def _hash_data(model: Any, reading: Reading) -> tuple[DataHashes, np.ndarray]:
-    """Also each row's key under the three ways of identifying rows: by response, label and position."""
+    """The hashes of the response, and the rows' keys."""
     y, labels = reading.y, model.data.row_labels
     used = np.ones(len(y), bool) if reading.used is None else reading.used
     dropped = getattr(model.data, "missing_row_idx", ())
@@ -187,17 +162,14 @@ def _hash_data(model: Any, reading: Reading) -> tuple[DataHashes, np.ndarray]:
         labels = np.delete(np.arange(len(used) + len(dropped)), dropped)
     # Truncated count models drop rows but keep their labels.
     labels = np.asarray(labels)[used] if labels is not None and len(labels) == len(used) else None
-    positions = np.arange(len(y))
-    by_value, by_position = hash_rows(y), hash_rows(y, positions)
-    by_label = by_position if labels is None else hash_rows(y, labels)
     hashes = hash_response(
         _response_name(model.endog_names), y, labels, reading.freq_weights, reading.measure
     )._replace(
-        opposite=None if reading.trials is None else unordered_hash(reading.trials - y, positions),
+        opposite=None if reading.trials is None else unordered_hash(reading.trials - y, np.arange(len(y))),
         likelihood=reading.likelihood,
         conditions=reading.conditions,
     )
-    return hashes, np.array([by_value, by_label, by_position]) | np.uint64(1)
+    return hashes, columns.row_keys(y, labels)
 
 
 def _response_name(names: Any) -> str:

@@ -18,12 +18,13 @@ from ..fit import Fit
 from ..linked import Linked
 from ..metadata import Metadata
 from . import categories, glm
+from .predicting import predict_function
 from .reading import Reading, class_names, is_robust, link_name, optimised, updated
-from .result import predict_of, reader_of, student_df
+from .result import reader_of, student_df
 
 #: What a model may know of its rows, beside their columns.
 _ROW_VALUES = ("endog", "weights", "offset", "exposure", "freq_weights", "var_weights", "n_trials")
-#: Their likelihoods depend on more than `_ROW_VALUES`, or a penalty does not show in their types.
+#: Models that get no shortcut: their likelihoods need more than `_ROW_VALUES`, or may hide a penalty.
 _READ_IN_FULL = {"PHReg", "MixedLM", "GLS"}
 #: For readers whose test for separation is costly, the part that is left without it.
 _WITHOUT_SEPARATION: dict[Any, Callable[[Any], Reading]] = {
@@ -34,17 +35,18 @@ _WITHOUT_SEPARATION: dict[Any, Callable[[Any], Reading]] = {
 
 @dataclass(frozen=True)
 class Supermodel:
-    """A regular fit, with its data."""
+    """A fit that converged, has full rank, and is neither separated nor constrained, with its data."""
 
     reading: Reading
     metadata: Metadata
     kind: tuple[Any, ...]
     row_values: dict[str, Any]
     labels: Any
-    #: A row for each coefficient's column, and the rows by name.
+    #: The transposed design matrices of all its linear predictors.
     columns: Floats
+    #: Each coefficient's row in `columns`.
     places: dict[str, int]
-    #: Its submodels share whatever this holds for each row.
+    #: Its submodels share this one's formula, data and offset.
     predict: Linked | None
 
     @classmethod
@@ -121,7 +123,7 @@ class Supermodel:
             pearson=reading.pearson,
             ml_alpha=reading.ml_alpha,
         )
-        predict = predict_of(result, reading, meta, position, self.predict)
+        predict = predict_function(result, reading, meta, position, self.predict)
         return Fit(reading.loglik, k, nobs, estimates, cov.take(at, 0).take(at, 1), df_resid, predict), meta
 
     def _has_columns(self, reading: Reading, names: list[str]) -> bool:
@@ -148,7 +150,7 @@ def _kind(result: Any) -> tuple[Any, ...]:
 def _coefficients(reading: Reading) -> list[tuple[str, int | None]]:
     """Each one's name, and its position among the parameters if it is averaged."""
     return [
-        (each.pattern.replace("{}", str(name), 1), each.start + at if each.averaged else None)
+        (each.named(str(name)), each.start + at if each.averaged else None)
         for each in reading.predictors
         for at, name in enumerate(each.names[: each.exog.shape[1]])
     ]

@@ -14,9 +14,10 @@ from ...._checks import Floats
 from ...._errors import AkaikeError
 from ..metadata import DataHashes, hash_response
 from ..named import NamedFit
+from ..rank import count_aliased
 from . import families
 from .convergence import is_at_maximum, reports_success
-from .reading import class_names, count_aliased
+from .reading import class_names
 
 #: For central differences, relative to a parameter's size.
 _STEP = 1e-5
@@ -74,11 +75,10 @@ def _read_arima(result: Any) -> NamedFit:
     averaged = [at for at, name in enumerate(model.param_names) if name != "sigma2"]
     cov = np.where(np.outer(free, free), np.asarray(result.cov_params_default, np.float64), 0.0)
     lost_to_differences = len(model.data.orig_endog) - len(observed)
-    differences = model.orig_k_diff, model.orig_k_seasonal_diff
     return NamedFit(
         class_names(model)[0],
         # ARIMA's constant is the mean, and SARIMAX's the intercept of the recursion.
-        "{} (d = {}, D = {})".format(class_names(model)[0], *differences),
+        f"{class_names(model)[0]} (d = {model.orig_k_diff}, D = {model.orig_k_seasonal_diff})",
         _hashes(model, lost_to_differences + burn, observed[burn:]),
         float(loglik),
         int(free.sum()) + bool(model.concentrate_scale),
@@ -93,7 +93,10 @@ def _read_arima(result: Any) -> NamedFit:
 
 
 def _is_arima_at_maximum(result: Any, free: np.ndarray) -> bool:
-    """By the outer product of the scores, in the optimiser's coordinates, where any step is stationary."""
+    """The information is taken as the outer product of the scores.
+
+    Steps are in the optimiser's coordinates, in which every point is a stationary process.
+    """
     model, params = result.model, np.asarray(result.params, np.float64)
     start = model.untransform_params(params)
     if not (free.any() and np.isfinite(start).all()):

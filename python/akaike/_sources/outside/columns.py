@@ -7,20 +7,50 @@ it does not depend on the order of the rows, and a term's hash is the sum of its
 import math
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._checks import Floats
-from ..metadata import DesignColumn, Hashes, hash_rows
-from .reading import Predictor
+from ..._checks import Floats
+from .metadata import DesignColumn, Hashes, hash_rows
 
-#: A column is compared to this many bits of its spread, as a centred one depends on the order of the rows.
+#: Columns are compared to this many bits, as the last bits of a centred one depend on the order of the rows.
 _BITS = 24
 _LEVEL = re.compile(r"\[[^\[\]]*\](?=:|\[|$)")
 _CATEGORICAL = re.compile(r"\bC\((\w+)(?:,.*?)?\)(?=\[\])")
 
 
+class Predictor(NamedTuple):
+    """A linear predictor. A model may have several, such as one for counts and one for excess zeros."""
+
+    names: Sequence[str]
+    exog: Floats
+    #: The position of its first coefficient among the parameters.
+    start: int = 0
+    #: Columns of two fits stand for one parameter only if their predictors have the same role.
+    role: str = "mean"
+    #: Makes the name of a coefficient or term from that of its column.
+    pattern: str = "{}"
+    #: False for a dispersion's predictor.
+    averaged: bool = True
+
+    def named(self, column: str) -> str:
+        """The name of that column's coefficient."""
+        return self.pattern.replace("{}", column, 1)
+
+
+def row_keys(y: Floats, labels: Any) -> np.ndarray:
+    """(3, rows): each row's key by its response, by that and its label, and by that and its position.
+
+    Keys are odd, so that multiplying by one modulo 2^64 loses nothing.
+    """
+    by_position = hash_rows(y, np.arange(len(y)))
+    by_label = by_position if labels is None else hash_rows(y, labels)
+    return np.array([hash_rows(y), by_label, by_position]) | np.uint64(1)
+
+
 def rounded(column: Floats) -> Floats:
+    """To `_BITS` bits of its spread, so that rounding error does not change its hash."""
     deviations = np.abs(column - np.median(column))
     spread = np.median(deviations[deviations > 0]) if deviations.any() else abs(column[0])
     # Spreads are often exact powers of 2, where rounding could change the exponent. Times pi they are not.
@@ -40,7 +70,7 @@ def offset_hashes(offset: Floats | float, keys: np.ndarray) -> Hashes:
 def describe(
     predictor: Predictor, keys: np.ndarray, from_formula: bool
 ) -> Iterator[tuple[int, DesignColumn]]:
-    """Each column with its position. `keys` is (ways of identifying rows, rows), and odd."""
+    """Each column with its position. `keys` are from `row_keys`."""
     # A category without rows leaves a column of zeros, which stands for no parameter.
     nonzero = np.flatnonzero(predictor.exog.any(axis=0)).tolist()
     names = [str(name) for name in predictor.names]
@@ -50,15 +80,15 @@ def describe(
     for position in nonzero:
         codings[terms[position]] = codings.get(terms[position], np.uint64(0)) + hashes[position]
     # A multinomial's suffix names a category, and its term spans them all.
-    term_pattern = "{}" if predictor.pattern.endswith("]") else predictor.pattern
+    has_category = predictor.pattern.endswith("]")
     for group in _groups(nonzero, terms, predictor.exog):
         group_coding = _as_tuple(np.sum([hashes[position] for position in group], axis=0))
         partition = _partition(predictor.exog[:, group], keys)
         for position in group:
             name, term = names[position], terms[position]
             column = DesignColumn(
-                name=predictor.pattern.replace("{}", name, 1),
-                term=term_pattern.replace("{}", term, 1),
+                name=predictor.named(name),
+                term=term if has_category else predictor.named(term),
                 role=predictor.role,
                 values=_as_tuple(hashes[position]),
                 term_coding=_as_tuple(codings[term]),
