@@ -1,3 +1,5 @@
+"""Fixtures that several test files use."""
+
 from pathlib import Path
 
 import numpy as np

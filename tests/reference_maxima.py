@@ -54,11 +54,10 @@ def highest(family, link, x, y, starts=1, seed=0):
         return np.nan_to_num(value, nan=1e10, posinf=1e10)
 
     def gradient(theta):
-        """Differences would step out of range."""
+        """In closed form, as finite differences would take the means out of their range."""
         eta, alpha = predictors(theta), theta[k:].clip(0).sum()
-        mean, slope = {"identity": (eta, 1), "log": (np.exp(eta),) * 2, "inverse": (1 / eta, -(eta**-2))}[
-            link
-        ]
+        by_link = {"identity": (eta, 1), "log": (np.exp(eta), np.exp(eta)), "inverse": (1 / eta, -(eta**-2))}
+        mean, slope = by_link[link]
         power = {"gaussian": 0, "gamma": 2, "inverse_gaussian": 3}.get(family, 1)
         variance = mean**power * (-np.expm1(eta) if family == "binomial" else 1 + alpha * mean)
         residual = np.where(y == 1, -np.expm1(eta), y - mean) if link == "log" else y - mean

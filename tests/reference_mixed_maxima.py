@@ -141,6 +141,5 @@ def compare(problem, seed, count):
         average = problem.average()
         table = average.table(None)
     chosen = table.sample(count, random_state=seed)
-    return average, np.array([maximum(problem, terms) for terms in chosen["terms"]]) - chosen[
-        "loglik"
-    ].to_numpy()
+    maxima = np.array([maximum(problem, terms) for terms in chosen["terms"]])
+    return average, maxima - chosen["loglik"].to_numpy()

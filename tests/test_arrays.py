@@ -1,8 +1,5 @@
 """The array back end."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,47 +123,6 @@ def test_out():
             assert_array_equal(out, expected)
 
 
-@pytest.mark.parametrize(("models", "p"), [(1, 1), (5, 3), (64, 8), (100, 21), (20_000, 5)])
-@pytest.mark.parametrize("scaled", [False, True])
-@pytest.mark.parametrize("spread", [10, 1e5])
-def test_combine(models, p, scaled, spread):
-    rng = np.random.default_rng(3)
-    scores, included = spread * rng.random((2, models)), rng.random((models, p)) < 0.5
-    included[0] = True
-    estimates, se = 1e6 + rng.normal(size=(2, models, p)), rng.random((2, models, p))
-    logs = np.where(included | (not scaled), -scores[..., None] / 2, -np.inf)
-    weights = special.softmax(logs - logs.max(axis=1, keepdims=True), axis=1)
-    mean = (weights * estimates * included).sum(axis=1)
-    # Beside 1e6, the last digit of the mean would swamp a variance of weight 1e-30.
-    gaps = (
-        (weights[:, None] * ((estimates * included)[:, :, None] - (estimates * included)[:, None])).sum(
-            axis=2
-        )
-        if models <= 100
-        else estimates * included - mean[:, None]
-    )
-    squares = (se * included) ** 2 + gaps**2
-    estimates[:, ~included] = se[:, ~included] = np.nan
-    for variance, expected in [
-        ("revised", np.sqrt((weights * squares).sum(axis=1))),
-        ("Buckland", (weights * np.sqrt(squares)).sum(axis=1)),
-    ]:
-        result = akaike.combine(scores, estimates, se, included=included, scaled=scaled, variance=variance)
-        assert_allclose(result.estimate, mean, rtol=1e-11, atol=1e-300)
-        assert_allclose(result.se, expected, rtol=1e-8, atol=1e-150)
-        assert_allclose(
-            result.importance, special.softmax(-scores / 2, axis=1) @ included, rtol=1e-10, atol=1e-300
-        )
-    if scaled:
-        assert_allclose(akaike.scaled_weights(scores, included), weights, rtol=1e-10, atol=1e-300)
-
-
-def test_combine_one_quantity_with_a_prior():
-    result = akaike.combine([1, 1, np.inf, 1], [2, 6, np.nan, np.nan], [1, 1, np.nan, 0], prior=[3, 1, 1, 0])
-    assert result == pytest.approx((3, 2, 1)) and np.ndim(result.estimate) == 0
-    assert akaike.combine([0, 0], [1, 3]).se is None
-
-
 def test_a_quantity_in_no_model():
     included = [[True, False], [True, False]]
     assert np.isnan(akaike.scaled_weights([1, 2], included)[:, 1]).all()
@@ -224,16 +180,6 @@ def test_bad_input(call, message):
         call()
 
 
-def test_arrays_need_numpy_alone():
-    code = """
-import sys, akaike
-akaike.combine(akaike.score([-1, -2], 1), akaike.subset_matrix(1)), akaike.weights([1])
-akaike.average_arrays([1, 2, 4, 3, 6, 5], [2, 1, 5, 4, 4, 6]).predict()
-assert not {"pandas", "scipy", "formulaic", "narwhals", "tqdm", "matplotlib"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
 SCORES = pd.Series({"a": 10.0, "b": 12.0})
 TABLE = pd.DataFrame({"p": [1.0, 3.0], "q": [2.0, 5.0]}, index=["a", "b"])
 
@@ -278,8 +224,3 @@ def test_a_masked_entry_is_never_read():
     with pytest.raises(AkaikeError, match="included"):
         akaike.combine([1, 2], [1, 2], included=row.astype(bool))
     assert_allclose(akaike.combine([1, 1], [row, row.data], included=[[1, 0], [1, 1]]).estimate, [3, 0.5])
-
-
-def test_estimates_too_large_to_square_are_refused():
-    with pytest.raises(AkaikeError, match="rescale"):
-        akaike.combine([1, 2], [1e160, 2e160], [1e159, 1e159])

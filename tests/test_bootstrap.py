@@ -11,6 +11,11 @@ from akaike import AkaikeError, AkaikeWarning, Subsets
 from reference import simulate
 
 
+def refits_of(boot, **options):
+    drawn = map(boot._resampling._resampler.draw, boot.replicates.index)
+    return [akaike.average_arrays(each["x"][:, 1:], **options | each["roles"]) for each in drawn]
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -27,10 +32,8 @@ from reference import simulate
 def test_each_replicate_is_a_whole_refit(options, kind):
     x, y = simulate(options.get("family", "gaussian"), 70, 6)
     boot = akaike.average_arrays(x, y, **options).bootstrap(37, kind=kind, rng=0)
-    refits = []
-    for number in range(37):
-        drawn = boot._resampling._resampler.draw(number)
-        refits.append(akaike.average_arrays(drawn["x"][:, 1:], **options | drawn["roles"]))
+    refits = refits_of(boot, **options)
+    assert len(refits) == 37
     assert_allclose(boot.replicates, [fit.params for fit in refits], atol=1e-10)
     assert_allclose(boot.scaled.replicates, [fit.scaled.params for fit in refits], atol=1e-10)
     assert_allclose(boot.importance, np.mean([fit.importance for fit in refits], axis=0), atol=1e-10)
@@ -43,11 +46,6 @@ def test_each_replicate_is_a_whole_refit(options, kind):
     new = np.eye(6)[:2]
     assert_allclose(boot.get_prediction(new).replicates, [fit.predict(new) for fit in refits], atol=1e-10)
     assert_allclose(boot.conf_int(0.2), np.quantile(boot.replicates, [0.1, 0.9], axis=0).T)
-
-
-def refits_of(boot, **options):
-    drawn = map(boot._resampling._resampler.draw, boot.replicates.index)
-    return [akaike.average_arrays(each["x"][:, 1:], **options | each["roles"]) for each in drawn]
 
 
 @pytest.mark.parametrize("kind", ["pairs", "wild"])

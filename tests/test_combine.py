@@ -78,6 +78,52 @@ def test_any_axis_layout_and_broadcast(shape, spread):
         assert_allclose(found.log_total, special.logsumexp(-scores / 2, axis), rtol=1e-13, atol=1e-13)
 
 
+@pytest.mark.parametrize(("models", "p"), [(1, 1), (5, 3), (64, 8), (100, 21), (20_000, 5)])
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("spread", [10, 1e5])
+def test_estimates_far_from_zero_keep_their_digits(models, p, scaled, spread):
+    rng = np.random.default_rng(3)
+    scores, included = spread * rng.random((2, models)), rng.random((models, p)) < 0.5
+    included[0] = True
+    estimates, se = 1e6 + rng.normal(size=(2, models, p)), rng.random((2, models, p))
+    logs = np.where(included | (not scaled), -scores[..., None] / 2, -np.inf)
+    weights = special.softmax(logs - logs.max(axis=1, keepdims=True), axis=1)
+    mean = (weights * estimates * included).sum(axis=1)
+    # Beside 1e6, the last digit of the mean would swamp a variance of weight 1e-30.
+    gaps = (
+        (weights[:, None] * ((estimates * included)[:, :, None] - (estimates * included)[:, None])).sum(
+            axis=2
+        )
+        if models <= 100
+        else estimates * included - mean[:, None]
+    )
+    squares = (se * included) ** 2 + gaps**2
+    estimates[:, ~included] = se[:, ~included] = np.nan
+    for variance, expected in [
+        ("revised", np.sqrt((weights * squares).sum(axis=1))),
+        ("Buckland", (weights * np.sqrt(squares)).sum(axis=1)),
+    ]:
+        result = combine(scores, estimates, se, included=included, scaled=scaled, variance=variance)
+        assert_allclose(result.estimate, mean, rtol=1e-11, atol=1e-300)
+        assert_allclose(result.se, expected, rtol=1e-8, atol=1e-150)
+        assert_allclose(
+            result.importance, special.softmax(-scores / 2, axis=1) @ included, rtol=1e-10, atol=1e-300
+        )
+    if scaled:
+        assert_allclose(akaike.scaled_weights(scores, included), weights, rtol=1e-10, atol=1e-300)
+
+
+def test_one_quantity_with_a_prior():
+    result = combine([1, 1, np.inf, 1], [2, 6, np.nan, np.nan], [1, 1, np.nan, 0], prior=[3, 1, 1, 0])
+    assert result == pytest.approx((3, 2, 1)) and np.ndim(result.estimate) == 0
+    assert combine([0, 0], [1, 3]).se is None
+
+
+def test_estimates_too_large_to_square_are_refused():
+    with pytest.raises(AkaikeError, match="rescale"):
+        combine([1, 2], [1e160, 2e160], [1e159, 1e159])
+
+
 def test_vectors_run_along_the_models():
     rng = np.random.default_rng(0)
     scores, se, prior, maps = *rng.random((3, 4)), rng.random((4, 4, 4))

@@ -1,9 +1,6 @@
 """`compare` on scores and `Fit` objects."""
 
 import pickle
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -110,19 +107,3 @@ def test_fits_are_averaged_by_name_and_survive_pickling_and_later_changes():
     assert average.bse.to_dict() == pytest.approx({"a": np.sqrt(8.26 / 3), "b": np.sqrt(8.29 / 3)})
     assert average.scaled.params["b"] == pytest.approx(3)
     assert average.importance.to_dict() == pytest.approx({"a": 1, "b": 2 / 3})
-
-
-def test_the_work_is_linear_in_the_number_of_fits():
-    def seconds(count):
-        fits = [Fit(-100 - index / count, 3, 80) for index in range(count)]
-        start = time.process_time()
-        assert len(compare(fits, criterion="aicc").table()) == count
-        return time.process_time() - start
-
-    assert seconds(40_000) < 40 * max(seconds(4_000), 0.01)
-
-
-def test_scores_and_fits_need_neither_statsmodels_nor_pandas():
-    code = "import akaike, sys; akaike.compare([akaike.Fit(-1, 2), 3.0]).interpret(); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"statsmodels", "pandas", "scipy"} & set(loaded.split())

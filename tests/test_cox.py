@@ -1,11 +1,9 @@
 """Cox models: against R, whose results oracles/cox.R froze, and the partial likelihood written out."""
 
 import itertools
-import json
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,11 +14,11 @@ from scipy import optimize, stats
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning
+from frozen import aligned, key, load
 from reference import assert_matches
 from reference_cox import PartialLikelihood, simulate
-from test_mumin import aligned, key
 
-REFERENCE = json.loads((Path(__file__).parent / "oracles" / "cox.json").read_text())["cases"]
+REFERENCE = load("cox")["cases"]
 CASES = {
     "factor": ("veteran", "Surv(time, status) ~ trt + celltype + karno + age", "aic"),
     "heavy_ties": ("veteran", "Surv(np.ceil(time / 30), status) ~ trt * karno + prior", "aicc"),
@@ -120,7 +118,7 @@ def test_brute_force(n, ties, late, strata):
 
 @pytest.mark.parametrize("shape", ["untied", "ties", "late", "one long tie", "strata of 1,024", "pairs"])
 def test_many_rows(shape):
-    """More than the core sums at once."""
+    """The core sums the rows in blocks, and these fill several."""
     data = simulate(1, 3072, ties=shape in ("ties", "late"), late=shape == "late", strata=2)
     if shape == "one long tie":
         data = data.assign(site=0, time=data.time.clip(lower=2.5))

@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,14 +12,11 @@ from scipy import optimize, stats
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning
+from helpers import quietly
 from reference import glm, least_squares, simulate
 from reference_maxima import highest, loglik, simulate_awkward
 
-
-def quietly(*arguments, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AkaikeWarning)
-        return akaike.average_arrays(*arguments, **options)
+quiet_average = partial(quietly, akaike.average_arrays)
 
 
 def with_ones(x):
@@ -31,7 +29,7 @@ def with_ones(x):
 def test_the_largest_model_omits_aliased_columns(family, fitter):
     x, y = simulate(family, 50, 5)
     x[:, 3] = 7 + x[:, 0] - 2 * x[:, 2]
-    source = quietly(x, y, family=family)._source
+    source = quiet_average(x, y, family=family)._source
     model, null_space, _ = source.fit_terms(np.ones(5, bool))
     loglik, k, params, cov, df = fitter(with_ones(x[:, [0, 1, 2, 4]]), y)
     assert_allclose([model.loglik[0], model.k[0], model.df_resid[0]], [loglik, k, df])
@@ -58,7 +56,7 @@ def test_signs_under_separation(seed):
     x = rng.normal(size=(25, 3)) if seed % 2 else rng.integers(-1, 2, (25, 3)).astype(float)
     score = x[:, 0] - (seed % 3) * x[:, 1]
     y = np.where(score == 0, rng.random(25) < 0.5, score > 0)
-    fit = quietly(x, y, family="binomial", keep=[0, 1, 2])
+    fit = quiet_average(x, y, family="binomial", keep=[0, 1, 2])
     rows = np.vstack([np.eye(4), with_ones(x), with_ones(rng.normal(size=(20, 3)))])
     expected = np.array([sign_by_linear_programs(with_ones(x), y, row) for row in rows])
     assert_array_equal(np.sign(fit.params) * ~np.isfinite(fit.params), expected[:4])
@@ -71,17 +69,17 @@ def test_a_slowly_separated_row_reaches_its_limit():
     x = np.column_stack([[0, 1, 2, 1e-5, 2, 5], [0, 1, 2, 0, 1, 2]])
     y = np.array([2.0, 1, 4, 0, 0, 0])
     fit, (loglik, _, params, *_) = (
-        quietly(x, y, family="poisson"),
+        quiet_average(x, y, family="poisson"),
         glm("poisson", "log")(with_ones(x[:3, 0]), y[:3]),
     )
     assert fit.table().loc["x0 + x1", "loglik"] == pytest.approx(loglik, abs=1e-8)
-    assert_allclose(quietly(x, y, family="poisson", keep=[0, 1]).params, [params[0], -np.inf, np.inf])
+    assert_allclose(quiet_average(x, y, family="poisson", keep=[0, 1]).params, [params[0], -np.inf, np.inf])
 
 
 def test_separation_of_many_rows_gives_each_its_limit():
     x, _ = simulate("binomial", 30_000, 5)
     y = x[:, 0] > x[:, 1]
-    fit = quietly(x, y, family="binomial", keep=[0, 1, 2, 3])
+    fit = quiet_average(x, y, family="binomial", keep=[0, 1, 2, 3])
     assert_array_equal(fit.params[1:], [np.inf, -np.inf, np.nan, np.nan, np.nan])
     assert_allclose(fit.predict(), y, atol=1e-12)
     assert_allclose(fit.predict(x[::-1]), y[::-1], atol=1e-12)
@@ -117,7 +115,7 @@ def test_a_line_through_the_origin():
 )
 def test_offsets_that_put_the_first_guess_out_of_range(family, link):
     x, y = simulate_awkward(family, link, 30, 1, 1)
-    fit = quietly(x, y, family=family, link=link, keep=[0], offset=50 * (np.arange(30) % 2))
+    fit = quiet_average(x, y, family=family, link=link, keep=[0], offset=50 * (np.arange(30) % 2))
     eta = fit.predict(which="linear")
     inward = -1 if link == "log" else 1
     height = loglik(family, link, y, eta)
@@ -145,7 +143,7 @@ def test_awkward_links_reach_the_highest_maximum(family, link, starts):
         x, y = simulate_awkward(family, link, 20, 3, seed)
         if family == "binomial" and seed % 2:
             x[:, 2], y[:3] = np.arange(20) < 3, 0
-        fit = quietly(x, y, family=family, link=link, keep=[0, 1, 2])
+        fit = quiet_average(x, y, family=family, link=link, keep=[0, 1, 2])
         found, expected = fit.table()["loglik"].item(), highest(family, link, with_ones(x), y, starts)
         assert expected - 1e-6 < found < (expected + 1e-5 if starts == 1 else np.inf)
         if family != "negative_binomial" and np.isfinite(fit.params).all():
@@ -216,7 +214,7 @@ def test_a_dispersion_from_too_few_rows_is_refused(family):
     x, y = simulate(family, 9, 10)
     with pytest.raises(AkaikeError, match=r"AICc.*max_size"):
         akaike.average_arrays(x, y, family=family)
-    assert quietly(x, y, family=family, criterion="aicc").table()["k"].max() < 8
+    assert quiet_average(x, y, family=family, criterion="aicc").table()["k"].max() < 8
 
 
 def test_a_replicate_whose_best_model_is_saturated_fails():

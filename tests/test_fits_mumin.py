@@ -1,8 +1,6 @@
 """`average_fits` against MuMIn's frozen output, for models that `average` does not fit."""
 
-import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +11,9 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 
 import akaike
+from frozen import load
 
-CASES = json.loads((Path(__file__).parent / "oracles" / "fitters.json").read_text())["cases"]
+CASES = load("fitters")["cases"]
 TIGHT = {"method": "bfgs", "gtol": 1e-8, "maxiter": 1000, "disp": 0}
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")

@@ -1,8 +1,6 @@
 """Containers, column types, missing values, weights and responses."""
 
 import pickle
-import subprocess
-import sys
 from decimal import Decimal
 
 import duckdb
@@ -379,15 +377,6 @@ def test_arrays_refuse_what_is_not_a_matrix(frame):
     ]:
         with pytest.raises(AkaikeError, match=message):
             average_arrays(x, frame.y)
-
-
-def test_arrays_import_numpy_alone():
-    code = (
-        "import sys, numpy as np, akaike; r = np.random.default_rng(0);"
-        "akaike.average_arrays(r.normal(size=(40, 2)), r.choice(['n', 'y'], 40), family='binomial');"
-        "print({'pandas', 'narwhals', 'formulaic'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_results_pickle_and_ignore_later_changes(frame):

@@ -1,7 +1,6 @@
 """Many averages in one call, against each item's own."""
 
 import pickle
-import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning, Subsets
+from helpers import quietly
 
 
 def simulate(family="gaussian", n=60, p=4, count=21, seed=0):
@@ -37,12 +37,6 @@ def assert_row_is(many, name, fit, limits=None):
     assert (many.best[name], many.nobs[name]) == (fit.best, fit.nobs)
     assert_allclose(limits.loc[name].loc[fit.params.index], fit.conf_int(), rtol=1e-6, atol=1e-8)
     assert_allclose(many.pvalues.loc[name][fit.params.index], fit.pvalues, rtol=1e-5)
-
-
-def quietly(function, *arguments, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AkaikeWarning)
-        return function(*arguments, **options)
 
 
 WEIGHTS = np.random.default_rng(1).integers(0, 4, 60)

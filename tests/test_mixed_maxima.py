@@ -1,4 +1,4 @@
-"""Mixed models with several maxima reach the highest. `benches/mixed_maxima.py` is the full study."""
+"""Mixed models with several maxima reach the highest. `benches/mixed/maxima.py` is the full study."""
 
 import numpy as np
 import pandas as pd

@@ -1,8 +1,5 @@
 """Agreement with lme4, glmmTMB and MuMIn, whose results oracles/mixed.R froze."""
 
-import json
-import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import akaike
+from frozen import key, load
 
-REFERENCE = json.loads((Path(__file__).parent / "oracles" / "mixed.json").read_text())["cases"]
+REFERENCE = load("mixed")["cases"]
 #: For estimates, in standard errors; for all else, relative to the largest of its kind.
 TOLERANCE = 1e-4
 
@@ -54,11 +52,6 @@ def case(request, dataset):
         return akaike.average(formula, data, criterion="aicc", **options, **more)
 
     return SimpleNamespace(fit=average(), average=average, data=data, reference=REFERENCE[request.param])
-
-
-def key(name):
-    """The same for R's `(Intercept)`, `variety:block` and `period2` as for our spellings."""
-    return frozenset(re.sub(r"\bC\(|\[T\.|[()\]]", "", str(name)).split(":"))
 
 
 def places(ours, theirs):

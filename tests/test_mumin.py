@@ -1,8 +1,5 @@
 """Agreement with MuMIn's dredge and model.avg, whose results oracles/mumin.R froze."""
 
-import json
-import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import akaike
+from frozen import aligned, key, load
 
-REFERENCE = json.loads((Path(__file__).parent / "oracles" / "mumin.json").read_text())["cases"]
+REFERENCE = load("mumin")["cases"]
 
 HALD = "y ~ x1 + x2 + x3 + x4"
 BIRTHS = "bwt ~ age + lwt + race * smoke + ui"
@@ -60,17 +58,6 @@ def case(request, dataset):
         reference=REFERENCE[request.param],
         tolerance=1e-6 if "family" in options else 1e-8,
     )
-
-
-def key(name):
-    """The same for R's `(Intercept)`, `smoke:raceother` and `District2` as for our spellings."""
-    return frozenset(re.sub(r"\bC\(|\[T\.|[()\]]", "", name).split(":"))
-
-
-def aligned(series, names):
-    by_key = {key(name): value for name, value in series.items()}
-    assert by_key.keys() == set(map(key, names))
-    return np.array([by_key[key(name)] for name in names])
 
 
 def test_every_reference_is_used():

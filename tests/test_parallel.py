@@ -178,11 +178,13 @@ rng = np.random.default_rng(0)
 x, y = rng.normal(size=(2000, 38)), rng.normal(size=2000)
 fit = akaike.average_arrays(x[:, :24], y)
 fit.conf_int()
-wide = rng.normal(size=(6000, 1500))
+wide, many = rng.normal(size=(6000, 1500)), rng.normal(size=(500, 100))
 jobs = [
     lambda: akaike.average_arrays(x, y, search="exact", threads=1),
     lambda: akaike.average_arrays(x[:, :24], y > 0, family="binomial", search="exact", threads=2),
     lambda: akaike.average_arrays(wide, wide.sum(axis=1) ** 2, candidates="nested"),
+    lambda: akaike.average_arrays(many, y[:500], tolerance=0.0003, threads=1),
+    lambda: akaike.average_arrays(many, y[:500] > 0, family="binomial", tolerance=0.0003, threads=2),
     lambda: fit.bootstrap(10_000),
     lambda: fit.conf_int(method="asymptotic"),
     lambda: fit.conf_int(method="mata"),
@@ -200,4 +202,4 @@ assert akaike.average_arrays(x[:, :24], y).params.equals(fit.params)
     delays = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, check=True, timeout=90
     ).stdout.split()
-    assert len(delays) == 7 and max(map(float, delays)) < 1
+    assert len(delays) == 9 and max(map(float, delays)) < 1

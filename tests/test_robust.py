@@ -1,10 +1,8 @@
 """Sandwich covariances: against statsmodels, R (frozen by oracles/sandwich.R), and each model written out."""
 
-import json
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,9 +14,9 @@ from scipy import special, stats
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning
+from frozen import load
 
-HERE = Path(__file__).parent
-R = json.loads((HERE / "oracles" / "sandwich.json").read_text())
+R = load("sandwich")
 KINDS = {"HC0": {}, "HC1": {}, "HC3": {}, "cluster": {"groups": "g"}, "HAC": {"maxlags": 3}}
 CLUSTER = {"cov_type": "cluster", "groups": "g"}
 ABC = ["a", "b", "c"]
@@ -137,8 +135,8 @@ def test_trials_are_one_row():
 
 
 @pytest.mark.parametrize("kind", ["HC1", "HC3"])
-def test_a_glm_has_the_corrections_of_r_whatever_c_hat(kind):
-    data = pd.read_csv(HERE / "data" / "veteran.csv")
+def test_a_glm_has_the_corrections_of_r_whatever_c_hat(dataset, kind):
+    data = dataset("veteran")
     fit = akaike.average(
         "time ~ karno + age", data, family="poisson", keep=["karno", "age"], c_hat=50, cov_type=kind
     )
@@ -154,8 +152,8 @@ def test_a_glm_has_the_corrections_of_r_whatever_c_hat(kind):
         ("episodes", "cgd", "Surv(tstart, tstop, status) ~ age + steroids + strata(hospital)", "id"),
     ],
 )
-def test_one_cox_model_equals_r(case, file, formula, groups):
-    data = pd.read_csv(HERE / "data" / f"{file}.csv").dropna().assign(cluster=lambda d: d.age // 2)
+def test_one_cox_model_equals_r(dataset, case, file, formula, groups):
+    data = dataset(file).dropna().assign(cluster=lambda d: d.age // 2)
     given = {"family": "cox", "freq_weights": data.age % 4 if case == "frequencies" else None}
     terms = list(akaike.average(formula, data, **given).importance.index)
     fit = akaike.average(formula, data, keep=terms, cov_type="cluster", groups=groups, **given)

@@ -1,8 +1,6 @@
 """A sampled search gives an exact one's figures, within the errors that it states."""
 
 import pickle
-import subprocess
-import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cache, partial
@@ -11,6 +9,7 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import akaike
@@ -54,6 +53,14 @@ def rival_groups():
         group[:] = 3 * (group - group.mean(axis=1, keepdims=True)) + signal[:, None]
     x[:, :6] += 0.01 * rng.normal(size=(200, 6))
     return arrays(x, signal + rng.normal(size=200), criterion="bic")
+
+
+def groups_of_three(rng, count):
+    """Columns, and a signal that each group of three gives in sum but none of them alone."""
+    signal, groups = rng.normal(size=300), rng.normal(size=(300, count, 3))
+    return (30 * (groups - groups.mean(axis=2, keepdims=True)) + signal[:, None, None]).reshape(
+        300, -1
+    ), signal
 
 
 def cox():
@@ -215,10 +222,9 @@ def test_mixture_intervals_are_sampled_where_only_the_fit_can_prune():
 
 
 def test_plots():
-    figure = pytest.importorskip("matplotlib.figure")
     sampled, exact = both("aic")
     for draw in (akaike.plot.weights, akaike.plot.importance, akaike.plot.coefficients, akaike.plot.models):
-        ours, theirs = (draw(fit, ax=figure.Figure().subplots()) for fit in (sampled, exact))
+        ours, theirs = (draw(fit, ax=Figure().subplots()) for fit in (sampled, exact))
         assert len(ours.get_children()) == len(theirs.get_children())
         assert_allclose(ours.get_xlim(), theirs.get_xlim(), rtol=0.1)
 
@@ -292,8 +298,7 @@ def test_many_terms_for_the_rows():
 
 def test_many_rival_groups_are_all_found():
     rng = np.random.default_rng(0)
-    signal, groups = rng.normal(size=300), rng.normal(size=(300, 8, 3))
-    x = (30 * (groups - groups.mean(axis=2, keepdims=True)) + signal[:, None, None]).reshape(300, -1)
+    x, signal = groups_of_three(rng, 8)
     x += 0.001 * rng.normal(size=x.shape)
     average = arrays(x, signal + rng.normal(size=300), criterion=20.0)
     assert_allclose(average(search="sample", tolerance=0.02).importance, average().importance, atol=0.03)
@@ -302,8 +307,7 @@ def test_many_rival_groups_are_all_found():
 @pytest.mark.parametrize("seed", range(3))
 def test_no_one_of_twenty_rival_groups_is_missed(seed):
     rng = np.random.default_rng(seed)
-    signal, groups = rng.normal(size=300), rng.normal(size=(300, 20, 3))
-    x = (30 * (groups - groups.mean(axis=2, keepdims=True)) + signal[:, None, None]).reshape(300, -1)
+    x, signal = groups_of_three(rng, 20)
     x += 0.001 * rng.normal(size=x.shape)
     average = arrays(x, signal + rng.normal(size=300), criterion=20.0)
     # All but a few hundredths of the weight is on one whole group or another.
@@ -314,8 +318,7 @@ def test_no_one_of_twenty_rival_groups_is_missed(seed):
 def test_chains_that_disagree_are_refused():
     # Either of two groups carries the signal. Each column has copies, so no one jump leads between them.
     rng = np.random.default_rng(0)
-    signal, groups = rng.normal(size=300), rng.normal(size=(300, 2, 3))
-    x = (30 * (groups - groups.mean(axis=2, keepdims=True)) + signal[:, None, None]).reshape(300, -1)
+    x, signal = groups_of_three(rng, 2)
     with pytest.raises(AkaikeError, match="chains disagree"):
         akaike.average_arrays(np.tile(x, 3), signal + rng.normal(size=300), criterion=20.0, search="sample")
 
@@ -325,23 +328,3 @@ def test_auto_goes_by_the_work_that_pruning_leaves():
     x, noise = rng.normal(size=(500, 44)), rng.normal(size=500)
     assert akaike.average_arrays(x, x[:, :40].sum(axis=1) + noise).search == "exact"
     assert akaike.average_arrays(x, noise, tolerance=0.05).search == "sample"
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c():
-    code = """
-import os, signal, threading, time
-import numpy as np, akaike
-signal.signal(signal.SIGINT, signal.default_int_handler)
-rng = np.random.default_rng(0)
-x, y = rng.normal(size=(500, 100)), rng.normal(size=500)
-for options in [{"y": y, "threads": 1}, {"y": y > 0, "family": "binomial", "threads": 2}]:
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-    start = time.monotonic()
-    try:
-        akaike.average_arrays(x, tolerance=0.0003, **options)
-    except KeyboardInterrupt:
-        print(time.monotonic() - start - 0.3)
-"""
-    delays = subprocess.check_output([sys.executable, "-c", code], timeout=90).split()
-    assert len(delays) == 2 and max(map(float, delays)) < 1

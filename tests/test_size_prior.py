@@ -1,5 +1,7 @@
 """The beta-binomial prior in exact searches, against brute force."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +30,7 @@ def test_arrays(family, p, effect):
 
 
 def test_a_factor_counts_once_and_a_kept_term_not_at_all(frame):
-    average = lambda **options: akaike.average("y ~ x + z + t + f + g", frame, keep=["t"], **options)  # noqa: E731
+    average = partial(akaike.average, "y ~ x + z + t + f + g", frame, keep=["t"])
     plain = average().table(None)
     weights = plain["weight"] / special.comb(4, plain["terms"].map(lambda terms: len(set(terms) - {"t"})))
     expected = (weights / weights.sum()).sort_index()

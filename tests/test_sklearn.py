@@ -2,8 +2,6 @@
 
 import itertools
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -33,9 +31,9 @@ def simulated(n, p, kind=AveragingRegressor, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(n, p))
     signal = 0.3 + x[:, 0] - 0.5 * x[:, 1]
-    return x, signal + rng.normal(size=n) if kind is AveragingRegressor else 1 * (
-        rng.logistic(size=n) < signal
-    )
+    if kind is AveragingRegressor:
+        return x, signal + rng.normal(size=n)
+    return x, 1 * (rng.logistic(size=n) < signal)
 
 
 def means(model, x):
@@ -50,11 +48,6 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_scikit_learns_check_of_column_names(kind):
     check_dataframe_column_names_consistency(kind.__name__, kind())
-
-
-def test_the_package_does_not_import_scikit_learn():
-    code = "import sys, akaike; akaike.average, akaike.plot; assert 'sklearn' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

@@ -14,7 +14,7 @@ SECTION = Section("Linear models", unit="model")
 
 #: BMS's time for each model hardly depends on their number. leaps sorts the models as it goes, so it is
 #: fastest with about this many terms. It gives their sums of squares alone, with no estimates or average.
-BMS_TERMS, LEAPS_TERMS = 14, 11
+BMS_TERMS, LEAPS_TERMS = 14, 10
 #: Enough that the call to R takes none of the time.
 LEAPS_REPEATS = 20
 
