@@ -20,7 +20,7 @@ CONFIG = """
 [mypy]
 check_untyped_defs = True
 ignore_missing_imports = True
-[mypy-distributed.*,formulaic.*,matplotlib.*,narwhals.*,pandas.*,polars.*,pyarrow.*,scipy.*,sklearn.*]
+[mypy-distributed.*,formulaic.*,narwhals.*,pandas.*,polars.*,pyarrow.*,scipy.*,sklearn.*]
 follow_imports = skip
 follow_imports_for_stubs = True
 """
@@ -37,6 +37,7 @@ CALLS = """
 akaike.<average|avrage>("y ~ x", data)
 akaike.plot.<effects|efects>(fit, "x")
 fit.<params|parms>
+akaike.plot.models(fit).figure.<savefig|save>("models.png")
 fit.get_prediction().<conf_int|confint>(obs=True)
 fit.subset(delta=2).<table|tabel>()
 akaike.average_many(X, X)[0].<summary|sumary>().as_latex()
@@ -165,6 +166,10 @@ def test_the_options_of_many_averages_are_those_of_one():
     assert get_type_hints(akaike.AverageOptions) == {
         name: hints[name] for name in akaike.average.__kwdefaults__
     }
+
+
+def test_dir_lists_every_public_name():
+    assert set(akaike.__all__) <= set(dir(akaike))
 
 
 def test_results_are_not_made_directly():

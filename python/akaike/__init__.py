@@ -26,5 +26,9 @@ _core.AkaikeError.__bases__ = (AkaikeError,)
 _core.AkaikeError.__module__ = _core.__name__
 
 # The names that `__init__.pyi` imports load on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __all__ += ["AkaikeError", "AkaikeWarning"]
+
+
+def __dir__() -> list[str]:
+    return __all__.copy()

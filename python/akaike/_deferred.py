@@ -7,7 +7,7 @@ the module in `sys.modules`, where other libraries take it to be in use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["axes", "pd"]
+__all__ = ["axes", "drawn", "pd"]
 
 
 class _Deferred:
@@ -23,6 +23,15 @@ class _Deferred:
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib import axes
+    from matplotlib import axes, figure
+
+    class drawn:
+        class Axes(axes.Axes):
+            """What a plot returns. matplotlib's type allows a SubFigure, and so refuses `figure.savefig`."""
+
+            @property
+            def figure(self) -> figure.Figure: ...
+
 else:
-    pd, axes = _Deferred("pandas"), _Deferred("matplotlib.axes")
+    pd = _Deferred("pandas")
+    axes = drawn = _Deferred("matplotlib.axes")

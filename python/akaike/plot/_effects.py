@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._checks import Floats, between
-from .._deferred import axes
+from .._deferred import axes, drawn
 from .._errors import AkaikeError
 from .._models.model import Model
 from .._results.average import Average
@@ -20,7 +20,7 @@ from .._sources.outside.apart import unmatched_source
 from .._sources.regression.fitted import RegressionSource
 from .._sources.source import Source
 from ..typing import IntervalMethod, Which
-from ._style import BLUE, GREY, PLAIN, new_axes
+from ._style import BLUE, GREY, PLAIN, axes_or_new
 
 if TYPE_CHECKING:
     from ._grid import Grid
@@ -49,7 +49,7 @@ def effects(
     true_model: str | Sequence[str] | None = None,
     n_draws: int = 10_000,
     rng: Any = None,
-) -> axes.Axes:
+) -> drawn.Axes:
     """Draw the averaged mean along one variable, with its pointwise confidence band.
 
     The other predictors are held at their mean or commonest level in the fitted rows, counting frequency
@@ -116,7 +116,7 @@ def effects(
     categories = list(table.index.unique(-1)) if table.index.nlevels > 1 else [None]
     figures = table[["estimate", "lower", "upper"]].to_numpy()
 
-    ax = new_axes(6.4, 4.4) if ax is None else ax
+    ax = axes_or_new(ax, 6.4, 4.4)
     _draw(ax, points, categories, figures.reshape(len(points.groups), len(points.along), len(categories), 3))
     quantity = "Linear predictor" if is_linear else _mean_name(source, model, len(categories))
     band = f"{100 * (1 - alpha):.10g}% interval" + (" for a new observation" if obs else "")

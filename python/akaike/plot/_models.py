@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from .._checks import whole
-from .._deferred import axes
+from .._deferred import axes, drawn
 from .._errors import AkaikeError
 from .._results.average import Average
 from .._results.comparison import Comparison
 from ..typing import IntervalMethod
-from ._style import BLUE, GREY, PLAIN, new_axes
+from ._style import BLUE, GREY, PLAIN, axes_or_new
 
 _LABEL_WIDTH = 60
 
 
-def weights(fit: Average | Comparison, *, top: int = 20, ax: axes.Axes | None = None) -> axes.Axes:
+def weights(fit: Average | Comparison, *, top: int = 20, ax: axes.Axes | None = None) -> drawn.Axes:
     """Draw the weights of the `top` models as bars, on `ax` or a new figure."""
     if not isinstance(fit, Average | Comparison):
         raise AkaikeError(f"fit must be an Average or a Comparison, not {type(fit).__name__}")
@@ -32,7 +32,7 @@ def weights(fit: Average | Comparison, *, top: int = 20, ax: axes.Axes | None = 
     return ax
 
 
-def importance(fit: Average, *, ax: axes.Axes | None = None) -> axes.Axes:
+def importance(fit: Average, *, ax: axes.Axes | None = None) -> drawn.Axes:
     """Draw each term's importance and the share of candidates that contain it, on `ax` or a new figure."""
     ranked = _ranked_terms(fit)
     candidates = fit._source.candidates
@@ -58,7 +58,7 @@ def coefficients(
     true_model: str | Sequence[str] | None = None,
     n_draws: int = 10_000,
     rng: Any = None,
-) -> axes.Axes:
+) -> drawn.Axes:
     """Draw the averaged coefficients and their confidence intervals.
 
     Parameters
@@ -109,7 +109,7 @@ def coefficients(
     return ax
 
 
-def models(fit: Average, *, top: int = 20, ax: axes.Axes | None = None) -> axes.Axes:
+def models(fit: Average, *, top: int = 20, ax: axes.Axes | None = None) -> drawn.Axes:
     """Draw a map of the terms in the `top` models, on `ax` or a new figure.
 
     Each model is a column, as wide as its weight, and each term a row. The most important term is on top.
@@ -161,16 +161,15 @@ def _ranked_terms(fit: Any) -> Any:
     return ranked
 
 
-def _labelled_rows(ax: axes.Axes | None, names: Iterable[Any]) -> axes.Axes:
+def _labelled_rows(ax: axes.Axes | None, names: Iterable[Any]) -> drawn.Axes:
     """Axes with a row for each name, the first on top."""
     labels = [
         textwrap.wrap(str(name), _LABEL_WIDTH, max_lines=3, placeholder=" ...", break_on_hyphens=False)
         for name in names
     ]
-    if ax is None:
-        lines = max([1, *map(len, labels)])
-        longest = max((len(line) for label in labels for line in label), default=0)
-        ax = new_axes(6 + 0.08 * longest, 1 + len(labels) * (0.12 + 0.15 * lines))
+    lines = max([1, *map(len, labels)])
+    longest = max((len(line) for label in labels for line in label), default=0)
+    ax = axes_or_new(ax, 6 + 0.08 * longest, 1 + len(labels) * (0.12 + 0.15 * lines))
     ax.set_yticks(np.arange(len(labels)), ["\n".join(label) for label in labels], **PLAIN)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)

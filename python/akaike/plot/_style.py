@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
-from .._deferred import axes
+from .._deferred import axes, drawn
 
 BLUE = "#2a6496"
 GREY = "#444444"
@@ -12,9 +12,12 @@ GREY = "#444444"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def new_axes(width: float, height: float) -> axes.Axes:
+def axes_or_new(ax: axes.Axes | None, width: float, height: float) -> drawn.Axes:
+    """The user's axes, or those of a new figure of this size in inches."""
+    if ax is not None:
+        return cast("drawn.Axes", ax)
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("akaike.plot needs matplotlib: pip install matplotlib") from error
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    return cast("drawn.Axes", pyplot.subplots(figsize=(width, height), layout="constrained")[1])
