@@ -43,12 +43,16 @@ class Comparison(Result):
 
     @classmethod
     def _of(cls, models: OutsideSet) -> Comparison:
+        scored = models.scored()
+        log_weights = _arrays.log_weights(scored.score, prior=models.prior)
         self = object.__new__(cls)
-        self._models = models
-        self._scored = models.scored()
-        self._positions = {name: position for position, name in enumerate(models.models)}
-        self._log_weights = _arrays.log_weights(self._scored.score, prior=models.prior)
-        self._order = np.lexsort((self._scored.score, -self._log_weights))
+        vars(self).update(
+            _models=models,
+            _scored=scored,
+            _positions={name: position for position, name in enumerate(models.models)},
+            _log_weights=log_weights,
+            _order=np.lexsort((scored.score, -log_weights)),
+        )
         return self
 
     def __len__(self) -> int:
