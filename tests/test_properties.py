@@ -31,6 +31,8 @@ BATCH = 100
 METHODS = ["hjort-claeskens", "largest", "buckland", "revised", "mata", "asymptotic", "post-aic"]
 #: The variance of a term with less weight than this underflows.
 UNDERFLOW = 1e-150
+#: Half the relative error that test_mixed.py allows a mixed model's variances.
+MIXED_BSE = 5e-4
 #: A sampled search's. It is loose, for speed.
 TOLERANCE = 0.02
 
@@ -47,13 +49,15 @@ def average(case, container=pd.DataFrame, **options):
     return attempt(akaike.average, case.formula, container(case.data), **case.options | options)
 
 
-def assert_same_estimates(params, bse, expected):
+def assert_same_estimates(params, bse, expected, case):
     """Compares on the scale of each coefficient and its standard error."""
     names, finite = expected.params.index, np.isfinite(expected.params)
     assert (np.isfinite(params[names]) == finite).all()
     size = (expected.bse + np.abs(expected.params))[finite] + UNDERFLOW
     assert_allclose((params[names] - expected.params)[finite] / size, 0, atol=1e-5)
-    assert_allclose((bse[names] - expected.bse)[finite] / size, 0, atol=1e-4)
+    assert_allclose(
+        (bse[names] - expected.bse)[finite] / size, 0, atol=MIXED_BSE if "|" in case.shared else 1e-4
+    )
 
 
 def assert_same_weights(fit, expected):
@@ -82,7 +86,7 @@ def check_invariance(rng, case):
     assert fit.n_skipped or fit.importance.notna().all()
     assert_same_weights(other, fit)
     units = np.where(other.params.index.str.contains("x0"), unit, 1.0)
-    assert_same_estimates(other.params * units, other.bse * units, fit)
+    assert_same_estimates(other.params * units, other.bse * units, fit, case)
     return fit
 
 
@@ -111,7 +115,7 @@ def check_sandwich(rng, case):
     if fit := check_invariance(rng, case):
         plain = average(case._replace(options=without(case.options, "cov_type", "groups", "maxlags")))
         assert_same_weights(fit, plain)
-        assert_same_estimates(fit.params, plain.bse, plain)
+        assert_same_estimates(fit.params, plain.bse, plain, case)
     return fit
 
 
@@ -147,8 +151,8 @@ def check_items(many, cases):
             assert many.nobs[name] == single.nobs
             assert_allclose(many.importance.loc[name][single.importance.index], single.importance, atol=1e-6)
             # Factors are coded once for all items, so one that loses a column can have other contrasts.
-            if len(single.params) == many.params.shape[1]:
-                assert_same_estimates(many.params.loc[name], many.bse.loc[name], single)
+            if set(single.params.index) == set(many.params):
+                assert_same_estimates(many.params.loc[name], many.bse.loc[name], single, case)
             found = name
     return found and many[found]
 
@@ -191,7 +195,7 @@ def check_likelihood(rng, case):
     fit = attempt(akaike.average_likelihood, loglik, start, n=len(y), keep=["Intercept"], **options)
     if expected := built_in_if_regular(case):
         assert_same_weights(fit, expected)
-        assert_same_estimates(fit.params, fit.bse, expected)
+        assert_same_estimates(fit.params, fit.bse, expected, case)
     return fit
 
 
@@ -211,10 +215,10 @@ def check_fits(rng, case):
     fit = attempt(akaike.average_fits, fitter, case.formula, pd.DataFrame(case.data), **options)
     if expected := built_in_if_regular(case):
         assert_same_weights(fit, expected)
-        assert_same_estimates(fit.params, fit.bse, expected)
+        assert_same_estimates(fit.params, fit.bse, expected, case)
         if "prior" not in options:
             compared = akaike.compare(results, **options).average()
-            assert_same_estimates(compared.params, compared.bse, expected)
+            assert_same_estimates(compared.params, compared.bse, expected, case)
     return fit
 
 
