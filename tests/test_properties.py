@@ -31,6 +31,8 @@ BATCH = 100
 METHODS = ["hjort-claeskens", "largest", "buckland", "revised", "mata", "asymptotic", "post-aic"]
 #: The variance of a term with less weight than this underflows.
 UNDERFLOW = 1e-150
+#: Where every score is 0, so is a sandwich, and the figures are rounding error.
+ROUNDING = 1e-9
 #: Half the relative error that test_mixed.py allows a mixed model's variances.
 MIXED_BSE = 5e-4
 #: A sampled search's. It is loose, for speed.
@@ -53,7 +55,9 @@ def assert_same_estimates(params, bse, expected, case):
     """Compares on the scale of each coefficient and its standard error."""
     names, finite = expected.params.index, np.isfinite(expected.params)
     assert (np.isfinite(params[names]) == finite).all()
-    size = (expected.bse + np.abs(expected.params))[finite] + UNDERFLOW
+    size = (expected.bse + np.abs(expected.params))[finite] + (
+        ROUNDING if "cov_type" in case.options else UNDERFLOW
+    )
     assert_allclose((params[names] - expected.params)[finite] / size, 0, atol=1e-5)
     assert_allclose(
         (bse[names] - expected.bse)[finite] / size, 0, atol=MIXED_BSE if "|" in case.shared else 1e-4
