@@ -40,6 +40,11 @@ const DISTRIBUTIONS: [(&str, Distribution, &[Link]); 6] = [
 ];
 
 impl Family {
+    pub const LINEAR: Self = Self { distribution: Distribution::Gaussian, link: Link::Identity };
+    pub const LOGISTIC: Self = Self { distribution: Distribution::Binomial, link: Link::Logit };
+    pub const PROBIT: Self = Self { distribution: Distribution::Binomial, link: Link::Probit };
+    pub const POISSON: Self = Self { distribution: Distribution::Poisson, link: Link::Log };
+
     /// Each family's name with its links' names, the default first.
     pub fn names() -> Vec<(&'static str, Vec<&'static str>)> {
         DISTRIBUTIONS.map(|(name, _, links)| (name, links.iter().map(|link| link.name()).collect())).into()
@@ -59,11 +64,6 @@ impl Family {
         }
     }
 
-    pub const LINEAR: Self = Self { distribution: Distribution::Gaussian, link: Link::Identity };
-    pub const LOGISTIC: Self = Self { distribution: Distribution::Binomial, link: Link::Logit };
-    pub const PROBIT: Self = Self { distribution: Distribution::Binomial, link: Link::Probit };
-    pub const POISSON: Self = Self { distribution: Distribution::Poisson, link: Link::Log };
-
     pub fn is_linear(self) -> bool {
         self == Self::LINEAR
     }
@@ -79,8 +79,8 @@ impl Family {
         matches!(self.distribution, Gaussian | Gamma | InverseGaussian)
     }
 
-    /// The parameters that are estimated along with the coefficients: the negative binomial's alpha = 1 /
-    /// theta.
+    /// The parameters that are estimated along with the coefficients: the negative binomial's
+    /// alpha = 1 / theta.
     pub fn n_auxiliary(self) -> usize {
         usize::from(self.distribution == Distribution::NegativeBinomial)
     }

@@ -100,6 +100,7 @@ impl Constants {
             }
     }
 
+    /// The Gamma's log-likelihood at its maximum over the shape, less `constant`.
     fn at_best_shape(&self, loglik_kernel: f64) -> f64 {
         // This start is below the maximum, from where Newton's steps rise to it without overshooting.
         let mut shape = -0.5 * self.n / loglik_kernel;

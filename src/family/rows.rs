@@ -20,9 +20,9 @@ const ZERO_BELOW: f64 = 1e-100;
 pub struct RowTerms<S: Simd, const K: usize> {
     /// Up to a term that no model changes; -inf where the mean is out of range.
     pub loglik: Pack<S, K>,
-    /// For the logit link, e^-|eta|. The caller must subtract ln(1 + `excess`) from `loglik`, and can save
-    /// logarithms by multiplying several rows first.
-    pub excess: Option<Pack<S, K>>,
+    /// For the logit link, the odds of the rarer outcome, e^-|eta|. The caller must subtract ln(1 + `odds`) from
+    /// `loglik`, and can save logarithms by multiplying several rows first.
+    pub odds: Option<Pack<S, K>>,
     pub score: Pack<S, K>,
     pub observed: Pack<S, K>,
     pub expected: Pack<S, K>,
@@ -64,7 +64,7 @@ impl Family {
                 let ([success, failure], odds) = logistic(eta);
                 let (score, information) = (y.mul_add(failure, (y - 1.0) * success), success * failure);
                 RowTerms {
-                    excess: Some(odds),
+                    odds: Some(odds),
                     ..RowTerms::new(y.mul_add(eta, -eta.max(0.0)), score, information, information)
                 }
             }
@@ -178,7 +178,7 @@ impl<S: Simd, const K: usize> RowTerms<S, K> {
     fn new(loglik: Pack<S, K>, score: Pack<S, K>, observed: Pack<S, K>, expected: Pack<S, K>) -> Self {
         Self {
             loglik,
-            excess: None,
+            odds: None,
             score,
             observed,
             expected,

@@ -9,12 +9,19 @@ use crate::threads::Job;
 
 /// Columns are padded with zeros to a multiple of this.
 pub const PADDING: usize = 8;
-/// The least number of rows that are reduced at once, in the cache.
-const BLOCK_ROWS: usize = 256;
+/// So many entries stay in the cache while `into_triangle` works on them.
+const PANEL_ENTRIES: usize = 16_384;
+
+/// How many rows of a tall matrix to reduce at once: few enough for the cache, and enough that merging the blocks'
+/// triangles costs little.
+pub fn block_rows(columns: usize) -> usize {
+    (8 * columns).max(256)
+}
 
 /// A matrix stored by padded columns.
 pub struct Columns {
     values: Aligned,
+    /// The length of a column, padding included.
     pub stride: usize,
 }
 
@@ -24,7 +31,8 @@ impl Columns {
         Self { values: Aligned::zeros(stride * columns), stride }
     }
 
-    /// For long columns that are read side by side. An extra cache line keeps them out of each other's sets.
+    /// For long columns that are read side by side. An extra cache line in each stops them from evicting one
+    /// another when their length is a power of two.
     pub fn staggered(rows: usize, columns: usize) -> Self {
         Self::zeros(rows + PADDING, columns)
     }
@@ -83,7 +91,7 @@ impl Columns {
         let (count, stride) = (self.count(), self.stride);
         let mut r = Self::zeros(count, count);
         // A panel of columns stays in cache while the earlier directions stream past it.
-        let panel = (16_384 / stride).max(4);
+        let panel = (PANEL_ENTRIES / stride).max(4);
         with_simd!(simd => for first in (0..count).step_by(panel).take_while(|_| job.check().is_ok()) {
             let end = count.min(first + panel);
             for i in 0..end {
@@ -105,7 +113,7 @@ impl Columns {
         block: impl Fn(Range<usize>) -> Self + Sync,
         job: &Job,
     ) -> Result<Self> {
-        let size = BLOCK_ROWS.max(8 * columns);
+        let size = block_rows(columns);
         let triangle = |i: usize| Ok(block(i * size..rows.min((i + 1) * size)).into_triangle(job));
         job.reduce(0..rows.div_ceil(size), &triangle, &|a, b| a.merge_triangles(b, job))
     }

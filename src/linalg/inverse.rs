@@ -29,6 +29,7 @@ pub struct InverseFactor {
     pub factor: Vec<f64>,
     /// Columns of `factor` that are null vectors of the matrix, and no part of its inverse.
     pub null: Vec<usize>,
+    /// Scratch space for a column of R, above its diagonal.
     above: Vec<f64>,
 }
 

@@ -11,8 +11,10 @@ pub const BLOCK: usize = WIDEST;
 pub const CHUNK: usize = 4 * BLOCK;
 /// The most lanes in one vector.
 const LANES: usize = 8;
+/// The most columns in a `Tile`, beside its pair.
+const TILE: usize = 6;
 
-/// Partial sums for up to some number of columns.
+/// The partial sums of X'v, and then of X'WX.
 pub struct Products(Aligned);
 
 impl Products {
@@ -56,7 +58,7 @@ impl Products {
         for count in 0..k.div_ceil(2) {
             let upper = 2 * count + 1 - k % 2;
             let pair = [upper.saturating_sub(1), upper];
-            for first in (0..upper / 6 + 1).map(|tile| 6 * tile) {
+            for first in (0..upper / TILE + 1).map(|tile| TILE * tile) {
                 let tile = Tile { x, at, pair, first, weights };
                 match upper + 1 - first {
                     1 => tile.add::<S, 1>(simd, sums),
@@ -64,7 +66,7 @@ impl Products {
                     3 => tile.add::<S, 3>(simd, sums),
                     4 => tile.add::<S, 4>(simd, sums),
                     5 => tile.add::<S, 5>(simd, sums),
-                    _ => tile.add::<S, 6>(simd, sums),
+                    _ => tile.add::<S, TILE>(simd, sums),
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! How a model's columns stand to each other and to the response, from one least-squares fit.
 //!
-//! With v_j the j-th diagonal entry of (X'X)^-1, column j has the variance inflation factor v_j |x_j -
-//! mean|^2, and the partial sum of squares beta_j^2 / v_j.
+//! With v_j the j-th diagonal entry of (X'X)^-1, column j has the variance inflation factor
+//! v_j |x_j - mean|^2, and the partial sum of squares beta_j^2 / v_j.
 
 use super::design::Design;
 use super::subset_qr::SubsetQr;

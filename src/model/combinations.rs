@@ -1,8 +1,8 @@
 //! Linear combinations of the coefficients that are wanted of every model.
 
-use crate::linalg::triangle;
+use crate::linalg::{sum_abs, triangle};
 
-/// Each of these includes those before it.
+/// What is wanted of each combination. Each level includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Detail {
     Values,
@@ -21,12 +21,12 @@ pub struct Combinations {
 }
 
 impl Combinations {
+    /// The row of the degrees of freedom.
     pub const DF: usize = 0;
 
     /// `rows` has `n_columns` numbers for each of the `offsets`.
     pub fn new(rows: &[f64], n_columns: usize, offsets: &[f64], detail: Detail) -> Self {
-        let size = |row: &[f64]| row.iter().map(|entry| entry.abs()).sum::<f64>();
-        let units: Vec<f64> = rows.chunks_exact(n_columns).map(size).collect();
+        let units: Vec<f64> = rows.chunks_exact(n_columns).map(sum_abs).collect();
         let scaled =
             |(i, &entry): (usize, &f64)| if entry == 0.0 { 0.0 } else { entry / units[i / n_columns] };
         Self { detail, rows: rows.iter().enumerate().map(scaled).collect(), units, offsets: offsets.to_vec() }

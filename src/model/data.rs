@@ -3,23 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::family::{Family, Response};
-
-#[derive(Clone, PartialEq)]
-pub enum Kind {
-    /// With the Gaussian family and the identity link, a linear model.
-    Glm(Family),
-    Cox,
-}
-
-impl Kind {
-    pub fn named(family: &str, link: &str) -> Option<Self> {
-        match family {
-            "cox" => Some(Self::Cox),
-            _ => Family::named(family, link).map(Self::Glm),
-        }
-    }
-}
+use super::kind::Kind;
+use crate::family::Response;
 
 /// A number for each row.
 pub type Values<'a> = Cow<'a, [f64]>;
@@ -38,11 +23,11 @@ pub struct Data<'a> {
     pub trials: Option<Values<'a>>,
     pub var_weights: Option<Values<'a>>,
     pub freq_weights: Option<Values<'a>>,
-    /// By name, the columns that only some kinds of model read.
+    /// The named columns that only some kinds of model read, such as a Cox model's "status".
     pub roles: Vec<(Arc<str>, Values<'a>)>,
 }
 
-impl Data<'_> {
+impl<'a> Data<'a> {
     pub fn n_rows(&self) -> usize {
         self.y.len()
     }
@@ -84,6 +69,10 @@ impl Data<'_> {
         self.roles.iter().find(|role| &*role.0 == name).map(|role| &*role.1)
     }
 
+    pub fn role_mut(&mut self, name: &str) -> Option<&mut Values<'a>> {
+        self.roles.iter_mut().find(|role| &*role.0 == name).map(|role| &mut role.1)
+    }
+
     /// With this design matrix, and each of the other columns transformed.
     fn map<'s, 'b>(&'s self, x: Cow<'b, [f64]>, transform: impl Fn(&'s [f64]) -> Values<'b>) -> Data<'b> {
         Data {
@@ -102,10 +91,6 @@ impl Data<'_> {
 
     pub fn borrowed(&self) -> Data<'_> {
         self.map(Cow::Borrowed(&self.x), Cow::Borrowed)
-    }
-
-    pub fn owned(&self) -> Data<'static> {
-        self.map(self.x.to_vec().into(), |values| values.to_vec().into())
     }
 
     /// These rows, in this order.

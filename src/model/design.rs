@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::Data;
 use crate::error::{Error, Result};
-use crate::linalg::{BLOCK, Columns, PADDING, long_dot, normalise, project_out};
+use crate::linalg::{BLOCK, Columns, PADDING, block_rows, long_dot, max_abs, normalise, project_out};
 use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
 
@@ -19,6 +19,8 @@ const LARGEST_VALUE: f64 = 1e300;
 const TOTAL_WEIGHTS: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
 /// A pivot this large beside its column's size is far from any test of rank or of a perfect fit.
 const CLEAR_PIVOT: f64 = 1e-7;
+/// A centre is found from five rows, which lie so many tenths of the way through the data.
+pub const SAMPLE_TENTHS: [usize; 5] = [1, 3, 5, 7, 9];
 
 /// A working column is `(raw - center) * scale`, which lies within [-1, 1]. The response comes last.
 pub struct Scaling {
@@ -29,7 +31,7 @@ pub struct Scaling {
 }
 
 /// Some rows of the weighted [X y], centred and reduced.
-struct Reduced {
+struct ReducedBlock {
     /// Their triangle, with each column over its `spread`.
     columns: Columns,
     /// The largest distance from the centre, or the least positive number.
@@ -37,7 +39,7 @@ struct Reduced {
     weight: f64,
 }
 
-impl Reduced {
+impl ReducedBlock {
     /// Data with no more rows than columns stay as they are.
     #[inline(always)]
     fn new<S: Simd>(simd: S, data: &Data, y: &[f64], center: &[f64], rows: Range<usize>, job: &Job) -> Self {
@@ -85,9 +87,8 @@ impl Reduced {
 
 impl Scaling {
     /// Also zeroes the columns that vary only by rounding.
-    fn new(data: &Data, center: Vec<f64>, reduced: &mut Reduced) -> Self {
-        let offsets = data.offset.iter().flat_map(|offset| offset.iter());
-        let largest_offset = offsets.fold(0.0, |largest: f64, offset| largest.max(offset.abs()));
+    fn new(data: &Data, center: Vec<f64>, reduced: &mut ReducedBlock) -> Self {
+        let largest_offset = data.offset.as_deref().map_or(0.0, max_abs);
         let (mut scale, mut magnitude) = (vec![0.0; center.len()], vec![0.0; center.len()]);
         for (j, &spread) in reduced.spread.iter().enumerate() {
             let largest = center[j].abs() + spread + if j == data.n_columns { largest_offset } else { 0.0 };
@@ -103,11 +104,12 @@ impl Scaling {
 
 /// The median of five rows is near enough to the centre, and unlike the mean it ignores an extreme row.
 pub fn rough_median(count: usize, value: impl Fn(usize) -> f64) -> f64 {
-    let [a, b, c, d, e] = [1, 3, 5, 7, 9].map(|tenth| value(count * tenth / 10));
+    let [a, b, c, d, e] = SAMPLE_TENTHS.map(|tenth| value(count * tenth / 10));
     let (low, high) = (a.min(b).max(c.min(d)), a.max(b).min(c.max(d)));
     e.max(low.min(high)).min(low.max(high))
 }
 
+/// What all the candidates share of the design matrix.
 pub struct Design {
     pub n_columns: usize,
     pub n_rows: usize,
@@ -137,10 +139,10 @@ impl Design {
             Some(ones) if j != ones => rough_median(n_rows, |i| if j == p { y[i] } else { data.row(i)[j] }),
             _ => 0.0,
         };
-        let (center, block): (Vec<f64>, _) = ((0..=p).map(center).collect(), (8 * p).max(256));
+        let (center, block): (Vec<f64>, _) = ((0..=p).map(center).collect(), block_rows(p));
         let reduce = |i: usize| {
             let rows = i * block..n_rows.min((i + 1) * block);
-            Ok(with_simd!(simd => Reduced::new(simd, data, y, &center, rows, job)))
+            Ok(with_simd!(simd => ReducedBlock::new(simd, data, y, &center, rows, job)))
         };
         let mut reduced = job.reduce(0..n_rows.div_ceil(block), &reduce, &|a, b| a.merge(b, job))?;
         job.check()?;

@@ -1,6 +1,6 @@
 //! What fitting gives.
 
-use crate::linalg::{add_scaled, packed_column, triangle};
+use crate::linalg::{add_combination, add_scaled, packed_column, triangle};
 
 /// Why a candidate has no score.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -74,6 +74,26 @@ impl Fit<'_> {
     /// The directions along which the likelihood is flat.
     pub fn flat(&self) -> impl Iterator<Item = &[f64]> {
         self.unbounded.iter().map(|&j| packed_column(self.factor, j))
+    }
+
+    /// x_i' F F' x_i for each of the `rows` of its columns `x`: the fitted value's variance at unit dispersion.
+    pub fn unit_variances(&self, x: &[&[f64]], rows: usize) -> Vec<f64> {
+        /// So many rows stay in the cache for all the directions.
+        const AT_ONCE: usize = 1024;
+        let (mut variances, mut loadings) = (vec![0.0; rows], Vec::new());
+        for (block, variances) in variances.chunks_mut(AT_ONCE).enumerate() {
+            let x: Vec<&[f64]> = x.iter().map(|column| &column[block * AT_ONCE..]).collect();
+            for direction in self.bounded() {
+                loadings.clear();
+                loadings.resize(variances.len(), 0.0);
+                add_combination(&mut loadings, &x, direction);
+                variances
+                    .iter_mut()
+                    .zip(&loadings)
+                    .for_each(|(variance, loading)| *variance += loading * loading);
+            }
+        }
+        variances
     }
 
     /// The packed covariance, times `c_hat`.

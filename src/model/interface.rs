@@ -9,18 +9,21 @@ use super::data::Data;
 use super::design::Design;
 use super::fit::{Fit, PooledMoments, Skip};
 use super::layout::Layout;
-use super::newton::Solution;
 use super::quadratic::Quadratic;
 use super::sandwich::{RowScores, Sandwich};
 use super::separation::Separable;
+use super::solution::Solution;
 use crate::error::Result;
 use crate::scorer::Scorer;
 use crate::space::{Cursor, Space};
 use crate::threads::Job;
 
+/// One kind of regression on one data set.
 pub trait Model: Send + Sync {
+    /// The columns, from which rank and the order of the terms are judged.
     fn design(&self) -> &Design;
 
+    /// The parameters, and the map from working coordinates to the user's.
     fn layout(&self) -> &Layout;
 
     /// The n of AICc and BIC.
@@ -28,6 +31,17 @@ pub trait Model: Send + Sync {
 
     /// About how many nanoseconds a fit of so many columns takes.
     fn cost(&self, columns: f64) -> f64;
+
+    /// Does the work that all of a search's fitters share.
+    fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>>;
+
+    /// An approximation to every candidate's log-likelihood, which is best near `estimate`.
+    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic>;
+
+    /// `data` with a new response. None if `truth` allows no draw.
+    fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>>;
+
+    // The methods from here on are optional.
 
     /// Whether no submodel can have a higher likelihood than a fit, or lack a fit where it has one.
     /// Pruning rests on this.
@@ -39,9 +53,6 @@ pub trait Model: Send + Sync {
     fn takes_subtrees(&self) -> bool {
         false
     }
-
-    /// Does the work that all of a search's fitters share.
-    fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>>;
 
     /// What decides the signs of infinite estimates, if the model can have them.
     fn separable(&self) -> Option<Separable<'_>> {
@@ -74,21 +85,16 @@ pub trait Model: Send + Sync {
         Vec::new()
     }
 
-    /// An approximation to every candidate's log-likelihood, which is best near `estimate`.
-    fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic>;
-
     /// The REML fit of these columns, from their ordinary one, if the model has such a thing.
     fn restricted(&self, _columns: &[usize], _fit: &Fit, _job: &Job) -> Option<Restricted> {
         None
     }
 
-    /// A resample of these clusters, which has each row so many times, if frequency weights cannot stand for it.
+    /// A cluster bootstrap's resample, in which each row comes `counts` times. `clusters` numbers each row's. None
+    /// if frequency weights can stand for the copies.
     fn repeat_clusters(&self, _data: &Data, _counts: &[f64], _clusters: &[usize]) -> Option<Data<'static>> {
         None
     }
-
-    /// `data` with a new response. None if `truth` allows no draw.
-    fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>>;
 }
 
 /// A fit's parameters: a working coefficient for every column, and the auxiliary ones.
@@ -97,10 +103,18 @@ pub struct Estimate<'a> {
     pub auxiliary: &'a [f64],
 }
 
+impl Estimate<'_> {
+    pub(super) fn to_solution(&self) -> Solution {
+        Solution::at(self.params.into(), self.auxiliary.into())
+    }
+}
+
+/// A fit by restricted maximum likelihood (REML).
 pub struct Restricted {
     pub(super) solution: Solution,
-    /// With the covariance as F F', the square matrices F^-1 dV F^-T, in turn, for its changes dV along independent
-    /// directions of theta, each one standard error long. Satterthwaite's degrees of freedom come from them.
+    /// How the covariance V = F F' depends on the variance parameters, for Satterthwaite's degrees of freedom. For each
+    /// independent direction of those parameters, the square matrix F^-1 dV F^-T, where dV is the change in V over
+    /// one standard error.
     pub slopes: Vec<f64>,
 }
 
@@ -129,6 +143,7 @@ pub struct Plan<'a> {
     pub worst_vif: f64,
 }
 
+/// What a search's fitters share. It makes one for each thread.
 pub trait Fitters: Send + Sync {
     /// For models of up to `widest` columns.
     fn fitter<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Fitter + 'a>;
@@ -139,11 +154,13 @@ pub trait Fitters: Send + Sync {
     }
 }
 
+/// Fits candidates one after another.
+///
 /// It is fastest when each model's columns are a sublist of a recent one's, as in a walk down the tree.
 pub trait Fitter {
     fn fit(&mut self, columns: &[usize]) -> Result<Fit<'_>, Skip>;
 
-    /// Fails if every model with these columns would.
+    /// A quick test without a fit: fails if every model that contains these columns would, as for lack of rank.
     fn screen(&mut self, columns: &[usize]) -> Result<(), Skip>;
 
     /// The weighted moments of all the models below `cursor`, if they can be had accurately at once. This

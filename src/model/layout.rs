@@ -4,7 +4,8 @@
 //! coefficient j is `origin[j] + unit[j] * working[j]`, and the intercept also loses `center[j] * unit[j] *
 //! working[j]` for each j.
 
-use super::Design;
+use super::design::Design;
+use crate::linalg::dot;
 
 /// The blocks are the coefficients, then the auxiliary parameters, then any dispersion. Only the
 /// coefficients are averaged, but all count in k.
@@ -43,7 +44,9 @@ impl Layout {
         let (mut layout, p) = (Self::new(design, n_auxiliary, true), design.n_columns);
         layout.response_unit = design.scaling.scale[p].recip();
         layout.unit.iter_mut().for_each(|unit| *unit *= layout.response_unit);
-        layout.intercept.inspect(|&ones| layout.origin[ones] = design.scaling.center[p]);
+        if let Some(ones) = layout.intercept {
+            layout.origin[ones] = design.scaling.center[p];
+        }
         layout
     }
 
@@ -79,9 +82,12 @@ impl Layout {
     /// Turns a change in all the working coefficients into that in the user's.
     pub fn direction_to_user(&self, values: &mut [f64]) {
         values.iter_mut().zip(&self.unit).for_each(|(value, unit)| *value *= unit);
-        self.intercept.inspect(|&ones| values[ones] -= crate::linalg::dot(values, &self.center));
+        if let Some(ones) = self.intercept {
+            values[ones] -= dot(values, &self.center);
+        }
     }
 
+    /// Turns all the working coefficients into the user's.
     pub fn to_user(&self, params: &mut [f64]) {
         self.direction_to_user(params);
         params.iter_mut().zip(&self.origin).for_each(|(value, origin)| *value += origin);

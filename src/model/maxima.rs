@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::fit::Skip;
-use super::newton::Solution;
+use super::solution::Solution;
 use crate::error::Result;
 use crate::space::Space;
 use crate::threads::Job;

@@ -1,13 +1,14 @@
 //! How one candidate is fitted.
 //!
 //! A `Model` is one kind of regression on one data set. A search asks it for `Fitters`, and gives each thread a
-//! `Fitter`, which turns a list of columns into a `Fit`. Nothing outside this folder knows the kinds apart.
+//! `Fitter`, which turns a list of columns into a `Fit`. A search never asks which kind it has.
 //!
 //! # Adding a model
 //!
 //! A model that is fitted by iteration implements `Model`, `warm::Iterative` and `warm::Solver`, and its solver
 //! hands a `newton::Objective` to `newton::maximise`. Rank, warm starts, collinear columns and the signs of
-//! infinite estimates then come from the files here. `cox/mod.rs` is a whole example. Add it to `Kind`.
+//! infinite estimates then come from the files here. `cox/` is a whole example: start at its `mod.rs` and
+//! `solver.rs`. Then add the model to `Kind`, to `Kind::named` and to `build`.
 
 mod collinearity;
 mod combinations;
@@ -17,6 +18,7 @@ mod design;
 mod fit;
 mod glm;
 mod interface;
+mod kind;
 mod layout;
 pub mod linear;
 mod maxima;
@@ -25,6 +27,7 @@ mod newton;
 mod quadratic;
 mod sandwich;
 mod separation;
+mod solution;
 mod subset_qr;
 mod warm;
 
@@ -32,20 +35,21 @@ use std::sync::Arc;
 
 pub use collinearity::Collinearity;
 pub use combinations::{Combinations, Detail};
-pub use data::{Data, Kind, Values};
+pub use data::{Data, Values};
 pub use design::Design;
 pub use fit::{Fit, PooledMoments, Skip};
-pub use glm::separating_direction;
 pub use interface::{Estimate, Fitter, Fitters, Model, Plan, Restricted, Truth};
+pub use kind::Kind;
 pub use layout::Layout;
 pub use mixed::has_random_terms;
 pub use quadratic::Quadratic;
 pub use sandwich::{Covariance, RowScores, Sandwich};
-pub use separation::{Contrast, Separable, Separation, flat_product};
+pub use separation::{Contrast, Separable, Separation, flat_product, separating_direction};
 
 use crate::error::Result;
 use crate::threads::Job;
 
+/// The model that `data` calls for, ready to fit any of its candidates.
 pub fn build(data: &Data, job: &Job) -> Result<Arc<dyn Model>> {
     Ok(match data.kind {
         Kind::Glm(family) if has_random_terms(data) => mixed::build(data, family, job)?,

@@ -10,13 +10,17 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use crate::error::Result;
-use crate::linalg::{Columns, Cone, dot, norm};
+use crate::linalg::{Columns, Cone, InverseFactor, add_scaled, dot, norm};
 use crate::threads::Job;
 
 /// A product with a flat direction that is this small beside its terms is rounding.
 const CANCELLED: f64 = 1e-6;
+/// Without the rows that are fitted perfectly, a pivot this small beside its terms is a flat direction.
+const FLAT_PIVOT: f64 = 1e-12;
 /// A combination this near the cone, for its length, is in it.
 const IN_CONE: f64 = 1e-9;
+/// A direction whose cosine with a row is below this does not move it.
+const LEAST_COSINE: f64 = 1e-7;
 /// Past this many, checking the known separating directions costs more than finding another.
 const MOST_KNOWN_DIRECTIONS: usize = 256;
 
@@ -39,6 +43,12 @@ pub struct Contrast {
 pub struct Separable<'a> {
     pub x: &'a Columns,
     pub contrasts: Vec<Contrast>,
+}
+
+/// The factor of a packed `information` of order `k`, if it has null vectors.
+pub fn flat_directions(information: &[f64], k: usize) -> Option<InverseFactor> {
+    let mut inverse = InverseFactor::default();
+    (inverse.compute(information, k, FLAT_PIVOT) && !inverse.null.is_empty()).then_some(inverse)
 }
 
 /// The sum of the `terms` of a product with a flat direction, or zero if they cancel to within rounding.
@@ -66,7 +76,8 @@ impl Separation {
         for direction in &mut flat {
             let sizes = separable.contrasts.iter().map(|contrast| product(direction, contrast).abs());
             let mut sizes: Vec<f64> = sizes.filter(|&size| size > 0.0).collect();
-            if let middle @ 1.. = sizes.len() / 2 {
+            let middle = sizes.len() / 2;
+            if middle > 0 {
                 let median = *sizes.select_nth_unstable_by(middle, f64::total_cmp).1;
                 direction.iter_mut().for_each(|entry| entry.1 /= median);
             }
@@ -122,7 +133,10 @@ impl Separable<'_> {
         job: &Job,
     ) -> Result<Vec<f64>> {
         let (p, mut signs) = (self.x.count(), vec![f64::NAN; wanted.len()]);
-        let count @ 1.. = combinations.len() / p else { return Ok(signs) };
+        let count = combinations.len() / p;
+        if count == 0 {
+            return Ok(signs);
+        }
         // A combination that is itself a contrast needs no search. Adding 0 makes -0 into 0.
         let key = |row: &mut dyn Iterator<Item = f64>| row.map(|x| (x + 0.0).to_bits()).collect::<Vec<_>>();
         let signed_row = |contrast: &Contrast| {
@@ -150,5 +164,28 @@ impl Separable<'_> {
             }
         }
         Ok(signs)
+    }
+}
+
+/// A direction that lowers none of these vectors and raises as many as possible, with the indices of those
+/// raised.
+pub fn separating_direction(vectors: Vec<Vec<f64>>) -> (Vec<f64>, Vec<usize>) {
+    let dimension = vectors[0].len();
+    let (mut cone, mut direction, mut raised) = (Cone::new(dimension), vec![0.0; dimension], Vec::new());
+    vectors.iter().for_each(|vector| cone.push(vector));
+    let mut waiting: Vec<usize> = (0..vectors.len()).filter(|&i| norm(&vectors[i]) > 0.0).collect();
+    loop {
+        // The negated residual lowers no vector, and raises the sum of those waiting if anything can.
+        let mut target = vec![0.0; dimension];
+        waiting.iter().for_each(|&i| add_scaled(&mut target, -1.0 / norm(&vectors[i]), &vectors[i]));
+        let (residual, before) = (cone.residual(&target), raised.len());
+        let length = norm(&residual);
+        let rises =
+            |i: &mut usize| -dot(&vectors[*i], &residual) > LEAST_COSINE * length * norm(&vectors[*i]);
+        raised.extend(waiting.extract_if(.., rises));
+        if raised.len() == before {
+            return (direction, raised);
+        }
+        add_scaled(&mut direction, -1.0 / length, &residual);
     }
 }

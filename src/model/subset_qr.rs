@@ -27,12 +27,14 @@ pub struct SubsetQr<'a> {
     directions: Columns,
     /// Each prefix's residuals, starting with the response itself.
     residuals: Columns,
+    /// Their sums of squares, so that entry k is for the first k columns.
     pub rss: Vec<f64>,
     /// R and its inverse, packed.
     pub r: Vec<f64>,
     pub inverse: Vec<f64>,
     /// Q'y.
     pub effects: Vec<f64>,
+    /// Each prefix's coefficients, packed.
     params: Vec<f64>,
 }
 

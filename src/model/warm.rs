@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::maxima::{MOST_MAXIMA, Maxima};
-use super::newton::Solution;
+use super::solution::Solution;
 use super::subset_qr::SubsetQr;
 use super::{Fit, Fitter, Fitters, Model, Plan, Skip};
 use crate::error::Result;
@@ -14,12 +14,14 @@ use crate::linalg::{Columns, add_product, triangle};
 use crate::threads::Job;
 
 /// Past this variance inflation factor, a model is fitted on orthonormal columns.
-const PLAIN_VIF: f64 = 1e6;
+const COLLINEAR_VIF: f64 = 1e6;
 
+/// A model whose candidates are fitted by a `Solver`.
 pub trait Iterative: Model {
     /// The working X, in the order of rows that the solver expects.
     fn columns(&self) -> &Columns;
 
+    /// For models of up to `widest` columns.
     fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a>;
 
     /// Whether one start finds the highest maximum. If not, each model also starts from its best submodel.
@@ -28,6 +30,7 @@ pub trait Iterative: Model {
     }
 }
 
+/// Maximises one candidate's likelihood after another, on one thread.
 pub trait Solver {
     /// Fits the model with the columns `x` into `solution`, and returns its log-likelihood.
     fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip>;
@@ -46,12 +49,10 @@ pub trait Solver {
 
 /// What is known of a model's maximum before its fit.
 pub enum Start<'a> {
+    /// Nothing.
     Cold,
-    /// A regular fit that has this model's columns at `places`.
-    Parent {
-        parent: &'a Solution,
-        places: &'a [usize],
-    },
+    /// A fit with a finite, interior maximum, which has this model's columns at `places`.
+    Parent { parent: &'a Solution, places: &'a [usize] },
     /// The maximum that an earlier fit found.
     Known(Solution),
     /// That of the best model inside this one.
@@ -79,9 +80,11 @@ pub struct WarmFitters {
 
 impl WarmFitters {
     pub fn prepare(model: Arc<dyn Iterative>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {
-        let is_well_conditioned = plan.worst_vif <= PLAIN_VIF;
+        let is_well_conditioned = plan.worst_vif <= COLLINEAR_VIF;
         let mut fitters = Self { model, is_well_conditioned, largest: None, maxima: None };
         let (space, p) = (plan.space, plan.space.n_columns);
+        // The model with every term may be far larger than any candidate, and so not be worth its fit.
+        let largest_repays = (p as f64 / space.widest_model().max(1) as f64).powi(2) < plan.n_models;
         if !fitters.model.is_concave() {
             let fitters_with = |maxima: &Maxima, models: &[Vec<usize>]| {
                 let mut chain = fitters.chain(models[0].len(), Some(maxima), job);
@@ -93,9 +96,7 @@ impl WarmFitters {
             };
             let maxima = (plan.n_models <= MOST_MAXIMA).then(|| Maxima::new(space, fitters_with, job));
             fitters.maxima = maxima.transpose()?;
-        } else if is_well_conditioned
-            && (p as f64 / space.widest_model().max(1) as f64).powi(2) < plan.n_models
-        {
+        } else if is_well_conditioned && largest_repays {
             let (mut chain, mut columns) = (fitters.chain(p, None, job), Vec::new());
             space.columns_into(0..space.terms.len(), &mut columns);
             let largest = chain.fit(&columns).is_ok().then(|| chain.ancestors.pop()).flatten();
@@ -164,7 +165,7 @@ impl WarmFitter<'_> {
         self.screen(columns)?;
         self.x.clear();
         self.x.extend(columns.iter().map(|&column| self.model.columns().column(column)));
-        let collinear = self.qr.as_ref().filter(|qr| qr.worst_vif(columns.len()) > PLAIN_VIF);
+        let collinear = self.qr.as_ref().filter(|qr| qr.worst_vif(columns.len()) > COLLINEAR_VIF);
         let parent =
             self.ancestors[..self.depth].last().filter(|parent| parent.is_regular && collinear.is_none());
         let start = match (self.maxima, parent) {

@@ -6,8 +6,7 @@ use rand_distr::StandardNormal;
 
 use super::least_norm_minimiser;
 use crate::error::Error;
-use crate::linalg::Cone;
-use crate::linalg::{add_scaled, dot, norm};
+use crate::linalg::{Cone, add_scaled, dot, norm};
 use crate::threads::Job;
 
 /// Each model's residuals, and the linear term.

@@ -8,15 +8,14 @@
 
 use std::ops::Range;
 
-use super::{Cox, Subject};
-use crate::linalg::{Columns, add_combination};
+use super::observations::{Observations, Subject};
+use crate::linalg::Columns;
 use crate::model::RowScores;
 
-impl Cox {
+impl Observations {
     /// By row of the data, of which there are `n_rows`.
-    pub(super) fn score_residuals(&self, params: &[f64], n_rows: usize) -> RowScores {
-        let (mut eta, ties) = (self.offset.to_vec(), self.events_by_time());
-        add_combination(&mut eta, &self.x.all(), params);
+    pub fn score_residuals(&self, params: &[f64], n_rows: usize) -> RowScores {
+        let (eta, ties) = (self.eta(&self.x.all(), params), self.events_by_time());
         let risks: Vec<f64> = self.subjects.iter().map(|each| each.weight * eta[each.place].exp()).collect();
         let hazards: Vec<f64> = self.denominators(&ties, |i| risks[i]).into_iter().map(f64::recip).collect();
         let exposures = self.accumulated(&ties, &hazards);
@@ -35,15 +34,15 @@ impl Cox {
             }
             for events in &ties {
                 let mean = means[events.clone()].iter().sum::<f64>() / events.len() as f64;
-                self.subjects[events.clone()]
-                    .iter()
-                    .for_each(|event| scores[event.row] += x[event.place] - mean);
+                for event in &self.subjects[events.clone()] {
+                    scores[event.row] += x[event.place] - mean;
+                }
             }
         }
         RowScores { x: scores, residuals: vec![1.0; n_rows], weights, centered: Some(centered), excess: None }
     }
 
-    /// Positions among the subjects.
+    /// For each time, its events' positions among the subjects.
     fn events_by_time(&self) -> Vec<Range<usize>> {
         let mut events = vec![0..0; self.times.len()];
         for (i, subject) in self.subjects.iter().enumerate().filter(|(_, subject)| subject.is_event) {

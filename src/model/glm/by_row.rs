@@ -40,8 +40,8 @@ impl ByRow {
             let weight = Pack::<S, 4>::load(simd, &weights[at..]);
             let response = [Pack::load(simd, &rows.y[at..]), Pack::load(simd, &rows.log_y[at..])];
             let mut fit = family.row_terms(Pack::load(simd, &eta[at..]), response, alpha, true);
-            if let Some(excess) = fit.excess {
-                fit.loglik = fit.loglik - excess.ln_1p();
+            if let Some(odds) = fit.odds {
+                fit.loglik = fit.loglik - odds.ln_1p();
             }
             (weight * fit.loglik).store(&mut self.loglik[at..]);
             (weight * fit.score).store(&mut self.score[at..]);

@@ -9,7 +9,8 @@ use super::edge::{ACTIVE, Edge, ON_EDGE};
 use super::likelihood::{Likelihood, alpha};
 use crate::family::Link;
 use crate::linalg::{Cone, InverseFactor, cross_product, norm, products};
-use crate::model::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage};
+use crate::model::newton::{self, Expansion, Objective, Stage};
+use crate::model::solution::{ROUNDING, Solution};
 
 /// A constraining row's log-likelihood may be linear in eta. This much added curvature keeps steps finite.
 const RIDGE: f64 = 1e-6;
@@ -33,7 +34,9 @@ impl Objective for Constrained<'_> {
     fn expand(&mut self, solution: &mut Solution, _: Stage, floor: f64) -> Option<Expansion> {
         let Self { likelihood, edge, x } = *self;
         let (eta, at) = likelihood.by_row(x, solution);
-        (at.loglik_kernel >= floor && at.loglik_kernel.is_finite()).then_some(())?;
+        if !at.loglik_kernel.is_finite() || at.loglik_kernel < floor {
+            return None;
+        }
         let active = edge.within(ACTIVE, &eta);
         let curvature = self.factor_curvature(&active, &at)?;
         // In coordinates where the curvature is the identity, the best allowed step is a projection.

@@ -4,7 +4,7 @@
 use super::by_row::ByRow;
 use super::likelihood::{Likelihood, alpha};
 use crate::family::{Distribution, Family, Link};
-use crate::model::newton::Solution;
+use crate::model::solution::Solution;
 
 /// A linear predictor this far out puts a mean at the end of its range, but for rounding.
 const SATURATED_ETA: f64 = 100.0;

@@ -5,7 +5,8 @@
 
 use super::likelihood::Likelihood;
 use super::pass::Pass;
-use crate::model::newton::{self, Expansion, Objective, ROUNDING, Solution, Stage};
+use crate::model::newton::{self, Expansion, Objective, Stage};
+use crate::model::solution::{ROUNDING, Solution};
 
 /// Once alpha's decrement is within this factor of its tolerance, the next step may be the last.
 const NEARLY_SETTLED: f64 = 1e3;
@@ -34,11 +35,15 @@ impl Objective for Interior<'_, '_> {
         );
         let sums = &mut likelihood.sums;
         let (value, weight) = (sums.loglik, sums.unitless_information);
-        (value >= floor && (value + weight).is_finite()).then_some(())?;
+        if !(value >= floor && (value + weight).is_finite()) {
+            return None;
+        }
         if !solution.inverse.compute(&sums.information, k, ROUNDING)
             || solution.rises_without_curvature(&sums.gradient, weight + likelihood.rows.least_weight)
         {
-            return (observed && self.halves_steps()).then(|| self.expand(solution, Stage::Final, floor))?;
+            // Where the observed information gives no step, the expected one still may.
+            let tries_expected = observed && self.halves_steps();
+            return if tries_expected { self.expand(solution, Stage::Final, floor) } else { None };
         }
         std::mem::swap(&mut solution.information, &mut sums.information);
         solution.weight = weight;
@@ -49,6 +54,7 @@ impl Objective for Interior<'_, '_> {
 
         let stage = if stage == Stage::Search && !observed { Stage::Final } else { stage };
         let point = Expansion::new(stage, value, decrement, likelihood.tolerance(value, weight), weight);
+        // No decrement is below -1, so the fit goes on while alpha is far from settled.
         let near =
             if likelihood.alpha_is_settled(alpha_decrement / NEARLY_SETTLED) { point.near } else { -1.0 };
         Some(Expansion { near, is_settled: likelihood.alpha_is_settled(alpha_decrement), ..point })

@@ -7,7 +7,8 @@ use super::observations::Observations;
 use super::pass::{Pass, PassSums, Scratch};
 use crate::family::Family;
 use crate::model::fit::Dispersion;
-use crate::model::newton::{LEAST_DECREMENT, Solution, TOLERANCE};
+use crate::model::newton::{LEAST_DECREMENT, TOLERANCE};
+use crate::model::solution::Solution;
 use crate::threads::Job;
 
 /// With a dispersion the log-likelihood depends on the log of the deviance, so the deviance needs this
@@ -37,9 +38,10 @@ pub struct Likelihood<'a> {
     pub job: &'a Job,
     /// From the last pass.
     pub sums: PassSums,
+    /// The passes so far.
     pub n_passes: usize,
-    /// The multiple of its usual range in which a warm start tries the chord method.
-    pub chord_reach: f64,
+    /// How far from its parent a warm start still tries the chord method, as a multiple of the usual limit.
+    pub chord_range: f64,
     scratch: Scratch,
 }
 
@@ -56,7 +58,7 @@ impl<'a> Likelihood<'a> {
             job,
             sums: PassSums::default(),
             n_passes: 0,
-            chord_reach: 1.0,
+            chord_range: 1.0,
             scratch,
         }
     }

@@ -3,8 +3,9 @@
 //! The log-likelihood is a weighted sum over rows of a function of eta = X beta + offset. The coefficients'
 //! covariance is the inverse expected information, times Pearson's dispersion in the families that have one.
 //!
-//! `starts` gives a first point, from which `interior` maximises, or `constrained` if the maximum may lie on
-//! the `edge` of the mean's range. `multistart` deals with several maxima, and `supremum` with none.
+//! `solver` fits a candidate. `starts` gives it a first point, from which `interior` maximises, or `constrained` if
+//! the maximum may lie on the `edge` of the mean's range. `multistart` deals with several maxima, and `supremum`
+//! with none. All work on a `Likelihood`, whose sums come from a `Pass` over the `Observations`.
 
 mod by_row;
 mod constrained;
@@ -15,6 +16,7 @@ mod likelihood;
 mod multistart;
 mod observations;
 mod pass;
+mod solver;
 mod starts;
 mod supremum;
 
@@ -24,12 +26,12 @@ use likelihood::{Likelihood, alpha};
 pub use observations::Observations;
 use pass::Pass;
 use rand_chacha::ChaCha8Rng;
-pub use supremum::separating_direction;
+use solver::GlmSolver;
 
-use super::newton::Solution;
 use super::separation::{Contrast, Separable};
-use super::warm::{Iterative, Solver, Start, WarmFitters};
-use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, RowScores, Skip, Truth};
+use super::solution::Solution;
+use super::warm::{Iterative, Solver, WarmFitters};
+use super::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, RowScores, Truth};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
 use crate::linalg::Columns;
@@ -37,14 +39,13 @@ use crate::threads::Job;
 
 /// A fit from several starts takes about as long as this many warm-started ones.
 const SEVERAL_STARTS: f64 = 30.0;
-/// And one whose maximum may lie on the edge of the mean's range, by whether the largest model's does.
+/// The same for a fit whose maximum may lie on the edge of the mean's range: if the largest model's does, if it
+/// does not, and if that is unknown.
 const ON_EDGE: f64 = 8.0;
 const OFF_EDGE: f64 = 1.5;
+const PERHAPS_ON_EDGE: f64 = 4.0;
 /// With more columns the largest model is not fitted to find that out, as it may dwarf every candidate.
 const MOST_PROBED_COLUMNS: usize = 32;
-const PERHAPS_ON_EDGE: f64 = 4.0;
-/// A deviance this small, beside the rows' information, is rounding.
-const PERFECT_FIT: f64 = 1e-26;
 
 pub struct Glm {
     family: Family,
@@ -141,7 +142,7 @@ impl Model for Glm {
     }
 
     fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
-        let (x, point) = (self.rows.x.all(), Solution::at(estimate.params.into(), estimate.auxiliary.into()));
+        let (x, point) = (self.rows.x.all(), estimate.to_solution());
         let mut likelihood = self.likelihood(x.len(), job);
         likelihood.run(likelihood.pass(&x), &point);
         let (sums, profiled_n) = (likelihood.sums, self.family.has_dispersion().then_some(self.n));
@@ -177,7 +178,7 @@ impl Model for Glm {
 
     fn row_scores(&self, data: &Data, estimate: &Estimate) -> Option<RowScores> {
         let (job, x, n) = (Job::default(), self.rows.x.all(), self.rows.count);
-        let solution = Solution::at(estimate.params.into(), estimate.auxiliary.into());
+        let solution = estimate.to_solution();
         let rows = self.likelihood(x.len(), &job).by_row(&x, &solution).1;
         let excess = rows.observed.iter().zip(&rows.expected).map(|(observed, expected)| observed - expected);
         let excess = (!self.family.is_canonical()).then(|| excess.collect());
@@ -186,8 +187,7 @@ impl Model for Glm {
     }
 
     fn deviance_explained(&self, estimate: &Estimate, job: &Job) -> Option<f64> {
-        let (x, solution) =
-            (self.rows.x.all(), Solution::at(estimate.params.into(), estimate.auxiliary.into()));
+        let (x, solution) = (self.rows.x.all(), estimate.to_solution());
         let null: Vec<&[f64]> = self.design.intercept.iter().map(|&ones| x[ones]).collect();
         Some(self.likelihood(x.len(), job).deviance_explained(&x, &solution, &null))
     }
@@ -218,56 +218,4 @@ impl Iterative for Glm {
     fn is_concave(&self) -> bool {
         self.family.is_concave()
     }
-}
-
-struct GlmSolver<'a> {
-    likelihood: Likelihood<'a>,
-    constants: &'a Constants,
-}
-
-impl Solver for GlmSolver<'_> {
-    fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
-        let likelihood = &mut self.likelihood;
-        match start {
-            Start::Known(point) => {
-                *solution = point;
-                likelihood.maximise_from(x, solution).then_some(()).ok_or(Skip::NotConverged)?;
-            }
-            Start::Submodel(point) => *solution = likelihood.highest_maximum(x, Some(point))?,
-            _ if !likelihood.family.is_concave() => *solution = likelihood.highest_maximum(x, None)?,
-            start => solve_concave(likelihood, x, start, solution)?,
-        }
-        if likelihood.family.has_dispersion() && solution.value >= -PERFECT_FIT * solution.weight {
-            return Err(Skip::PerfectFit);
-        }
-        Ok(self.constants.complete(solution.value))
-    }
-}
-
-/// Tries a warm start, then a cold one, and then a move towards the supremum if separation has stalled the
-/// fit.
-fn solve_concave(
-    likelihood: &mut Likelihood,
-    x: &[&[f64]],
-    start: Start,
-    solution: &mut Solution,
-) -> Result<(), Skip> {
-    let poisson_bound = if let Start::Parent { parent, .. } = start { parent.highest_above } else { None };
-    let mut outcome = match start {
-        Start::Parent { parent, places } if likelihood.maximise_warm(x, parent, places, solution) => Ok(()),
-        _ => likelihood.maximise_cold(x, solution),
-    };
-    let may_have_stalled =
-        outcome == Err(Skip::NotConverged) || outcome.is_ok() && !solution.inverse.null.is_empty();
-    if may_have_stalled && likelihood.rows.can_separate {
-        let mut pushed = solution.clone();
-        if likelihood.push_to_limits(x, &mut pushed) && likelihood.maximise_from(x, &mut pushed) {
-            (*solution, outcome) = (pushed, Ok(()));
-        }
-    }
-    solution.highest_above = poisson_bound;
-    if let Some(other) = outcome.ok().and_then(|()| likelihood.other_maximum(x, solution)) {
-        *solution = other;
-    }
-    outcome
 }

@@ -9,7 +9,7 @@ use super::by_row::{ByRow, row};
 use super::likelihood::{Likelihood, alpha};
 use crate::linalg::norm;
 use crate::model::fit::Skip;
-use crate::model::newton::Solution;
+use crate::model::solution::Solution;
 
 /// The negative binomial's alpha from which a second maximum, far from the Poisson limit, is sought.
 const FAR_ALPHA: f64 = 2.0;
@@ -70,8 +70,9 @@ impl Likelihood<'_> {
         let mut near = Solution::default();
         let in_range = self.start_near_responses(x, &mut near)
             && self.rows.edge.as_ref().is_none_or(|edge| edge.contains(&self.eta(x, &near.params)));
-        for start in [Some(self.start_at_mean(x)?), in_range.then_some(near), submodel] {
-            start.map(|start| self.try_start(x, start, &mut attempts));
+        for start in [Some(self.start_at_mean(x)?), in_range.then_some(near), submodel].into_iter().flatten()
+        {
+            self.try_start(x, start, &mut attempts);
         }
         while let Some(mut best) = attempts.best.clone() {
             let mut improved =

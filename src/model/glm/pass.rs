@@ -53,7 +53,7 @@ pub struct PassSums {
 struct Running<S: Simd> {
     /// The log-likelihood, the unitless information, Pearson's statistic and the derivatives by alpha.
     totals: [Pack<S, 1>; 5],
-    /// For the logit link, sum ln(1 + excess) is taken as the logarithm of a product, which is much cheaper.
+    /// For the logit link, sum ln(1 + odds) is taken as the logarithm of a product, which is much cheaper.
     product: Pack<S, 1>,
 }
 
@@ -194,11 +194,9 @@ impl Pass<'_> {
             let response = [Strip::load(simd, &y[at..]), Strip::load(simd, &log_y[at..])];
             let mut fit = self.family.row_terms(eta, response, alpha, self.with_loglik);
             if self.with_loglik {
-                match fit.excess {
-                    Some(excess) if self.is_unweighted => {
-                        excess.mul_add(weight, 1.0).multiply_into(&mut product)
-                    }
-                    Some(excess) => fit.loglik = fit.loglik - (excess + 1.0).ln(),
+                match fit.odds {
+                    Some(odds) if self.is_unweighted => odds.mul_add(weight, 1.0).multiply_into(&mut product),
+                    Some(odds) => fit.loglik = fit.loglik - (odds + 1.0).ln(),
                     None => {}
                 }
             }

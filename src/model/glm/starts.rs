@@ -10,16 +10,18 @@ use super::{constrained, interior};
 use crate::family::{Distribution, Family, Link};
 use crate::linalg::{cross_product, products};
 use crate::model::Skip;
-use crate::model::newton::{ROUNDING, Solution, Stage};
+use crate::model::newton::Stage;
+use crate::model::solution::{ROUNDING, Solution};
 
 /// A starting probability stays this far from 0 and 1.
 const LEAST_PROBABILITY: f64 = 0.02;
 /// The negative binomial's starting alpha.
 const FIRST_ALPHA: f64 = 0.5;
 /// The chord method's error grows as the cube of the mean squared change in eta, times columns / rows. Below
-/// this it is usually within the tolerance. The limit moves by the second factor as that proves true or false.
+/// this it is usually within the tolerance.
 const NEAR_PARENT: f64 = 1e-11;
-const REACH_GROWTH: f64 = 4.0;
+/// That limit is widened by this factor when the chord method was enough, and narrowed when it was not.
+const RANGE_GROWTH: f64 = 4.0;
 /// A row's own response has this share in its starting mean, and the overall mean has the rest.
 const OWN_SHARE: f64 = 0.8;
 
@@ -46,7 +48,7 @@ impl Likelihood<'_> {
         }
         self.restore_mean(x, change, solution);
         let error = change.powi(3) * x.len() as f64 / self.rows.len as f64;
-        if error > NEAR_PARENT * self.chord_reach {
+        if error > NEAR_PARENT * self.chord_range {
             return interior::maximise(self, x, solution, Stage::Trusted);
         }
         // This near the parent, a first step with its information (the chord method) is enough, at half the
@@ -59,9 +61,9 @@ impl Likelihood<'_> {
         let passes = self.n_passes;
         let converged = interior::maximise(self, x, solution, Stage::Search);
         // How near is near enough depends on the data, so the limit follows the outcomes.
-        self.chord_reach = match self.n_passes - passes {
-            1 => self.chord_reach.max(REACH_GROWTH * error / NEAR_PARENT),
-            _ => self.chord_reach / REACH_GROWTH,
+        self.chord_range = match self.n_passes - passes {
+            1 => self.chord_range.max(RANGE_GROWTH * error / NEAR_PARENT),
+            _ => self.chord_range / RANGE_GROWTH,
         };
         converged
     }
@@ -70,14 +72,14 @@ impl Likelihood<'_> {
     /// the means. That is most of a warm start's error, and under a canonical link the intercept can undo it.
     fn restore_mean(&self, x: &[&[f64]], change: f64, solution: &mut Solution) {
         // The inverse link's second derivative over its first.
-        let bend = match self.family {
+        let convexity = match self.family {
             Family::POISSON => 1.0,
             Family::LOGISTIC => 1.0 - 2.0 * self.rows.mean,
             _ => return,
         };
         let ones = self.rows.intercept.map(|ones| self.rows.x.column(ones));
         if let Some(place) = ones.and_then(|ones| x.iter().position(|&column| std::ptr::eq(column, ones))) {
-            solution.params[place] -= bend * change / (2.0 + change);
+            solution.params[place] -= convexity * change / (2.0 + change);
         }
     }
 

@@ -6,22 +6,18 @@
 
 use super::by_row::row;
 use super::likelihood::Likelihood;
-use crate::linalg::{Cone, InverseFactor, add_scaled, cross_product, dot, norm, packed_column};
-use crate::model::newton::Solution;
-use crate::model::separation::flat_product;
+use crate::linalg::{add_scaled, cross_product, dot, packed_column};
+use crate::model::separation::{flat_directions, flat_product, separating_direction};
+use crate::model::solution::Solution;
 
 /// A rise in the log-likelihood is negligible below this share of the lightest row's weight.
 const NEGLIGIBLE_RISE: f64 = 1e-10;
 /// It is lost in rounding below this share of the rows' total information.
 const ROUNDED_RISE: f64 = 1e-12;
-/// Without the rows at their limits, a pivot this small beside its terms is a flat direction.
-const FLAT_PIVOT: f64 = 1e-12;
 /// A row that is fitted this closely may be on its way to its limit.
 const SMALL_RESIDUAL: f64 = 1e-3;
 /// A linear predictor this large is at its limit under every link.
 const AT_LIMIT: f64 = 45.0;
-/// A direction whose cosine with a row is below this does not move it.
-const LEAST_COSINE: f64 = 1e-7;
 /// A row is at its limit once its weighted residual, which is about the rise left in it, is within this many
 /// negligible rises.
 const LIMIT_SLACK: f64 = 10.0;
@@ -54,8 +50,10 @@ impl Likelihood<'_> {
         }
         let residuals = self.limit_residuals(self.eta(x, &solution.params));
         let remaining = |i: usize| if self.is_at_limit(i, &residuals, solution) { 0.0 } else { expected[i] };
-        let found = flat_directions(x, &(0..self.rows.len).map(remaining).collect::<Vec<_>>());
-        found.map(|inverse| solution.inverse = inverse).is_some()
+        let weights: Vec<f64> = (0..self.rows.len).map(remaining).collect();
+        let Some(inverse) = flat_directions(&cross_product(x, &weights), x.len()) else { return false };
+        solution.inverse = inverse;
+        true
     }
 
     /// A row that a separating direction moves far more slowly than the others stalls short of its limit,
@@ -70,7 +68,7 @@ impl Likelihood<'_> {
         }
         let others: Vec<f64> =
             (0..rows.len).map(|i| f64::from(i < rows.count && residuals[i] >= SMALL_RESIDUAL)).collect();
-        let Some(inverse) = flat_directions(x, &others) else { return false };
+        let Some(inverse) = flat_directions(&cross_product(x, &others), x.len()) else { return false };
         let flat: Vec<&[f64]> = inverse.null.iter().map(|&j| packed_column(&inverse.factor, j)).collect();
         let sign = |i: usize| if rows.y[i] == 0.0 { -1.0 } else { 1.0 };
         let signed = |&i: &usize| {
@@ -89,35 +87,5 @@ impl Likelihood<'_> {
         let length = late.map(needed).fold(0.0, f64::max);
         add_scaled(&mut solution.params, length, &direction);
         length > 0.0
-    }
-}
-
-/// The factor of X'WX, if it has null vectors.
-fn flat_directions(x: &[&[f64]], weights: &[f64]) -> Option<InverseFactor> {
-    let mut inverse = InverseFactor::default();
-    (inverse.compute(&cross_product(x, weights), x.len(), FLAT_PIVOT) && !inverse.null.is_empty())
-        .then_some(inverse)
-}
-
-/// A direction that lowers none of these vectors and raises as many as possible, with the indices of those
-/// raised.
-pub fn separating_direction(vectors: Vec<Vec<f64>>) -> (Vec<f64>, Vec<usize>) {
-    let dimension = vectors[0].len();
-    let (mut cone, mut direction, mut raised) = (Cone::new(dimension), vec![0.0; dimension], Vec::new());
-    vectors.iter().for_each(|vector| cone.push(vector));
-    let mut waiting: Vec<usize> = (0..vectors.len()).filter(|&i| norm(&vectors[i]) > 0.0).collect();
-    loop {
-        // The negated residual lowers no vector, and raises the sum of those waiting if anything can.
-        let mut target = vec![0.0; dimension];
-        waiting.iter().for_each(|&i| add_scaled(&mut target, -1.0 / norm(&vectors[i]), &vectors[i]));
-        let (residual, before) = (cone.residual(&target), raised.len());
-        let length = norm(&residual);
-        let rises =
-            |i: &mut usize| -dot(&vectors[*i], &residual) > LEAST_COSINE * length * norm(&vectors[*i]);
-        raised.extend(waiting.extract_if(.., rises));
-        if raised.len() == before {
-            return (direction, raised);
-        }
-        add_scaled(&mut direction, -1.0 / length, &residual);
     }
 }

@@ -13,7 +13,7 @@
 
 use std::ops::Range;
 
-use super::steps::{Lanes, exclude, factor_len};
+use super::steps::{Lanes, branch_all, factor_len};
 use super::subtree::{Subtree, factor_by_lane};
 use crate::linalg::{dot, packed_column};
 use crate::model::{Combinations, Detail};
@@ -28,7 +28,7 @@ struct Column {
 }
 
 /// The factors' rows at every node of a subtree.
-struct Rows<S: Simd> {
+struct FactorRows<S: Simd> {
     columns: Vec<Column>,
     /// For each column j and then the response, by the slots of the columns i before it: -u_ij.
     multiples: Vec<Vec<Lanes<S>>>,
@@ -39,7 +39,7 @@ struct Rows<S: Simd> {
     dispersions: Vec<Lanes<S>>,
 }
 
-impl<S: Simd> Rows<S> {
+impl<S: Simd> FactorRows<S> {
     #[inline(always)]
     fn new(simd: S, subtree: &Subtree) -> Self {
         let ((terms, open), zero) = (subtree.open(), Lanes::splat(simd, 0.0));
@@ -64,21 +64,14 @@ impl<S: Simd> Rows<S> {
                     included_from: if is_walked { count } else { 0 },
                 });
             }
-            let len = factor_len(d - width);
             if is_walked {
-                next.resize(2 * count * len, zero);
-                let (without, with) = next.split_at_mut(count * len);
-                let children = without.chunks_exact_mut(len).zip(with.chunks_exact_mut(len));
-                for (node, (without, with)) in nodes.chunks_exact(factor_len(d)).zip(children) {
-                    exclude(d, width, node, without, &mut row);
-                    with.copy_from_slice(&node[node.len() - len..]);
-                }
+                branch_all(d, width, &nodes, &mut next, &mut row);
                 std::mem::swap(&mut nodes, &mut next);
                 for node in 0..count {
                     df.push(df[node] - width as f64);
                 }
             } else {
-                nodes.drain(..nodes.len() - len);
+                nodes.drain(..nodes.len() - factor_len(d - width));
                 df[0] = df[0] - Lanes::from_fn(simd, |lane| ((lane >> bit & 1) * width) as f64);
             }
             d -= width;
@@ -147,7 +140,7 @@ impl Subtree<'_> {
 
     #[inline(always)]
     fn combine<S: Simd>(&self, simd: S, wanted: &Combinations, emit: &mut dyn FnMut(usize, &[f64])) {
-        let (rows, open, zero) = (Rows::new(simd, self), self.open().1, Lanes::splat(simd, 0.0));
+        let (rows, open, zero) = (FactorRows::new(simd, self), self.open().1, Lanes::splat(simd, 0.0));
         let (width, d, leaves) = (Lanes::<S>::LEN, open.len(), rows.df.len());
         let (mut sums, mut out) = (vec![zero; leaves], vec![0.0; leaves * width]);
         for (df, out) in rows.df.iter().zip(out.chunks_exact_mut(width)) {

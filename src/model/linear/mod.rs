@@ -1,12 +1,20 @@
 //! Linear models: one at a time by QR, or a whole subtree of the candidates at once on the lanes.
 //!
 //! The log-likelihood is -n (log(2 pi RSS / n) + 1) / 2, and the covariance is (X'X)^-1 RSS / (n - k).
+//!
+//! | files | job |
+//! |---|---|
+//! | `steps`, `lanes`, `rules` | the walk over all subsets, with an independent problem in each SIMD lane |
+//! | `subtree`, `combinations`, `sandwiches` | a subtree's moments, its models' own estimates, and its sandwiches |
+//! | `limit_law`, `givens`, `shortfall` | draws from the limit law of the average, and of the gap to the best model |
+//! | `residuals` | one fit's residuals and leverages |
 
-mod bars;
 mod combinations;
+mod givens;
 pub mod lanes;
 pub mod limit_law;
 pub mod residuals;
+mod rules;
 mod sandwiches;
 mod shortfall;
 pub mod steps;

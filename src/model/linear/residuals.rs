@@ -29,31 +29,11 @@ impl Residuals {
     /// is 1.
     pub fn of(&self, columns: &[usize], fit: &Fit) -> impl Iterator<Item = (f64, Option<f64>)> {
         let x: Vec<&[f64]> = columns.iter().map(|&j| self.x.column(j)).collect();
-        let (mut fitted, leverages) = (vec![0.0; self.y.len()], unit_variances(&x, self.y.len(), fit));
+        let (mut fitted, leverages) = (vec![0.0; self.y.len()], fit.unit_variances(&x, self.y.len()));
         add_combination(&mut fitted, &x, fit.params);
         let residuals = self.y.iter().zip(fitted).map(|(y, fitted)| (y - fitted) * self.unit);
         residuals.zip(
             leverages.into_iter().map(|leverage| Some(1.0 - leverage).filter(|&rest| rest > FULL_LEVERAGE)),
         )
     }
-}
-
-/// x_i' F F' x_i for each of the `rows` of a fit's columns `x`: the fitted value's variance at unit dispersion.
-pub fn unit_variances(x: &[&[f64]], rows: usize, fit: &Fit) -> Vec<f64> {
-    /// So many rows stay in the cache for all the directions.
-    const AT_ONCE: usize = 1024;
-    let (mut variances, mut loadings) = (vec![0.0; rows], Vec::new());
-    for (block, variances) in variances.chunks_mut(AT_ONCE).enumerate() {
-        let x: Vec<&[f64]> = x.iter().map(|column| &column[block * AT_ONCE..]).collect();
-        for direction in fit.bounded() {
-            loadings.clear();
-            loadings.resize(variances.len(), 0.0);
-            add_combination(&mut loadings, &x, direction);
-            variances
-                .iter_mut()
-                .zip(&loadings)
-                .for_each(|(variance, loading)| *variance += loading * loading);
-        }
-    }
-    variances
 }

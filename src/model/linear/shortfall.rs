@@ -5,113 +5,21 @@
 //!
 //! Let the largest model below a node have the t statistics t, with correlations C. Dropping a set of its columns
 //! raises Q by at least the sum of their t_j^2 / sum_k |C_jk|, as the diagonal matrix of those sums exceeds C
-//! (Gershgorin). Each undecided term thus adds at least the lesser of its share of that and its penalty.
+//! (Gershgorin). Each undecided term thus adds at least the lesser of its share of that and its *price*, which is
+//! its penalty less its log prior odds.
 
+use super::givens::{BOTTOM, Draws, Rotation, Triangle, n_bottom_rotations, rotate};
 use super::limit_law::LimitLaw;
 use crate::error::Result;
-use crate::linalg::{add_scaled, dot, norm};
-use crate::simd::{Pack, Simd, with_simd};
+use crate::simd::{Simd, with_simd};
 use crate::space::{Cursor, Term};
 use crate::threads::Job;
 
 /// Draws in one task: enough to repay finding the rotations, and few enough to stay in the cache.
 const TASK: usize = 2048;
-/// The last terms, if they are free and have a column each, are walked in registers.
-const BOTTOM: usize = 5;
 
 /// Vectors whose bounds are worked out together, so that no sum waits on its last term.
 const GROUP: usize = 4;
-
-type Draws<S> = Pack<S, 1>;
-/// A cosine and a sine.
-type Rotation = [f64; 2];
-
-fn divide(row: &mut [f64], by: f64) {
-    let factor = by.recip();
-    row.iter_mut().for_each(|entry| *entry *= factor);
-}
-
-/// An upper triangle of `d` columns, in a matrix whose rows are `stride` apart.
-#[derive(Clone, Copy)]
-struct Triangle<'a> {
-    entries: &'a [f64],
-    stride: usize,
-    d: usize,
-}
-
-impl Triangle<'_> {
-    /// From the diagonal on.
-    fn row(&self, i: usize) -> &[f64] {
-        &self.entries[i * (self.stride + 1)..][..self.d - i]
-    }
-
-    /// Without the first `width` rows and columns.
-    fn trailing(self, width: usize) -> Self {
-        let entries = self.entries.get(width * (self.stride + 1)..).unwrap_or_default();
-        Self { entries, d: self.d - width, ..self }
-    }
-
-    /// Without the first column, in `room` of d^2 numbers. Adds the rotations that make it a triangle again.
-    fn drop_column<'r>(self, room: &'r mut [f64], rotations: &mut Vec<Rotation>) -> Triangle<'r> {
-        let d = self.d;
-        let (carried, dropped) = room.split_at_mut(d);
-        carried.copy_from_slice(self.row(0));
-        for i in 1..d {
-            let (row, carried) = (self.row(i), &mut carried[i..]);
-            let per_length = (carried[0] * carried[0] + row[0] * row[0]).sqrt().recip();
-            let [cosine, sine] = [carried[0] * per_length, row[0] * per_length];
-            for ((new, carried), &old) in dropped[(i - 1) * (d + 1)..].iter_mut().zip(carried).zip(row) {
-                (*new, *carried) = (cosine * *carried + sine * old, cosine * old - sine * *carried);
-            }
-            rotations.push([cosine, sine]);
-        }
-        Triangle { entries: dropped, stride: d, d: d - 1 }
-    }
-
-    /// The rotations of every node below: each node's, then those of its including and its excluding branch.
-    fn bottom_rotations(self, rotations: &mut Vec<Rotation>) {
-        if self.d > 1 {
-            let mut room = [0.0; BOTTOM * BOTTOM];
-            let dropped = self.drop_column(&mut room, rotations);
-            self.trailing(1).bottom_rotations(rotations);
-            dropped.bottom_rotations(rotations);
-        }
-    }
-
-    /// A square matrix whose row j turns a response into t_j over the root of sum_k |C_jk|.
-    fn bounding_rows(self) -> Vec<f64> {
-        let (d, mut rows) = (self.d, vec![0.0; self.d * self.d]);
-        for i in (0..d).rev() {
-            let ((row, later), own) = (rows[i * d..].split_at_mut(d), self.row(i));
-            row[i] = own[0].recip();
-            for (later, entry) in later.chunks_exact(d).zip(&own[1..]) {
-                add_scaled(&mut row[i..], -entry / own[0], &later[i..]);
-            }
-        }
-        rows.chunks_exact_mut(d).for_each(|row| divide(row, norm(row)));
-        let mut sums = vec![1.0; d];
-        for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
-            let correlation = dot(&rows[i * d..][i..d], &rows[j * d..][i..d]).abs();
-            (sums[i], sums[j]) = (sums[i] + correlation, sums[j] + correlation);
-        }
-        rows.chunks_exact_mut(d).zip(sums).for_each(|(row, sum)| divide(row, sum.sqrt()));
-        rows
-    }
-}
-
-const fn n_bottom_rotations(d: usize) -> usize {
-    (1 << d) - d - 1
-}
-
-/// Rotates a response as its first column is dropped, into `rotated`. Returns its new residual.
-#[inline(always)]
-fn rotate<S: Simd>(z: &[Draws<S>], rotations: &[Rotation], rotated: &mut [Draws<S>]) -> Draws<S> {
-    let mut carried = z[0];
-    for ((&next, &[cosine, sine]), rotated) in z[1..].iter().zip(rotations).zip(rotated) {
-        (*rotated, carried) = (carried.mul_add(cosine, next * sine), carried.mul_add(-sine, next * cosine));
-    }
-    carried
-}
 
 /// The least that one free term adds to a loss, given its price.
 #[inline(always)]

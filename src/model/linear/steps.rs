@@ -85,6 +85,26 @@ pub fn exclude<S: Simd>(
     }
 }
 
+/// Sets `children` to the factors of all the `nodes` without their first `width` of `d` columns, and then to those
+/// with them included. `row` is scratch space.
+#[inline(always)]
+pub fn branch_all<S: Simd>(
+    d: usize,
+    width: usize,
+    nodes: &[Lanes<S>],
+    children: &mut Vec<Lanes<S>>,
+    row: &mut [Lanes<S>],
+) {
+    let (count, len) = (nodes.len() / factor_len(d), factor_len(d - width));
+    children.resize(2 * count * len, nodes[0].constant(0.0));
+    let (without, with) = children.split_at_mut(count * len);
+    let pairs = without.chunks_exact_mut(len).zip(with.chunks_exact_mut(len));
+    for (node, (without, with)) in nodes.chunks_exact(factor_len(d)).zip(pairs) {
+        exclude(d, width, node, without, row);
+        with.copy_from_slice(&node[node.len() - len..]);
+    }
+}
+
 /// Adds to `moments` the first `width` of the factor's `d` columns, as included in every model.
 #[inline(always)]
 pub fn include<S: Simd, const COVARIANCE: bool>(

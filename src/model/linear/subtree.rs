@@ -7,8 +7,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::bars::{LaneRules, Penalties};
 use super::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
+use super::rules::{LaneRules, Penalties};
 use super::steps::{self, Lanes, factor_len, moments_len};
 use crate::linalg::{add_product, add_scaled, dot, packed_column, symmetric, triangle};
 use crate::model::Sandwich;
@@ -121,7 +121,7 @@ impl Subtree<'_> {
         with_simd!(simd => self.descend(simd, largest, logliks));
     }
 
-    /// Decides one term at a time in every node. Those that include it follow those that do not.
+    /// Goes down the tree a level at a time, until each node is one model's residual sum of squares.
     #[inline(always)]
     fn descend<S: Simd>(&self, simd: S, largest: f64, logliks: &mut Vec<f64>) {
         let ((terms, columns), zero) = (self.open(), Lanes::splat(simd, 0.0));
@@ -131,14 +131,7 @@ impl Subtree<'_> {
         nodes.drain(..nodes.len() - factor_len(d));
         let (mut next, mut row) = (Vec::new(), vec![zero; d + 1]);
         for width in walked_terms.iter().map(|term| term.columns.len()) {
-            let (count, len) = (nodes.len() / factor_len(d), factor_len(d - width));
-            next.resize(2 * count * len, zero);
-            let (without, with) = next.split_at_mut(count * len);
-            let children = without.chunks_exact_mut(len).zip(with.chunks_exact_mut(len));
-            for (node, (without, with)) in nodes.chunks_exact(factor_len(d)).zip(children) {
-                steps::exclude(d, width, node, without, &mut row);
-                with.copy_from_slice(&node[node.len() - len..]);
-            }
+            steps::branch_all(d, width, &nodes, &mut next, &mut row);
             std::mem::swap(&mut nodes, &mut next);
             d -= width;
         }

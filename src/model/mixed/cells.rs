@@ -6,14 +6,12 @@
 
 use super::structure::{Grouping, Structure};
 use crate::error::Result;
-use crate::linalg::{Columns, PADDING};
+use crate::linalg::{Columns, PADDING, block_rows};
 use crate::model::{Data, Design};
 use crate::threads::Job;
 
 /// What a rotation leaves of an entry of Z is rounding if it is this small beside the entry.
 const ROUNDING: f64 = 1e-13;
-/// The rows without random effects are reduced in blocks of at least so many.
-const BLOCK_ROWS: usize = 256;
 
 pub struct Reduced {
     pub structure: Structure,
@@ -58,7 +56,7 @@ impl Reduced {
     pub fn new(data: &Data, y: &[f64], design: &Design, groupings: &[Grouping], job: &Job) -> Result<Self> {
         let z: Vec<&Vec<f64>> = groupings.iter().flat_map(|grouping| &grouping.z).collect();
         let (q, p, scaling) = (z.len(), data.n_columns, &design.scaling);
-        let (width, block_rows) = (q + p + 1, BLOCK_ROWS.max(8 * p));
+        let (width, block_rows) = (q + p + 1, block_rows(p));
         let (mut row, mut sizes, mut triangle) = (vec![0.0; width], vec![0.0; q], vec![0.0; q * width]);
         let (mut kept, mut examples) = (Vec::new(), Vec::new());
         let (mut rest, mut block, mut filled) =

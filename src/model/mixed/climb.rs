@@ -6,8 +6,9 @@
 
 use super::curvature::Curvature;
 use super::theta::Theta;
-use crate::linalg::{add_scaled, dot, symmetric, triangle};
-use crate::model::newton::{self, Expansion, Objective, Solution, Stage};
+use crate::linalg::{add_scaled, dot, sum_abs, symmetric, triangle};
+use crate::model::newton::{self, Expansion, Objective, Stage};
+use crate::model::solution::Solution;
 use crate::model::warm::Start;
 use crate::threads::Job;
 
@@ -15,8 +16,9 @@ use crate::threads::Job;
 const TOLERANCE: f64 = 1e-9;
 /// A value may fall by this much, as the modes or an interpolation leave it a little uncertain.
 pub const VALUE_ERROR: f64 = 1e-7;
-/// For a difference, in working units, or relative to an entry of theta that is above 1.
+/// The width of a finite difference: in working units, or relative to an entry of theta that is above 1.
 const DIFFERENCE: f64 = 1e-5;
+/// The most that it is widened to for a large theta.
 const WIDEST_DIFFERENCE: f64 = 2e-3;
 /// A step changes an entry of theta by at most this share of its size.
 const LONGEST_THETA_STEP: f64 = 0.5;
@@ -55,11 +57,12 @@ pub trait Marginal {
     }
 }
 
+/// One thread's working memory for climbs.
 pub struct Climber<'a> {
     pub theta: &'a Theta,
     job: &'a Job,
     curvature: Curvature,
-    /// Those of theta's entries.
+    /// The scale of each entry of theta, from `Theta::set_sizes`.
     sizes: Vec<f64>,
     gradient: Vec<f64>,
     /// The last point, its gradient, and scratch space.
@@ -79,9 +82,9 @@ impl<'a> Climber<'a> {
             .iter()
             .zip(&self.sizes)
             .map(|(step, size)| step.abs() / (LONGEST_THETA_STEP * size));
-        let length = |vector: &[f64]| vector.iter().map(|value| value.abs()).sum::<f64>();
-        let excess =
-            by_theta.fold(length(&solution.step) / LONGEST_ETA_STEP.max(length(&solution.params)), f64::max);
+
+        let excess = by_theta
+            .fold(sum_abs(&solution.step) / LONGEST_ETA_STEP.max(sum_abs(&solution.params)), f64::max);
         if excess > 1.0 {
             solution.step.iter_mut().chain(&mut solution.auxiliary_step).for_each(|step| *step /= excess);
         }
@@ -215,6 +218,7 @@ impl<'a> Climber<'a> {
     }
 }
 
+/// One climb, as an objective for the Newton driver.
 struct Climb<'a, 'b, M> {
     climber: &'b mut Climber<'a>,
     marginal: &'b mut M,

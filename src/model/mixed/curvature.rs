@@ -4,7 +4,7 @@
 //! clearly positive definite, its eigenvalues are replaced by their sizes, as in Nocedal and Wright (2006, 3.4).
 
 use crate::linalg::{InverseFactor, add_scaled, dot, packed_column, symmetric, triangle};
-use crate::model::newton::{ROUNDING, Solution};
+use crate::model::solution::{ROUNDING, Solution};
 
 /// At a unit diagonal, a smaller eigenvalue is within the error of a Hessian by differences.
 const FLAT: f64 = 1e-4;
@@ -94,7 +94,7 @@ impl Curvature {
         if k == 0 {
             solution.step.clear();
         } else {
-            self.is_informative = self.inform(solution, m, k);
+            self.is_informative = self.invert_information(solution, m, k);
             for ridge in RIDGES {
                 if self.is_informative {
                     break;
@@ -104,13 +104,14 @@ impl Curvature {
                     let diagonal = &mut solution.curvature[symmetric(i, i)];
                     *diagonal = diagonal.abs() * (1.0 + ridge);
                 }
-                if self.inform(solution, m, k) {
+                if self.invert_information(solution, m, k) {
                     break;
                 }
             }
-            (solution.inverse.null.is_empty()
-                && solution.inverse.factor.iter().all(|entry| entry.is_finite()))
-            .then_some(())?;
+            let inverse = &solution.inverse;
+            if !inverse.null.is_empty() || inverse.factor.iter().any(|entry| !entry.is_finite()) {
+                return None;
+            }
             self.gradient.clear();
             self.gradient.extend(&gradient[m..]);
             for (direction, coupling) in self.directions.chunks_exact(m).zip(self.couplings.chunks_exact(k)) {
@@ -129,7 +130,7 @@ impl Curvature {
     }
 
     /// Inverts the Schur complement of theta's block. False unless that is positive definite.
-    fn inform(&mut self, solution: &mut Solution, m: usize, k: usize) -> bool {
+    fn invert_information(&mut self, solution: &mut Solution, m: usize, k: usize) -> bool {
         let rows = || (m..m + k).map(|i| packed_column(&solution.curvature, i));
         self.couplings.clear();
         self.directions

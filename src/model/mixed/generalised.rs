@@ -8,9 +8,9 @@ use std::sync::Arc;
 use rand_chacha::ChaCha8Rng;
 
 use super::climb::Climber;
+use super::grouped::GroupedGlm;
 use super::laplace::{Candidate, Laplace};
-use super::likely_models;
-use super::starts::{extra_evaluations, find_highest};
+use super::starts::{extra_evaluations, find_highest, likely_models};
 use super::structure::Structure;
 use super::terms::{RandomTerms, repeat_clusters};
 use super::theta::{Entry, Theta};
@@ -18,8 +18,8 @@ use crate::error::Result;
 use crate::family::{Distribution, Family};
 use crate::linalg::{BLOCK, Columns, add_combination, packed_column, triangle};
 use crate::model::glm::{self, Glm};
-use crate::model::newton::Solution;
 use crate::model::separation::flat_product;
+use crate::model::solution::Solution;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{Data, Design, Estimate, Fitters, Layout, Model, Plan, Quadratic, Separable, Skip, Truth};
 use crate::threads::Job;
@@ -28,19 +28,11 @@ use crate::threads::Job;
 const EVALUATIONS: f64 = 4.0;
 
 pub struct GeneralisedMixed {
-    pub family: Family,
-    /// The GLM without the random effects. Its rows are the structure's, with no weight on the padding.
-    pub fixed: Glm,
-    pub structure: Structure,
+    pub glm: GroupedGlm,
     layout: Layout,
     random: RandomTerms,
     /// The random terms' entries, and then any for alpha.
     theta: Theta,
-    /// The negative binomial's alpha, over the square of its auxiliary parameter.
-    pub alpha_unit: f64,
-    /// Roughly, the information that all the rows have about eta.
-    pub total_information: f64,
-    pub has_one_intercept: bool,
 }
 
 impl GeneralisedMixed {
@@ -48,6 +40,7 @@ impl GeneralisedMixed {
         let sum =
             |term: &dyn Fn(usize) -> f64| (0..data.n_rows()).map(|i| data.weight(i) * term(i)).sum::<f64>();
         let total_weight = sum(&|_| 1.0);
+        // Half an observation keeps the mean away from the ends of its range.
         let mean = (sum(&|i| data.y[i] / data.response(i).trials) + 0.5) / (total_weight + 1.0);
         let information = match family.distribution {
             Distribution::Binomial => mean * (1.0 - mean),
@@ -68,28 +61,17 @@ impl GeneralisedMixed {
             theta.push(Entry { row, column: row, typical, effective_groups: data.n(), balance: 1.0 });
         }
         let z = &groupings[0].z[0];
-        Ok(Self {
-            has_one_intercept: family.is_canonical()
-                && theta.entries.len() == 1
-                && z.iter().all(|value| *value == z[0]),
-            layout: Layout::new(fixed.design(), theta.entries.len(), false),
-            total_information: information * total_weight,
-            family,
-            fixed,
-            structure,
-            random,
-            theta,
-            alpha_unit,
-        })
-    }
-
-    pub fn alpha(&self, auxiliary: &[f64]) -> f64 {
-        auxiliary.get(self.random.theta.entries.len()).map_or(0.0, |root| self.alpha_unit * root * root)
+        let has_one_intercept =
+            family.is_canonical() && theta.entries.len() == 1 && z.iter().all(|value| *value == z[0]);
+        let layout = Layout::new(fixed.design(), theta.entries.len(), false);
+        let total_information = information * total_weight;
+        let glm = GroupedGlm { family, fixed, structure, alpha_unit, total_information, has_one_intercept };
+        Ok(Self { glm, layout, random, theta })
     }
 
     /// The approximation at this fit, with its modes found.
     fn laplace_at<'a>(&'a self, estimate: &Estimate, job: &'a Job) -> Option<Laplace<'a>> {
-        let mut laplace = Laplace::new(self, 0, job);
+        let mut laplace = Laplace::new(&self.glm, 0, job);
         laplace.find_modes(&self.columns().all(), estimate.params, estimate.auxiliary, 0.0).map(|_| laplace)
     }
 }
@@ -106,7 +88,7 @@ impl GeneralisedSolver<'_> {
     /// they move lose their weight, and the other coefficients are fitted again.
     fn solve_separated(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
         solution.tidy_flat_directions();
-        let (rows, null) = (self.model.fixed.rows(), solution.inverse.null.clone());
+        let (rows, null) = (self.model.glm.fixed.rows(), solution.inverse.null.clone());
         let free: Vec<usize> = (0..x.len()).filter(|j| !null.contains(j)).collect();
         let held: Vec<f64> =
             (0..x.len()).map(|j| f64::from(null.contains(&j)) * solution.params[j]).collect();
@@ -162,25 +144,25 @@ impl Solver for GeneralisedSolver<'_> {
                 find_highest(&mut self.climber, &mut candidate, solution, has_maximum, cold)
             }
         };
-        converged.then(|| self.model.fixed.complete(solution.value)).ok_or(Skip::NotConverged)
+        converged.then(|| self.model.glm.fixed.complete(solution.value)).ok_or(Skip::NotConverged)
     }
 }
 
 impl Iterative for GeneralisedMixed {
     fn columns(&self) -> &Columns {
-        self.fixed.columns()
+        self.glm.fixed.columns()
     }
 
     fn solver<'a>(&'a self, widest: usize, job: &'a Job) -> Box<dyn Solver + 'a> {
         let climber = Climber::new(&self.theta, job);
-        let (laplace, fixed) = (Laplace::new(self, widest, job), self.fixed.solver(widest, job));
+        let (laplace, fixed) = (Laplace::new(&self.glm, widest, job), self.glm.fixed.solver(widest, job));
         Box::new(GeneralisedSolver { model: self, laplace, climber, fixed })
     }
 }
 
 impl Model for GeneralisedMixed {
     fn design(&self) -> &Design {
-        self.fixed.design()
+        self.glm.fixed.design()
     }
 
     fn layout(&self) -> &Layout {
@@ -188,14 +170,14 @@ impl Model for GeneralisedMixed {
     }
 
     fn nobs(&self) -> f64 {
-        self.fixed.nobs()
+        self.glm.fixed.nobs()
     }
 
     fn cost(&self, k: f64) -> f64 {
         // Without a formula, the Hessian takes an evaluation for each parameter.
-        let for_hessian = if self.has_one_intercept { 0.0 } else { k + self.theta.entries.len() as f64 };
+        let for_hessian = if self.glm.has_one_intercept { 0.0 } else { k + self.theta.entries.len() as f64 };
         let for_starts = extra_evaluations(&self.theta, likely_models(self.design()));
-        (EVALUATIONS + for_hessian + for_starts) * self.structure.cost(3.0 + 0.15 * k)
+        (EVALUATIONS + for_hessian + for_starts) * self.glm.structure.cost(3.0 + 0.15 * k)
     }
 
     fn quadratic(&self, estimate: &Estimate, job: &Job) -> Option<Quadratic> {
@@ -208,31 +190,32 @@ impl Model for GeneralisedMixed {
     }
 
     fn separable(&self) -> Option<Separable<'_>> {
-        self.fixed.separable()
+        self.glm.fixed.separable()
     }
 
     fn is_table(&self) -> bool {
-        self.fixed.is_table()
+        self.glm.fixed.is_table()
     }
 
     /// With the random effects at their modes.
     fn pearson(&self, estimate: &Estimate) -> Option<f64> {
-        let (mut means, rows) = (self.laplace_at(estimate, &Job::default())?.eta.to_vec(), self.fixed.rows());
-        self.family.link.invert_all(&mut means, false);
+        let (mut means, rows) =
+            (self.laplace_at(estimate, &Job::default())?.eta.to_vec(), self.glm.fixed.rows());
+        self.glm.family.link.invert_all(&mut means, false);
         let variance = |mean: f64| {
-            if self.family.distribution == Distribution::Binomial { mean * (1.0 - mean) } else { mean }
+            if self.glm.family.distribution == Distribution::Binomial { mean * (1.0 - mean) } else { mean }
         };
         let term = |(i, &mean): (usize, &f64)| rows.weights[i] * (rows.y[i] - mean).powi(2) / variance(mean);
         Some(means.iter().enumerate().map(term).filter(|term| term.is_finite()).sum())
     }
 
     fn derive(&self, estimate: &Estimate, _: &[f64]) -> Vec<f64> {
-        let (theta, unknown) = (estimate.auxiliary, vec![f64::NAN; self.structure.n_effects()]);
-        let modes = self.structure.modes(
+        let (theta, unknown) = (estimate.auxiliary, vec![f64::NAN; self.glm.structure.n_effects()]);
+        let modes = self.glm.structure.modes(
             theta,
             &self.laplace_at(estimate, &Job::default()).map_or(unknown, |laplace| laplace.modes),
         );
-        self.random.figures(self.alpha(theta), theta, 1.0, &modes, 1.0)
+        self.random.figures(self.glm.alpha(theta), theta, 1.0, &modes, 1.0)
     }
 
     fn repeat_clusters(&self, data: &Data, counts: &[f64], _: &[usize]) -> Option<Data<'static>> {
@@ -241,7 +224,7 @@ impl Model for GeneralisedMixed {
 
     fn simulate<'a>(&self, data: &'a Data, truth: &Truth, rng: &mut ChaCha8Rng) -> Option<Data<'a>> {
         let eta = self.random.draw(data, &truth.eta, &truth.auxiliary, 1.0, rng);
-        let auxiliary = vec![self.alpha(&truth.auxiliary)];
-        glm::simulate(self.family, data, &Truth { eta, auxiliary, dispersion: truth.dispersion }, rng)
+        let auxiliary = vec![self.glm.alpha(&truth.auxiliary)];
+        glm::simulate(self.glm.family, data, &Truth { eta, auxiliary, dispersion: truth.dispersion }, rng)
     }
 }

@@ -13,15 +13,15 @@
 //! The negative binomial's alpha is held as a multiple of the square of the last auxiliary parameter, so that it
 //! too is unbounded.
 
+use super::by_group::Base;
 use super::climb::Marginal;
 use super::effects::System;
-use super::generalised::GeneralisedMixed;
+use super::grouped::{GroupedGlm, RowFigures};
 use super::one_intercept::OneIntercept;
-use super::structure::Base;
 use crate::family::{Distribution, Family, Link};
 use crate::linalg::{add_multiple, long_dot, multiply};
 use crate::model::Values;
-use crate::model::newton::Solution;
+use crate::model::solution::Solution;
 use crate::simd::{Aligned, Pack, Simd, with_simd};
 use crate::threads::Job;
 
@@ -33,26 +33,16 @@ const ROUNDING: f64 = 1e-24;
 const RELATIVE_ROUNDING: f64 = 1e-12;
 /// A strip multiplies a lane of a product by at most 16, so it cannot overflow within so many.
 const STRIPS_PER_LOGARITHM: usize = 100;
+/// In one search for the modes, halvings included.
 const MOST_STEPS: usize = 200;
-/// In eta, for the derivative of W where there is no formula.
+/// The width of a finite difference in eta, for the derivative of W where there is no formula.
 const DIFFERENCE: f64 = 1e-4;
 
 /// The rows whose derivatives are worked out together.
 type Strip<S> = Pack<S, 4>;
 
-/// By row, weights included.
-pub struct RowFigures {
-    pub scores: Aligned,
-    pub information: Aligned,
-    /// The first and, under a canonical link, second derivatives of the information by eta.
-    pub slopes: Aligned,
-    pub second_slopes: Aligned,
-    /// The negative binomial's derivatives of the scores and of the information by alpha.
-    by_alpha: [Aligned; 2],
-}
-
 pub struct Laplace<'a> {
-    model: &'a GeneralisedMixed,
+    model: &'a GroupedGlm,
     pub system: System<'a>,
     pub offset: Values<'a>,
     pub weights: Values<'a>,
@@ -69,13 +59,14 @@ pub struct Laplace<'a> {
     alpha_score: f64,
     pub modes: Vec<f64>,
     step: Vec<f64>,
+    /// The a of the formulas above. While the modes are sought, their gradient.
     adjoint: Vec<f64>,
     scratch: [Aligned; 3],
     one_intercept: Option<OneIntercept>,
 }
 
 impl<'a> Laplace<'a> {
-    pub fn new(model: &'a GeneralisedMixed, widest: usize, job: &'a Job) -> Self {
+    pub fn new(model: &'a GroupedGlm, widest: usize, job: &'a Job) -> Self {
         let (structure, rows) = (&model.structure, model.fixed.rows());
         let by_row = || Aligned::zeros(structure.len);
         let by_alpha = [(); 2].map(|()| Aligned::zeros(structure.len * model.family.n_auxiliary()));
@@ -134,9 +125,9 @@ impl<'a> Laplace<'a> {
             let fit = family.row_terms(eta, response, alpha, true);
             let (score, information) = (weight * fit.score, weight * fit.observed);
             loglik += weight * fit.loglik;
-            match fit.excess {
-                Some(excess) if self.is_unweighted => excess.mul_add(weight, 1.0).multiply_into(&mut product),
-                Some(excess) => loglik = loglik - weight * (excess + 1.0).ln(),
+            match fit.odds {
+                Some(odds) if self.is_unweighted => odds.mul_add(weight, 1.0).multiply_into(&mut product),
+                Some(odds) => loglik = loglik - weight * (odds + 1.0).ln(),
                 None => {}
             }
             if (count + 1).is_multiple_of(STRIPS_PER_LOGARITHM) {
@@ -214,13 +205,17 @@ impl<'a> Laplace<'a> {
             self.system.add_effects(simd, &mut self.eta, Base::Other(&self.fixed), &self.modes, 1.0);
             let penalised = self.sum_rows(alpha) - 0.5 * long_dot(simd, &self.modes, &self.modes);
             if !(penalised.is_finite() && penalised >= floor) {
-                (attempt > 0).then_some(())?;
+                if attempt == 0 {
+                    return None;
+                }
                 self.step.iter_mut().for_each(|step| *step *= 0.5);
                 add_multiple(simd, &mut self.modes, -1.0, &self.step);
                 continue;
             }
             let log_determinant = self.system.factor(&self.figures.information);
-            log_determinant.is_finite().then_some(())?;
+            if !log_determinant.is_finite() {
+                return None;
+            }
             self.system.sum_rows(simd, &self.figures.scores, &mut self.adjoint);
             add_multiple(simd, &mut self.adjoint, -1.0, &self.modes);
             self.step.copy_from_slice(&self.adjoint);

@@ -1,4 +1,7 @@
 //! Linear mixed models. The coefficients' covariance is (X'V^-1 X)^-1 r / n, as in lme4.
+//!
+//! V and the residual sum of squares r are as in `profiled`. The likelihood comes from the rows or, where there are
+//! enough candidates to repay it, from the table of `tabulated`.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,15 +10,14 @@ use rand_chacha::ChaCha8Rng;
 use super::cells::Reduced;
 use super::chebyshev::{Interpolation, MOST_VARIANCES, NODES};
 use super::climb::{Climber, Marginal, Origin};
-use super::likely_models;
 use super::profiled::{Direct, Profiled};
-use super::starts::{extra_evaluations, find_highest, is_highest};
+use super::starts::{extra_evaluations, find_highest, is_highest, likely_models};
 use super::tabulated::Tabulated;
 use super::terms::{RandomTerms, repeat_clusters};
 use crate::error::Result;
 use crate::family::{Constants, Distribution, Family};
 use crate::linalg::{Columns, add_scaled, dot, symmetric};
-use crate::model::newton::Solution;
+use crate::model::solution::Solution;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{
     Data, Design, Estimate, Fit, Fitters, Layout, Model, Plan, Quadratic, Restricted, Skip, Truth, glm,
@@ -25,12 +27,13 @@ use crate::threads::Job;
 /// A table holds cross-products, and so loses the digits of the worst variance inflation factor, and those of the
 /// response's sum of squares over the least that any model can leave.
 const MOST_TABLED_LOSS: f64 = 1e6;
+/// In one cell of the table, which bounds its memory.
 const MOST_TABLE_ENTRIES: f64 = 1e7;
 /// About so many evaluations find a maximum from the parent's.
 const EVALUATIONS: f64 = 4.0;
-/// The candidates' maxima lie in about so many of a table's cells. Climbs from other starts cross the second
-/// number, for each variance.
+/// The candidates' maxima lie in about so many of a table's cells.
 const CELLS: f64 = 2.0;
+/// Climbs from other starts cross about so many along each variance.
 const CELLS_CROSSED: f64 = 6.0;
 /// A residual standard deviation this small beside the response's size is rounding.
 const PERFECT_FIT: f64 = 1e-13;
@@ -112,17 +115,19 @@ impl LinearMixed {
         let mut marginal = Profiled { direct: &mut direct, x, n: self.n, is_restricted: false };
         let (mut solution, mut gradient) =
             (Solution::at(vec![0.0; x.len()], Vec::new()), vec![0.0; entries.len()]);
-        let squares = [0.1, 0.1, 1.0].map(|share| {
+        // The first evaluation only finds coefficients, from which the next two are accurate.
+        let [_, at_tenth, at_largest] = [0.1, 0.1, 1.0].map(|share| {
             solution.auxiliary =
                 entries.iter().map(|entry| f64::from(entry.is_diagonal()) * share * LARGEST_THETA).collect();
             marginal.evaluate(&mut solution, &mut gradient, 0.0);
             solution.dispersion.map_or(f64::NAN, |dispersion| dispersion.value * self.n)
         });
-        squares[2] < 0.1 * squares[1] || squares[2] <= self.least_squares()
+        // A tenfold theta divides r by 100 or by 1, and 10 is midway.
+        at_largest < 0.1 * at_tenth || at_largest <= self.least_rss()
     }
 
     /// A smaller r is rounding.
-    fn least_squares(&self) -> f64 {
+    fn least_rss(&self) -> f64 {
         (PERFECT_FIT * self.design.scaling.magnitude[self.design.n_columns] * self.design.unit_length).powi(2)
     }
 
@@ -131,7 +136,7 @@ impl LinearMixed {
         let (scaling, p) = (&self.design.scaling, self.design.n_columns);
         let is_perfect = match solution.dispersion.filter(|_| converged) {
             Some(dispersion) => {
-                dispersion.value * self.n <= self.least_squares()
+                dispersion.value * self.n <= self.least_rss()
                     || solution.auxiliary.iter().any(|entry| entry.abs() > LARGEST_THETA)
             }
             None => job.check().is_ok() && self.fits_perfectly(x, job),
@@ -268,8 +273,9 @@ impl Model for LinearMixed {
         let mut marginal = Profiled { direct: &mut direct, x: &basis.all(), n: self.n, is_restricted: true };
         let mut solution = Solution::at(vec![0.0; k], fit.auxiliary.to_vec());
         let has_maximum = climber.climb(&mut marginal, &mut solution, Origin::Cold);
-        find_highest(&mut climber, &mut marginal, &mut solution, has_maximum, || vec![0.0; k])
-            .then_some(())?;
+        if !find_highest(&mut climber, &mut marginal, &mut solution, has_maximum, || vec![0.0; k]) {
+            return None;
+        }
         let (errors, mut gradient) = (climber.errors(&mut marginal, &mut solution)?, fit.auxiliary.to_vec());
         solution.change_basis(fit.factor);
 

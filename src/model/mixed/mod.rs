@@ -8,7 +8,16 @@
 //! Random term t has the roles `group t` and, for its columns, `z t 0`, `z t 1` and so on. `Model::derive` gives the
 //! residual variance or the negative binomial's alpha, each term's covariance matrix, and then for each term and
 //! column its groups' conditional modes.
+//!
+//! | files | job |
+//! |---|---|
+//! | `theta`, `terms` | the random terms and their parameters |
+//! | `envelope`, `structure`, `by_group`, `effects` | the sparse system for the random effects |
+//! | `curvature`, `climb`, `starts` | maximise over theta |
+//! | `cells`, `profiled`, `chebyshev`, `tabulated`, `linear` | linear mixed models |
+//! | `grouped`, `one_intercept`, `laplace`, `generalised` | generalised ones |
 
+mod by_group;
 mod cells;
 mod chebyshev;
 mod climb;
@@ -16,6 +25,7 @@ mod curvature;
 mod effects;
 mod envelope;
 mod generalised;
+mod grouped;
 mod laplace;
 mod linear;
 mod one_intercept;
@@ -30,15 +40,10 @@ mod theta;
 
 use std::sync::Arc;
 
-use super::{Data, Design, Model};
+use super::{Data, Model};
 use crate::error::Result;
 use crate::family::Family;
 use crate::threads::Job;
-
-/// For sharing the cost of set-up among the candidates before they are known: all subsets, of up to 12 columns.
-fn likely_models(design: &Design) -> f64 {
-    (design.n_columns.saturating_sub(1).min(12) as f64).exp2()
-}
 
 pub fn has_random_terms(data: &Data) -> bool {
     data.role("group 0").is_some()

@@ -11,10 +11,11 @@
 //!
 //! where c = S - m theta A - theta^2 A1 / (2 h), and every differential includes the mode's own change.
 
-use super::laplace::RowFigures;
-use super::structure::{Base, Structure};
+use super::by_group::Base;
+use super::grouped::RowFigures;
+use super::structure::Structure;
 use crate::linalg::{Columns, Products, symmetric, triangle};
-use crate::model::newton::Solution;
+use crate::model::solution::Solution;
 use crate::simd::{Aligned, Pack, Simd, with_simd};
 
 pub struct OneIntercept {

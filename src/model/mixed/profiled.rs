@@ -17,14 +17,14 @@ use crate::linalg::{
     Columns, PADDING, add_multiple, add_scaled, long_dot, packed_column, symmetric, triangle,
 };
 use crate::model::fit::Dispersion;
-use crate::model::newton::{ROUNDING, Solution};
+use crate::model::solution::{ROUNDING, Solution};
 use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
 
 /// Columns and their coefficients.
 type Fitted<'a> = (&'a [&'a [f64]], &'a [f64]);
 
-/// Works from the reduced rows.
+/// Works out M from the reduced rows, rather than from a table.
 pub struct Direct<'a> {
     rows: &'a Reduced,
     system: System<'a>,
@@ -39,7 +39,9 @@ pub struct Direct<'a> {
 /// From the packed M, sets the inverse information and `step` to the coefficients. Returns r.
 #[inline(always)]
 pub fn regress(sums: &[f64], k: usize, solution: &mut Solution) -> Option<f64> {
-    (solution.inverse.compute(sums, k, ROUNDING) && solution.inverse.null.is_empty()).then_some(())?;
+    if !solution.inverse.compute(sums, k, ROUNDING) || !solution.inverse.null.is_empty() {
+        return None;
+    }
     Some(sums[symmetric(k, k)] - solution.set_step(&sums[triangle(k)..][..k]))
 }
 
@@ -135,6 +137,7 @@ impl<'a> Direct<'a> {
     }
 }
 
+/// The likelihood of the candidate with the columns `x`: REML if `is_restricted`, and otherwise ML.
 pub struct Profiled<'a, 'b> {
     pub direct: &'b mut Direct<'a>,
     pub x: &'b [&'b [f64]],

@@ -14,11 +14,13 @@ use std::cell::LazyCell;
 use super::climb::{Climber, Marginal, Origin, VALUE_ERROR};
 use super::theta::{Entry, Theta};
 use crate::linalg::{add_scaled, packed_column};
-use crate::model::newton::Solution;
+use crate::model::Design;
+use crate::model::solution::Solution;
 
-/// The margin for each effective group: at least the first, and up to the second for equal groups whose effects
-/// are well determined.
-const MARGINS: [f64; 2] = [0.05, 0.8];
+/// The margin, in log-likelihood for each effective group. It is greatest for equal groups whose effects are well
+/// determined.
+const LEAST_MARGIN: f64 = 0.05;
+const GREATEST_MARGIN: f64 = 0.8;
 /// With fewer effective groups, maxima can also differ in which effects vary, or in a correlation's sign.
 const FEW_GROUPS: f64 = 20.0;
 /// With more, even a variance of 0 is as well determined as effects with this reliability.
@@ -30,31 +32,36 @@ const LEAST_START: f64 = 0.1;
 const EQUAL_GROUPS: f64 = 0.8;
 /// For each effective group, the fall in log-likelihood within which coefficients count as the same.
 const SAME_COEFFICIENTS: f64 = 0.25;
+/// About this share of the candidates try the other starts, with few groups and with many.
+const RESTARTS_WITH_FEW: f64 = 0.1;
+const RESTARTS_WITH_MANY: f64 = 0.002;
+/// With more columns, pruning or sampling is likely to spare most subsets their fit.
+const MOST_LIKELY_COLUMNS: usize = 12;
 
 /// Entries of Lambda, in units of the residual's standard deviation or of eta.
-struct Start {
+struct ThetaStart {
     /// The rows take these two in turn.
     diagonal: [f64; 2],
     off_diagonal: f64,
 }
 
-const STARTS: [Start; 9] = [
-    Start { diagonal: [0.5, 0.5], off_diagonal: 0.0 },
-    Start { diagonal: [0.0, 0.0], off_diagonal: 0.0 },
-    Start { diagonal: [3.0, 3.0], off_diagonal: 0.0 },
-    Start { diagonal: [2.0, 0.0], off_diagonal: 0.0 },
-    Start { diagonal: [0.0, 2.0], off_diagonal: 0.0 },
-    Start { diagonal: [1.0, 0.0], off_diagonal: 1.0 },
-    Start { diagonal: [1.0, 0.0], off_diagonal: -1.0 },
-    Start { diagonal: [10.0, 0.0], off_diagonal: 0.0 },
-    Start { diagonal: [10.0, 10.0], off_diagonal: 0.0 },
+const STARTS: [ThetaStart; 9] = [
+    ThetaStart { diagonal: [0.5, 0.5], off_diagonal: 0.0 },
+    ThetaStart { diagonal: [0.0, 0.0], off_diagonal: 0.0 },
+    ThetaStart { diagonal: [3.0, 3.0], off_diagonal: 0.0 },
+    ThetaStart { diagonal: [2.0, 0.0], off_diagonal: 0.0 },
+    ThetaStart { diagonal: [0.0, 2.0], off_diagonal: 0.0 },
+    ThetaStart { diagonal: [1.0, 0.0], off_diagonal: 1.0 },
+    ThetaStart { diagonal: [1.0, 0.0], off_diagonal: -1.0 },
+    ThetaStart { diagonal: [10.0, 0.0], off_diagonal: 0.0 },
+    ThetaStart { diagonal: [10.0, 10.0], off_diagonal: 0.0 },
 ];
 
 /// Only in a linear model can the effects dwarf the residuals, as they do where a predictor that hardly varies
 /// within groups takes its coefficient from that variation.
-const FAR_START: Start = Start { diagonal: [50.0, 50.0], off_diagonal: 0.0 };
+const FAR_START: ThetaStart = ThetaStart { diagonal: [50.0, 50.0], off_diagonal: 0.0 };
 
-impl Start {
+impl ThetaStart {
     fn value(&self, entry: &Entry) -> f64 {
         match entry.is_diagonal() {
             true => (entry.typical * self.diagonal[entry.row % 2]).max(LEAST_START * entry.balance.powi(2)),
@@ -68,7 +75,7 @@ fn has_few_groups(theta: &Theta) -> bool {
 }
 
 /// The starts for a model that has, or has not yet, found a maximum.
-fn starts(theta: &Theta, has_maximum: bool) -> &'static [Start] {
+fn starts(theta: &Theta, has_maximum: bool) -> &'static [ThetaStart] {
     let n_diagonal = theta.entries.iter().filter(|entry| entry.is_diagonal()).count();
     match (n_diagonal, theta.entries.len()) {
         (_, count) if count == 1 || !has_few_groups(theta) => &STARTS[usize::from(has_maximum)..3],
@@ -78,9 +85,14 @@ fn starts(theta: &Theta, has_maximum: bool) -> &'static [Start] {
     }
 }
 
+/// A guess at the number of candidates that will share the cost of set-up: all subsets of the columns, up to a limit.
+pub fn likely_models(design: &Design) -> f64 {
+    (design.n_columns.saturating_sub(1).min(MOST_LIKELY_COLUMNS) as f64).exp2()
+}
+
 /// About how many evaluations the starts add to each of `n_models` candidates. The first one tries them all.
 pub fn extra_evaluations(theta: &Theta, n_models: f64) -> f64 {
-    let share = n_models.recip() + if has_few_groups(theta) { 0.1 } else { 0.002 };
+    let share = n_models.recip() + if has_few_groups(theta) { RESTARTS_WITH_FEW } else { RESTARTS_WITH_MANY };
     share * (starts(theta, false).len() * (6 + 3 * theta.entries.len())) as f64
 }
 
@@ -90,7 +102,7 @@ fn margin(theta: &Theta, values: &[f64]) -> f64 {
     let of_entry = |(entry, value): (&Entry, &f64)| {
         // The share of a typical group's own estimate that survives shrinkage.
         let reliability = (value * value / (1.0 + value * value)).max(least_reliability);
-        entry.effective_groups * MARGINS[0].max(MARGINS[1] * (entry.balance * reliability).powi(3))
+        entry.effective_groups * LEAST_MARGIN.max(GREATEST_MARGIN * (entry.balance * reliability).powi(3))
     };
     let diagonal = theta.entries.iter().zip(values).filter(|(entry, _)| entry.is_diagonal());
     diagonal.map(of_entry).fold(f64::INFINITY, f64::min)

@@ -8,7 +8,7 @@ use super::climb::Marginal;
 use super::profiled::{Direct, regress};
 use crate::linalg::{Columns, PADDING, symmetric};
 use crate::model::fit::Dispersion;
-use crate::model::newton::Solution;
+use crate::model::solution::Solution;
 use crate::simd::{Pack, Simd, with_simd};
 use crate::threads::Job;
 

@@ -12,7 +12,7 @@ use rand_distr::StandardNormal;
 use super::structure::Grouping;
 use super::theta::{Entry, Theta};
 use crate::error::{Error, Result};
-use crate::linalg::{add_scaled, dot};
+use crate::linalg::{add_scaled, dot, max_abs};
 use crate::model::Data;
 
 /// A column is dependent if less than this much of its length is outside the span of the earlier ones.
@@ -39,14 +39,17 @@ fn roles<'a>(data: &'a Data) -> impl Iterator<Item = (&'a [f64], Vec<&'a [f64]>)
 }
 
 fn n_codes(codes: &[f64]) -> usize {
-    codes.iter().fold(0.0, |most: f64, code| most.max(*code)) as usize + 1
+    max_abs(codes) as usize + 1
 }
 
 /// The codes without gaps, such as a resample leaves, and their number.
 fn compact(codes: &[f64]) -> (Vec<u32>, usize) {
     let (mut places, mut count) = (vec![0; n_codes(codes)], 0);
     codes.iter().for_each(|&code| places[code as usize] = 1);
-    places.iter_mut().for_each(|place| (*place, count) = (count, count + *place));
+    for place in &mut places {
+        let is_used = std::mem::replace(place, count);
+        count += is_used;
+    }
     (codes.iter().map(|&code| places[code as usize]).collect(), count as usize)
 }
 
@@ -56,8 +59,7 @@ fn orthogonalise(columns: &[&[f64]], weights: &[f64], length: f64) -> Option<[Ve
         |a: &[f64], b: &[f64]| a.iter().zip(b).zip(weights).map(|((a, b), w)| a * b * w).sum::<f64>();
     let (mut working, mut basis): (Vec<Vec<f64>>, Vec<Vec<f64>>) = (Vec::new(), Vec::new());
     for (j, column) in columns.iter().enumerate() {
-        let (largest, mut multiples) =
-            (column.iter().fold(0.0, |most: f64, z| most.max(z.abs())), vec![0.0; columns.len()]);
+        let (largest, mut multiples) = (max_abs(column), vec![0.0; columns.len()]);
         let mut column: Vec<f64> = column.iter().map(|z| z / largest).collect();
         multiples[j] = largest.recip();
         let before = product(&column, &column).sqrt();

@@ -14,7 +14,7 @@ use super::tabulated::Tabulated;
 use super::terms::RandomTerms;
 use crate::family::{Distribution, Family, Link};
 use crate::linalg::{dot, symmetric};
-use crate::model::newton::Solution;
+use crate::model::solution::Solution;
 use crate::model::warm::Iterative;
 use crate::model::{Data, Design, Kind, Model};
 use crate::simd::testing::on_each_level;
@@ -195,7 +195,7 @@ fn with_candidate(family: Family, terms: Terms, check: impl Fn(&mut Candidate, &
     on_each_level(|| {
         let job = Job::default();
         let model = GeneralisedMixed::new(&data(family, terms), family, &job).unwrap();
-        let (laplace, x) = (&mut Laplace::new(&model, COLUMNS, &job), &model.columns().all());
+        let (laplace, x) = (&mut Laplace::new(&model.glm, COLUMNS, &job), &model.columns().all());
         check(&mut Candidate { laplace, x }, &point(model.layout().n_auxiliary));
     });
 }

@@ -6,9 +6,9 @@ use crate::linalg::dot;
 
 /// A diagonal entry this small is taken for a variance of 0, or a correlation of 1.
 const SINGULAR: f64 = 0.05;
-/// Two covariance matrices are near if their entries differ by this share of the variances, to which the second
-/// number is added so that all small variances are alike.
+/// Two covariance matrices are near if their entries differ by this share of the variances.
 const NEAR: f64 = 0.1;
+/// Added to those variances, so that all small ones are alike.
 const SMALL_VARIANCE: f64 = 0.25;
 
 #[derive(Clone, Copy)]
@@ -18,8 +18,9 @@ pub struct Entry {
     pub column: usize,
     /// Its value when its effects have a standard deviation of 1.
     pub typical: f64,
-    /// Kish's effective number of groups, (sum of sizes)^2 / (sum of squared sizes), and that over their number.
+    /// Kish's effective number of groups, (sum of sizes)^2 / (sum of squared sizes).
     pub effective_groups: f64,
+    /// That over the number of groups, which is 1 if they are equal.
     pub balance: f64,
 }
 

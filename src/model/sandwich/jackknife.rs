@@ -5,7 +5,7 @@
 //! moves the estimates by -d, where d = (H - H_g)^-1 U_g, and its score becomes U_g + H_g d. For a linear model that is
 //! exact.
 
-use super::meat::RowScores;
+use super::scores::RowScores;
 use crate::error::Result;
 use crate::linalg::{Columns, InverseFactor, add_product, add_scaled, dot, packed_column, triangle};
 use crate::model::Fit;

@@ -16,9 +16,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::jackknife::leave_out;
+use super::scores::RowScores;
 use crate::error::{Error, Result};
 use crate::linalg::Columns;
-use crate::model::linear::residuals::unit_variances;
 use crate::model::{Data, Fit, Kind};
 use crate::threads::Job;
 
@@ -36,19 +36,6 @@ pub enum Covariance {
     Hac {
         lags: usize,
     },
-}
-
-/// The score of row i is `residuals[i]` times row i of `x`. All count every observation that the row stands for.
-pub struct RowScores {
-    /// In working coordinates.
-    pub x: Columns,
-    pub residuals: Vec<f64>,
-    /// The rows' weights in the expected information, X'WX.
-    pub weights: Vec<f64>,
-    /// The X there, if it is not `x`.
-    pub centered: Option<Columns>,
-    /// What they lack of those in the observed information, if anything. Padded with zeros to whole blocks.
-    pub excess: Option<Vec<f64>>,
 }
 
 impl Covariance {
@@ -105,7 +92,7 @@ impl Covariance {
                     (0..rows).map(|i| scores.residuals[i] * (factor / frequency(i)).sqrt()).collect();
                 if self == Self::Hc3 {
                     let x: Vec<&[f64]> = columns.iter().map(|&j| scores.x.column(j)).collect();
-                    for (i, variance) in unit_variances(&x, rows, fit).into_iter().enumerate() {
+                    for (i, variance) in fit.unit_variances(&x, rows).into_iter().enumerate() {
                         let rest = 1.0 - variance * scores.weights[i] / frequency(i);
                         if rest <= LEAST_RESIDUAL_SHARE {
                             return Err(Error::Refused(

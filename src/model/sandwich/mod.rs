@@ -7,17 +7,18 @@
 
 mod jackknife;
 mod meat;
+mod reference;
+mod scores;
 
-pub use meat::{Covariance, RowScores};
+pub use meat::Covariance;
+pub use scores::RowScores;
 
-use super::{Data, Estimate, Fit, Model};
-use crate::error::{Error, Result};
+use super::Fit;
 use crate::linalg::{
-    Columns, InverseFactor, add_multiple, add_product, add_scaled, congruent, cross_product, dot, long_dot,
-    packed_column, symmetric, triangle,
+    Columns, InverseFactor, add_multiple, add_product, add_scaled, congruent, dot, long_dot, packed_column,
+    symmetric, triangle,
 };
 use crate::simd::with_simd;
-use crate::threads::Job;
 
 /// A pivot this small beside its diagonal entry is rounding. With few clusters the meat is singular.
 const ZERO_PIVOT: f64 = 1e-14;
@@ -34,26 +35,6 @@ pub struct Sandwich {
 }
 
 impl Sandwich {
-    /// From the `fit` of the reference model, which has these columns.
-    pub fn new(
-        kind: Covariance,
-        model: &dyn Model,
-        data: &Data,
-        (columns, fit): (&[usize], &Fit),
-        job: &Job,
-    ) -> Result<Self> {
-        let mut params = vec![0.0; data.n_columns];
-        columns.iter().zip(fit.params).for_each(|(&j, &value)| params[j] = value);
-        let scores = model.row_scores(data, &Estimate { params: &params, auxiliary: fit.auxiliary });
-        let scores = scores.ok_or(Error::Refused("this kind of model has no sandwich covariance".into()))?;
-        let (root, df) = kind.root(&scores, data, (columns, fit), job)?;
-        if !root.all().concat().iter().all(|entry| entry.is_finite()) {
-            return Err(Error::OutOfRange);
-        }
-        let excess = scores.excess.as_ref().map(|excess| cross_product(&scores.x.all(), excess));
-        Ok(Self { root, excess, df })
-    }
-
     /// F' M F, packed, for the packed upper triangle F of a model with these columns.
     pub fn whitened_meat(&self, columns: &[usize], factor: &[f64]) -> Vec<f64> {
         let mut scores = Columns::zeros(self.root.stride, columns.len());

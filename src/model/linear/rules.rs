@@ -1,4 +1,7 @@
-//! How the lanes keep to the rules. They walk a barred model like any other, and give it next to no weight.
+//! How the all-subsets walk applies penalties, priors and the rules between terms.
+//!
+//! All lanes take the same steps, so none can skip a model that is *barred* by a rule. It is walked like any other,
+//! and given a negligible weight.
 
 use super::lanes::LOG_RANGE;
 use crate::scorer::Scorer;
