@@ -30,4 +30,4 @@ def mumin(x, y, family):
 def afresh(fit):
     """The fit without the intervals and best models that earlier calls left in it."""
     fit._source._passes._kept.clear()
-    return akaike.Average(fit._source)
+    return akaike.Average._from_source(fit._source)
