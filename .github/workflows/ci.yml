@@ -1,4 +1,4 @@
-name: wheels
+name: ci
 
 on:
   push:
@@ -19,6 +19,7 @@ jobs:
           python-version: "3.11"
       - run: bash .ci/run
 
+  # One wheel for each platform serves every Python, and is tested on the oldest and the newest.
   wheel:
     strategy:
       fail-fast: false
@@ -29,20 +30,43 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version: "3.11"
       - uses: PyO3/maturin-action@v1
         with:
           args: --release --locked --out dist
           manylinux: auto
-      - name: Run the quickstart from the wheel
-        shell: bash
-        run: |
-          python -m pip install dist/*.whl
-          python examples/quickstart.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.runner }}
           path: dist
+
+  test:
+    needs: wheel
+    if: ${{ !cancelled() }}
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15-intel, macos-15, windows-2025, windows-11-arm]
+        python: ["3.11", "3.15"]
+    runs-on: ${{ matrix.runner }}
+    defaults:
+      run:
+        shell: bash
+    env:
+      PYTHONUTF8: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: actions/download-artifact@v4
+        with:
+          name: wheel-${{ matrix.runner }}
+          path: dist
+      - run: python -m pip install dist/*.whl && python examples/quickstart.py
+      # pyarrow, which the tests need, has no wheel for Windows on Arm.
+      - if: matrix.runner != 'windows-11-arm'
+        run: python -m pip install "$(echo dist/*.whl)[test]" && python -m pytest
 
   sdist:
     runs-on: ubuntu-24.04
