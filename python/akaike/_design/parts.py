@@ -69,8 +69,12 @@ def without_absent_levels(design: Design, observed: Observed) -> tuple[Design, O
             independent = _core.independent_columns(x[:, columns], 0 if ones else None)[-len(own) :]
             if independent.any():
                 kept[own] = independent
-                # An absent level's column is zero. If a dropped one is not, the reference level is absent.
-                unreferenced[[*(margins or ones), *own]] |= x[:, own[~independent]].any()
+                # The coefficients that lose their meaning are of the columns that make up a dropped one.
+                basis, dropped = columns[kept[columns]], x[:, own[~independent]]
+                shares = np.linalg.lstsq(x[:, basis], dropped)[0].T * np.linalg.norm(x[:, basis], axis=0)
+                unreferenced[basis] |= (np.abs(shares.T) > _IN_SPAN * np.linalg.norm(dropped, axis=0)).any(
+                    axis=1
+                )
     if kept.all():
         return design, observed
     edges = accumulate((int(kept[own].sum()) for own in spans), initial=len(ones))

@@ -9,6 +9,8 @@ from .student import critical_values
 
 #: Stands for no degrees of freedom, and makes an interval tens of thousands of standard errors long.
 _LEAST_DF = 0.25
+#: Beyond these, SciPy's t quantiles overflow or round to 0, and two of them have no ratio.
+_ALPHAS = (1e-100, 0.9999)
 
 
 def satterthwaite_df(quantity: Quantity, union: Union) -> Floats:
@@ -34,6 +36,7 @@ def widened(source: Source, models: Batch, alpha: float | Floats) -> Batch:
     """
     if not source.has_random_effects:
         return models
+    alpha = np.clip(alpha, *_ALPHAS)
     ratios, df_resid = np.ones(models.se.shape), models.df_resid[:, None]
     for n_groups, n_effects, shares in source.between_shares:
         columns = np.flatnonzero(shares)

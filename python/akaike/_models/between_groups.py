@@ -88,7 +88,8 @@ def _slope_shares(
     if grouping.intercept_variance is None and intercept is not None:
         # A column's origin is arbitrary, so it takes the one that fits best.
         ones = residuals[:, intercept]
-        shifts = (weights * ones) @ residuals / (weights @ ones**2) * (np.arange(x.shape[1]) != intercept)
+        size = max(weights @ ones**2, np.finfo(float).tiny)
+        shifts = (weights * ones) @ residuals / size * (np.arange(x.shape[1]) != intercept)
         fitted, residuals = fitted - np.outer(1 - ones, shifts), residuals - np.outer(ones, shifts)
     variances = noise + np.bincount(codes, weights * np.square(loadings).sum(axis=1)) / z.shape[1]
     return _shares((1 / variances) @ _sums(codes, weights, np.square(fitted)), weights @ residuals**2 / noise)
@@ -108,6 +109,8 @@ def _row_variance(family: str, mean: float, dispersion: float) -> float:
     """Of a row with the average response, on the scale of the link, taken as the logit for a binomial."""
     if family == "gaussian":
         return dispersion
+    if mean == 0 or (family == "binomial" and mean == 1):  # A simulated response can be constant.
+        return 1.0
     if family == "binomial":
         return 1 / (mean * (1 - mean))
     return 1 / mean + (dispersion if family == "negative_binomial" else 0.0)

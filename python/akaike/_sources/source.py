@@ -176,6 +176,8 @@ class Source(ABC):
         if self.is_density is None or self.nobs is None:
             return np.full(len(models.loglik), np.nan)
         ceiling = 1.0 if self.is_density else -np.expm1(2 * self.null_loglik / self.nobs)
+        if not ceiling > 0:  # The null model leaves nothing to explain.
+            return np.full(len(models.loglik), np.nan)
         return np.asarray(-np.expm1(2 * (self.null_loglik - models.loglik) / self.nobs) / ceiling)
 
     def can_combine(self, entries: int, detail: Detail) -> bool:

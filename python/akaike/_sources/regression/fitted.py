@@ -39,7 +39,10 @@ class RegressionSource(SearchedSource):
         is_mixed, has_frequencies = bool(model.design.random), "freq_weights" in model.data.roles
         check_covariance(settings.cov_type, model.family, is_mixed, has_frequencies)
         super().__init__(Problem(model.data, candidates, settings), executor, progress)
-        self._model, self.unreferenced = model, model.design.unreferenced
+        # A Cox model has no parameter for the design's intercept.
+        absorbed = len(model.design.terms.parameters) - len(candidates.terms.parameters)
+        self._model = model
+        self.unreferenced = tuple(j - absorbed for j in model.design.unreferenced if j >= absorbed)
         link = "log hazard" if model.family.name == "cox" else model.family.link
         self.regression = Regression((model.family.name,), link, model.design.response)
         warn_of_fits(self.problem, self.moments, self.unscored if self.n_skipped else None)
