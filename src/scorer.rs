@@ -37,6 +37,12 @@ impl Scorer {
         )
     }
 
+    /// What a unit of log-likelihood adds to a log weight: 1 / c_hat.
+    #[inline]
+    pub fn per_loglik(&self) -> f64 {
+        -0.5 * self.criterion.fit_term(1.0)
+    }
+
     /// Minus half the score.
     #[inline]
     pub fn penalised_loglik(&self, loglik: f64, columns: usize) -> f64 {
@@ -58,6 +64,7 @@ impl Scorer {
         log_weights.clear();
         log_weights.push(chosen.iter().map(|&depth| space.terms[depth].log_odds).sum());
         for (bit, term) in cursor.open_terms().map(|depth| &space.terms[depth]).enumerate() {
+            // Each term doubles the subsets: the first half lack it, and the second have it.
             let without = widths.len();
             widths.extend_from_within(..);
             log_weights.extend_from_within(..);
@@ -74,14 +81,14 @@ impl Scorer {
         }
         let penalties: Vec<f64> =
             (0..=widths[widths.len() - 1]).map(|width| self.penalty(fixed + width)).collect();
-        let per_loglik = -0.5 * self.criterion.fit_term(1.0);
+        let per_loglik = self.per_loglik();
         for ((log_weight, loglik), width) in log_weights.iter_mut().zip(logliks).zip(widths) {
             *log_weight += per_loglik * loglik - penalties[width];
         }
-        for (subset, log_weight) in
-            log_weights.iter_mut().enumerate().take_while(|_| !space.rules.size_priors.is_empty())
-        {
-            *log_weight += space.size_prior(chosen.len() + subset.count_ones() as usize);
+        if !space.rules.size_priors.is_empty() {
+            for (subset, log_weight) in log_weights.iter_mut().enumerate() {
+                *log_weight += space.size_prior(chosen.len() + subset.count_ones() as usize);
+            }
         }
         if rules.min_size > 0 || rules.max_size < cursor.n_open() {
             let sizes = rules.min_size..=rules.max_size;

@@ -28,7 +28,9 @@ MOST_ERROR_RATIO: float
 LEAST_TOTAL_WEIGHT: float
 
 class AkaikeError(ValueError): ...
-class BadScores(Exception): ...
+
+class BadScores(Exception):
+    """A score is NaN or -inf, or every score of a comparison is +inf."""
 
 class PerfectFit(Exception):
     """Its argument lists the model's optional terms."""
@@ -61,10 +63,11 @@ def combine(
     log of its total relative likelihood, on the last; and whether all are finite and, if scaled, accurate.
 
     The arrays broadcast and have no gaps. `scores` is in C order, with as many axes as `estimates`.
+    A negative `se` is refused, unless its entry is ignored.
     """
 
 def invert_link(link: str, values: _Floats, derivative: bool) -> None:
-    """In place."""
+    """Turns linear predictors into means, or the means' derivatives, in place."""
 
 def links_by_family() -> list[tuple[str, list[str]]]: ...
 def mean_range(family: str, link: str) -> tuple[float, float]: ...
@@ -108,6 +111,8 @@ class TailAreas:
         """(entries, 2): the least alpha at which the lower limit is above the null, and the upper below."""
 
 class Space:
+    """The candidates. `spans` are the optional terms' columns, and rules name terms by their places."""
+
     def __new__(
         cls,
         n_columns: int,
@@ -131,6 +136,8 @@ class Space:
         """For each draw: the error by column, the share of the weight by term, and the largest weight."""
 
 class Moments:
+    """What an average keeps of its models, in working coordinates. It pickles."""
+
     @staticmethod
     def of_models(log_weights: _Floats, present: _Bools, params: _Floats, factors: _Floats) -> Moments: ...
     def merged(self, later: Moments) -> Moments: ...
@@ -154,7 +161,7 @@ class Moments:
     def covariance(self) -> _Floats: ...
     def log_importance(self) -> _Floats: ...
     def scaled(self) -> tuple[_Floats, _Floats]:
-        """Means and variances."""
+        """By column, the mean and variance over the models that have it."""
 
 class Layout:
     """The map from the centred and scaled coefficients that fits hold. It acts along an array's last axis."""
@@ -190,6 +197,8 @@ class Model:
         """(models, figures). Each kind of model says what these are, and what `at` is."""
 
 class Search:
+    """Visits a model's candidates. `start` and `stop` are a range of its shards."""
+
     c_hat: float | None
     #: Of the average, and of one typical model on its own.
     cost: float
@@ -264,7 +273,9 @@ def average_responses(
     """
 
 class Resampler:
-    #: Of one replicate.
+    """Draws the bootstrap's data sets, each from its own random stream."""
+
+    #: The nanoseconds that one replicate takes.
     cost: float
     def __new__(
         cls,

@@ -30,12 +30,12 @@ impl<'a> AverageSink<'a> {
             let signs = &mut self.tally.divergence[column];
             if *signs != UP | DOWN {
                 let row = layout.working_row(column);
-                *signs |=
-                    match known.get_or_insert_with(separation).as_mut().map(|cone| cone.sign(|j| row[j])) {
-                        Some(1.0) => UP,
-                        Some(-1.0) => DOWN,
-                        _ => UP | DOWN,
-                    };
+                let sign = known.get_or_insert_with(separation).as_mut().map(|cone| cone.sign(|j| row[j]));
+                *signs |= match sign {
+                    Some(1.0) => UP,
+                    Some(-1.0) => DOWN,
+                    _ => UP | DOWN,
+                };
             }
         }
     }
@@ -66,7 +66,7 @@ impl Sink for AverageSink<'_> {
     }
 
     fn skip(&mut self, space: &Space, depths: &[usize], reason: Skip, count: f64) {
-        self.tally.skipped.add(reason as usize, count, &space.ids(depths));
+        self.tally.skipped.add(reason, count, &space.ids(depths));
         if reason == Skip::NotConverged {
             self.unconverged.push(depths.to_vec());
         }

@@ -4,6 +4,7 @@ use super::sink::{Needs, Scored, Sink};
 use crate::linalg::{dot, packed_column};
 use crate::model::{Fit, Layout, Sandwich};
 use crate::scorer::Scorer;
+use crate::space::Space;
 
 /// Has the fields of the Python class of this name.
 #[derive(Default, Clone)]
@@ -53,6 +54,19 @@ impl Batch {
         self.log_weight.push(log_weight);
         self.df_resid.push(df);
     }
+
+    /// Adds the model with the terms at these depths to a ranking, which has no estimates or degrees of freedom.
+    pub fn push_ranked(
+        &mut self,
+        scorer: &Scorer,
+        space: &Space,
+        depths: &[usize],
+        loglik: f64,
+        log_weight: f64,
+    ) {
+        let (ids, k) = (space.ids(depths).into_iter(), space.width_at(depths) + scorer.nuisance_parameters);
+        self.push_score(scorer, ids, k, [loglik, log_weight, f64::NAN]);
+    }
 }
 
 pub struct BatchSink<'a> {
@@ -100,7 +114,9 @@ impl<'a> BatchSink<'a> {
         for (&column, variance) in columns.iter().zip(&self.variances) {
             se[column] = (scale * variance).sqrt() * layout.unit[column];
         }
-        layout.intercept.inspect(|&ones| se[ones] = (scale * intercept_variance).sqrt() * layout.unit[ones]);
+        if let Some(ones) = layout.intercept {
+            se[ones] = (scale * intercept_variance).sqrt() * layout.unit[ones];
+        }
         if !model.fit.unbounded.is_empty() {
             model.divergent(layout).into_iter().for_each(|column| se[column] = f64::INFINITY);
         }

@@ -36,8 +36,10 @@ impl<'a> CombinationSink<'a> {
     /// The models' log weights, and the matrix of their figures.
     pub fn finish(mut self) -> (Vec<f64>, Vec<f64>) {
         let (count, rows) = (self.log_weights.len(), self.wanted.n_rows());
-        for row in (1..rows).take_while(|_| count < self.capacity) {
-            self.figures.copy_within(row * self.capacity..row * self.capacity + count, row * count);
+        if count < self.capacity {
+            for row in 1..rows {
+                self.figures.copy_within(row * self.capacity..row * self.capacity + count, row * count);
+            }
         }
         self.figures.truncate(rows * count);
         (self.log_weights, self.figures)
@@ -67,7 +69,10 @@ impl Sink for CombinationSink<'_> {
             let own = &self.loadings[entry * k..];
             self.norms.push(dot(own, own).sqrt());
             set(wanted.error_row(entry), unit * fit.scale().sqrt() * self.norms[entry]);
-            for other in (0..entry).take_while(|_| wanted.detail == Detail::Correlations) {
+            if wanted.detail != Detail::Correlations {
+                continue;
+            }
+            for other in 0..entry {
                 let product = self.norms[entry] * self.norms[other];
                 if product > 0.0 {
                     set(

@@ -1,12 +1,14 @@
 //! A sum of weights with an extended exponent, since weights can differ by far more than a double's range.
 
+use serde::{Deserialize, Serialize};
+
 /// The natural log of the ratio between one level and the next.
 const STEP: f64 = 256.0;
 
 /// `value * e^(STEP * level)`. Masses on one level add with no exponential.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Mass {
-    pub level: f64,
+    level: f64,
     pub value: f64,
 }
 

@@ -11,6 +11,8 @@
 //! cancels, however strong or weak a term is, and adding a model touches only its own columns and the
 //! origin's. Scaled averages use the weighted form of Welford's update, column by column.
 
+use serde::{Deserialize, Serialize};
+
 use super::mass::Mass;
 use crate::linalg::{symmetric, triangle};
 
@@ -19,7 +21,7 @@ const MOVE_ORIGIN: f64 = 3.0;
 
 /// One parameter's moments over the models that contain it. They have their own total weight, and so stay
 /// right when all those models underflow beside the best one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Conditional {
     mass: Mass,
     mean: f64,
@@ -37,7 +39,7 @@ impl Conditional {
 }
 
 /// The running sums.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Moments {
     /// The origin's log weight. `total`, `sums` and `cross_products` are in units of that weight.
     log_unit: f64,
@@ -50,7 +52,8 @@ pub struct Moments {
     conditional: Vec<Conditional>,
     /// Where `origin` is not zero.
     origin_columns: Vec<usize>,
-    /// Scratch space, like `seen`.
+    /// Scratch space: one model's deviations from the origin by column, and which columns it has.
+    #[serde(skip)]
     deviations: Vec<(usize, f64)>,
     seen: Vec<bool>,
 }
@@ -135,6 +138,7 @@ impl Moments {
         }
     }
 
+    /// Takes the sums about a new origin, and in units of a new weight.
     fn move_origin(&mut self, log_unit: f64, origin: Vec<f64>) {
         let rescale = (self.log_unit - log_unit).exp();
         self.cross_products.resize(triangle(origin.len()), 0.0);
@@ -198,29 +202,5 @@ impl Moments {
         (0..n * n)
             .map(|at| cross_products(at / n, at % n) - deviations[at / n] * deviations[at % n])
             .collect()
-    }
-
-    /// The whole state, to send to another process.
-    pub fn to_numbers(&self) -> Vec<f64> {
-        let mut numbers = vec![self.origin.len() as f64, self.log_unit, self.total];
-        for (i, part) in self.conditional.iter().enumerate() {
-            let Conditional { mass, mean, variance } = *part;
-            numbers.extend([self.origin[i], self.sums[i], mass.level, mass.value, mean, variance]);
-        }
-        numbers.extend(&self.cross_products);
-        numbers
-    }
-
-    pub fn from_numbers(numbers: &[f64]) -> Self {
-        let mut moments = Self::new(numbers[0] as usize);
-        (moments.log_unit, moments.total) = (numbers[1], numbers[2]);
-        let (columns, cross_products) = numbers[3..].split_at(6 * moments.origin.len());
-        for (i, &[origin, sums, level, value, mean, variance]) in columns.as_chunks().0.iter().enumerate() {
-            (moments.origin[i], moments.sums[i]) = (origin, sums);
-            moments.conditional[i] = Conditional { mass: Mass { level, value }, mean, variance };
-            moments.origin_columns.extend((origin != 0.0).then_some(i));
-        }
-        moments.cross_products = cross_products.to_vec();
-        moments
     }
 }

@@ -15,8 +15,8 @@ use crate::space::Space;
 
 /// Models are pooled until one's log weight is this far above the first's, whose share must not underflow.
 const LOG_RANGE: f64 = 500.0;
-/// Or its dispersion is so many times the first's. The omitted coefficients are then so many standard errors from 0
-/// that their variances would cancel in the pool.
+/// A pool also ends at a model whose dispersion is this many times the first's. The coefficients that it omits are then
+/// so far from 0, in standard errors, that their variances would cancel in the pool.
 const DISPERSION_RANGE: f64 = 16.0;
 
 struct Member {
@@ -31,7 +31,7 @@ pub struct NestedSink<'a> {
     sandwich: Option<&'a Sandwich>,
     sink: &'a mut dyn Sink,
     members: Vec<Member>,
-    /// The first member's.
+    /// The columns and factor of the first member, which is the largest.
     columns: Vec<usize>,
     factor: Vec<f64>,
     /// As in `PooledMoments`.
@@ -44,6 +44,7 @@ impl<'a> NestedSink<'a> {
         Self { space, sandwich, sink, members, columns, factor, best }
     }
 
+    /// Hands on the models that have been added, as one mixture.
     pub fn flush(&mut self) {
         let Some(in_all) = self.members.last().map(|smallest| smallest.params.len()) else { return };
         let weight = |member: &Member| (member.log_weight - self.best.0).exp();

@@ -1,5 +1,7 @@
 //! What an average reports: its moments, its best model, and counts of what went wrong.
 
+use serde::{Deserialize, Serialize};
+
 use super::moments::Moments;
 use crate::linalg::log_add;
 use crate::model::Skip;
@@ -9,11 +11,15 @@ pub const UP: u8 = 1;
 pub const DOWN: u8 = 2;
 
 /// By `Skip`: how many models, and the term ids of the smallest.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Skipped(pub [(f64, Vec<usize>); 4]);
 
 impl Skipped {
-    pub fn add(&mut self, reason: usize, count: f64, example: &[usize]) {
+    pub fn add(&mut self, reason: Skip, count: f64, example: &[usize]) {
+        self.add_at(reason as usize, count, example);
+    }
+
+    fn add_at(&mut self, reason: usize, count: f64, example: &[usize]) {
         let (total, smallest) = &mut self.0[reason];
         if count > 0.0 && (*total == 0.0 || example.len() < smallest.len()) {
             example.clone_into(smallest);
@@ -22,7 +28,15 @@ impl Skipped {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().enumerate().for_each(|(reason, (count, example))| self.add(reason, *count, example));
+        other
+            .0
+            .iter()
+            .enumerate()
+            .for_each(|(reason, (count, example))| self.add_at(reason, *count, example));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|skipped| skipped.0 == 0.0)
     }
 
     /// How many candidates cannot be fitted to these data at all, as against those that did not converge.
@@ -32,7 +46,7 @@ impl Skipped {
 }
 
 /// Everything that an average reports.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Tally {
     pub moments: Moments,
     pub skipped: Skipped,
@@ -51,6 +65,11 @@ impl Tally {
         let (moments, best) = (Moments::new(n_columns), (f64::NEG_INFINITY, Vec::new()));
         let (skipped, divergence) = (Skipped::default(), vec![0; n_columns]);
         Self { moments, skipped, log_unconverged: f64::NEG_INFINITY, n_on_edge: 0.0, divergence, best }
+    }
+
+    /// Whether some model has an infinite estimate.
+    pub fn is_separated(&self) -> bool {
+        self.divergence.iter().any(|&signs| signs != 0)
     }
 
     pub fn update_best(&mut self, log_weight: f64, terms: impl FnOnce() -> Vec<usize>) {

@@ -69,18 +69,21 @@ pub fn weigh(
     job: &Job,
 ) -> Result<()> {
     if inner == 1 && models > 4 * TASK {
-        let mut rows = scores.chunks(models).zip(out.chunks_mut(models)).zip(pieces(totals, 1));
+        let mut rows = scores.chunks(models).zip(out.chunks_mut(models)).zip(chunks_or_empty(totals, 1));
         return rows.try_for_each(|((scores, out), total)| weigh_long(output, scores, out, total, job));
     }
+    // A slab is the `inner` comparisons at one place on the first axis.
     let slab = models * inner;
     let slabs = (TASK / slab).max(1);
-    let tasks =
-        scores.chunks(slabs * slab).zip(out.chunks_mut(slabs * slab)).zip(pieces(totals, slabs * inner));
+    let tasks = scores
+        .chunks(slabs * slab)
+        .zip(out.chunks_mut(slabs * slab))
+        .zip(chunks_or_empty(totals, slabs * inner));
     job.map(tasks, |_, ((scores, out), totals)| {
         if inner < FEW && models < SHORT && scores.len() >= FEW * models {
             return weigh_short(output, scores, (models, inner), out, totals);
         }
-        let mut slabs = scores.chunks(slab).zip(out.chunks_mut(slab)).zip(pieces(totals, inner));
+        let mut slabs = scores.chunks(slab).zip(out.chunks_mut(slab)).zip(chunks_or_empty(totals, inner));
         if inner >= FEW {
             with_simd!(simd => loop {
                 let Some(((scores, out), totals)) = slabs.next() else { break Ok(()) };
@@ -89,7 +92,7 @@ pub fn weigh(
         } else if inner > 1 {
             let (mut column, mut weighed) = (vec![0.0; models], vec![0.0; models]);
             for ((scores, out), totals) in slabs {
-                for (j, total) in pieces(totals, 1).take(inner).enumerate() {
+                for (j, total) in chunks_or_empty(totals, 1).take(inner).enumerate() {
                     column.iter_mut().zip(scores.chunks_exact(inner)).for_each(|(slot, row)| *slot = row[j]);
                     with_simd!(simd => weigh_row(simd, output, &column, &mut weighed, total))?;
                     weighed.iter().zip(out.chunks_exact_mut(inner)).for_each(|(value, row)| row[j] = *value);
@@ -107,10 +110,11 @@ pub fn weigh(
 }
 
 /// `totals` in chunks, and then empty ones without end.
-fn pieces(totals: &mut [Total], size: usize) -> impl Iterator<Item = &mut [Total]> {
+fn chunks_or_empty(totals: &mut [Total], size: usize) -> impl Iterator<Item = &mut [Total]> {
     totals.chunks_mut(size).chain(std::iter::repeat_with(Default::default))
 }
 
+/// One comparison, whose scores lie side by side.
 #[inline(always)]
 fn weigh_row<S: Simd>(
     simd: S,
@@ -144,6 +148,7 @@ fn least<S: Simd>(simd: S, scores: &[f64]) -> f64 {
     least.smallest()
 }
 
+/// With -inf for NaN, which a vector minimum might drop.
 #[inline(always)]
 fn no_nan<S: Simd, const K: usize>(scores: Pack<S, K>) -> Pack<S, K> {
     scores.gt(f64::NEG_INFINITY).select(scores, f64::NEG_INFINITY)
@@ -236,6 +241,7 @@ fn weigh_short(
     out: &mut [f64],
     totals: &mut [Total],
 ) -> Result<()> {
+    /// The comparisons that are transposed at once.
     const SIDE_BY_SIDE: usize = 80;
     let (slab, slabs) = (models * inner, SIDE_BY_SIDE / inner);
     let mut buffer = vec![0.0; 2 * SIDE_BY_SIDE * models];
@@ -245,7 +251,7 @@ fn weigh_short(
     let mut own = [[0.0; 2]; SIDE_BY_SIDE];
     let own = if totals.is_empty() { &mut [] } else { &mut own[..] };
     let groups = scores.chunks(slabs * slab).zip(out.chunks_mut(slabs * slab));
-    for ((scores, out), totals) in groups.zip(pieces(totals, slabs * inner)) {
+    for ((scores, out), totals) in groups.zip(chunks_or_empty(totals, slabs * inner)) {
         for (at, &place) in places.iter().enumerate() {
             transposed[place..]
                 .iter_mut()
@@ -273,6 +279,7 @@ fn weigh_columns<S: Simd>(
     out: &mut [f64],
     totals: &mut [Total],
 ) -> Result<()> {
+    /// The columns whose running figures stay in the cache.
     const STRIP: usize = 1024;
     let width = Pack::<S, 2>::LEN;
     let mut state = Vec::with_capacity(inner.min(STRIP).div_ceil(width));
@@ -287,6 +294,7 @@ fn weigh_columns<S: Simd>(
             }
         }
         for [least, _] in &state {
+            // This is infinite if any lane is, whatever its sign.
             finite((-least.abs()).smallest())?;
         }
         for (row, out) in scores.chunks_exact(inner).zip(out.chunks_exact_mut(inner)) {

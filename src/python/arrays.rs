@@ -1,13 +1,15 @@
-//! Functions of arrays.
+//! Scores, weights and averages of the caller's own arrays.
 
 use numpy::{Element, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::convert::{In, NamedCriterion, Out, ensure, fill, known, run, sized, slice};
-use crate::arrays::broadcast::{Axis, Grid};
-use crate::arrays::combine::Combination;
+use crate::arrays::combine::{Axis, Combination, Grid};
 use crate::arrays::weights::{self, Output};
 use crate::arrays::{scaled, scores};
+
+/// About how many nanoseconds `combine` takes for one estimate.
+const ESTIMATE_COST: f64 = 0.5;
 
 #[pyfunction]
 pub fn score(criterion: NamedCriterion, loglik: In, k: In, n: In, least_n: f64, out: Out) -> PyResult<bool> {
@@ -89,7 +91,7 @@ pub fn combine<'py>(
         (se.as_ref().map(Dense::new).transpose()?, included.as_ref().map(Dense::new).transpose()?);
     let mut axes = Vec::with_capacity(ndim);
     for from_last in (0..ndim).rev() {
-        // An absent array takes the estimates' layout, which never stands in the way.
+        // An absent array takes the estimates' strides, so that it never keeps two axes from being joined.
         let own = estimates.axis(from_last);
         let se = se.as_ref().map_or(own, |se| se.axis(from_last));
         let each =
@@ -108,7 +110,7 @@ pub fn combine<'py>(
     let totals = zeros([&scores.shape[..axis], &scores.shape[axis + 1..], &[2]].concat());
     let (weights, count) = (zeros(vec![scores.values.len()]), figures.len() / 3);
     let average = |weights: &mut [f64], totals: &mut [f64], figures: &mut [f64]| {
-        run(py, 0.5 * (count * models.len) as f64, None, None, |job| {
+        run(py, ESTIMATE_COST * (count * models.len) as f64, None, None, |job| {
             weights::weigh(
                 Output::RelativeLikelihood,
                 scores.values,

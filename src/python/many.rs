@@ -4,17 +4,18 @@ use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::convert::{In, Out, ensure, fill, run, shaped, sized, slice};
-use super::model::Data;
-use super::search::Settings;
+use super::convert::{Data, In, Out, Settings, ensure, fill, run, shaped, sized, slice};
 use super::space::Space;
 use crate::many::{self, Figures, Responses, SharedDesign};
 
-/// About how many nanoseconds an item takes at least, and for each cell of its design and each model.
-const COSTS: [f64; 3] = [1e4, 1.0, 10.0];
+/// About how many nanoseconds it takes to set up an item's search, to read a cell of its design, and to weigh a model.
+const ITEM_COST: f64 = 1e4;
+const CELL_COST: f64 = 1.0;
+const MODEL_COST: f64 = 10.0;
 
+/// Of an item that has its own search, and a design of so many cells.
 fn cost(cells: usize, space: &Space) -> f64 {
-    COSTS[0] + (COSTS[1] * cells as f64 + COSTS[2]) * space.count
+    ITEM_COST + (CELL_COST * cells as f64 + MODEL_COST) * space.count
 }
 
 /// The fields of the Python classes `Figures` and `Dispersion`.
@@ -91,7 +92,7 @@ pub fn average_responses<'py>(
         copy.as_ref().is_none_or(|copy| copy.len() == responses.values.len()),
         "the copy has the wrong size",
     )?;
-    let cost = responses.count as f64 * (COSTS[1] * data.x.len() as f64 + COSTS[2] * space.count);
+    let cost = responses.count as f64 * (CELL_COST * data.x.len() as f64 + MODEL_COST * space.count);
     let average = |copy: &mut [f64]| {
         run(py, cost, settings.threads, None, |job| {
             match SharedDesign::new(&data, &space.inner, chosen, job)? {

@@ -4,16 +4,14 @@ mod arrays;
 mod convert;
 mod family;
 mod layout;
-mod loglik;
 mod many;
 mod model;
 mod moments;
+mod outside;
 mod passes;
-mod rank;
 mod resample;
 mod sampler;
 mod search;
-mod separation;
 mod space;
 mod tails;
 mod threads;
@@ -31,25 +29,23 @@ mod _core {
     #[pymodule_export]
     use super::layout::Layout;
     #[pymodule_export]
-    use super::loglik::loglik;
-    #[pymodule_export]
     use super::many::{average_each, average_groups, average_responses};
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]
     use super::moments::Moments;
     #[pymodule_export]
-    use super::passes::{combination_errors, shortfalls};
+    use super::outside::{independent_columns, loglik, separation};
     #[pymodule_export]
-    use super::rank::independent_columns;
+    use super::passes::{combination_errors, shortfalls};
+
     #[pymodule_export]
     use super::resample::Resampler;
     #[pymodule_export]
     use super::sampler::Sampler;
     #[pymodule_export]
     use super::search::Search;
-    #[pymodule_export]
-    use super::separation::separation;
+
     #[pymodule_export]
     use super::space::Space;
     #[pymodule_export]
@@ -60,7 +56,7 @@ mod _core {
     #[pymodule_export]
     const LEAST_TOTAL_WEIGHT: f64 = crate::arrays::weights::LEAST_TOTAL_WEIGHT;
     #[pymodule_export]
-    const MOST_ERROR_RATIO: f64 = crate::accumulate::MOST_ERROR_RATIO;
+    const MOST_ERROR_RATIO: f64 = crate::intervals::MOST_ERROR_RATIO;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

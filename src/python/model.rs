@@ -1,64 +1,19 @@
 //! A model of one data set.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use numpy::{PyArray1, PyUntypedArrayMethods};
+use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
-use pyo3::types::PyDict;
 
-use super::convert::{In, Out, ensure, known, run, shaped, sized, slice};
+use super::convert::{Data, In, Out, ensure, known, run, shaped, sized, slice};
 use super::layout::Layout;
-use crate::model::{self, Design, Estimate, Kind};
+use crate::model::{self, Design, Estimate};
+use crate::threads::Job;
 
-/// The Python class of this name.
-#[derive(FromPyObject)]
-pub struct Data<'py> {
-    family: PyBackedStr,
-    link: PyBackedStr,
-    x: In<'py>,
-    intercept: Option<usize>,
-    roles: BTreeMap<PyBackedStr, In<'py>>,
-}
-
-impl Data<'_> {
-    pub fn borrow(&self) -> PyResult<model::Data<'_>> {
-        ensure(self.x.ndim() == 2 && !self.x.is_empty(), "x must be a matrix")?;
-        let (n, n_columns) = (self.x.shape()[0], self.x.shape()[1]);
-        let mut roles = BTreeMap::new();
-        for (name, values) in &self.roles {
-            roles.insert(&**name, Cow::Borrowed(sized(values, n)?));
-        }
-        Ok(model::Data {
-            kind: known(Kind::named(&self.family, &self.link), "family")?,
-            x: slice(&self.x)?.into(),
-            n_columns,
-            intercept: self.intercept.filter(|&ones| ones < n_columns),
-            y: known(roles.remove("y"), "response")?,
-            offset: roles.remove("offset"),
-            trials: roles.remove("trials"),
-            var_weights: roles.remove("var_weights"),
-            freq_weights: roles.remove("freq_weights"),
-            roles: roles.into_iter().map(|(name, values)| (name.into(), values)).collect(),
-        })
-    }
-
-    /// The `x` and `roles` of the Python class.
-    pub fn fields<'py>(py: Python<'py>, data: model::Data) -> PyResult<Bound<'py, PyDict>> {
-        let (fields, roles, shape) = (PyDict::new(py), PyDict::new(py), [data.n_rows(), data.n_columns]);
-        let optional = [data.offset, data.trials, data.var_weights, data.freq_weights];
-        let optional = ["offset", "trials", "var_weights", "freq_weights"].into_iter().zip(optional);
-        let named = optional.filter_map(|(name, values)| Some((name.into(), values?)));
-        for (name, values) in named.chain([("y".into(), data.y)]).chain(data.roles) {
-            roles.set_item(&*name, PyArray1::from_vec(py, values.into_owned()))?;
-        }
-        fields.set_item("x", shaped(py, data.x.into_owned(), &shape)?)?;
-        fields.set_item("roles", roles)?;
-        Ok(fields)
-    }
-}
+/// A fit from a cold start takes about so many times as long as a warm one.
+const COLD_START: f64 = 3.0;
+/// About how many nanoseconds an entry of a row takes, to find the sign of that row's limit in one model.
+const SIGN_COST: f64 = 1e3;
 
 #[pyclass(frozen, module = "akaike._core")]
 pub struct Model {
@@ -94,8 +49,7 @@ impl Model {
 
     #[getter]
     pub fn largest_cost(&self) -> f64 {
-        // A fit from a cold start takes a few times as long as a warm one.
-        3.0 * self.inner.cost(self.inner.design().n_columns as f64)
+        COLD_START * self.inner.cost(self.inner.design().n_columns as f64)
     }
 
     fn limit_signs<'py>(
@@ -116,7 +70,7 @@ impl Model {
         };
         let (flat, separable): (Vec<_>, _) =
             ((0..models).map(flat).collect(), known(self.inner.separable(), "limits")?);
-        let cost = models as f64 * (self.largest_cost() + 1e3 * rows.len() as f64);
+        let cost = models as f64 * (self.largest_cost() + SIGN_COST * rows.len() as f64);
         let signs = run(py, cost, Some(1), None, |job| separable.limit_signs(&flat, rows, wanted, job))?;
         shaped(py, signs, &[models, count])
     }
@@ -127,16 +81,8 @@ impl Model {
         auxiliary: In,
         threads: Option<usize>,
     ) -> PyResult<Option<Vec<f64>>> {
-        let (py, layout) = (params.py(), self.inner.layout());
-        let (p, m, models) =
-            (layout.n_coefficients(), layout.n_auxiliary, params.len() / layout.n_coefficients());
-        let (params, auxiliary) = (sized(&params, models * p)?, sized(&auxiliary, models * m)?);
-        let shares = run(py, models as f64 * self.inner.cost(1.0), threads, None, |job| {
-            job.map(params.chunks(p), |i, params| {
-                Ok(self
-                    .inner
-                    .deviance_explained(&Estimate { params, auxiliary: &auxiliary[i * m..][..m] }, job))
-            })
+        let shares = self.map_estimates(&params, &auxiliary, threads, |estimate, job| {
+            self.inner.deviance_explained(estimate, job)
         })?;
         Ok(shares.into_iter().collect())
     }
@@ -148,16 +94,29 @@ impl Model {
         at: In,
         threads: Option<usize>,
     ) -> PyResult<Out<'py>> {
-        let (py, layout, at) = (params.py(), self.inner.layout(), slice(&at)?);
-        let (p, m, models) =
-            (layout.n_coefficients(), layout.n_auxiliary, params.len() / layout.n_coefficients());
-        let (params, auxiliary) = (sized(&params, models * p)?, sized(&auxiliary, models * m)?);
-        let derive = |i: usize, params| {
-            Ok(self.inner.derive(&Estimate { params, auxiliary: &auxiliary[i * m..][..m] }, at))
-        };
-        let cost = models as f64 * self.inner.cost(1.0);
-        let figures = run(py, cost, threads, None, |job| job.map(params.chunks_exact(p), derive))?.concat();
-        let count = figures.len() / models.max(1);
-        shaped(py, figures, &[models, count])
+        let at = slice(&at)?;
+        let rows =
+            self.map_estimates(&params, &auxiliary, threads, |estimate, _| self.inner.derive(estimate, at))?;
+        shaped(params.py(), rows.concat(), &[rows.len(), rows.first().map_or(0, Vec::len)])
+    }
+}
+
+impl Model {
+    /// `function` of each model's row of `params` and of `auxiliary`.
+    fn map_estimates<T: Send>(
+        &self,
+        params: &In,
+        auxiliary: &In,
+        threads: Option<usize>,
+        function: impl Fn(&Estimate, &Job) -> T + Sync,
+    ) -> PyResult<Vec<T>> {
+        let (py, p, m) = (params.py(), self.inner.layout().n_coefficients(), self.inner.layout().n_auxiliary);
+        let models = params.len() / p;
+        let (params, auxiliary) = (sized(params, models * p)?, sized(auxiliary, models * m)?);
+        run(py, models as f64 * self.inner.cost(1.0), threads, None, |job| {
+            job.map(params.chunks(p), |i, params| {
+                Ok(function(&Estimate { params, auxiliary: &auxiliary[i * m..][..m] }, job))
+            })
+        })
     }
 }

@@ -3,22 +3,8 @@
 use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::convert::{In, Out, Vector, ensure, shaped, sized, slice};
+use super::convert::{In, Out, Vector, ensure, packed, shaped, sized, slice, unpacked};
 use crate::accumulate::{self, Tally};
-
-type Skipped = [(f64, Vec<usize>); 4];
-
-/// What a pickle holds.
-#[derive(FromPyObject, IntoPyObject)]
-#[pyo3(from_item_all)]
-struct State {
-    numbers: Vec<f64>,
-    skipped: Skipped,
-    log_unconverged: f64,
-    n_on_edge: f64,
-    divergence: Vec<u8>,
-    best: (f64, Vec<usize>),
-}
 
 #[pyclass(frozen, module = "akaike._core")]
 pub struct Moments(pub Tally);
@@ -36,22 +22,12 @@ impl Moments {
 #[pymethods]
 impl Moments {
     #[new]
-    fn new(state: State) -> Self {
-        let State { numbers, skipped, log_unconverged, n_on_edge, divergence, best } = state;
-        let (moments, skipped) = (accumulate::Moments::from_numbers(&numbers), accumulate::Skipped(skipped));
-        Self(Tally { moments, skipped, log_unconverged, n_on_edge, divergence, best })
+    fn new(state: &[u8]) -> PyResult<Self> {
+        unpacked(state).map(Self)
     }
 
-    fn __getnewargs__(&self) -> (State,) {
-        let Tally { moments, skipped, log_unconverged, n_on_edge, divergence, best } = self.0.clone();
-        (State {
-            numbers: moments.to_numbers(),
-            skipped: skipped.0,
-            log_unconverged,
-            n_on_edge,
-            divergence,
-            best,
-        },)
+    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
+        Ok((packed(&self.0)?,))
     }
 
     #[staticmethod]
@@ -78,7 +54,7 @@ impl Moments {
     }
 
     #[getter]
-    fn skipped(&self) -> Skipped {
+    fn skipped(&self) -> [(f64, Vec<usize>); 4] {
         self.0.skipped.0.clone()
     }
 

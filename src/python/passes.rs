@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::convert::{In, Out, Vector, ensure, fill, run, sized, slice};
 use super::space::Space;
-use crate::accumulate;
+use crate::intervals;
 use crate::model::linear::limit_law::LimitLaw;
 
 /// Nanoseconds for an entry of a factor and one combination, and for a model and one draw.
@@ -25,7 +25,7 @@ pub fn combination_errors<'py>(
         let (factors, rows, shape) = (slice(&factors)?, slice(&rows)?, [shapes[1], shapes[2]]);
         let cost = PRODUCT_COST * factors.len() as f64 * shapes[3] as f64;
         fill(&out, |out| {
-            run(py, cost, threads, None, |job| accumulate::combination_errors(factors, shape, rows, out, job))
+            run(py, cost, threads, None, |job| intervals::combination_errors(factors, shape, rows, out, job))
         })?;
     }
     Ok(out)

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::convert::{In, Out, known, optional, run, shaped, sized};
-use super::model::Data;
+use super::convert::{Data, In, Out, known, optional, run, shaped, sized};
 use super::search::Search;
 use super::space::Space;
 use super::threads::default_threads;

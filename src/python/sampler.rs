@@ -2,27 +2,16 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::convert::{known, run};
+use super::convert::{known, packed, run, unpacked};
 use super::moments::Moments;
 use super::search::Search;
 use crate::error::Error;
 use crate::search::as_sampler;
 use crate::search::sample::{self, CHAINS, Round, STEPS, Trace};
 use crate::threads::Job;
-
-fn packed(value: &impl Serialize) -> PyResult<Vec<u8>> {
-    postcard::to_allocvec(value).map_err(|error| PyValueError::new_err(error.to_string()))
-}
-
-fn unpacked<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
-    postcard::from_bytes(bytes).map_err(|error| PyValueError::new_err(error.to_string()))
-}
 
 /// The fields of the Python class of this name.
 #[derive(IntoPyObject)]
@@ -71,6 +60,7 @@ impl Sampler {
         runner: Option<Py<PyAny>>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Moments, Sampling)> {
+        // The core's errors cannot hold a Python exception, so the runner's waits here.
         let raised = Mutex::new(None);
         let elsewhere = |round: &Round| {
             let call = |py: Python| -> PyResult<Vec<Trace>> {

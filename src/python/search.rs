@@ -4,73 +4,26 @@ use std::sync::Arc;
 
 use numpy::{PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyDict;
 
-use super::convert::{In, NamedCriterion, Out, Vector, ensure, run, shaped, sized, slice};
-use super::model::{Data, Model};
+use super::convert::{
+    Data, In, NamedCriterion, Out, Settings, Vector, batch_fields, ensure, run, shaped, sized, slice,
+};
+use super::model::Model;
 use super::moments::Moments;
 use super::space::Space;
-use crate::accumulate::Batch;
-use crate::model::{Combinations, Covariance, Design, Detail};
-use crate::search::sample::Sampling;
-use crate::search::{self, Method, Optimal};
+use crate::model::{Combinations, Design, Detail};
+use crate::search::{self, Method};
 use crate::threads::Job;
 
 /// About how many nanoseconds the lanes take for one figure of one model.
 const FIGURE_COST: f64 = 1.5;
-
-/// The Python class of this name.
-#[derive(FromPyObject)]
-pub struct Settings {
-    criterion: NamedCriterion,
-    estimate_c_hat: bool,
-    cov_type: PyBackedStr,
-    maxlags: usize,
-    leaves_out_clusters: bool,
-    prune: bool,
-    search: PyBackedStr,
-    tolerance: f64,
-    seed: u64,
-    most_cost: f64,
-    pub threads: Option<usize>,
-}
-
-impl Settings {
-    pub fn for_core(&self) -> search::Settings {
-        let Self { estimate_c_hat, prune, tolerance, seed, most_cost, .. } = *self;
-        let optimal = match &*self.criterion.name {
-            "mallows" => Some(Optimal::Mallows),
-            "jackknife" => Some(Optimal::Jackknife),
-            _ => None,
-        };
-        let method = match &*self.search {
-            "exact" => Method::Exact,
-            "sample" => Method::Sample,
-            _ => Method::Auto,
-        };
-        let covariance = match &*self.cov_type {
-            "HC0" => Some(Covariance::Hc0),
-            "HC1" => Some(Covariance::Hc1),
-            "HC3" => Some(Covariance::Hc3),
-            "cluster" if self.leaves_out_clusters => Some(Covariance::Jackknife),
-            "cluster" => Some(Covariance::Cluster),
-            "HAC" => Some(Covariance::Hac { lags: self.maxlags }),
-            _ => None,
-        };
-        let (criterion, sampling) = ((&self.criterion).into(), Sampling { tolerance, seed });
-        search::Settings {
-            criterion,
-            estimate_c_hat,
-            optimal,
-            covariance,
-            prune,
-            method,
-            sampling,
-            most_cost,
-        }
-    }
-}
+/// Planning a walk, or bounding one of its shards, takes about so many fits.
+const PLANNING_FITS: f64 = 10.0;
+/// A sandwich's meat takes about so many times as long as reducing the design.
+const MEAT_PASSES: f64 = 3.0;
+/// Most models are taken a subtree at a time if the walk costs less than this share of fitting each.
+const SUBTREE_COST_SHARE: f64 = 0.5;
 
 #[pyclass(frozen, module = "akaike._core")]
 pub struct Search {
@@ -81,30 +34,13 @@ pub struct Search {
     pub threads: Option<usize>,
 }
 
-/// The fields of the Python class `Batch`.
-fn batch_fields(py: Python<'_>, batch: Batch) -> PyResult<Bound<'_, PyDict>> {
-    let (fields, models, p) = (PyDict::new(py), batch.loglik.len(), batch.n_columns);
-    fields.set_item("included", shaped(py, batch.included, &[models, batch.n_terms])?)?;
-    fields.set_item("loglik", PyArray1::from_vec(py, batch.loglik))?;
-    fields.set_item("k", PyArray1::from_vec(py, batch.k))?;
-    fields.set_item("score", PyArray1::from_vec(py, batch.score))?;
-    fields.set_item("log_weight", PyArray1::from_vec(py, batch.log_weight))?;
-    fields.set_item("df_resid", PyArray1::from_vec(py, batch.df_resid))?;
-    fields.set_item("params", shaped(py, batch.params, &[models, p])?)?;
-    fields.set_item("auxiliary", shaped(py, batch.auxiliary, &[models, batch.n_auxiliary])?)?;
-    fields.set_item("se", shaped(py, batch.se, &[models, p])?)?;
-    fields.set_item("factors", shaped(py, batch.factors, &[models, batch.n_directions, p])?)?;
-    fields.set_item("unbounded", shaped(py, batch.unbounded, &[models, batch.n_directions])?)?;
-    Ok(fields)
-}
-
 impl Search {
     fn with(&self, py: Python, inner: Arc<dyn search::Search>) -> Self {
         Self { inner, model: self.model.clone_ref(py), settings: self.settings, threads: self.threads }
     }
 
-    /// Of fitting every candidate on its own.
-    fn slow_cost(&self) -> f64 {
+    /// About how many nanoseconds it takes to fit every candidate on its own.
+    fn separate_cost(&self) -> f64 {
         self.inner.problem().n_models * self.model_cost()
     }
 }
@@ -125,9 +61,11 @@ impl Search {
         // Planning takes a few fits, unless it fits every candidate.
         let (planning, planners) = match &data {
             // The meat takes a pass over the rows, and a search for the best model if the largest is of no use.
-            Some(data) if settings.optimal.is_none() => (cost + largest + 3.0 * Design::cost(data), threads),
+            Some(data) if settings.optimal.is_none() => {
+                (cost + largest + MEAT_PASSES * Design::cost(data), threads)
+            }
             Some(data) => (cost + space.count * data.x.len() as f64, Some(1)),
-            None if fitted.inner.bounds_submodels() => (largest + cost.min(10.0 * largest), Some(1)),
+            None if fitted.inner.bounds_submodels() => (largest + cost.min(PLANNING_FITS * largest), Some(1)),
             None => (cost, threads),
         };
         let plan = |job: &_| search::plan(fitted.inner.clone(), data.as_ref(), &space.inner, settings, job);
@@ -176,7 +114,7 @@ impl Search {
         let problem = self.inner.problem();
         let is_walk =
             self.is_exact() && self.settings.optimal.is_none() && problem.space.rules.listed.is_none();
-        is_walk && problem.model.takes_subtrees() && self.cost() < 0.5 * self.slow_cost()
+        is_walk && problem.model.takes_subtrees() && self.cost() < SUBTREE_COST_SHARE * self.separate_cost()
     }
 
     #[getter]
@@ -221,7 +159,7 @@ impl Search {
     ) -> PyResult<Bound<'py, PyDict>> {
         batch_fields(
             py,
-            run(py, self.slow_cost(), self.threads, progress, |job| self.inner.best(count, job))?,
+            run(py, self.separate_cost(), self.threads, progress, |job| self.inner.best(count, job))?,
         )
     }
 
@@ -269,7 +207,8 @@ impl Search {
     ) -> PyResult<Self> {
         let sample =
             |job: &_| search::root_sample(&*self.inner, (&criterion).into(), by_term, most_cost, job);
-        Ok(self.with(py, run(py, 2.0 * self.slow_cost(), self.threads, progress, sample)?))
+        // The sample takes two walks.
+        Ok(self.with(py, run(py, 2.0 * self.separate_cost(), self.threads, progress, sample)?))
     }
 
     fn restricted(&self, included: In<bool>, log_weights: In) -> PyResult<Self> {
@@ -286,7 +225,7 @@ impl Search {
     }
 
     fn divided(&self, py: Python, size: f64, most: usize) -> PyResult<Self> {
-        let search = run(py, 10.0 * self.slow_cost() / size, Some(1), None, |job| {
+        let search = run(py, PLANNING_FITS * self.separate_cost() / size, Some(1), None, |job| {
             self.inner.divided(size, most, job)
         })?;
         Ok(self.with(py, search))

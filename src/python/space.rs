@@ -7,6 +7,10 @@ use super::convert::{In, Out, ensure, fill, run, sized, slice};
 use crate::model::linear::limit_law::LimitLaw;
 use crate::space::{self, Rules, Term};
 
+/// About how many nanoseconds a draw of the limit law takes for each model, and for each unit of the columns cubed.
+const MODEL_COST: f64 = 3.0;
+const CUBE_COST: f64 = 0.05;
+
 type Pairs = Vec<(usize, usize)>;
 
 #[pyclass(frozen, module = "akaike._core")]
@@ -44,7 +48,7 @@ impl Space {
         let term = |(id, (start, end))| Term {
             id,
             columns: start..end,
-            log_odds: log_odds.get(id).map_or(0.0, |odds| *odds),
+            log_odds: log_odds.get(id).copied().unwrap_or(0.0),
         };
         let terms = spans.into_iter().enumerate().map(term).collect();
         let inner = space::Space::new(
@@ -85,7 +89,7 @@ impl Space {
         let (law, rows) =
             (LimitLaw { space: &self.inner, root: sized(&root, p * p)?, per_column }, draws.shape()[0]);
         let (draws, out) = (slice(&draws)?, PyArrayDyn::zeros(py, &[rows, law.outputs()][..], false));
-        let cost = rows as f64 * (3.0 * self.count + (p * p * p) as f64 / 20.0);
+        let cost = rows as f64 * (MODEL_COST * self.count + CUBE_COST * (p * p * p) as f64);
         fill(&out, |out| run(py, cost, threads, None, |job| law.simulate(draws, out, job)))?;
         Ok(out)
     }

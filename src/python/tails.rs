@@ -4,7 +4,7 @@ use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
 use super::convert::{In, Out, ensure, shaped, sized, slice};
-use crate::accumulate::{self, ModelEstimates};
+use crate::intervals::{self, ModelEstimates};
 
 /// The Python class of this name.
 #[derive(FromPyObject)]
@@ -16,19 +16,19 @@ struct Values<'py> {
 }
 
 #[pyclass(module = "akaike._core")]
-pub struct TailAreas(accumulate::TailAreas);
+pub struct TailAreas(intervals::TailAreas);
 
 #[pymethods]
 impl TailAreas {
     #[new]
     #[pyo3(signature = (origins, *, alpha, z, is_mixture))]
     fn new(origins: In, alpha: f64, z: f64, is_mixture: bool) -> PyResult<Self> {
-        Ok(Self(accumulate::TailAreas::new(slice(&origins)?.to_vec(), alpha, z, is_mixture)))
+        Ok(Self(intervals::TailAreas::new(slice(&origins)?.to_vec(), alpha, z, is_mixture)))
     }
 
     #[staticmethod]
     fn at(nulls: In) -> PyResult<Self> {
-        Ok(Self(accumulate::TailAreas::at(slice(&nulls)?.to_vec())))
+        Ok(Self(intervals::TailAreas::at(slice(&nulls)?.to_vec())))
     }
 
     fn add(&mut self, py: Python, models: Values, first: usize) -> PyResult<()> {

@@ -8,21 +8,17 @@ use std::ops::Range;
 use super::schemes::Resampler;
 use crate::error::{Error, Result};
 use crate::model::Layout;
-use crate::model::linear::lanes::{LOG_RANGE, LaneWalk, LikelihoodRatio};
+use crate::model::linear::lanes::{LaneWalk, LikelihoodRatio};
 use crate::model::linear::steps::{Lanes, factor_len, remove_roots};
 use crate::model::linear::subtree::within_range;
 use crate::scorer::Scorer;
-use crate::search::{Method, Settings};
+use crate::search::{LEAST_LANE_LOG_WEIGHT, Settings};
 use crate::simd::{Simd, with_simd};
 use crate::space::Space;
 use crate::threads::Job;
 
-/// A replicate's result from the lanes is accurate if every term's log weight is this far above their cutoff.
-const LEAST_LOG_MARGIN: f64 = 50.0;
 /// Replicates in one task on the lanes: a whole number of packs at any width.
 const LANE_TASK: usize = 32;
-/// With more terms, pruning can save more than the lanes do, and each replicate fills lanes of its own.
-const MOST_LANE_TERMS: usize = 16;
 
 /// By column, in the user's coordinates.
 pub struct Replicate {
@@ -43,7 +39,10 @@ impl Replicate {
     ) -> Self {
         layout.to_user(&mut params);
         layout.to_user(&mut scaled);
-        layout.intercept.inspect(|&ones| scaled[ones] = params[ones]);
+        if let Some(ones) = layout.intercept {
+            // Every model has the intercept, so its scaled average is its full one.
+            scaled[ones] = params[ones];
+        }
         Self { params, scaled, importance, best }
     }
 }
@@ -64,12 +63,9 @@ impl Bootstrap<'_> {
     /// A result for each replicate, or None where it failed.
     pub fn run(&self, replicates: Range<usize>, job: &Job) -> Result<Vec<Option<Replicate>>> {
         let on_lanes = self.resampler.model.takes_subtrees()
-            && self.settings.optimal.is_none()
+            && self.settings.allows_side_by_side(self.space)
             && self.resampler.has_fixed_size()
-            && self.settings.method != Method::Sample
-            && self.space.rules.size_priors.is_empty()
-            && self.n_impossible == 0.0
-            && self.space.terms.len() <= MOST_LANE_TERMS;
+            && self.n_impossible == 0.0;
         let size = if on_lanes { LANE_TASK } else { 1 };
         let done = job.map(replicates.clone().step_by(size), |_, first| {
             let task = first..replicates.end.min(first + size);
@@ -95,11 +91,11 @@ impl Bootstrap<'_> {
         };
         let (problem, tally) = (search.problem(), search.average(0..search.n_shards(), job, &|| ())?);
         let (moments, columns) = (&tally.moments, 0..self.space.n_columns);
-        let separated = tally.divergence.iter().any(|&signs| signs != 0);
+
         let in_doubt = tally.log_unconverged - moments.log_total() > self.log_tolerated;
         let lost_models =
             tally.skipped.n_impossible() > self.n_impossible || !moments.log_total().is_finite();
-        if separated
+        if tally.is_separated()
             || in_doubt
             || lost_models
             || self.settings.optimal.is_none() && problem.is_saturated(&tally)
@@ -122,8 +118,7 @@ impl Bootstrap<'_> {
         job: &Job,
     ) -> Result<()> {
         let (space, p, width) = (self.space, self.space.n_columns, Lanes::<S>::LEN);
-        let (zero, mut columns) = (Lanes::splat(simd, 0.0), Vec::new());
-        space.columns_into(0..space.terms.len(), &mut columns);
+        let (zero, columns) = (Lanes::splat(simd, 0.0), space.all_columns());
         let (mut sums, mut factor) = (vec![zero; 2 + p], Vec::new());
         let mut walk = LaneWalk::<S, false>::new(simd, space, job);
 
@@ -170,7 +165,7 @@ impl Bootstrap<'_> {
                     lightest = lightest.min(masses[0].lane(lane));
                 }
                 // Where rules bar the largest model, all the others may lie below the cutoff.
-                if lightest.ln() > LEAST_LOG_MARGIN - LOG_RANGE {
+                if lightest.ln() > LEAST_LANE_LOG_WEIGHT {
                     let scaled = params.iter().zip(&importance).map(|(full, share)| full / share).collect();
                     let id = walk.best_id.lane(lane) as u64;
                     let best: Vec<_> = (0..space.terms.len()).filter(|depth| id >> depth & 1 == 1).collect();

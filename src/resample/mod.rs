@@ -2,9 +2,11 @@
 
 mod bootstrap;
 mod condensed;
+mod means;
 mod refits;
 mod schemes;
 
 pub use bootstrap::Bootstrap;
-pub use refits::{Means, Refits};
+pub use means::Means;
+pub use refits::Refits;
 pub use schemes::{Resampler, Scheme};

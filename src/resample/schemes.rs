@@ -86,9 +86,9 @@ impl Resampler {
         Ok(())
     }
 
+    /// Sets `truth` and `residuals` from the largest model, whose coefficients may be `replaced`.
     fn take_largest(&mut self, problem: &Problem, replaced: Option<&[f64]>, job: &Job) -> Result<()> {
-        let (data, layout, mut columns) = (&self.data, self.model.layout(), Vec::new());
-        problem.space.columns_into(0..problem.space.terms.len(), &mut columns);
+        let (data, layout, columns) = (&self.data, self.model.layout(), problem.space.all_columns());
         let mut fitter = problem.fitters.fitter(columns.len(), job);
         let fit = fitter
             .fit(&columns)
@@ -111,8 +111,9 @@ impl Resampler {
         self.truth =
             Truth { eta: (0..data.n_rows()).map(eta).collect(), auxiliary: fit.auxiliary.into(), dispersion };
         if self.scheme != Scheme::Parametric {
-            let adjusted =
-                |(residual, rest): (f64, Option<f64>)| rest.map_or(0.0, |rest| residual / rest.sqrt());
+            let adjusted = |(residual, one_less_leverage): (f64, Option<f64>)| {
+                one_less_leverage.map_or(0.0, |share| residual / share.sqrt())
+            };
             self.residuals =
                 Residuals::new(data, self.model.design()).of(&columns, &fit).map(adjusted).collect();
         }
@@ -123,6 +124,7 @@ impl Resampler {
         Ok(())
     }
 
+    /// The condensed form, if there is one.
     fn cheapest(&self) -> &Self {
         self.condensed.as_deref().unwrap_or(self)
     }

@@ -37,7 +37,7 @@ pub struct Enumeration {
     /// Whether the first model's factorisation holds all the others', so that one shard is best.
     is_one_fit: bool,
     pub(super) pruning: Option<Pruning>,
-    /// Without pruning, and what is expected with it.
+    /// In nanoseconds: without pruning, and as forecast with it.
     unpruned_cost: f64,
     pub(super) cost: f64,
     pub(super) shards: Vec<Shard>,

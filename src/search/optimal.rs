@@ -100,14 +100,8 @@ impl Optimal {
         order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]).then(scores[a].total_cmp(&scores[b])));
         let mut ranking = Batch { n_terms: space.terms.len(), ..Batch::default() };
         for &m in &order {
-            let ((depths, loglik), scorer) = (&models[m], &problem.scorer);
-            let k = space.width_at(depths) + scorer.nuisance_parameters;
-            ranking.push_score(
-                scorer,
-                space.ids(depths).into_iter(),
-                k,
-                [*loglik, weights[m].ln(), f64::NAN],
-            );
+            let (depths, loglik) = &models[m];
+            ranking.push_ranked(&problem.scorer, space, depths, *loglik, weights[m].ln());
         }
         ranking.score = order.iter().map(|&m| scores[m]).collect();
         let weighted = models.into_iter().zip(weights).filter(|(_, weight)| *weight > 0.0);
@@ -119,8 +113,8 @@ impl Optimal {
 }
 
 fn largest_variance(candidates: &Enumeration, job: &Job) -> Result<f64> {
-    let (problem, mut columns) = (candidates.problem(), Vec::new());
-    problem.space.columns_into(0..problem.space.terms.len(), &mut columns);
+    let problem = candidates.problem();
+    let columns = problem.space.all_columns();
     let mut fitter = problem.fitters.fitter(columns.len(), job);
     let fit = fitter.fit(&columns).map_err(|reason| {
         let reason = reason.describe();

@@ -47,7 +47,7 @@ pub struct Union {
 }
 
 impl Problem {
-    /// Unless it `may_walk`, its fitters are told to expect endless candidates.
+    /// Unless it `may_walk`, the candidates will be sampled, so the fitters must not prepare each one in advance.
     pub fn new(
         model: Arc<dyn Model>,
         space: &Space,

@@ -8,10 +8,15 @@ use crate::error::Result;
 use crate::threads::Job;
 
 /// The least and most models drawn for each term, and the budget for all the terms together.
-const SAMPLE_SIZES: [f64; 2] = [256.0, 4096.0];
+const LEAST_SAMPLE_SIZE: f64 = 256.0;
+const MOST_SAMPLE_SIZE: f64 = 4096.0;
 const SAMPLE_BUDGET: f64 = 131_072.0;
-/// The fractional parts of its multiples spread the shards' starting points evenly over (0, 1).
-const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+
+/// The `i`-th of a sequence that spreads evenly over (0, 1): the fractional parts of the golden ratio's multiples.
+pub fn evenly_spread(i: usize) -> f64 {
+    const GOLDEN_FRACTION: f64 = 0.618_033_988_749_895;
+    (i as f64 * GOLDEN_FRACTION).fract()
+}
 
 impl Enumeration {
     /// The same walk, pruned only as far as `systematic_sample` allows.
@@ -27,7 +32,7 @@ impl Enumeration {
         self.shards =
             self.split(self.problem.n_models / self.shards.len().max(1) as f64, MOST_SHARDS, false, job)?;
         let n_terms = self.problem.space.terms.len();
-        let size = (SAMPLE_BUDGET / n_terms as f64).clamp(SAMPLE_SIZES[0], SAMPLE_SIZES[1]);
+        let size = (SAMPLE_BUDGET / n_terms as f64).clamp(LEAST_SAMPLE_SIZE, MOST_SAMPLE_SIZE);
         let size = if self.problem.n_models <= 2.0 * size { f64::INFINITY } else { size };
         let total = |shard: usize| {
             let mut totals = RootWeightTotals::new(n_terms);
@@ -38,7 +43,7 @@ impl Enumeration {
             .then(|| job.reduce(0..self.shards.len(), &total, &RootWeightTotals::merge))
             .transpose()?;
         let draw = |shard: usize, _| {
-            let start = ((shard + 1) as f64 * GOLDEN_RATIO).fract();
+            let start = evenly_spread(shard + 1);
             let mut sink = SystematicSink::new(
                 totals.as_ref().unwrap_or(&RootWeightTotals::new(n_terms)),
                 size,

@@ -74,7 +74,7 @@ fn average(data: &Data, rules: Rules) -> (f64, Vec<f64>, Vec<f64>) {
     let terms = (1..p).map(|j| Term { id: j - 1, columns: j..j + 1, log_odds: 0.1 * j as f64 }).collect();
     let search = exact_search(data, &Space::new(p, terms, rules));
     let tally = search.average(0..search.n_shards(), &job, &|| ()).unwrap();
-    assert!(tally.skipped.0.iter().all(|skipped| skipped.0 == 0.0));
+    assert!(tally.skipped.is_empty());
     let mut params = tally.moments.mean();
     search.problem().model.layout().to_user(&mut params);
     (tally.moments.log_total(), tally.moments.covariance(), params)

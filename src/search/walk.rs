@@ -95,7 +95,9 @@ impl<'a> Walk<'a> {
 
     /// The bound from the model with `columns`. None unless that model, and so every one below, has a fit.
     fn bound(&mut self, cursor: &Cursor) -> Option<Bound> {
-        self.problem.model.bounds_submodels().then_some(())?;
+        if !self.problem.model.bounds_submodels() {
+            return None;
+        }
         let loglik = self.fitter.fit(&self.columns).ok()?.loglik;
         Some(self.bounds.bound(self.problem.scorer.log_weight(loglik, cursor.space, &cursor.chosen), cursor))
     }
@@ -131,8 +133,10 @@ impl<'a> Walk<'a> {
         }
         let (fixed, all_have_scores) = (space.width_at(&cursor.chosen), self.list_largest(cursor));
         let (any_has_score, widest) = (scorer.penalty(fixed).is_finite(), self.columns.len());
+        // Models that are too wide for the criterion must be counted, which is quick only where no rule joins the terms.
         let can_count = all_have_scores || at_once && any_has_score && cursor.is_unlinked();
         let Some(bound) = can_count.then(|| self.bound(cursor)).flatten() else {
+            // If the chosen terms alone cannot be fitted, then no model below can.
             let screened = if any_has_score {
                 self.fitter.screen(&self.columns[..fixed])
             } else {

@@ -56,8 +56,10 @@ impl Search for WeightedList {
     }
 
     fn visit(&self, shard: usize, sink: &mut dyn Sink, job: &Job) -> Result<()> {
-        for (depths, reason, count) in self.unscored.iter().filter(|_| shard == 0) {
-            sink.skip(&self.problem.space, depths, *reason, *count);
+        if shard == 0 {
+            for (depths, reason, count) in &self.unscored {
+                sink.skip(&self.problem.space, depths, *reason, *count);
+            }
         }
         let (mut fitter, mut columns) = (self.problem.fitter(job), Vec::new());
         self.shard(shard).iter().try_for_each(|model| {

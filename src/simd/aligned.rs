@@ -2,6 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
+/// The bytes in a cache line, and the most numbers that can lie before the start of one.
+const CACHE_LINE: usize = 64;
+const MOST_PADDING: usize = CACHE_LINE / size_of::<f64>() - 1;
+
 /// Numbers that start on a cache line, so that no vector load straddles two.
 pub struct Aligned {
     buffer: Vec<f64>,
@@ -10,8 +14,8 @@ pub struct Aligned {
 
 impl Aligned {
     pub fn zeros(len: usize) -> Self {
-        let mut buffer = vec![0.0; len + 7];
-        let start = buffer.as_ptr().align_offset(64).min(7);
+        let mut buffer = vec![0.0; len + MOST_PADDING];
+        let start = buffer.as_ptr().align_offset(CACHE_LINE).min(MOST_PADDING);
         buffer.truncate(start + len);
         Self { buffer, start }
     }

@@ -11,8 +11,13 @@ const LN_2_HIGH: f64 = f64::from_bits(0x3FE6_2E42_FEE0_0000);
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding this rounds to an integer, and leaves that integer in the low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
-/// Less half the bits of x, this is about those of 1 / sqrt(x).
+/// This minus half the bits of x is about the bits of 1 / sqrt(x).
 const INVERSE_ROOT_BITS: u64 = 0x5FE6_EB50_C7B5_37A9;
+
+/// e^x is a normal number between the first two of these, and rounds to zero below the third.
+const LEAST_EXPONENT: f64 = -708.0;
+const MOST_EXPONENT: f64 = 709.0;
+const UNDERFLOW_EXPONENT: f64 = -745.2;
 
 /// 2^64. Relative likelihoods are held times this, which keeps even the smallest a normal number.
 pub const LIFT: f64 = (1u128 << 64) as f64;
@@ -96,17 +101,17 @@ impl<S: Simd, const K: usize> Pack<S, K> {
     /// e^x, with x clamped so that the result is finite and never subnormal.
     #[inline(always)]
     pub fn exp(self) -> Self {
-        self.max(-708.0).min(709.0).boosted_exp(0.0)
+        self.max(LEAST_EXPONENT).min(MOST_EXPONENT).boosted_exp(0.0)
     }
 
     /// `LIFT` e^x for x <= 0, and zero where e^x underflows. Subnormal arithmetic is slow on many
     /// processors, and this way only a last multiplication meets it.
     #[inline(always)]
     pub fn lifted_exp(self) -> Self {
-        self.gt(-745.2).select(self.boosted_exp(64.0), 0.0)
+        self.gt(UNDERFLOW_EXPONENT).select(self.boosted_exp(64.0), 0.0)
     }
 
-    /// For normal positive numbers.
+    /// The natural log, for positive numbers that are not subnormal.
     #[inline(always)]
     pub fn ln(self) -> Self {
         // Splits x into 2^power times a number from sqrt(1/2) to sqrt(2).

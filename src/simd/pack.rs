@@ -11,6 +11,7 @@ pub const WIDEST: usize = 64;
 #[derive(Clone, Copy)]
 pub struct Pack<S: Simd, const K: usize>(pub(super) [S::f64s; K]);
 
+/// True or false in each lane.
 #[derive(Clone, Copy)]
 pub struct Mask<S: Simd, const K: usize>([S::mask64s; K]);
 
@@ -171,6 +172,7 @@ impl<S: Simd, const K: usize> Pack<S, K> {
         each!(self, i => self.0[i].abs())
     }
 
+    /// Multiplies `product` by each of the vectors.
     #[inline(always)]
     pub fn multiply_into(self, product: &mut Pack<S, 1>) {
         for vector in self.0 {

@@ -61,6 +61,7 @@ impl Counter {
         }
         // Terms with no rule left to share differ only in being open or forced, so their numbers suffice.
         let capped = space.rules.min_size > 0 || space.rules.max_size < space.terms.len();
+        // The key has those numbers, and each unblocked term that still shares a rule, with whether it is forced.
         let mut key =
             [depth, if capped { size } else { 0 }, cursor.open, cursor.n_forced].map(|n| n as u16).to_vec();
         for later in depth..space.terms.len() {

@@ -76,7 +76,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Whether it is worth fitting the model with every open term, which bounds all those below.
+    /// Whether the model with every open term breaks no exclusion or limit on size. It is then worth fitting, since its
+    /// likelihood bounds all those below.
     #[inline]
     pub fn has_largest(&self) -> bool {
         self.space.listed.is_none()
@@ -97,7 +98,7 @@ impl<'a> Cursor<'a> {
             .map(|size| size.saturating_sub(self.chosen.len()))
     }
 
-    /// Whether `open_rules` say all that there is to say of the models below.
+    /// Whether `open_rules` describe the models below. They do not if the models are listed, or some term is forced.
     #[inline]
     pub fn has_open_rules(&self) -> bool {
         self.space.listed.is_none() && self.n_forced == 0

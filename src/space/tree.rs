@@ -36,8 +36,10 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// For subsets that have bit j for term j: the rules between `term` and earlier ones. For a subset without it,
-    /// and for one with it, they are the bits that it may not have and those that it may not lack.
+    /// The rules between `term` and earlier ones, as bit masks in which bit j stands for term j.
+    ///
+    /// The first pair is for a subset without `term`, and the second for one with it. Each holds the terms that are then
+    /// barred, and those that are needed.
     pub fn masks(&self, term: usize) -> [[usize; 2]; 2] {
         let mut masks = [[0; 2]; 2];
         for &(a, b) in self.exclusive.iter().filter(|&&(a, b)| a.max(b) == term) {
@@ -167,12 +169,20 @@ impl Space {
         }
     }
 
+    /// The columns of the model with every term, in the order of a walk.
+    pub fn all_columns(&self) -> Vec<usize> {
+        let mut columns = Vec::new();
+        self.columns_into(0..self.terms.len(), &mut columns);
+        columns
+    }
+
+    /// The part of the log prior that depends only on the number of terms.
     #[inline]
     pub fn size_prior(&self, size: usize) -> f64 {
         self.rules.size_priors.get(size).copied().unwrap_or(0.0)
     }
 
-    /// Of the model with the terms at these depths.
+    /// The log prior of the model with the terms at these depths.
     #[inline]
     pub fn log_prior(&self, depths: &[usize]) -> f64 {
         depths.iter().map(|&depth| self.terms[depth].log_odds).sum::<f64>() + self.size_prior(depths.len())

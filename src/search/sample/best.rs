@@ -23,7 +23,7 @@ pub fn best<'a>(
     count: usize,
     job: &Job,
 ) -> Result<Vec<(Vec<usize>, f64)>> {
-    let gram = plan.gram.as_ref().filter(|_| !fits_exactly);
+    let gram = plan.gram_unless(fits_exactly);
     let (mut state, mut exact) = (State::new(&plan.target, gram, job), State::new(&plan.target, None, job));
     let (capacity, margin) = (count.max(LEAST_KEPT), if state.is_approximate() { MARGIN } else { 0.0 });
     let trusts_state = !state.is_approximate();
@@ -41,7 +41,11 @@ pub fn best<'a>(
                 let model = Ranked { log_weight, terms };
                 waiting.insert(model.clone());
                 kept.insert(model);
-                (kept.len() > capacity).then(|| kept.pop_last().map(|worst| waiting.remove(&worst)));
+                if kept.len() > capacity
+                    && let Some(worst) = kept.pop_last()
+                {
+                    waiting.remove(&worst);
+                }
             }
         }
         job.check()
@@ -53,7 +57,7 @@ pub fn best<'a>(
     while let Some(model) = waiting.pop_first() {
         state.place(&model.terms)?;
         let (shift, least) = (model.log_weight - state.log_weight, threshold(&kept) - margin);
-        let mut weigh = |state: &mut State, changed: &[usize]| -> Result<f64> {
+        let mut weigh = |state: &mut State, changed: &[usize]| -> Result<()> {
             let log_weight = state.log_weight_after(changed)? + shift;
             if log_weight > least {
                 near.push((
@@ -61,12 +65,18 @@ pub fn best<'a>(
                     all.clone().filter(|&term| state.included[term] != changed.contains(&term)).collect(),
                 ));
             }
-            Ok(log_weight)
+            Ok(())
         };
-        for term in all.clone().filter(|_| shift.is_finite()) {
+        if !shift.is_finite() {
+            continue;
+        }
+        for term in all.clone() {
             let changed = if state.included[term] { vec![term] } else { state.lacking(term) };
             weigh(&mut state, &changed)?;
-            for &inside in &model.terms[..if state.included[term] { 0 } else { model.terms.len() }] {
+            if state.included[term] {
+                continue;
+            }
+            for &inside in &model.terms {
                 // With exact fits, only rivals are worth swapping.
                 if gram.is_some()
                     || plan.target.moves.pairs.binary_search(&[inside.min(term), inside.max(term)]).is_ok()

@@ -5,9 +5,10 @@
 //! detailed balance, moves nearly as often as Metropolis's rule, and unlike it never cycles. A sweep tries
 //!
 //! 1. each term alone, noting its probability e / (1 + e) given the others (Rao-Blackwellisation);
-//! 2. in place of that, a term together with the few that rules tie it to, and else with some of its margins;
-//! 3. swaps of rivals, and of random pairs;
-//! 4. the jumps: sets of terms by which chains were found to differ.
+//! 2. for a term that rules tie to a few others, a Gibbs draw of them all in place of step 1. If there are too many, step
+//!    1 is followed by a change of the term with some of its *margins*, the terms that it needs;
+//! 3. swaps of *rivals* (terms that are correlated or exclude each other), and of random pairs;
+//! 4. the *jumps*: sets of terms by which chains were found to differ.
 
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -23,7 +24,8 @@ const REFUSED: f64 = 0.1;
 /// changes lead there as well.
 const VALLEY: f64 = 2.0;
 /// Random swaps for each term, and the same at a limit on size, where single changes are barred.
-const SWAPS_PER_TERM: [f64; 2] = [0.125, 2.0];
+const SWAPS_PER_TERM: f64 = 0.125;
+const SWAPS_PER_TERM_AT_LIMIT: f64 = 2.0;
 /// A change in log weight beyond this is certain to be made or refused.
 const CERTAIN: f64 = 700.0;
 
@@ -38,6 +40,7 @@ pub struct Chain<'a> {
     pub probabilities: Vec<f64>,
     /// By term: the sums of its residuals, 0 or 1 less that probability, and of their squares.
     pub residuals: [Vec<f64>; 2],
+    /// Scratch space: the terms of a move, and the free terms outside and inside the model.
     terms: Vec<usize>,
     sides: [Vec<usize>; 2],
 }
@@ -56,7 +59,7 @@ impl<'a> Chain<'a> {
     }
 
     #[inline]
-    fn note(&mut self, term: usize, was_included: bool, probability: f64) {
+    fn record(&mut self, term: usize, was_included: bool, probability: f64) {
         let residual = f64::from(was_included) - probability;
         self.probabilities[term] += probability;
         self.residuals[0][term] += residual;
@@ -135,12 +138,12 @@ impl<'a> Chain<'a> {
             let (ties, was_included) = (&moves.ties[term], self.state.included[term]);
             if !ties.block.is_empty() {
                 let probability = self.redraw(term, &ties.block)?;
-                self.note(term, was_included, probability);
+                self.record(term, was_included, probability);
                 continue;
             }
             let log_weight = self.state.log_weight_after(&[term])?;
             let ratio = self.decide(&[term], log_weight);
-            self.note(term, was_included, if was_included { 1.0 } else { ratio } / (1.0 + ratio));
+            self.record(term, was_included, if was_included { 1.0 } else { ratio } / (1.0 + ratio));
 
             if let margins @ [_, ..] = &ties.margins[..] {
                 // All the margins, or a random half.
@@ -167,8 +170,10 @@ impl<'a> Chain<'a> {
         let is_at_limit = size == rules.max_size || size == rules.min_size;
         self.sides.iter_mut().for_each(Vec::clear);
         self.order.iter().for_each(|&term| self.sides[usize::from(self.state.included[term])].push(term));
-        let swaps = (SWAPS_PER_TERM[usize::from(is_at_limit)] * self.order.len() as f64).ceil() as usize;
-        for _ in 0..swaps * usize::from(!self.sides.iter().any(Vec::is_empty)) {
+        let per_term = if is_at_limit { SWAPS_PER_TERM_AT_LIMIT } else { SWAPS_PER_TERM };
+        let can_swap = !self.sides.iter().any(Vec::is_empty);
+        let swaps = if can_swap { (per_term * self.order.len() as f64).ceil() as usize } else { 0 };
+        for _ in 0..swaps {
             let [i, j] = [0, 1].map(|side| self.rng.random_range(0..self.sides[side].len()));
             let (outside, inside) = (self.sides[0][i], self.sides[1][j]);
             if self.try_swap(inside, outside)? {

@@ -18,8 +18,11 @@ pub fn thin(chain: usize, models: &[(Vec<usize>, f64)], size: usize) -> Vec<Draw
     }
     drawn.sort_by(|a, b| a.depths.cmp(&b.depths));
     drawn.dedup_by(|later, first| {
-        first.weight += if later.depths == first.depths { later.weight } else { 0.0 };
-        later.depths == first.depths
+        let is_repeat = later.depths == first.depths;
+        if is_repeat {
+            first.weight += later.weight;
+        }
+        is_repeat
     });
     drawn
 }

@@ -36,13 +36,17 @@ use crate::threads::Job;
 
 /// The list of models has this many over the square of the tolerance, within these limits.
 const SAMPLE_SIZE: f64 = 0.2;
-const SAMPLE_SIZES: [f64; 2] = [2048.0, 65_536.0];
-/// For the list by the square roots of the weights.
+const LEAST_SAMPLE_SIZE: f64 = 2048.0;
+const MOST_SAMPLE_SIZE: f64 = 65_536.0;
+/// The tolerance of a sample by the square roots of the weights.
 const ROOT_TOLERANCE: f64 = 0.03;
-/// About so many sweeps are needed, over the square of the tolerance. One takes about so many nanoseconds for each
-/// term, and a share of an exact fit.
+/// About so many sweeps are needed, over the square of the tolerance.
 const SWEEPS: f64 = 1.0;
-const SWEEP_COST: [f64; 2] = [100.0, 0.1];
+/// A sweep takes about so many nanoseconds for each term, and so many exact fits.
+const TERM_COST: f64 = 100.0;
+const FITS_PER_SWEEP: f64 = 0.1;
+/// The models that chains visit seldom have more columns than this.
+const TYPICAL_WIDTH: usize = 30;
 
 #[derive(Clone, Copy)]
 pub struct Sampling {
@@ -54,6 +58,7 @@ pub struct Sampling {
 pub struct Sampler {
     problem: Arc<Problem>,
     pub sampling: Sampling,
+    /// The chains sample the weights raised to this power.
     power: f64,
     plan: OnceLock<Plan>,
     outcome: OnceLock<(Arc<Outcome>, WeightedList)>,
@@ -82,7 +87,7 @@ impl Sampler {
     pub fn sample(&self, runner: Option<Runner>, job: &Job) -> Result<&Arc<Outcome>> {
         if self.outcome.get().is_none() {
             let (plan, tolerance) = (self.plan(job)?, self.sampling.tolerance);
-            let size = ((SAMPLE_SIZE / (tolerance * tolerance)).clamp(SAMPLE_SIZES[0], SAMPLE_SIZES[1])
+            let size = ((SAMPLE_SIZE / (tolerance * tolerance)).clamp(LEAST_SAMPLE_SIZE, MOST_SAMPLE_SIZE)
                 as usize)
                 .next_multiple_of(CHAINS);
             let here = |round: &Round| self.run_chains(round, 0..CHAINS, job);
@@ -143,9 +148,9 @@ impl Search for Sampler {
     fn cost(&self) -> f64 {
         let (terms, fit) = (
             self.problem.space.terms.len() as f64,
-            self.problem.model.cost(self.problem.space.widest_model().min(30) as f64),
+            self.problem.model.cost(self.problem.space.widest_model().min(TYPICAL_WIDTH) as f64),
         );
-        SWEEPS / self.sampling.tolerance.powi(2) * (SWEEP_COST[0] * terms + SWEEP_COST[1] * fit)
+        SWEEPS / self.sampling.tolerance.powi(2) * (TERM_COST * terms + FITS_PER_SWEEP * fit)
     }
 
     fn n_shards(&self) -> usize {
@@ -153,7 +158,7 @@ impl Search for Sampler {
     }
 
     fn n_models(&self, _: usize) -> f64 {
-        self.outcome.get().map_or(SAMPLE_SIZES[1], |(_, list)| list.n_models(0))
+        self.outcome.get().map_or(MOST_SAMPLE_SIZE, |(_, list)| list.n_models(0))
     }
 
     fn visit(&self, shard: usize, sink: &mut dyn Sink, job: &Job) -> Result<()> {
@@ -178,10 +183,8 @@ impl Search for Sampler {
         for (depths, log_weight) in
             best::best(self.plan(job)?, outcome.round.fits_exactly, seeds.into_iter(), count, job)?
         {
-            let loglik = (log_weight - scorer.log_weight(0.0, space, &depths))
-                / (-0.5 * scorer.criterion.fit_term(1.0));
-            let k = space.width_at(&depths) + scorer.nuisance_parameters;
-            batch.push_score(scorer, space.ids(&depths).into_iter(), k, [loglik, log_weight, f64::NAN]);
+            let loglik = (log_weight - scorer.log_weight(0.0, space, &depths)) / scorer.per_loglik();
+            batch.push_ranked(scorer, space, &depths, loglik, log_weight);
         }
         Ok(batch)
     }

@@ -6,7 +6,7 @@ use crate::space::Space;
 /// A term is paired with so many of its most correlated others, if they are at least so correlated.
 const NEIGHBOURS: usize = 3;
 const LEAST_CORRELATION: f64 = 0.5;
-/// That of an interaction of three variables.
+/// The most terms that are drawn together: enough for an interaction of three variables, with its margins.
 pub const LARGEST_BLOCK: usize = 7;
 
 /// The rules, by term.
@@ -59,6 +59,7 @@ impl Moves {
             (ties[term].margins, ties[term].block) = (margins, block);
         }
 
+        // Correlations are partial ones, given the columns that every model has.
         let mut kept = Sweep::new(design);
         kept.reset(&space.kept);
         let correlation =
@@ -92,11 +93,18 @@ impl Moves {
         let mut model = Vec::new();
         for next in [term].into_iter().chain(others) {
             let (known, wanted) = (model.len(), self.ties[next].margins.iter().copied().chain([next]));
-            wanted.for_each(|other| model.extend((!model.contains(&other)).then_some(other)));
+            for other in wanted {
+                if !model.contains(&other) {
+                    model.push(other);
+                }
+            }
             if model.len() > max_size
                 || !model[known..].iter().all(|&new| self.allows(new, |other| model.contains(&other)))
             {
-                (known > 0).then(|| model.truncate(known))?;
+                if known == 0 {
+                    return None;
+                }
+                model.truncate(known);
             }
         }
         model.sort_unstable();

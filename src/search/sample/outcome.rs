@@ -21,7 +21,7 @@ const RAKING_PASSES: usize = 20;
 const MOST_IMPORTANCE: f64 = 1.0 - 1e-12;
 
 pub struct Outcome {
-    /// Their weights add up to that of the best model.
+    /// The list, whose weights are scaled to add up to the best model's.
     pub models: Vec<Weighted>,
     pub tally: Tally,
     /// Monte Carlo standard errors: by term id, and by the user's coefficient.
@@ -29,20 +29,24 @@ pub struct Outcome {
     pub param_errors: Vec<f64>,
     /// The share of the weight on models of the largest size allowed.
     pub share_at_limit: f64,
+    /// As in `Run`.
     pub round: Round,
     pub sweeps: f64,
     pub log_mean_ratio: f64,
 }
 
-/// Also makes the weights add up to 1.
+/// Adjusts the weights so that they add up to 1, and each term has its `importance`.
 fn rake(sample: &mut [Drawn], importance: &[f64]) {
     let (members, mut weights) =
         (members(sample, importance.len()), sample.iter().map(|model| model.weight).collect::<Vec<_>>());
     for pass in 0..=RAKING_PASSES {
         let sum: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= sum);
+        if pass == RAKING_PASSES {
+            break;
+        }
         let mut total = 1.0;
-        for (members, &wanted) in members.iter().zip(importance).filter(|_| pass < RAKING_PASSES) {
+        for (members, &wanted) in members.iter().zip(importance) {
             let with: f64 = members.iter().map(|&at| weights[at]).sum();
             if with > 0.0 && with < MOST_IMPORTANCE * total && members.len() < weights.len() {
                 let ratio = wanted / (1.0 - wanted) * (total - with) / with;
@@ -153,7 +157,7 @@ fn note_skipped(plan: &Plan, run: &Run, tally: &mut Tally) {
     let (space, fits) = (&problem.space, run.traces.iter().map(|trace| trace.fits).sum::<f64>());
     for (count, example) in run.traces.iter().map(|trace| &trace.unconverged).filter(|failed| failed.0 > 0.0)
     {
-        tally.skipped.add(Skip::NotConverged as usize, *count, &space.ids(example));
+        tally.skipped.add(Skip::NotConverged, *count, &space.ids(example));
         tally.add_unconverged(tally.moments.log_total() + (count / fits).ln());
     }
     for entries in &problem.collinearity.dependencies {
@@ -163,7 +167,7 @@ fn note_skipped(plan: &Plan, run: &Run, tally: &mut Tally) {
             .iter()
             .all(|&term| plan.target.moves.ties[term].excludes.iter().all(|other| !depths.contains(other)));
         if are_compatible && depths.len() <= space.rules.max_size {
-            tally.skipped.add(Skip::RankDeficient as usize, 1.0, &space.ids(&depths));
+            tally.skipped.add(Skip::RankDeficient, 1.0, &space.ids(&depths));
         }
     }
 }

@@ -13,22 +13,22 @@ use crate::threads::Job;
 
 /// With more columns for each observation, models that nearly interpolate trap the chains.
 pub const MOST_COLUMNS_PER_ROW: f64 = 0.9;
-/// Cross-products cannot weigh a model with a larger variance inflation factor, or one that leaves less of the
-/// response's sum of squares.
+/// Cross-products lose too many digits in a model with a larger variance inflation factor, or in one that leaves a
+/// smaller share of the response's sum of squares.
 const MOST_VIF: f64 = 0.01 / LEAST_PIVOT;
 const LEAST_RESIDUAL: f64 = 1e-8;
-/// A start from above has at most so many terms.
+/// A chain that starts from a large model starts with at most so many terms.
 const LARGEST_START: usize = 128;
-/// An approximation is expanded so many times, about the mean of so many fits from each kind of start, after so
-/// many sweeps that are dropped.
+/// The quadratic approximation is made so many times, each time about the mean of the fits that the last one led to.
 const EXPANSIONS: usize = 4;
+/// Those fits are so many from each kind of start, after so many sweeps that are dropped.
 const FITS_PER_EXPANSION: usize = 16;
-const DROPPED_SWEEPS: usize = 4;
+const BURN_IN: usize = 4;
 /// The approximation is checked by chains of so many sweeps with exact fits.
 const PROBE_SWEEPS: usize = 3;
-/// It is given up if it undervalues a model that they fit by the first, in logs, unless that model is lighter than
-/// a typical one by the second.
+/// It is given up if it puts the log weight of a model that they visit this much too low.
 const UNDERVALUED: f64 = 2.0;
+/// That check ignores a model whose log weight is this far below a typical one's.
 const NEGLIGIBLE: f64 = 8.0;
 /// Random orders are tried so many times for a start that has enough terms.
 const START_ATTEMPTS: u64 = 20;
@@ -40,7 +40,7 @@ pub struct Plan {
     pub gram: Option<Gram>,
     /// The log of a typical model's exact weight over its approximate one.
     pub log_ratio: f64,
-    /// The terms that a start from above tries first.
+    /// The terms that a start from a large model tries first.
     strongest: Vec<usize>,
 }
 
@@ -79,6 +79,12 @@ impl Plan {
         job.check().map(|()| plan)
     }
 
+    /// The cross-products that weights come from, unless every weight is to come from an exact fit.
+    pub fn gram_unless(&self, fits_exactly: bool) -> Option<&Gram> {
+        self.gram.as_ref().filter(|_| !fits_exactly)
+    }
+
+    /// A chain in which the `free` terms may change, on the random stream of this `purpose` and `number`.
     pub fn chain<'a>(
         &'a self,
         state: State<'a>,
@@ -96,9 +102,9 @@ impl Plan {
         for attempt in 0..START_ATTEMPTS {
             let mut shuffled =
                 self.chain(state, &all, &[], Purpose::Start, chain as u64 * START_ATTEMPTS + attempt);
-            let is_from_above = chain % 2 == 1;
-            shuffled.order.sort_by_key(|term| is_from_above && self.strongest.binary_search(term).is_err());
-            let enough = if is_from_above { self.strongest.len().min(LARGEST_START) } else { 0 };
+            let starts_large = chain % 2 == 1;
+            shuffled.order.sort_by_key(|term| starts_large && self.strongest.binary_search(term).is_err());
+            let enough = if starts_large { self.strongest.len().min(LARGEST_START) } else { 0 };
             if shuffled.state.grow(&shuffled.order, enough)? {
                 return Ok(shuffled.state.depths());
             }
@@ -157,11 +163,9 @@ impl Plan {
                 state.place(&self.start(State::new(&self.target, Some(gram), job), kind)?)?;
                 let mut chain =
                     self.chain(state, &all, &[], Purpose::Expansion, (2 * expansion + kind) as u64);
-                for sweep in 0..DROPPED_SWEEPS + FITS_PER_EXPANSION {
+                for sweep in 0..BURN_IN + FITS_PER_EXPANSION {
                     chain.sweep()?;
-                    models.extend(
-                        (sweep >= DROPPED_SWEEPS).then(|| (chain.state.depths(), chain.state.log_weight)),
-                    );
+                    models.extend((sweep >= BURN_IN).then(|| (chain.state.depths(), chain.state.log_weight)));
                 }
             }
         }
@@ -175,10 +179,10 @@ impl Plan {
         let approximation = || State::new(&self.target, self.gram.as_ref(), job);
         let all: Vec<usize> = (0..self.target.moves.ties.len()).collect();
         let probe = |number: usize, start: Option<usize>| {
-            let is_from_above = start.is_some_and(|chain| chain % 2 == 1);
+            let starts_large = start.is_some_and(|chain| chain % 2 == 1);
             let start = start.map_or(Ok(favoured.to_vec()), |chain| self.start(approximation(), chain))?;
             let (exact, free) =
-                (State::new(&self.target, None, job), if is_from_above { &start } else { &all });
+                (State::new(&self.target, None, job), if starts_large { &start } else { &all });
             let (mut chain, mut approximate) =
                 (self.chain(exact, free, &[], Purpose::Probe, number as u64), approximation());
             chain.state.place(&start)?;
@@ -194,6 +198,7 @@ impl Plan {
             }
             Ok(false)
         };
+        // Two probes start from large models, one from a small one, and one from `favoured`.
         Ok(job.map([Some(1), Some(3), Some(0), None].into_iter(), probe)?.contains(&true))
     }
 

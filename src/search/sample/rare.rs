@@ -12,15 +12,19 @@ use crate::error::Result;
 use crate::linalg::log_add;
 use crate::threads::Job;
 
-/// A term that is in fewer models of the list than the first number gets up to the second added.
-const MEMBERS: [usize; 2] = [256, 1024];
+/// A term is rare if it is in fewer models of the list than this.
+const FEW_MEMBERS: usize = 256;
+/// The most models that are added for one term.
+const MOST_ADDED_MEMBERS: usize = 1024;
 /// All those added are at most this share of the list, or as many as take so many nanoseconds to fit.
 const MOST_ADDED: f64 = 0.5;
 const ADDED_COST: f64 = 2e7;
 /// The rare terms' chains together make at most this share of the main run's sweeps.
 const EFFORT: f64 = 0.5;
-/// A chain drops the first number of sweeps, and is not worth running for fewer than the second.
-const SWEEPS: [usize; 2] = [4, 16];
+/// The sweeps that are dropped at a chain's start.
+const BURN_IN: usize = 4;
+/// A chain is not worth running for fewer sweeps.
+const LEAST_SWEEPS: usize = 16;
 /// Forced models always count a little, so that their term has an estimate.
 const LEAST_TRUST: f64 = 1e-6;
 /// No importance is taken to be nearer to 0.
@@ -56,7 +60,7 @@ fn held(
     sweeps: usize,
     job: &Job,
 ) -> Result<Vec<Weighed>> {
-    let state = State::new(&plan.target, plan.gram.as_ref().filter(|_| !run.round.fits_exactly), job);
+    let state = State::new(&plan.target, plan.gram_unless(run.round.fits_exactly), job);
     let others: Vec<usize> = (0..state.included.len()).filter(|&other| other != term).collect();
     let (mut chain, mut models) =
         (plan.chain(state, &others, &run.round.jumps, Purpose::Rare, term as u64), Vec::new());
@@ -65,10 +69,10 @@ fn held(
         if !chain.state.log_weight.is_finite() {
             continue;
         }
-        for sweep in 0..SWEEPS[0] + sweeps / starts.len() {
+        for sweep in 0..BURN_IN + sweeps / starts.len() {
             job.check().and_then(|()| chain.sweep())?;
             let state = &mut chain.state;
-            if sweep >= SWEEPS[0] {
+            if sweep >= BURN_IN {
                 let log_ratio =
                     if state.is_approximate() { state.exact_log_weight()? - state.log_weight } else { 0.0 };
                 models.extend(log_ratio.is_finite().then(|| (state.depths(), log_ratio + start.weight.ln())));
@@ -83,6 +87,7 @@ fn log_sum(models: &[Weighed]) -> f64 {
 }
 
 /// Adds models with the rare terms to `sample`, and gives an importance to each term that the chains never offered.
+/// `best` has the depths of the best model's terms, and `per_model` is one model's share of the list.
 pub fn represent_rare_terms(
     plan: &Plan,
     run: &Run,
@@ -94,23 +99,24 @@ pub fn represent_rare_terms(
 ) -> Result<()> {
     let (total, members) =
         (sample.iter().map(|model| model.weight).sum::<f64>(), members(sample, importance.len()));
-    let is_rare =
-        |term: &usize| members[*term].len() < MEMBERS[0] && importance[*term] < MEMBERS[0] as f64 * per_model;
+    let is_rare = |term: &usize| {
+        members[*term].len() < FEW_MEMBERS && importance[*term] < FEW_MEMBERS as f64 * per_model
+    };
     let rare: Vec<usize> = (0..importance.len()).filter(is_rare).collect();
     if rare.is_empty() {
         return Ok(());
     }
     let most_added = (MOST_ADDED / per_model).max(ADDED_COST / plan.target.problem.model_cost());
-    let count = (most_added as usize / rare.len()).clamp(1, MEMBERS[1]);
+    let count = (most_added as usize / rare.len()).clamp(1, MOST_ADDED_MEMBERS);
     let sweeps = count.min((EFFORT * run.sweeps) as usize * CHAINS / rare.len());
-    let has_chains = sweeps >= SWEEPS[1];
+    let has_chains = sweeps >= LEAST_SWEEPS;
 
     let drawn: Vec<_> = sample.iter().map(|model| (model.depths.clone(), model.weight)).collect();
     let mut state = State::new(&plan.target, None, job);
     let weigh = |base: Drawn| {
         state.place(&base.depths).map(|()| (base.depths, (base.weight / total).ln() - state.log_weight))
     };
-    let bases = thin(0, &drawn, if has_chains { SWEEPS[1] } else { count });
+    let bases = thin(0, &drawn, if has_chains { LEAST_SWEEPS } else { count });
     let bases = bases.into_iter().map(weigh).collect::<Result<Vec<_>>>()?;
     state.place(best)?;
     let log_best = state.log_weight;
@@ -130,7 +136,7 @@ pub fn represent_rare_terms(
             // Drawn models are the better starts, as the term may belong to a mode of its own.
             let mut starts: Vec<_> = members[term].iter().map(|&at| drawn[at].clone()).collect();
             starts.extend(starts.is_empty().then(|| (start.0.clone(), 1.0)));
-            let sampled = held(plan, run, term, &thin(0, &starts, sweeps / SWEEPS[1]), sweeps, job)?;
+            let sampled = held(plan, run, term, &thin(0, &starts, sweeps / LEAST_SWEEPS), sweeps, job)?;
             if !sampled.is_empty() {
                 return Ok((sampled, rough_importance, 1.0));
             }

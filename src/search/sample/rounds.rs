@@ -19,27 +19,31 @@ pub const STEPS: u64 = 1000;
 const ERRORS_PER_TOLERANCE: f64 = 2.5;
 /// The sweeps that are dropped at the start, and after a change of method.
 const BURN_IN: usize = 64;
+/// Where the chains sample an approximation, a model is fitted exactly after so many sweeps.
 const SWEEPS_PER_FIT: usize = 4;
-/// With a smaller effective share of the importance weights, the approximation is given up.
+/// The approximation is given up if the importance weights' effective sample size is below this share of the fits.
 const LEAST_EFFECTIVE_SHARE: f64 = 0.2;
 /// Importance weights are held within this, in logs.
 const LARGEST_LOG_RATIO: f64 = 300.0;
-/// Two chains are in different modes if some term's share differs by the first. The terms whose shares differ by
-/// the second make a jump.
-const APART: [f64; 2] = [0.7, 0.5];
-/// A chain that already jumps has a small share of each mode. So the jump also has the terms of its last model
-/// whose shares are this many times the other chain's.
-const OWN: f64 = 20.0;
+/// Two chains are in different modes if some term's importance differs by this much.
+const MODE_GAP: f64 = 0.7;
+/// The terms whose importances differ by this much make up the jump between those modes.
+const JUMP_GAP: f64 = 0.5;
+/// A chain that already jumps spends a little time in each mode, which narrows the gaps. So a jump also has each term of
+/// a chain's last model that is this many times as important there as in the other chain.
+const JUMP_RATIO: f64 = 20.0;
 const MOST_JUMPS: usize = 96;
-/// After a new jump, the chains from above start again so many times for each known mode. One of as many equally
-/// likely modes would then escape their eight starts a time with a chance of e^-6.
-const LOOKS_PER_MODE: f64 = 0.75;
-/// Chains of this many sweeps cannot be made to agree, if a term takes this many to forget its past.
+/// After a new jump is found, the eight chains that start from large models start again, so many times for each known
+/// mode. A further mode, as likely as those, is then missed with a chance of e^-6.
+const RESTARTS_PER_MODE: f64 = 0.75;
+/// The search is refused if, after so many sweeps, some term's autocorrelation time seems longer than this.
 const LONG_CHAIN: f64 = 8192.0;
-const LONGEST_MEMORY: f64 = 2000.0;
-/// A round is at least and at most these multiples of the sweeps so far, and otherwise this multiple of those
-/// that seem to be needed, less those so far. The largest of many noisy errors makes too many seem needed.
-const GROWTH: [f64; 2] = [0.125, 3.0];
+const LONGEST_AUTOCORRELATION: f64 = 2000.0;
+/// A round is at least and at most these multiples of the sweeps so far.
+const LEAST_GROWTH: f64 = 0.125;
+const MOST_GROWTH: f64 = 3.0;
+/// A round aims at this share of the sweeps that seem to be needed, since the largest of many noisy errors overstates
+/// that.
 const AIM: f64 = 0.75;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,7 +61,7 @@ pub struct Round {
 
 impl Round {
     pub fn run(&self, plan: &Plan, number: usize, job: &Job) -> Result<Trace> {
-        let state = || State::new(&plan.target, plan.gram.as_ref().filter(|_| !self.fits_exactly), job);
+        let state = || State::new(&plan.target, plan.gram_unless(self.fits_exactly), job);
         let start = self.starts[number].clone().map_or_else(|| plan.start(state(), number), Ok)?;
         let all: Vec<usize> = (0..plan.target.moves.ties.len()).collect();
         let mut chain = plan.chain(
@@ -106,16 +110,18 @@ fn differences(traces: &[Trace], known: &[Vec<usize>]) -> Vec<Vec<usize>> {
         let (a, b) = (&traces[i], &traces[j]);
         let gap = |term: usize| (a.probabilities[term] - b.probabilities[term]).abs() / a.sweeps;
         let is_own = |term: usize, own: &Trace, other: &Trace| {
-            own.probabilities[term] > OWN * other.probabilities[term] && own.last.binary_search(&term).is_ok()
+            own.probabilities[term] > JUMP_RATIO * other.probabilities[term]
+                && own.last.binary_search(&term).is_ok()
         };
-        let differs = |&term: &usize| gap(term) > APART[1] || is_own(term, a, b) || is_own(term, b, a);
+        let differs = |&term: &usize| gap(term) > JUMP_GAP || is_own(term, a, b) || is_own(term, b, a);
         let terms: Vec<usize> = (0..a.probabilities.len()).filter(differs).collect();
-        let is_jump = terms.len() > 1 && terms.iter().any(|&term| gap(term) > APART[0]);
+        let is_jump = terms.len() > 1 && terms.iter().any(|&term| gap(term) > MODE_GAP);
         sets.extend((is_jump && !known.contains(&terms)).then_some((terms, i, j)));
     }
     sets.sort_unstable();
     let mut runs: Vec<_> = sets.chunk_by(|a, b| a.0 == b.0).collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
+    // Chains that the jumps kept so far connect are in one group.
     let mut groups: Vec<usize> = (0..traces.len()).collect();
     runs.retain(|run| {
         let connects = run.iter().any(|&(_, i, j)| groups[i] != groups[j]);
@@ -154,7 +160,7 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
         jumps: vec![],
         starts: Default::default(),
     };
-    let (mut totals, mut is_burn_in, mut steps, mut looks) = (Vec::<Trace>::new(), true, 0, 0);
+    let (mut totals, mut is_burn_in, mut steps, mut restarts) = (Vec::<Trace>::new(), true, 0, 0);
     loop {
         let traces = runner(&round)?;
         (round.number, round.starts) =
@@ -166,11 +172,11 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
         let [fits, weight, squares] = powers(&totals);
         let is_poor = !is_burn_in && fits > 0.0 && weight * weight <= LEAST_EFFECTIVE_SHARE * fits * squares;
         if !jumps.is_empty() {
-            looks = (LOOKS_PER_MODE * (round.jumps.len() + jumps.len() + 1) as f64) as usize;
+            restarts = (RESTARTS_PER_MODE * (round.jumps.len() + jumps.len() + 1) as f64) as usize;
         }
-        if is_poor || looks > 0 {
-            // Where there are two modes there may be more, so the chains from above look again.
-            looks = looks.saturating_sub(1);
+        if is_poor || restarts > 0 {
+            // Where there are two modes there may be more, so the chains from large models start again.
+            restarts = restarts.saturating_sub(1);
             round.starts.iter_mut().skip(1).step_by(2).for_each(|start| *start = None);
             round.jumps.extend(jumps);
             (round.fits_exactly, round.sweeps, is_burn_in) = (round.fits_exactly || is_poor, BURN_IN, true);
@@ -184,7 +190,7 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
         let (sweeps, share) = if std::mem::take(&mut is_burn_in) {
             totals.clear();
             // A short round finds a poor approximation early.
-            (if fits > 0.0 { least / GROWTH[1] } else { least }, 0.0)
+            (if fits > 0.0 { least / MOST_GROWTH } else { least }, 0.0)
         } else {
             let (importance, done) = (estimates(&totals), totals[0].sweeps);
             let error = mean_and_error(&importance)[1].iter().copied().fold(0.0, f64::max);
@@ -194,12 +200,12 @@ pub fn run(plan: &Plan, tolerance: f64, sample_size: usize, runner: Runner, job:
                 return Ok(Run { round, traces: totals, importance, sweeps: done, log_mean_ratio });
             }
             // Independent draws of a term would have a variance of at most 1 / 4.
-            if done >= LONG_CHAIN && 4.0 * error * error * done * CHAINS as f64 > LONGEST_MEMORY {
+            if done >= LONG_CHAIN && 4.0 * error * error * done * CHAINS as f64 > LONGEST_AUTOCORRELATION {
                 return Err(Error::Refused(format!(
                     "the sampled search's chains disagree: after {done:.0} sweeps each, some importance is uncertain by {error:.2}. Some terms may matter only together, or rival one another: `keep` or drop those, lower `max_size`, or use search=\"exact\" on fewer terms"
                 )));
             }
-            ((least.max(AIM * needed) - done).clamp(GROWTH[0] * done, GROWTH[1] * done), done / needed)
+            ((least.max(AIM * needed) - done).clamp(LEAST_GROWTH * done, MOST_GROWTH * done), done / needed)
         };
         round.spacing = per_record * (sweeps / least).max(1.0) as usize;
         round.sweeps = (sweeps as usize).next_multiple_of(round.spacing);

@@ -17,8 +17,9 @@ use crate::simd::{Aligned, Simd, with_simd};
 pub const LEAST_PIVOT: f64 = 1e-10;
 /// Dropping a column whose variance inflation factor is larger leaves too much rounding behind.
 const MOST_DROPPED_VIF: f64 = 1e5;
-/// Rounding builds up, so the rows are rebuilt after this many changes for each column in the model, plus ten.
+/// Rounding builds up, so the rows are rebuilt after this many changes for each column in the model, and so many more.
 const CHANGES_PER_COLUMN: usize = 50;
+const LEAST_CHANGES: usize = 500;
 const OUTSIDE: usize = usize::MAX;
 
 /// A `Quadratic`, as a square matrix with a unit diagonal for the columns.
@@ -30,8 +31,11 @@ pub struct Gram {
 }
 
 impl Gram {
+    /// None if some sum has overflowed.
     pub fn new(Quadratic { sums, profiled_n, is_exact }: Quadratic, p: usize) -> Option<Self> {
-        sums.iter().all(|sum| sum.is_finite()).then_some(())?;
+        if !sums.iter().all(|sum| sum.is_finite()) {
+            return None;
+        }
         let scale = |j: usize| match sums[symmetric(j, j)] {
             _ if j == p => 1.0,
             square if square > 0.0 => square.sqrt().recip(),
@@ -45,7 +49,7 @@ impl Gram {
         Some(Self { rows, n_columns: p, profiled_n, is_exact })
     }
 
-    /// Up to a constant.
+    /// The log-likelihood at this residual sum of squares, up to a constant.
     #[inline]
     pub fn loglik(&self, rss: f64) -> f64 {
         self.profiled_n.map_or(-0.5 * rss, |n| -0.5 * n * rss.max(f64::MIN_POSITIVE).ln())
@@ -178,12 +182,12 @@ impl<'a> Sweep<'a> {
 
     /// Makes each of these columns enter or leave, in turn.
     pub fn change(&mut self, columns: &[usize]) {
-        let mut is_worn = self.changes > CHANGES_PER_COLUMN * (self.columns.len() + 10);
+        let mut needs_rebuilding = self.changes > CHANGES_PER_COLUMN * self.columns.len() + LEAST_CHANGES;
         for &column in columns {
-            is_worn |= -self.diagonal[column] > MOST_DROPPED_VIF;
+            needs_rebuilding |= -self.diagonal[column] > MOST_DROPPED_VIF;
             with_simd!(simd => self.sweep(simd, column));
         }
-        if is_worn {
+        if needs_rebuilding {
             let model = self.columns.clone();
             self.reset(&[]);
             with_simd!(simd => for &column in &model {
@@ -208,7 +212,9 @@ impl<'a> Sweep<'a> {
             std::mem::swap(v, &mut self.rows[place]);
             self.rows.swap(place, self.columns.len() - 1);
             self.columns.swap_remove(place);
-            self.columns.get(place).inspect(|&&moved| self.places[moved] = place);
+            if let Some(&moved) = self.columns.get(place) {
+                self.places[moved] = place;
+            }
         }
         let (reciprocal, sign) = (v[j].recip(), if enters { 1.0 } else { -1.0 });
         for (&column, row) in self.columns.iter().zip(&mut self.rows) {

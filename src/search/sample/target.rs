@@ -27,7 +27,7 @@ impl Target {
     pub fn new(problem: Arc<Problem>, moves: Moves, power: f64) -> Self {
         let scorer = &problem.scorer;
         let penalties = (0..=problem.space.n_columns).map(|width| power * scorer.penalty(width)).collect();
-        Self { per_loglik: -0.5 * power * scorer.criterion.fit_term(1.0), problem, moves, power, penalties }
+        Self { per_loglik: power * scorer.per_loglik(), problem, moves, power, penalties }
     }
 }
 
@@ -239,7 +239,9 @@ impl<'a> State<'a> {
     /// Makes that change, which gives this `log_weight`.
     pub fn change(&mut self, terms: &[usize], log_weight: f64) {
         self.list_columns(terms);
-        self.sweep.iter_mut().for_each(|sweep| sweep.change(&self.columns));
+        if let Some(sweep) = &mut self.sweep {
+            sweep.change(&self.columns);
+        }
         (self.extent, self.log_weight) = (self.extent_after(terms), log_weight);
         terms.iter().for_each(|&depth| self.included[depth] ^= true);
     }

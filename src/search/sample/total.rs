@@ -13,11 +13,11 @@ use crate::error::Result;
 use crate::linalg::log_add;
 use crate::threads::Job;
 
-/// A block is as long as a pilot chain's chances keep this effective share.
+/// A block grows while the effective sample size of a pilot chain's chances is at least this share of its sweeps.
 const LEAST_EFFECTIVE_SHARE: f64 = 0.5;
 const PILOT_SWEEPS: usize = 48;
-const DROPPED_SWEEPS: usize = 8;
-/// For each block.
+const BURN_IN: usize = 8;
+/// The fewest sweeps of a block's chain.
 const LEAST_SWEEPS: usize = 128;
 /// All the blocks together take this share of the main run's sweeps.
 const EFFORT: f64 = 0.25;
@@ -46,7 +46,7 @@ fn log_chances(state: &mut State, terms: &[usize], wanted: &[bool]) -> Result<Ve
     Ok(logs)
 }
 
-/// Its log.
+/// The log of the total weight.
 pub fn log_total(plan: &Plan, outcome: &Outcome, job: &Job) -> Result<f64> {
     let (space, (log_best, ids)) = (&plan.target.problem.space, &outcome.tally.best);
     let in_best: Vec<bool> = space.terms.iter().map(|term| ids.contains(&term.id)).collect();
@@ -59,7 +59,7 @@ pub fn log_total(plan: &Plan, outcome: &Outcome, job: &Job) -> Result<f64> {
     let best: Vec<usize> = order.iter().copied().filter(|&term| in_best[term]).collect();
     order.sort_by(|a, b| agreement(a).total_cmp(&agreement(b)));
 
-    let gram = plan.gram.as_ref().filter(|_| !outcome.round.fits_exactly);
+    let gram = plan.gram_unless(outcome.round.fits_exactly);
     let at_best = || {
         let mut state = State::new(&plan.target, gram, job);
         state.place(&best).map(|()| state)
@@ -67,9 +67,9 @@ pub fn log_total(plan: &Plan, outcome: &Outcome, job: &Job) -> Result<f64> {
     // Runs a chain with the terms before `start` held, and gives `note` its state after each sweep that counts.
     let run = |start: usize, sweeps: usize, purpose, note: &mut dyn FnMut(&mut State) -> Result<()>| {
         let mut chain = plan.chain(at_best()?, &order[start..], &outcome.round.jumps, purpose, start as u64);
-        (0..DROPPED_SWEEPS + sweeps).try_for_each(|sweep| {
+        (0..BURN_IN + sweeps).try_for_each(|sweep| {
             job.check().and_then(|()| chain.sweep())?;
-            if sweep < DROPPED_SWEEPS { Ok(()) } else { note(&mut chain.state) }
+            if sweep < BURN_IN { Ok(()) } else { note(&mut chain.state) }
         })
     };
 

@@ -35,7 +35,8 @@ pub struct Trace {
 impl Trace {
     pub fn extend(&mut self, later: Self) {
         if self.sweeps == 0.0 {
-            return *self = later;
+            *self = later;
+            return;
         }
         (self.sweeps, self.fits) = (self.sweeps + later.sweeps, self.fits + later.fits);
         add_scaled(&mut self.probabilities, 1.0, &later.probabilities);
@@ -78,7 +79,7 @@ pub fn estimates(traces: &[Trace]) -> Vec<Vec<f64>> {
 /// term's share of the sweeps would be exactly C D^-1 r, for the terms' covariance C, the residuals' variances D and
 /// their means r (Dellaportas and Kontoyiannis 2012). That is taken off wherever it narrows the chains' spread.
 fn apply_control_variates(traces: &[Trace], estimates: &mut [Vec<f64>]) {
-    let errors = std::mem::take(&mut mean_and_error(estimates)[1]);
+    let [_, errors] = mean_and_error(estimates);
     let sweeps: f64 = traces.iter().map(|trace| trace.sweeps).sum();
     let variance = |term: usize| traces.iter().map(|trace| trace.residuals[1][term]).sum::<f64>() / sweeps;
     let mut terms: Vec<usize> = (0..errors.len()).filter(|&term| variance(term) > LEAST_VARIANCE).collect();

@@ -17,6 +17,7 @@
 //!
 //! A p-value reads the same equation the other way: x is the null, and alpha is the unknown.
 
+use super::limit::ConfidenceLimit;
 use super::student::{MOST_DF, density_at_zero, student};
 use crate::simd::{Pack, Simd, with_simd};
 
@@ -29,16 +30,10 @@ const MAX_PASSES: usize = 200;
 /// In the weights w_m s_m^2, a standard error counts as at most this many times their geometric mean, so that
 /// no light model takes over.
 pub const MOST_ERROR_RATIO: f64 = 3.0;
-/// A model whose log weight is this far below the highest for its entry, and log alpha more, moves no limit.
+/// A model moves no limit if its weight is below alpha e^-NEGLIGIBLE times the highest for its entry.
 const NEGLIGIBLE: f64 = 42.0;
 /// So many models' rows stay in the cache while each vector of entries is read.
 const MODELS_AT_ONCE: usize = 128;
-/// Halley's step is Newton's over a correction, which is kept in this range so that it helps far from the
-/// root too.
-const HALLEY_CORRECTION: [f64; 2] = [0.5, 2.0];
-/// A bracket this many units in the last place wide cannot be narrowed.
-const BRACKET_ULPS: f64 = 4.0;
-
 /// Some models, with a row of values and of standard errors each, for a run of `width` entries from the `first`.
 #[derive(Clone, Copy)]
 pub struct ModelEstimates<'a> {
@@ -70,16 +65,22 @@ struct EntrySums {
     constants: [f64; 2],
 }
 
-/// The search for one limit, with the upper one negated so that both are lower limits.
-#[derive(Clone, Copy, Default)]
-struct ConfidenceLimit {
-    at: f64,
-    bracket: [f64; 2],
-    is_settled: bool,
-    /// Under the plain weights and under those times the variance: the tail, the density and its slope.
-    sums: [[f64; 3]; 2],
+impl EntrySums {
+    const EMPTY: Self = Self {
+        scale: f64::NEG_INFINITY,
+        mass: 0.0,
+        deviation: 0.0,
+        square: 0.0,
+        per_se_cubed: 0.0,
+        per_df: 0.0,
+        log_se: 0.0,
+        bracket: [f64::INFINITY, f64::NEG_INFINITY],
+        constant_mass: 0.0,
+        constants: [f64::INFINITY, f64::NEG_INFINITY],
+    };
 }
 
+/// Give every model to `add`, and do so again for as long as `next_pass` says.
 pub struct TailAreas {
     alpha: f64,
     /// The normal distribution's two-sided quantile.
@@ -89,6 +90,7 @@ pub struct TailAreas {
     is_at_origins: bool,
     origins: Vec<f64>,
     entry_sums: Vec<EntrySums>,
+    /// The weight of all the models, for the mixture interval.
     total: f64,
     /// Empty during the first pass.
     limits: Vec<[ConfidenceLimit; 2]>,
@@ -100,21 +102,7 @@ pub struct TailAreas {
 impl TailAreas {
     /// `origins` are finite values near the averages. With `is_mixture`, no weight may exceed 1.
     pub fn new(origins: Vec<f64>, alpha: f64, z: f64, is_mixture: bool) -> Self {
-        let (scale, none) = (f64::NEG_INFINITY, [f64::INFINITY, f64::NEG_INFINITY]);
-        let [mass, deviation, square, per_se_cubed, per_df, log_se, constant_mass] = [0.0; 7];
-        let entry = EntrySums {
-            scale,
-            mass,
-            deviation,
-            square,
-            per_se_cubed,
-            per_df,
-            log_se,
-            bracket: none,
-            constant_mass,
-            constants: none,
-        };
-        let (entry_sums, variance_masses) = (vec![entry; origins.len()], vec![0.0; origins.len()]);
+        let (entry_sums, variance_masses) = (vec![EntrySums::EMPTY; origins.len()], vec![0.0; origins.len()]);
         Self {
             alpha,
             z,
@@ -139,7 +127,8 @@ impl TailAreas {
     }
 
     pub fn add(&mut self, models: ModelEstimates) {
-        let mut densities_at_zero: Vec<(f64, f64)> = Vec::new();
+        // Log gammas are slow, and many models share their degrees of freedom.
+        let mut known: Vec<(f64, f64)> = Vec::new();
         for first in (0..models.df.len()).step_by(MODELS_AT_ONCE) {
             let (range, start) = (first..models.df.len().min(first + MODELS_AT_ONCE), first * models.width);
             let (log_weights, df) = (&models.log_weights[range.clone()], &models.df[range]);
@@ -155,13 +144,13 @@ impl TailAreas {
                 continue;
             }
             let mut at_zero = |df: f64| {
-                densities_at_zero.iter().find(|known| known.0 == df).map(|known| known.1).unwrap_or_else(
-                    || {
-                        densities_at_zero.truncate(MODELS_AT_ONCE);
-                        densities_at_zero.push((df, density_at_zero(df)));
-                        densities_at_zero[densities_at_zero.len() - 1].1
-                    },
-                )
+                if let Some(&(_, density)) = known.iter().find(|entry| entry.0 == df) {
+                    return density;
+                }
+                let density = density_at_zero(df);
+                known.truncate(MODELS_AT_ONCE);
+                known.push((df, density));
+                density
             };
             let densities_at_zero: Vec<f64> = df.iter().map(|df| at_zero(df.min(MOST_DF))).collect();
             with_simd!(simd => self.add_tails(simd, models, &densities_at_zero));
@@ -191,6 +180,7 @@ impl TailAreas {
             }
             let (origin, infinity) =
                 (Pack::load_or(simd, &self.origins[first + at..], 0.0), zero + f64::INFINITY);
+            // `sums` are those of `EntrySums`, in its order. The ends are those of `bracket`, and then of `constants`.
             let (mut sums, mut lows, mut highs) = ([zero; 7], [infinity; 2], [-infinity; 2]);
             for (model, &log_weight) in models.log_weights.iter().enumerate() {
                 let value = Pack::<S, 1>::load_or(simd, &models.values[model * entries + at..], 0.0);
@@ -369,32 +359,9 @@ impl TailAreas {
                     false => (sums[0][0] / entry.mass).max(sums[1][0] / self.variance_masses[i]),
                 };
                 let constant_share = entry.constant_mass / self.total;
-                2.0 * if extended && reaches_null[side] { tail.max(constant_share) } else { tail }
+                let tail = if extended && reaches_null[side] { tail.max(constant_share) } else { tail };
+                2.0 * tail
             })
         })
-    }
-}
-
-impl ConfidenceLimit {
-    /// Steps towards the outermost of the points at which each weighting's tail is `target`.
-    fn step(&mut self, masses: &[f64], target: f64, last_step: f64) {
-        let (mut step, mut is_inside) = (f64::NEG_INFINITY, false);
-        for (sums, mass) in std::mem::take(&mut self.sums).into_iter().zip(masses) {
-            let [tail, density, slope] = sums.map(|sum| sum / mass);
-            let newton = (tail - target) / density;
-            // Unlike `clamp`, `max` drops the NaN that a vanished density gives.
-            let [least, most] = HALLEY_CORRECTION;
-            step = step.max(newton / (1.0 - newton * slope / (2.0 * density)).max(least).min(most));
-            is_inside |= tail >= target;
-        }
-        self.bracket[usize::from(is_inside)] = self.at;
-        let [low, high] = self.bracket;
-        self.is_settled =
-            step.abs() <= last_step || high - low <= BRACKET_ULPS * f64::EPSILON * self.at.abs();
-        if (low..=high).contains(&(self.at - step)) {
-            self.at -= step;
-        } else if !self.is_settled {
-            self.at = 0.5 * (low + high);
-        }
     }
 }

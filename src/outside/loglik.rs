@@ -1,51 +1,45 @@
 //! A GLM family's log-likelihood at means that other software fitted, with any dispersion at its maximum.
 
-use pyo3::prelude::*;
-
-use super::convert::{In, known, sized, slice};
 use crate::family::{Constants, CountTerms, Distribution, Family, Response};
 use crate::simd::{Pack, Simd, with_simd};
 
-/// The Python class of this name.
-#[derive(FromPyObject)]
-pub struct FittedMeans<'py> {
-    y: In<'py>,
-    mean: In<'py>,
-    trials: In<'py>,
-    var_weights: In<'py>,
-    freq_weights: In<'py>,
+/// Each has an entry for each row.
+#[derive(Clone, Copy)]
+pub struct FittedMeans<'a> {
+    pub y: &'a [f64],
+    pub means: &'a [f64],
+    pub trials: &'a [f64],
+    pub weights: &'a [f64],
+    pub frequencies: &'a [f64],
 }
 
-#[pyfunction]
-pub fn loglik(family: &str, fitted: FittedMeans, alpha: f64) -> PyResult<f64> {
-    let (family, y) = (known(Family::named(family, "log"), "family")?, slice(&fitted.y)?);
-    let (means, trials) = (sized(&fitted.mean, y.len())?, sized(&fitted.trials, y.len())?);
-    let (weights, frequencies) =
-        (sized(&fitted.var_weights, y.len())?, sized(&fitted.freq_weights, y.len())?);
+/// `alpha` is the negative binomial's.
+pub fn loglik(family: Family, fitted: FittedMeans, alpha: f64) -> f64 {
+    let FittedMeans { y, trials, weights, frequencies, .. } = fitted;
     let row =
         |i: usize| Response { y: y[i], trials: trials[i], weight: weights[i], frequency: frequencies[i] };
     let (distribution, rows) = (family.distribution, (0..y.len()).map(row));
 
     let is_binomial = distribution == Distribution::Binomial;
     if !family.has_dispersion() && rows.clone().any(|row| row.y < 0.0 || is_binomial && row.y > row.trials) {
-        return Ok(f64::NEG_INFINITY);
+        return f64::NEG_INFINITY;
     }
-    let columns = [y, means, trials, weights, frequencies];
-    let mut kernel = with_simd!(simd => kernel(simd, distribution, columns, alpha));
+
+    let mut kernel = with_simd!(simd => kernel(simd, distribution, fitted, alpha));
     if distribution == Distribution::NegativeBinomial {
         kernel += count_terms(rows.clone().map(|row| (row.y, row.weight * row.frequency)), alpha);
     }
     if family.has_dispersion() && kernel >= 0.0 {
         // Without any deviance, the likelihood has no maximum in the dispersion.
-        return Ok(f64::INFINITY);
+        return f64::INFINITY;
     }
-    Ok(Constants::new(distribution, frequencies.iter().sum(), rows).complete(kernel))
+    Constants::new(distribution, frequencies.iter().sum(), rows).complete(kernel)
 }
 
 /// The weighted sum of the terms that depend on the means. A mean may lie on the edge of its range.
 #[inline(always)]
-fn kernel<S: Simd>(simd: S, distribution: Distribution, columns: [&[f64]; 5], alpha: f64) -> f64 {
-    let [y, means, trials, weights, frequencies] = columns;
+fn kernel<S: Simd>(simd: S, distribution: Distribution, fitted: FittedMeans, alpha: f64) -> f64 {
+    let FittedMeans { y, means, trials, weights, frequencies } = fitted;
     let zero = Pack::<S, 2>::splat(simd, 0.0);
     let mut total = zero;
     for first in (0..y.len()).step_by(Pack::<S, 2>::LEN) {

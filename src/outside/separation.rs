@@ -1,38 +1,20 @@
 //! Which estimates are infinite, for a likelihood that is given by its contrasts.
 
-use numpy::{PyArray1, PyUntypedArrayMethods};
-use pyo3::prelude::*;
-
-use super::convert::{In, Vector, ensure, run, sized, slice};
 use super::rank::null_space;
 use crate::error::Result;
 use crate::linalg::{Columns, add_scaled};
 use crate::model::{Contrast, Separable, Separation, flat_product, separating_direction};
 use crate::threads::Job;
 
-#[pyfunction]
-pub fn separation<'py>(
-    contrasts: In<'py>,
-    rising: In<bool>,
-    to_params: In,
-) -> PyResult<(Vector<'py>, Vector<'py>)> {
-    ensure(contrasts.ndim() == 2 && !contrasts.is_empty(), "contrasts must be a matrix")?;
-    let (py, p, values) = (contrasts.py(), contrasts.shape()[1], slice(&contrasts)?);
-    let rows = values.chunks_exact(p).zip(sized(&rising, values.len() / p)?);
-    let pick = |wanted: bool| rows.clone().filter(move |row| *row.1 == wanted).map(|row| row.0);
-    let rising: Vec<&[f64]> = pick(true).collect();
-    // The row of zeros is there in case no contrast is fixed.
-    let fixed: Vec<f64> = pick(false).flatten().copied().chain(vec![0.0; p]).collect();
-    ensure(!rising.is_empty(), "no contrast rises")?;
-    let to_params = sized(&to_params, p * p)?;
-    let cost = (values.len() * p) as f64;
-    let (divergence, direction) =
-        run(py, cost, Some(1), None, |job| diverging(&rising, &fixed, to_params, job))?;
-    Ok((PyArray1::from_vec(py, divergence), PyArray1::from_vec(py, direction)))
-}
-
 /// The limit of each row of `to_params` times the coefficients (0 if it stays finite), and a separating direction.
-fn diverging(rising: &[&[f64]], fixed: &[f64], to_params: &[f64], job: &Job) -> Result<(Vec<f64>, Vec<f64>)> {
+///
+/// The likelihood rises with each of the `rising` contrasts of the coefficients, and falls if a `fixed` one moves far.
+pub fn diverging(
+    rising: &[&[f64]],
+    fixed: &[f64],
+    to_params: &[f64],
+    job: &Job,
+) -> Result<(Vec<f64>, Vec<f64>)> {
     let p = rising[0].len();
     let dense = |vector: Vec<(usize, f64)>| {
         let mut direction = vec![0.0; p];

@@ -59,6 +59,7 @@ pub fn student<S: Simd>(mut z: [Pack<S, 1>; 2], df: f64, at_zero: f64) -> [[Pack
         }
         raised_df += 2.0;
     }
+    // Hill's expansion, with his names for its terms.
     let (y, b) = ([log[0] * (raised_df - 0.5), log[1] * (raised_df - 0.5)], 48.0 * (raised_df - 0.5).powi(2));
     let per_divisor =
         reciprocals([(y[0] * y[0]).mul_add(0.8, 100.0 + b), (y[1] * y[1]).mul_add(0.8, 100.0 + b)]);

@@ -30,30 +30,37 @@ pub struct Sums<S: Simd> {
     deviations: Vector<S>,
     /// Of deviation^2 + se^2 or, for `Buckland`, of its root.
     squares: Vector<S>,
+    /// Below zero if some standard error that counts is.
+    pub least_se: Vector<S>,
 }
 
 impl<S: Simd> Sums<S> {
     #[inline(always)]
     pub fn zero(simd: S) -> Self {
         let zero = Vector::splat(simd, 0.0);
-        Self { without: zero, with: zero, deviations: zero, squares: zero }
+        Self { without: zero, with: zero, deviations: zero, squares: zero, least_se: zero }
     }
 
-    /// Adds one model. Lanes outside `counts` omit the quantity or have no weight, and may hold NaN. The
-    /// divider limits Buckland's pass, so the model in every fourth `place` takes its square root without it.
+    /// Adds one model. Lanes outside `counts` omit the quantity or have no weight, and may hold NaN.
+    ///
+    /// Buckland's pass waits on the processor's square root unit. So the model in every fourth `place` takes its root
+    /// by multiplications instead.
     #[inline(always)]
     pub fn add(
         &mut self,
         summands: Summands,
         place: usize,
         weight: Vector<S>,
-        [mut deviation, se]: [Vector<S>; 2],
+        [mut deviation, mut se]: [Vector<S>; 2],
         counts: Option<Mask<S, 1>>,
     ) {
         let (mut square, mut share) = (se.mul_add(se, deviation * deviation), weight);
         if let Some(counts) = counts {
             (deviation, square) = (counts.select(deviation, 0.0), counts.select(square, 0.0));
-            share = counts.select(weight, 0.0);
+            (share, se) = (counts.select(weight, 0.0), counts.select(se, 0.0));
+        }
+        if summands != Summands::Mean {
+            self.least_se = self.least_se.min(se);
         }
         if summands != Summands::Buckland {
             self.with += share;
@@ -78,6 +85,7 @@ impl<S: Simd> Sums<S> {
         self.with += other.with;
         self.deviations += other.deviations;
         self.squares += other.squares;
+        self.least_se = self.least_se.min(other.least_se);
     }
 
     /// Where the lanes held different models of one average: their total, in every lane.
@@ -88,10 +96,12 @@ impl<S: Simd> Sums<S> {
             with: self.with.constant(self.with.sum()),
             deviations: self.deviations.constant(self.deviations.sum()),
             squares: self.squares.constant(self.squares.sum()),
+            least_se: self.least_se.constant(self.least_se.smallest()),
         }
     }
 
-    /// The average, its revised standard error and the importance.
+    /// The average, its revised standard error and the importance. A full average is a mixture of the scaled one
+    /// and zero.
     #[inline(always)]
     pub fn figures(&self, origin: Vector<S>, scaled: bool) -> [Vector<S>; 3] {
         let total = self.with + self.without;

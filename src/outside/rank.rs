@@ -1,9 +1,5 @@
 //! The rank of a matrix, judged as that of a model's design is.
 
-use numpy::{PyArray1, PyUntypedArrayMethods};
-use pyo3::prelude::*;
-
-use super::convert::{In, ensure, run, slice};
 use crate::error::Result;
 use crate::family::Family;
 use crate::model::{Collinearity, Data, Design, Kind};
@@ -38,18 +34,4 @@ pub fn null_space(
         *multiple *= design.scaling.scale[*column];
     }
     Ok(basis)
-}
-
-#[pyfunction]
-pub fn independent_columns(x: In<'_>, intercept: Option<usize>) -> PyResult<Bound<'_, PyArray1<bool>>> {
-    ensure(x.ndim() == 2 && intercept.is_none_or(|ones| ones < x.shape()[1]), "x must be a matrix")?;
-    let (py, p, values) = (x.py(), x.shape()[1], slice(&x)?);
-    let mut independent = vec![!values.is_empty(); p];
-    if !values.is_empty() {
-        let cost = (values.len() * p) as f64;
-        for vector in run(py, cost, Some(1), None, |job| null_space(values, p, intercept, job))? {
-            independent[vector[vector.len() - 1].0] = false;
-        }
-    }
-    Ok(PyArray1::from_vec(py, independent))
 }
