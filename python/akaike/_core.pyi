@@ -63,7 +63,6 @@ def combine(
     log of its total relative likelihood, on the last; and whether all are finite and, if scaled, accurate.
 
     The arrays broadcast and have no gaps. `scores` is in C order, with as many axes as `estimates`.
-    A negative `se` is refused, unless its entry is ignored.
     """
 
 def invert_link(link: str, values: _Floats, derivative: bool) -> None:

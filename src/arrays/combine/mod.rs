@@ -18,7 +18,7 @@ use inputs::{BLOCK, Readers, TILE};
 use sums::{Summands, Vector};
 
 use super::weights::LEAST_TOTAL_WEIGHT;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::simd::{Simd, with_simd};
 use crate::threads::Job;
 
@@ -37,7 +37,7 @@ const LEAST_RUN_AVERAGES: usize = 16;
 
 impl Combination<'_> {
     /// Writes each average's estimate, standard error and importance. False if some are not finite, or a scaled
-    /// one has too little weight to be accurate. A negative standard error is refused, unless its entry is ignored.
+    /// one has too little weight to be accurate.
     pub fn combine(&self, [estimate, se, importance]: [&mut [f64]; 3], job: &Job) -> Result<bool> {
         let (widest, models) = (self.widest_strip(), self.grid.models.len);
         let size = widest * (TASK_CELLS / (widest * models)).max(1);
@@ -77,10 +77,9 @@ impl Combination<'_> {
         let (width, widest, run) = (Vector::<S>::LEN, self.widest_strip(), self.grid.run.len);
         let (mut strip, mut readers) = (Strip::default(), self.readers());
         let (mut origins, mut heaviest, mut sums, mut distances) = (vec![], vec![], vec![], vec![]);
-        let lane_numbers = Vector::lane_numbers(simd);
         let is_buckland = self.buckland && self.se.is_some();
         let summands = if is_buckland || self.se.is_none() { Summands::Mean } else { Summands::Revised };
-        let (mut done, mut least_se) = (0, Vector::splat(simd, 0.0));
+        let mut done = 0;
         while done < out[0].len() {
             let rest_of_run = if self.spans_runs() { widest } else { run - (first + done) % run };
             let len = widest.min(rest_of_run).min(out[0].len() - done);
@@ -104,16 +103,7 @@ impl Combination<'_> {
                     sums.buckland(distances, origins[i], self.scaled).store(&mut out[1][done + i * width..]);
                 }
             }
-            for (i, sums) in if is_buckland { &distances } else { &sums }.iter().enumerate() {
-                let is_used = lane_numbers.lt((len - i * width) as f64);
-                least_se = least_se.min(is_used.select(sums.least_se, 0.0));
-            }
             done += len;
-        }
-        if least_se.smallest() < 0.0 {
-            return Err(Error::Refused(
-                "se must not be negative: check its signs, or pass `included` to leave entries out".into(),
-            ));
         }
         let (least, mut is_sound) = (if self.scaled { LEAST_TOTAL_WEIGHT } else { 0.0 }, true);
         for ((estimate, se), importance) in out[0].iter().zip(&*out[1]).zip(&*out[2]) {

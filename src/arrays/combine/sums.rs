@@ -30,15 +30,13 @@ pub struct Sums<S: Simd> {
     deviations: Vector<S>,
     /// Of deviation^2 + se^2 or, for `Buckland`, of its root.
     squares: Vector<S>,
-    /// Below zero if some standard error that counts is.
-    pub least_se: Vector<S>,
 }
 
 impl<S: Simd> Sums<S> {
     #[inline(always)]
     pub fn zero(simd: S) -> Self {
         let zero = Vector::splat(simd, 0.0);
-        Self { without: zero, with: zero, deviations: zero, squares: zero, least_se: zero }
+        Self { without: zero, with: zero, deviations: zero, squares: zero }
     }
 
     /// Adds one model. Lanes outside `counts` omit the quantity or have no weight, and may hold NaN.
@@ -51,16 +49,13 @@ impl<S: Simd> Sums<S> {
         summands: Summands,
         place: usize,
         weight: Vector<S>,
-        [mut deviation, mut se]: [Vector<S>; 2],
+        [mut deviation, se]: [Vector<S>; 2],
         counts: Option<Mask<S, 1>>,
     ) {
         let (mut square, mut share) = (se.mul_add(se, deviation * deviation), weight);
         if let Some(counts) = counts {
             (deviation, square) = (counts.select(deviation, 0.0), counts.select(square, 0.0));
-            (share, se) = (counts.select(weight, 0.0), counts.select(se, 0.0));
-        }
-        if summands != Summands::Mean {
-            self.least_se = self.least_se.min(se);
+            share = counts.select(weight, 0.0);
         }
         if summands != Summands::Buckland {
             self.with += share;
@@ -85,7 +80,6 @@ impl<S: Simd> Sums<S> {
         self.with += other.with;
         self.deviations += other.deviations;
         self.squares += other.squares;
-        self.least_se = self.least_se.min(other.least_se);
     }
 
     /// Where the lanes held different models of one average: their total, in every lane.
@@ -96,7 +90,6 @@ impl<S: Simd> Sums<S> {
             with: self.with.constant(self.with.sum()),
             deviations: self.deviations.constant(self.deviations.sum()),
             squares: self.squares.constant(self.squares.sum()),
-            least_se: self.least_se.constant(self.least_se.smallest()),
         }
     }
 
