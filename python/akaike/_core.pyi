@@ -27,7 +27,9 @@ MOST_ERROR_RATIO: float
 #: Weights that add up to less than this may have underflowed.
 LEAST_TOTAL_WEIGHT: float
 
-class AkaikeError(ValueError): ...
+def refuse_with(error: type[ValueError], /) -> None:
+    """Names the class that the core raises for bad input."""
+
 
 class BadScores(Exception):
     """A score is NaN or -inf, or every score of a comparison is +inf."""

@@ -19,6 +19,7 @@ pub fn block_rows(columns: usize) -> usize {
 }
 
 /// A matrix stored by padded columns.
+#[derive(Clone)]
 pub struct Columns {
     values: Aligned,
     /// The length of a column, padding included.

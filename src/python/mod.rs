@@ -23,7 +23,7 @@ mod _core {
     #[pymodule_export]
     use super::arrays::{combine, scale_weights, score, weigh};
     #[pymodule_export]
-    use super::convert::{AkaikeError, BadScores, PerfectFit, TooLong};
+    use super::convert::{BadScores, PerfectFit, TooLong, refuse_with};
     #[pymodule_export]
     use super::family::{invert_link, links_by_family, mean_range};
     #[pymodule_export]

@@ -56,6 +56,7 @@ impl Rows<'_> {
             var_weights: Some(rows().map(|row| row.weight).collect()),
             freq_weights: Some(rows().map(|row| row.frequency).collect()),
             offset: None,
+            roles: Vec::new(),
             ..self.data.take(&[])
         };
         let errors = rows().filter_map(|row| Some(row.values.get(p + 1)? * row.weight.sqrt())).collect();

@@ -27,6 +27,13 @@ impl Aligned {
     }
 }
 
+/// A copy of the buffer alone would lose its alignment.
+impl Clone for Aligned {
+    fn clone(&self) -> Self {
+        Self::from_fn(self.len(), |i| self[i])
+    }
+}
+
 impl Deref for Aligned {
     type Target = [f64];
     #[inline(always)]

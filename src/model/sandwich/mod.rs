@@ -30,6 +30,8 @@ pub struct Sandwich {
     root: Columns,
     /// The observed information less the expected, packed, if they differ.
     excess: Option<Vec<f64>>,
+    /// The design's triangle, whose columns have the inner products of the working columns.
+    design: Columns,
     /// With clusters, the degrees of freedom of every interval.
     pub df: Option<f64>,
 }
@@ -37,46 +39,75 @@ pub struct Sandwich {
 impl Sandwich {
     /// F' M F, packed, for the packed upper triangle F of a model with these columns.
     pub fn whitened_meat(&self, columns: &[usize], factor: &[f64]) -> Vec<f64> {
-        let mut scores = Columns::zeros(self.root.stride, columns.len());
-        let mut meat = Vec::with_capacity(triangle(columns.len()));
-        with_simd!(simd => for j in 0..columns.len() {
-            for (&column, &multiple) in columns.iter().zip(packed_column(factor, j)) {
-                add_multiple(simd, scores.column_mut(j), multiple, self.root.column(column));
-            }
-            for i in 0..=j {
-                meat.push(long_dot(simd, scores.column(i), scores.column(j)));
-            }
-        });
-        meat
+        whitened_squares(&self.root, columns, factor)
     }
 
     /// What replaces a fit's factor: a packed upper triangle G with G G' = B M B, and the same flat directions.
     pub fn factor(&self, columns: &[usize], fit: &Fit) -> Vec<f64> {
-        let (k, mut bounded) = (columns.len(), fit.factor[..triangle(columns.len())].to_vec());
-        fit.unbounded.iter().for_each(|&j| bounded[triangle(j)..][..=j].fill(0.0));
-        let mut meat = self.whitened_meat(columns, &bounded);
-        if let Some(bread) = self.whitened_bread(columns, &bounded) {
+        let (k, own) = (columns.len(), &fit.factor[..triangle(columns.len())]);
+        let mut meat = self.whitened_meat(columns, own);
+        let mut excess = self
+            .excess
+            .as_ref()
+            .map(|excess| whitened(own, |i, j| excess[symmetric(columns[i], columns[j])], k));
+        if !fit.unbounded.is_empty() {
+            // The other directions are defined only up to multiples of the flat ones, along which the reference
+            // model's scores need not be zero. Of those equivalent directions, take the ones that move eta least.
+            let mut moves = whitened_squares(&self.design, columns, own);
+            for &flat in fit.unbounded {
+                let multiples: Vec<f64> =
+                    (0..k).map(|j| moves[symmetric(j, flat)] / moves[symmetric(flat, flat)]).collect();
+                for matrix in [&mut moves, &mut meat].into_iter().chain(&mut excess) {
+                    subtract_direction(matrix, flat, &multiples);
+                }
+            }
+        }
+        if let Some(bread) = excess.and_then(|excess| whitened_bread(excess, k)) {
             // With the bread as H H', this is H (H' meat H) H'.
             meat = congruent(&bread, &whitened(&bread, |i, j| meat[symmetric(i, j)], k), k);
         }
         into_upper_root(&mut meat, k);
         fit.unbounded.iter().for_each(|&j| meat[triangle(j) + j] = 1.0);
-        let mut factor = bounded;
-        factor.fill(0.0);
+        let mut factor = vec![0.0; own.len()];
         for j in 0..k {
             add_product(&mut factor[triangle(j)..][..=j], fit.factor, packed_column(&meat, j), 1.0);
         }
         factor
     }
+}
 
-    /// A packed upper triangle H, with H H' the inverse of the observed information where F makes the expected one
-    /// the identity. None if the expected one serves.
-    fn whitened_bread(&self, columns: &[usize], factor: &[f64]) -> Option<Vec<f64>> {
-        let (excess, k, mut inverse) = (self.excess.as_ref()?, columns.len(), InverseFactor::default());
-        let mut information = whitened(factor, |i, j| excess[symmetric(columns[i], columns[j])], k);
-        (0..k).for_each(|j| information[triangle(j) + j] += 1.0);
-        (inverse.compute(&information, k, LEAST_INFORMATION) && inverse.null.is_empty())
-            .then_some(inverse.factor)
+/// A packed upper triangle H, with H H' the inverse of the observed information where the expected one is the
+/// identity. None if the expected one serves.
+fn whitened_bread(excess: Vec<f64>, k: usize) -> Option<Vec<f64>> {
+    let (mut information, mut inverse) = (excess, InverseFactor::default());
+    (0..k).for_each(|j| information[triangle(j) + j] += 1.0);
+    (inverse.compute(&information, k, LEAST_INFORMATION) && inverse.null.is_empty()).then_some(inverse.factor)
+}
+
+/// F' S'S F, packed, for these columns of S and a packed upper triangle F.
+fn whitened_squares(root: &Columns, columns: &[usize], factor: &[f64]) -> Vec<f64> {
+    let mut products = Columns::zeros(root.stride, columns.len());
+    let mut squares = Vec::with_capacity(triangle(columns.len()));
+    with_simd!(simd => for j in 0..columns.len() {
+        for (&column, &multiple) in columns.iter().zip(packed_column(factor, j)) {
+            add_multiple(simd, products.column_mut(j), multiple, root.column(column));
+        }
+        for i in 0..=j {
+            squares.push(long_dot(simd, products.column(i), products.column(j)));
+        }
+    });
+    squares
+}
+
+/// Updates some directions' packed inner products, when each loses its multiple of the one at `flat`.
+fn subtract_direction(matrix: &mut [f64], flat: usize, multiples: &[f64]) {
+    let with_flat: Vec<f64> = (0..multiples.len()).map(|j| matrix[symmetric(j, flat)]).collect();
+    for (j, &own) in multiples.iter().enumerate() {
+        for (i, &other) in multiples[..=j].iter().enumerate() {
+            let entry = &mut matrix[triangle(j) + i];
+            let change = own * (other * with_flat[flat] - with_flat[i]) - other * with_flat[j];
+            *entry = if i == flat || j == flat { 0.0 } else { *entry + change };
+        }
     }
 }
 

@@ -25,6 +25,6 @@ impl Sandwich {
             return Err(Error::OutOfRange);
         }
         let excess = scores.excess.as_ref().map(|excess| cross_product(&scores.x.all(), excess));
-        Ok(Self { root, excess, df })
+        Ok(Self { root, excess, design: model.design().reduced.clone(), df })
     }
 }

@@ -14,6 +14,6 @@ pub use batch::batch_fields;
 pub use bytes::{packed, unpacked};
 pub use criterion::NamedCriterion;
 pub use data::Data;
-pub use errors::{AkaikeError, BadScores, PerfectFit, TooLong, ensure, known};
+pub use errors::{BadScores, PerfectFit, TooLong, ensure, known, refuse_with};
 pub use run::run;
 pub use settings::Settings;

@@ -4,6 +4,8 @@
 //! that each term has the importance that all the sweeps gave it. Every average comes from exact fits of that one
 //! list, and so they agree with each other as an exact search's do.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::best::best;
 use super::drawn::{Drawn, members, thin};
 use super::plan::Plan;
@@ -150,24 +152,29 @@ impl Outcome {
     }
 }
 
-/// Counts the unconverged fits that the chains met, with their share of all the fits as their weight, and a
-/// rank-deficient model for each dependency that a candidate can have.
+/// Counts some of the candidates that have no fit: an unconverged one from each chain that met any, and a
+/// rank-deficient one for each dependency that a candidate can have. The unconverged fits' share of all the fits is
+/// taken as their weight.
 fn note_skipped(plan: &Plan, run: &Run, tally: &mut Tally) {
-    let problem = &plan.target.problem;
+    let (problem, ties) = (&plan.target.problem, &plan.target.moves.ties);
     let (space, fits) = (&problem.space, run.traces.iter().map(|trace| trace.fits).sum::<f64>());
+    let mut examples = BTreeMap::new();
     for (count, example) in run.traces.iter().map(|trace| &trace.unconverged).filter(|failed| failed.0 > 0.0)
     {
-        tally.skipped.add(Skip::NotConverged, *count, &space.ids(example));
+        examples.insert(BTreeSet::from_iter(example.iter().copied()), Skip::NotConverged);
         tally.add_unconverged(tally.moments.log_total() + (count / fits).ln());
     }
     for entries in &problem.collinearity.dependencies {
         let has = |depth: &usize| entries.iter().any(|entry| space.terms[*depth].columns.contains(&entry.0));
-        let depths: Vec<usize> = (0..space.terms.len()).filter(has).collect();
-        let are_compatible = depths
-            .iter()
-            .all(|&term| plan.target.moves.ties[term].excludes.iter().all(|other| !depths.contains(other)));
+        let with_margins = |depth: usize| ties[depth].margins.iter().copied().chain([depth]);
+        let depths: BTreeSet<usize> = (0..space.terms.len()).filter(has).flat_map(with_margins).collect();
+        let are_compatible =
+            depths.iter().flat_map(|&term| &ties[term].excludes).all(|other| !depths.contains(other));
         if are_compatible && depths.len() <= space.rules.max_size {
-            tally.skipped.add(Skip::RankDeficient, 1.0, &space.ids(&depths));
+            examples.insert(depths, Skip::RankDeficient);
         }
+    }
+    for (depths, reason) in examples {
+        tally.skipped.add(reason, 1.0, &space.ids(&Vec::from_iter(depths)));
     }
 }
