@@ -22,6 +22,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import akaike
 from akaike import AkaikeError, AkaikeWarning, compare
+from akaike._results.outside_targets import fitted_rows
 from compare_data import make_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*overdispers")
@@ -208,7 +209,7 @@ def test_an_average_of_nested_fits_has_the_other_methods():
     for method in ("largest", "hjort-claeskens", "mata", "buckland"):
         expected = native.get_prediction(NEW).conf_int(method=method)
         assert_allclose(average.get_prediction(NEW).conf_int(method=method), expected, rtol=1e-5)
-    pd.testing.assert_frame_equal(average._source.predictors, DATA[["x", "z"]])
+    pd.testing.assert_frame_equal(fitted_rows(average._source), DATA[["x", "z"]])
 
 
 def test_an_offset_or_exposure_is_found_in_its_column():
@@ -225,7 +226,7 @@ def test_an_offset_or_exposure_is_found_in_its_column():
     expected = weights_of(comparison, "abc") @ own
     assert_allclose(comparison.predict(NEW), expected)
     assert_allclose(comparison.predict(NEW[["x", "z"]], offset=log_hours), expected)
-    assert list(compare([with_exposure]).average()._source.predictors) == ["x", "hours"]
+    assert list(fitted_rows(compare([with_exposure]).average()._source)) == ["x", "hours"]
     with pytest.raises(AkaikeError, match="column 'hours', which new lacks: pass offset"):
         comparison.predict(NEW[["x", "z"]])
     with pytest.raises(AkaikeError, match="offset from 'hours' must be finite"):

@@ -205,7 +205,9 @@ def test_pruning_changes_nothing(family, p, effect, criterion):
         x, y, family=family, criterion=criterion, candidates=Subsets(requires={"x2": "x1"})
     )
     problem = pruned._source.problem
-    whole = akaike.Average(SearchedSource(replace(problem, settings=problem.settings._replace(prune=False))))
+    whole = akaike.Average._from_source(
+        SearchedSource(replace(problem, settings=problem.settings._replace(prune=False)))
+    )
     # A GLM's standard errors depend, within its tolerance, on where each fit starts.
     tolerance = 1e-12 if family == "gaussian" else 1e-7
     for a, b in [(pruned, whole), (pruned.scaled, whole.scaled)]:

@@ -305,3 +305,23 @@ def test_items_are_found_by_date_or_by_their_printed_name():
     np.testing.assert_allclose(many[pd.Timestamp("2020-01-02"), 0].params, many.params.iloc[2])
     many = akaike.average_by("y ~ a", data, by="g")
     np.testing.assert_allclose(many["1"].params, many.params.iloc[1])
+
+
+def test_a_level_with_one_row_blanks_only_what_it_confounds():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=80), "y": rng.normal(size=80), "part": np.arange(80) // 40})
+    data["f"] = [*"ab" * 19, "a", "c", *"abc" * 13, "a"]
+    many = akaike.average_by("y ~ x * f", data, by="part", keep="x:f")
+    rest = akaike.average("y ~ x * f", data[:39], keep="x:f").params
+    assert_allclose(many.params.loc[0, rest.index], rest)
+    assert many.params.loc[0].drop(rest.index).isna().all()
+
+
+def test_a_cox_group_without_the_reference_level_keeps_its_other_coefficients():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=90), "time": rng.random(90), "part": np.arange(90) // 45})
+    data = data.assign(f=[*"bc" * 22, "b", *"abc" * 15], status=1)
+    formula = "Surv(time, status) ~ f + x"
+    params = akaike.average_by(formula, data, by="part", family="cox").params.loc[0]
+    assert params["x"] == pytest.approx(akaike.average(formula, data[:45], family="cox").params["x"])
+    assert params.drop("x").isna().all()

@@ -135,6 +135,8 @@ def test_a_dask_client_is_an_executor():
     ("limit", "method"), [("none", "spawn"), ("none", "fork"), ("code", "fork"), ("shell", "fork")]
 )
 def test_dask_limits_the_threads_of_its_workers_alone(limit, method):
+    if limit == "shell" and sys.platform != "linux":
+        pytest.skip("only Linux keeps a process's first environment")
     code = f"""
 import os, dask, distributed
 if {limit == "code"}:

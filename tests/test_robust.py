@@ -247,7 +247,9 @@ def test_separation():
     # The models without the separating term and with it are those of all the rows and of the others.
     best, other = (smf.logit("event ~ a", rows).fit(disp=0) for rows in (data, data[data.rare == 0]))
     scores, weights = best.model.score_obs(best.params), fit.table()["weight"].to_numpy()
-    within = [np.square(scores @ each.cov_params()["a"]).sum() for each in (best, other)]
+    within = [
+        np.square(scores[each.fittedvalues.index] @ each.cov_params()["a"]).sum() for each in (best, other)
+    ]
     between = weights.prod() * (best.params["a"] - other.params["a"]) ** 2
     assert_allclose(fit.bse["a"], np.sqrt(weights @ within + between), rtol=1e-5)
     assert fit.params["rare"] == np.inf
@@ -440,3 +442,29 @@ def test_two_way_clusters_are_refused_as_such():
             akaike.average("y ~ a", data, cov_type="cluster", groups=groups)
         with pytest.raises(AkaikeError, match="one-way"):
             akaike.average("y ~ a", data).bootstrap(groups=groups)
+
+
+def test_large_clusters_are_drawn_as_when_given_to_the_bootstrap():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 2)), columns=["y", "a"])
+    data["g"] = np.arange(2000) % 20
+    clustered = akaike.average("y ~ a", data, cov_type="cluster", groups="g").bootstrap(50, rng=0)
+    assert_allclose(
+        clustered.replicates, akaike.average("y ~ a", data).bootstrap(50, groups="g", rng=0).replicates
+    )
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_a_separated_models_sandwich_does_not_depend_on_the_coding(link):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=90), "f": ["a"] * 44 + ["b"] * 44 + ["c"] * 2})
+    data["y"] = (data["x"] + rng.logistic(size=90) > 0) & (data["f"] != "c")
+    errors = []
+    for levels in ("abc", "acb", "cab"):
+        recoded = data.assign(f=pd.Categorical(data["f"], [*levels]))
+        with pytest.warns(AkaikeWarning, match="separation"):
+            fit = akaike.average(
+                "y ~ x + f", recoded, family="binomial", link=link, cov_type="HC0", criterion="bic"
+            )
+        errors.append([fit.bse["x"], *fit.get_prediction(recoded[:3], which="linear").bse])
+    assert np.isfinite(errors).all()
+    assert_allclose(errors[1:], errors[:1] * 2, rtol=1e-6)

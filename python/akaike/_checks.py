@@ -2,7 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -106,8 +107,13 @@ def near_match(name: Any, known: Collection[str]) -> str:
     folded = {str(option).casefold(): option for option in known}
     if close := difflib.get_close_matches(str(name).casefold(), folded, n=1):
         return f"did you mean {folded[close[0]]!r}?"
-    shown = ", ".join(map(repr, list(known)[:12]))
-    return f"the names are {shown}{', ...' if len(known) > 12 else ''}" if known else "there are none"
+    return f"the names are {first_few(map(repr, known), 12)}" if known else "there are none"
+
+
+def first_few(texts: Iterable[str], count: int, separator: str = ", ") -> str:
+    """A list for a message, which ends in dots if there are more."""
+    shown = list(islice(texts, count + 1))
+    return separator.join(shown[:count] + ["..."] * (len(shown) > count))
 
 
 def find_parameter(

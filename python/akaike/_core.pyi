@@ -30,7 +30,6 @@ LEAST_TOTAL_WEIGHT: float
 def refuse_with(error: type[ValueError], /) -> None:
     """Names the class that the core raises for bad input."""
 
-
 class BadScores(Exception):
     """A score is NaN or -inf, or every score of a comparison is +inf."""
 

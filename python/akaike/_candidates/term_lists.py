@@ -84,7 +84,8 @@ def terms_in(text: str, terms: Terms) -> list[str]:
         return text.split(" + ")
     if terms.respell is None:
         return [part.strip() for part in text.split("+")]
-    from .._design.syntax import parse_formula, shown
+    from .._design.names import shown
+    from .._design.syntax import parse_formula
 
     def refuse_dot(_: object) -> list[str]:
         raise AkaikeError(f"{text!r} has a dot: name the terms")

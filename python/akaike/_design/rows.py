@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from .._checks import Bools, Floats, Integers, choice
+from .._checks import Bools, Floats, Integers, choice, first_few
 from .._errors import AkaikeError, warn
 from ..typing import Missing
 from .columns import BadRows, Column, literal, require_finite, require_rows
@@ -137,7 +137,7 @@ def _drop_incomplete(wanted: Bools, masks: Mapping[str, Bools], missing: str) ->
     for mask in masks.values():
         wanted &= ~mask
     counts = sorted(((int(mask.sum()), name) for name, mask in masks.items()), key=lambda pair: -pair[0])
-    where = ", ".join(f"{count:,} in {name}" for count, name in counts[:5]) + (", ..." * (len(counts) > 5))
+    where = first_few((f"{count:,} in {name}" for count, name in counts), 5)
     dropped = before - int(wanted.sum())
     if dropped == before:
         raise AkaikeError(f"every row has a missing value ({where}): leave out the emptiest columns")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, cast
+from typing import Any
 
 from .._candidates.build import build_candidates
 from .._candidates.subsets import Subsets
@@ -128,4 +128,4 @@ def average_fits(
     }
     predictors = frame.loc[:, [name in used for name in design.table.names]]
     job = Job(fitter, parsed, frame, predictors, observed.x, facts)
-    return Average._from_source(fitter_source(job, space, empty, cast(Any, executor), progress))
+    return Average._from_source(fitter_source(job, space, empty, executor, progress))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import Any, SupportsFloat, cast
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -140,9 +140,7 @@ def average_likelihood(
             _check_gradient(objective, theta, terms.names)
     with ThreadPoolExecutor(workers) if executor is None and workers > 1 else nullcontext(executor) as pool:
         return Average._from_source(
-            likelihood_source(
-                model, space, parsed, failures=failures, executor=cast(Any, pool), progress=progress
-            )
+            likelihood_source(model, space, parsed, failures=failures, executor=pool, progress=progress)
         )
 
 

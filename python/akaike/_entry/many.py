@@ -20,9 +20,10 @@ from .._design.text import numbers_of
 from .._errors import AkaikeError, held_warnings, warn
 from .._models.family import Family
 from .._models.model import check_criterion
+from .._results.items import Items
 from .._results.many import Averages
 from .._sources.regression.covariance import check_covariance, parse_covariance
-from .._sources.regression.items import Findings, Items
+from .._sources.regression.findings import Findings
 from ..typing import Missing
 from .options import AverageOptions, parse_settings
 from .regression import average

@@ -8,7 +8,7 @@ import numpy as np
 from .._checks import Floats
 from .._errors import AkaikeError
 from .._sources.outside.scale import Scale
-from .._sources.source import Batch
+from .._sources.records import Batch
 from .._sources.stored import StoredSource
 from .quantities import CELLS, Mean, Quantity
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._checks import Floats
-from .._sources.source import Batch, Source, Union
+from .._sources.records import Batch, Union
+from .._sources.source import Source
 from .quantities import Quantity
 from .student import critical_values
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._checks import Floats, between, choice, whole
 from .._errors import AkaikeError
+from .._models.family import mean_limits
 from .._sources.source import Source
 from ..typing import IntervalMethod
 from . import wald
@@ -118,7 +119,7 @@ def limits(quantity: Quantity, method: str | None, request: Request) -> Interval
     if isinstance(quantity, Mean):
         result, family = limits(quantity.linear, method, request), quantity.family
         center = None if result.center is None else family.mean(result.center)
-        lower, upper = family.mean_limits(result.lower, result.upper, quantity.outside_range)
+        lower, upper = mean_limits(family, result.lower, result.upper, quantity.outside_range)
         result = Interval(lower, upper, center, result.note)
     elif quantity.inestimable.all():
         return Interval(*np.full((2, quantity.size), np.nan))

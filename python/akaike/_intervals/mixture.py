@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from .._checks import Bools, Floats, Integers
-from .._sources.source import Batch
+from .._sources.records import Batch
 from .few_groups import widened
 from .mata import tail_limits
 from .own_scales import OwnScales

@@ -13,7 +13,8 @@ import numpy as np
 from .._checks import Floats, Integers, between
 from .._errors import AkaikeError
 from .._models.scatter import Scatter, unit_variance
-from .._sources.source import Batch, Source
+from .._sources.records import Batch
+from .._sources.source import Source
 from . import mixture
 from .methods import default_method, limits, parse_method, require_defined
 from .quantities import CELLS, Linear, Mean, Quantity
@@ -36,14 +37,14 @@ _TOLERANCE = 1e-11
 _LOG_RANGE = 100.0
 
 
-class NewRows(NamedTuple):
+class RowSizes(NamedTuple):
     """What the scatter of each new observation depends on, beside its mean. NaN where that is missing."""
 
     trials: Floats
     var_weights: Floats
 
 
-def observation_interval(quantity: Quantity, rows: NewRows, alpha: Any, method: Any) -> tuple[str, Interval]:
+def observation_interval(quantity: Quantity, rows: RowSizes, alpha: Any, method: Any) -> tuple[str, Interval]:
     """Like `methods.interval`, for the predicted means of a linear model or a GLM."""
     source = quantity.source
     named = parse_method(method)
@@ -113,7 +114,7 @@ def _dispersions(source: Source, models: Batch) -> Floats:
     return np.concatenate(parts) / _residual_df(source, models)
 
 
-def _scatter(mean: Mean, rows: NewRows, method: str) -> tuple[Scatter, float]:
+def _scatter(mean: Mean, rows: RowSizes, method: str) -> tuple[Scatter, float]:
     """The law of an observation about its mean, and the degrees of freedom of its dispersion.
 
     The dispersion is the largest model's, or the average over the mixture's models.
@@ -140,7 +141,7 @@ def _scatter(mean: Mean, rows: NewRows, method: str) -> tuple[Scatter, float]:
     return Scatter(family.name, spread / rows.var_weights, rows.trials), 1 / per_df
 
 
-def _quantiles(mean: Mean, rows: NewRows, method: str | None, request: Request) -> Interval:
+def _quantiles(mean: Mean, rows: RowSizes, method: str | None, request: Request) -> Interval:
     """For a GLM: the quantiles of the family's law, averaged over a grid of the mean's quantiles."""
     from scipy import special
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._checks import Floats, Integers
-from .._sources.source import Batch
+from .._sources.records import Batch
 from .._sources.stored import StoredSource
 from .by_model import ByModel, OwnEstimate
 from .pooled_tables import pooled_limits

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._checks import Bools, Floats, Integers
-from .._sources.source import Batch, Union
+from .._sources.records import Batch, Union
 from . import mixture, wald
 from .few_groups import satterthwaite_df, widened
 from .mata import tail_levels

@@ -11,7 +11,8 @@ import numpy as np
 from .. import _core
 from .._checks import Bools, Floats
 from .._models.family import Family
-from .._sources.source import Batch, Detail, Source
+from .._sources.records import Batch, Detail
+from .._sources.source import Source
 from .wald_region import WaldRegions
 
 #: The most numbers in a working array.

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from .._checks import Floats
-from .._sources.source import Batch, Source
+from .._sources.records import Batch
+from .._sources.source import Source
 
 
 class Request(NamedTuple):

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._checks import Bools, Floats, find_parameter, floats
 from .._errors import AkaikeError
-from .._sources.source import Batch, Combined, Detail, Source
+from .._sources.records import Batch, Combined, Detail
+from .._sources.source import Source
 from .quantities import CANCELLATION, Quantity, Values, coefficient_rows, user_params
 from .wald_region import WaldRegions
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._checks import Bools, Floats
 from .._sources.aliases import aliased_rows
-from .._sources.source import Union
+from .._sources.records import Union
 from .few_groups import satterthwaite_df, widened
 from .quantities import Quantity
 from .request import Interval, Request, largest_model

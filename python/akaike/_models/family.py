@@ -1,6 +1,6 @@
 """Families and links as users name them. Their facts and arithmetic are in the Rust core."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -60,15 +60,19 @@ class Family(NamedTuple):
         """The nearest mean within `mean_range`. The inverse link passes through infinity at zero."""
         return self.mean(np.maximum(linear, 0.0) if self.link == "inverse" else linear).clip(*self.mean_range)
 
-    def mean_limits(self, lower: Floats, upper: Floats, outside: Bools) -> Floats:
-        """An interval of the linear predictor, mapped to the mean's range unless the mean is `outside` it."""
-        if not outside.any():
-            return self._limits_in_range(lower, upper)
-        whole = np.sort([self.mean(lower), self.mean(upper)], axis=0)
-        if self.link == "inverse":
-            whole = np.where((lower <= 0) & (upper >= 0), [[-np.inf], [np.inf]], whole)
-        return np.where(outside, whole, self._limits_in_range(lower, upper))
 
-    def _limits_in_range(self, lower: Floats, upper: Floats) -> Floats:
-        # Under the inverse link, the mean falls as the predictor rises.
-        return self.clipped_mean(np.array([upper, lower] if self.link == "inverse" else [lower, upper]))
+class InverseLink(Protocol):
+    def mean(self, linear: Floats) -> Floats: ...
+
+    def clipped_mean(self, linear: Floats) -> Floats: ...
+
+
+def mean_limits(link: InverseLink, lower: Floats, upper: Floats, outside: Bools) -> Floats:
+    """An interval of the linear predictor, mapped to the mean's range unless the mean is `outside` it."""
+    ends = np.array([lower, upper])
+    limits = link.clipped_mean(ends)
+    if outside.any():
+        has_pole = (lower <= 0) & (upper >= 0) & np.isinf(link.mean(np.zeros(1)))
+        limits = np.where(outside, np.where(has_pole, [[-np.inf], [np.inf]], link.mean(ends)), limits)
+    # Under some links, the mean falls as the predictor rises.
+    return np.array([np.minimum(*limits), np.maximum(*limits)])

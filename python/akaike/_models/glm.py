@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._checks import Floats, Integers
+from .._checks import Floats, Integers, first_few
 from .._design.columns import Column, require_finite, require_rows
 from .._design.design import Design, Observed
 from .._design.rows import whole_numbers
@@ -110,7 +110,7 @@ def _from_labels(column: Column) -> tuple[Floats, str]:
     levels = labels.levels or ()
     if len(levels) != 2:
         refuse_misread(column)
-        shown = ", ".join(map(repr, levels[:6])) + (", ..." if len(levels) > 6 else "")
+        shown = first_few(map(repr, levels), 6)
         raise AkaikeError(
             f"a binomial response needs two labels, but {column.name} has {len(levels)} ({shown}): "
             "recode it as 0 and 1"

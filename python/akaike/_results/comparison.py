@@ -17,7 +17,7 @@ from .._sources.outside.average import outside_source
 from .._sources.outside.facts import data_facts
 from .._sources.outside.model_set import OutsideSet
 from .._sources.outside.scored import Scored
-from .._sources.source import Ranking
+from .._sources.records import Ranking
 from ..typing import Focus, Which
 from . import outside_targets, tables, targets
 from .average import Average

@@ -20,9 +20,10 @@ from .._intervals.quantities import Coefficients
 from .._intervals.stretch import stretched_levels, stretched_limits
 from .._intervals.student import critical_values
 from .._intervals.wald import about, t_levels
-from .._sources.regression.items import Figures, Findings, Items
+from .._sources.regression.findings import Figures, Findings
 from .average import Average
 from .frames import crossed, frame, index_of, series
+from .items import Items
 from .result import Result
 
 _DATES = (date, np.datetime64)

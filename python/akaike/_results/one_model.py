@@ -8,8 +8,9 @@ from .._checks import Floats, near_match
 from .._errors import AkaikeError
 from .._sources.outside.fit import Fit
 from .._sources.outside.from_akaike import described
+from .._sources.records import Batch
 from .._sources.regression.fitted import RegressionSource
-from .._sources.source import Batch, Source
+from .._sources.source import Source
 from .._sources.stored import StoredSource
 
 

@@ -19,7 +19,7 @@ from .._intervals.own_scales import OwnScales, WithLimits
 from .._intervals.quantities import Quantity
 from .._intervals.smooth import Smooth
 from .._sources.outside.fit import Fit
-from .._sources.outside.linked import Linked, LinkedRows, have_same_rows
+from .._sources.outside.linked import Linked, LinkedRows, have_same_rows, predictor_frame
 from .._sources.outside.new_rows import NewRows
 from .._sources.source import Source
 from .._sources.stored import StoredSource
@@ -51,7 +51,7 @@ def predictions(source: StoredSource, new: Any, offset: Any, *, is_linear: bool)
         if is_linear or offset is not None:
             option = 'which="linear"' if is_linear else "offset"
             raise AkaikeError(f"model {own!r} predicts by a function of its own, which takes no {option}")
-        if new is None and (new := source.predictors) is None:
+        if new is None and (new := fitted_rows(source)) is None:
             raise AkaikeError(
                 f"model {own!r} does not hold the rows that it was fitted on: pass them as `new`"
             )
@@ -193,3 +193,10 @@ def _labels(new: Any, fitted: Linked | None, shape: tuple[int, ...], categories:
     if len(shape) == 1:
         return rows
     return crossed(rows, pd.Index(range(shape[1]) if categories is None else categories, name="category"))
+
+
+def fitted_rows(source: Source) -> pd.DataFrame | None:
+    """The predictors' columns in the rows that outside fits used: the fits' own, or else the source's."""
+    fits = source.fits or [] if isinstance(source, StoredSource) else []
+    linked = [fit.predict for fit in fits if isinstance(fit.predict, Linked)]
+    return predictor_frame(linked) if linked and len(linked) == len(fits) else source.predictors

@@ -8,11 +8,12 @@ import numpy as np
 
 from .._checks import Floats
 from .._design.columns import require_rows
+from .._design.row_order import RowOrder
 from .._design.rows import read_option, whole_numbers
-from .._design.table import RowOrder, Table, has_named_columns
+from .._design.table import Table, has_named_columns
 from .._design.text import numbers_of
 from .._errors import AkaikeError
-from .._intervals.observation import NewRows, observation_interval
+from .._intervals.observation import RowSizes, observation_interval
 from .._intervals.quantities import Linear, Quantity
 from .._intervals.request import Interval
 from .._models.glm import Glm
@@ -76,12 +77,12 @@ class Prediction(Estimate):
 
     def _observations(self, alpha: Any, method: Any) -> tuple[str, Interval, Floats]:
         roles, values = self._model().data.roles, []
-        for name in NewRows._fields:
+        for name in RowSizes._fields:
             if name in roles and not self._is_fitted and name not in self._given:
                 raise AkaikeError(
                     f"the fit had {name}, so new observations need theirs: use get_prediction(new, "
                     f"{name}=...), with a column's name, a value for each row, or one number for all"
                 )
             values.append((roles if self._is_fitted else self._given).get(name, np.ones(self._quantity.size)))
-        rows = NewRows(*values)
+        rows = RowSizes(*values)
         return *observation_interval(self._quantity, rows, alpha, method), rows.trials

@@ -4,7 +4,7 @@ import re
 
 from .._errors import AkaikeError
 from .._intervals.quantities import Coefficients, Contrast, Linear, Quantity
-from .._sources.source import Regression
+from .._sources.records import Regression
 
 _UNNAMED = "exp(estimate)"
 _BY_LINK = {"logit": "odds ratio", "cloglog": "hazard ratio", "log hazard": "hazard ratio"}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._criteria import Criterion
-from .._sources.source import Ranking
+from .._sources.records import Ranking
 from . import latex, spreadsheet
 
 WEIGHTS_NOTE = "Weights measure relative support within this candidate set."

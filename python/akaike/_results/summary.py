@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import between
+from .._checks import between, first_few
 from .._errors import AkaikeError
 from .._intervals.methods import checked_draws, interval
 from .._intervals.pvalues import nulls, pvalues
@@ -132,7 +132,7 @@ def _estimates(
     note = "Estimates and limits are exponentiated after averaging."
     if (np.isinf(ratios[ratio]) & np.isfinite(se)).any():
         note += " Some overflow: give those variables larger units."
-    if isinstance(quantity, Coefficients):
+    if isinstance(quantity, Coefficients) and not quantity.source.candidates.terms.has_baseline:
         note += " An intercept gives the baseline, not a ratio."
     notes.append(note)
     return title, cells | tests, notes
@@ -151,7 +151,7 @@ def _variances_table(source: Source) -> tuple[SummaryTable, ...]:
 
 def _named(source: Source, terms: list[int]) -> str:
     names = source.candidates.terms.names
-    return ", ".join(names[term] for term in terms[:_TERMS_NAMED]) + ", ..." * (len(terms) > _TERMS_NAMED)
+    return first_few((names[term] for term in terms), _TERMS_NAMED)
 
 
 def _absent_terms_note(source: Source) -> list[str]:

@@ -10,7 +10,8 @@ import numpy as np
 from .._checks import is_number, whole
 from .._deferred import pd
 from .._errors import AkaikeError
-from .._sources.source import Ranking, Source
+from .._sources.records import Ranking
+from .._sources.source import Source
 
 MAX_ROWS = 2**20 + 1
 #: A sampled search has to look for each model that it ranks.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import cast, get_args
 
-from .._checks import choice
+from .._checks import choice, first_few
 from .._errors import AkaikeError
 from ..typing import Failures
 
@@ -49,5 +49,5 @@ def unscored_terms(names: Sequence[str]) -> str:
     """A sentence on the terms whose candidates were all skipped, if there are any."""
     if not names:
         return ""
-    shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    shown = first_few(names, 20)
     return f" No scored candidate has {shown}, whose estimates, intervals and importance are therefore NaN."

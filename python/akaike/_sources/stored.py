@@ -12,13 +12,13 @@ from .._candidates import Candidates
 from .._checks import Bools, Floats, Integers
 from .._criteria import Criterion
 from .._errors import AkaikeError
-from .outside.fit import Fit
-from .outside.linked import Linked, predictor_frame
 from .records import Batch, Regression, Union
 from .source import RULED_OUT, SIZE_PRIOR, Source
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from .outside.fit import Fit
 
 #: Stands for an infinite estimate, as a batch holds finite numbers. It dominates any sum that it enters.
 _HUGE = 1e30
@@ -44,7 +44,7 @@ class StoredSource(Source):
     _whole: "StoredSource | None" = None
 
     #: Outside fits, in the order of `held`, and then any larger models that are no candidates.
-    fits: list[Fit] | None = None
+    fits: "list[Fit] | None" = None
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class StoredSource(Source):
         null: Floats | None = None,
         labels: Sequence[str] | None = None,
         log_prior: Floats | None = None,
-        fits: Sequence[Fit] | None = None,
+        fits: "Sequence[Fit] | None" = None,
         predictors: "pd.DataFrame | None" = None,
         is_density: bool | None = None,
         regression: Regression | None = None,
@@ -208,9 +208,6 @@ class StoredSource(Source):
 
     @property
     def predictors(self) -> "pd.DataFrame | None":
-        linked = [fit.predict for fit in self.fits or () if isinstance(fit.predict, Linked)]
-        if linked and len(linked) == len(self.fits or ()):
-            return predictor_frame(linked)
         return self._predictors
 
     @property

@@ -13,6 +13,7 @@ from .._design.predictors import Predictors, formula_encoder, formula_predictors
 from .._design.table import Table
 from .._errors import AkaikeError
 from .._models.model import Model
+from .._results.outside_targets import fitted_rows
 from .._sources.source import Source
 from .._sources.stored import StoredSource
 
@@ -154,7 +155,7 @@ def model_predictors(model: Model) -> Predictors:
 
 
 def outside_predictors(source: Source, data: Any) -> Predictors:
-    frame = source.predictors
+    frame = fitted_rows(source)
     if data is not None:
         table = Table(data)
         frame = pd.DataFrame({name: as_series(table.read(name)) for name in table.names})

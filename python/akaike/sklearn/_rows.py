@@ -8,7 +8,7 @@ import pandas as pd
 from .._checks import Floats, Integers
 from .._design.columns import Column
 from .._design.design import Design, Observed
-from .._design.table import RowOrder
+from .._design.row_order import RowOrder
 from .._errors import AkaikeError
 from .._models.family import Family
 from .._models.glm import Glm

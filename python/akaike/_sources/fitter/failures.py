@@ -10,7 +10,8 @@ from ..._arrays import scores_under
 from ..._candidates import Candidates
 from ..._checks import Bools, Floats
 from ..._errors import AkaikeError, warn
-from ..failures import Failures, require_negligible, unscored_terms
+from ...typing import Failures
+from ..failures import require_negligible, unscored_terms
 from ..likelihood.nesting import Submodels
 from ..outside.fit import Fit
 from ..outside.metadata import LOOSE_GAIN, UNCONVERGED

@@ -3,12 +3,12 @@
 import functools
 import pickle
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._design.table import own_copy
 from ..._errors import AkaikeError
 from ..._parallel import map_tasks, split
+from ...typing import Executor
 from ..outside.fit import Fit
 from ..outside.metadata import Metadata
 from ..outside.read_model import read_model

@@ -1,6 +1,5 @@
 """The average of a formula's candidates, each fitted by a user's function."""
 
-from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from ..._candidates import FEWER_MODELS, Candidates
 from ..._checks import Bools, Floats
 from ..._design.syntax import Formula
 from ..._errors import AkaikeError
+from ...typing import Executor
 from ..outside.facts import data_facts, model_facts, regression_of
 from ..outside.failures import refuse_saturated_best
 from ..outside.fit import Fit
@@ -19,7 +19,7 @@ from ..outside.matching import check_same_scale, own_spellings
 from ..outside.metadata import is_density
 from ..outside.model_set import OutsideSet
 from ..outside.scored import Scored
-from ..source import Batch, Ranking, Union
+from ..records import Batch, Ranking, Union
 from ..stored import StoredFits, StoredSource
 from . import failures
 from .fitting import Fitter, Outcome, fit_all

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..._checks import Bools, Floats
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
 from ..._parallel import map_tasks, split
-from ...typing import Failures
+from ...typing import Executor, Failures
 from ..stored import StoredFits, StoredSource
 from .diagnostics import IMPOSSIBLE, NO_ROWS_LEFT, check_fits
 from .maximum import NOT_FINITE, Maximum, maximise

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..source import Regression
+from ..records import Regression
 from .dispersion import largest_pearson
 from .fit import Fits
 from .metadata import MetadataByName

@@ -4,7 +4,8 @@ import numpy as np
 
 from ... import _arrays
 from ..._errors import AkaikeError, warn
-from ..failures import Failures, require_negligible
+from ...typing import Failures
+from ..failures import require_negligible
 from .fit import Fits
 from .metadata import UNCONVERGED, MetadataByName
 from .nesting import Nesting

@@ -11,7 +11,8 @@ from ... import _arrays
 from ..._checks import Floats, floats, near_match
 from ..._criteria import Criterion
 from ..._errors import AkaikeError
-from ..failures import Failures, parse_failures
+from ...typing import Failures
+from ..failures import parse_failures
 from . import dispersion
 from .comparable import check_comparable
 from .failures import refuse_saturated_best, refuse_unknown_weights, warn_of_skipped

@@ -9,7 +9,8 @@ import numpy as np
 from ..._checks import Floats, floats
 from ..._design.columns import is_pandas, require_finite
 from ..._design.offsets import OffsetOption
-from ..._design.table import RowOrder, Table, has_named_columns
+from ..._design.row_order import RowOrder
+from ..._design.table import Table, has_named_columns
 from ..._design.text import numbers_of
 from ..._errors import AkaikeError
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import Bools, Floats
+from ..._checks import Floats
 from ..._models.family import Family
 
 
@@ -57,10 +57,3 @@ class Scale:
     def clipped_mean(self, linear: Floats) -> Floats:
         """The nearest mean within `mean_range`."""
         return self.mean(linear.clip(*self.domain)).clip(*self.mean_range)
-
-    def mean_limits(self, lower: Floats, upper: Floats, outside: Bools) -> Floats:
-        """An interval of the linear predictor, mapped to the mean's range unless the mean is `outside` it."""
-        ends = np.array([lower, upper])
-        limits = np.sort(np.where(outside, self.mean(ends), self.clipped_mean(ends)), axis=0)
-        has_pole = outside & (lower <= 0) & (upper >= 0) & np.isinf(self.mean(np.zeros(1)))
-        return np.where(has_pole, [[-np.inf], [np.inf]], limits)

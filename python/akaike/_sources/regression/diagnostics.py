@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ... import _core
-from ..._checks import Bools
+from ..._checks import Bools, first_few
 from ..._errors import AkaikeError, warn
 from ..failures import require_negligible, saturation_error, unscored_terms
 from ..records import Sampling
@@ -92,7 +92,7 @@ def _dependencies(problem: Problem) -> str:
     """A sentence that names the linearly dependent columns, if there are any."""
     names = problem.candidates.terms.parameters
     sets = [", ".join(names[column] for column in columns) for columns in problem.search.dependencies]
-    shown = "; ".join(sets[:10]) + ("; ..." if len(sets) > 10 else "")
+    shown = first_few(sets, 10, "; ")
     return f"Constant or linearly dependent: {shown}." if sets else ""
 
 

@@ -11,21 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _core
-from ..._candidates import Candidates
-from ..._checks import Floats, Integers
-from ..._design.columns import Column, user_row
-from ..._design.design import Design, Observed
-from ..._design.parts import take_rows, without_absent_levels
-from ..._errors import AkaikeError, held_warnings
-from ..._intervals.quantities import Coefficients
-from ..._models.choice import model_for
-from ..._models.family import Family
-from ..._models.model import Data, Model
-from ..._parallel import Progress, map_tasks, split
-from .findings import Dispersion, Figures, Findings
-from .fitted import RegressionSource
-from .problem import Settings
+from .. import _core
+from .._candidates import Candidates
+from .._checks import Floats, Integers
+from .._design.columns import Column, user_row
+from .._design.design import Design, Observed
+from .._design.parts import take_rows, without_absent_levels
+from .._errors import AkaikeError, held_warnings
+from .._intervals.quantities import Coefficients
+from .._models.choice import model_for
+from .._models.family import Family
+from .._models.model import Data, Model
+from .._parallel import Progress, map_tasks, split
+from .._sources.regression.findings import Dispersion, Figures, Findings
+from .._sources.regression.fitted import RegressionSource
+from .._sources.regression.problem import Settings
 
 #: The most items, and cells of their designs, that go to the core at once.
 _MOST_ITEMS = 512
