@@ -1,6 +1,6 @@
 """Draw the terms in the best models of infants' birth weight.
 
-Run `python examples/plots.py docs/figures/models.png` to remake the README's picture. Without a path,
+Run `python examples/plots.py docs/figures/models.png` to remake the manual's picture. Without a path,
 all five plots are shown in windows. The data are Hosmer and Lemeshow's, as distributed in R's MASS.
 """
 

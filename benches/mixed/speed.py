@@ -1,4 +1,4 @@
-"""Times mixed models beside `glmm` and lme4.
+"""Times mixed models beside `glmm`, lme4 and, for the simplest, Numba code.
 
 Times are the processor's. lme4 is left out unless `Rscript` is on the path.
 """
@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import special
 
 import akaike
+from benches.mixed.yardstick import random_intercept
 from benches.pages import duration, replace_section
 from benches.r_packages import HAS_R
 
@@ -95,19 +96,28 @@ def lme4_time(data, formulas, family):
     return float(output.stdout) / len(formulas)
 
 
+def numba_time(data, fit):
+    """A model's time, once the code is seen to give this average."""
+    call = partial(random_intercept, data[TERMS].to_numpy(), data["y"].to_numpy(), data["g"].to_numpy())
+    np.testing.assert_allclose((call() - np.array([fit.params, fit.bse])) / fit.bse.to_numpy(), 0, atol=1e-3)
+    return best_time(call) / 2 ** len(TERMS)
+
+
 def measure(name):
     random, family, n, levels, slopes = JOBS[name]
     data, formulas = simulate(family, n, levels, slopes), [formula(terms, random) for terms in SAMPLE]
     average = partial(akaike.average, formula(TERMS, random), data, family=family, threads=1)
     own = best_time(average) / 2 ** len(TERMS)
     cells = [name, duration(own)]
-    for other in glmm_time(data, formulas, family), lme4_time(data, formulas, family):
-        cells += [duration(other), f"{other / own:,.0f}x"] if other else ["", ""]
+    by_hand = numba_time(data, average()) if (random, family) == ("(1 | g)", "gaussian") else None
+    for other in by_hand, glmm_time(data, formulas, family), lme4_time(data, formulas, family):
+        cells += [duration(other), f"{other / own:,.{int(other < 10 * own)}f}x"] if other else ["", ""]
     return f"| {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":
-    lines = ["| model | akaike, a model | `glmm` | speed-up | lme4 | speed-up |", "|---|---|---|---|---|---|"]
+    header = "| model | akaike, a model | Numba | speed-up | `glmm` | speed-up | lme4 | speed-up |"
+    lines = [header, "|---" * 8 + "|"]
     for name in JOBS:
         lines.append(measure(name))
         print(lines[-1], flush=True)
