@@ -29,15 +29,7 @@ HARD_LINKS = {
     "gamma": ["identity"],
     "inverse_gaussian": ["log", "identity"],
 }
-#: Each with the formula of its effects' columns.
-RANDOM_TERMS = {
-    "(1 | g)": "C(g)",
-    "(z | g)": "C(g) * z",
-    "(z || g)": "C(g) * z",
-    "(0 + z | g)": "0 + C(g):z",
-    "(1 | g/h)": "C(g) * C(h)",
-    "(1 | g) + (1 | h)": "C(g) + C(h)",
-}
+RANDOM_TERMS = ["(1 | g)", "(z | g)", "(z || g)", "(0 + z | g)", "(1 | g/h)", "(1 | g) + (1 | h)"]
 
 
 class Case(NamedTuple):

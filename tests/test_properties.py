@@ -11,7 +11,6 @@ import pickle
 import warnings
 from functools import partial
 
-import formulaic
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -92,26 +91,6 @@ def check_invariance(rng, case):
     units = np.where(other.params.index.str.contains("x0"), unit, 1.0)
     assert_same_estimates(other.params * units, other.bse * units, fit, case)
     return fit
-
-
-def has_no_maximum(case):
-    """Whether a linear mixed model's likelihood grows without bound as its residual variance goes to 0.
-
-    It does if the fixed and random effects together can fit every row, and the random ones alone cannot.
-    """
-    rows = complete_rows(case)
-    if rows.empty or np.isinf(rows[["x0", "y"]]).any(axis=None):
-        return False
-    rows = rows.loc[rows.index.repeat(rows.get("freq_weights", 1))]
-    z = formulaic.model_matrix(random_cases.RANDOM_TERMS[case.shared.removesuffix(" +")], rows)
-    x = formulaic.model_matrix(" + ".join(case.terms), rows)
-    rank = np.linalg.matrix_rank
-    return rank(z) < len(rows) and rank(np.c_[x, z]) == rows.index.nunique()
-
-
-def check_linear_mixed(rng, case):
-    """Without a maximum, the search's path decides between a local one and a refusal."""
-    return average(case) if has_no_maximum(case) else check_invariance(rng, case)
 
 
 def check_sandwich(rng, case):
@@ -296,7 +275,7 @@ KINDS = {
     "plain": (random_cases.regression, check_invariance, 44),
     "hard": (random_cases.hard_link, check_invariance, 10),
     "cox": (random_cases.survival, check_invariance, 18),
-    "mixed": (random_cases.mixed, check_linear_mixed, 6),
+    "mixed": (random_cases.mixed, check_invariance, 6),
     "generalised mixed": (random_cases.generalised_mixed, check_invariance, 3),
     "sandwich": (random_cases.sandwich, check_sandwich, 6),
     "sampled": (random_cases.any_model, check_sampled, 4),
@@ -333,6 +312,16 @@ def test_maxima_at_several_corners_of_the_range(seed):
 @pytest.mark.parametrize("seed", [1756, 2752])
 def test_dependent_columns_without_an_intercept(seed):
     assert check_case(seed, "cox")
+
+
+@pytest.mark.parametrize("seed", [174, 538, 583, 600, 689, 879, 2764, 3098, 3130, 3884, 4268])
+def test_mixed_models_with_few_rows_to_spare(seed):
+    check_case(seed, "mixed")
+
+
+@pytest.mark.parametrize("seed", [87, 1055, 1857, 2156, 2485, 2658, 2803, 2877, 3566, 4512, 5064])
+def test_several_maxima_of_laplaces_approximation(seed):
+    check_case(seed, "generalised mixed")
 
 
 def batches():

@@ -6,7 +6,7 @@
 
 use super::structure::{Grouping, Structure};
 use crate::error::Result;
-use crate::linalg::{Columns, PADDING, block_rows};
+use crate::linalg::{Columns, PADDING, block_rows, dot};
 use crate::model::{Data, Design};
 use crate::threads::Job;
 
@@ -20,6 +20,8 @@ pub struct Reduced {
     pub y: Vec<f64>,
     /// For each column of Z, the largest sum of squares in one group.
     pub largest_groups: Vec<f64>,
+    /// The number of the structure's rows, without its padding.
+    pub n_grouped: usize,
 }
 
 /// The rows in order of their groups, by a counting sort on each grouping.
@@ -115,6 +117,11 @@ impl Reduced {
             structure.arrange(grouped, |i| kept[i * width + q + j]);
             others[..=p].copy_from_slice(&rest.column(j)[..=p]);
         }
-        Ok(Self { structure, x, y, largest_groups })
+        Ok(Self { structure, x, y, largest_groups, n_grouped: examples.len() })
+    }
+
+    /// The share of the response's sum of squares that all the columns leave within cells. No model leaves less.
+    pub fn least_share(&self) -> f64 {
+        self.y[self.structure.len + self.x.count()].powi(2) / dot(&self.y, &self.y)
     }
 }

@@ -39,7 +39,7 @@ pub enum Origin<'a> {
     Cold,
     /// Near the maximum, with a curvature that is good for a step.
     Parent,
-    /// With the coefficients and curvature of a maximum at the `known` theta. A climb that nears it is given up.
+    /// After a maximum was found at the `known` theta. A climb that nears it, or an inflated theta, is given up.
     Rival { known: &'a [f64] },
 }
 
@@ -276,8 +276,7 @@ impl<M: Marginal> Objective for Climb<'_, '_, M> {
 
     fn expand(&mut self, solution: &mut Solution, _: Stage, floor: f64) -> Option<Expansion> {
         let theta = self.climber.theta;
-        self.is_given_up =
-            matches!(self.origin, Origin::Rival { known } if theta.are_near(known, &solution.auxiliary));
+        self.is_given_up = matches!(self.origin, Origin::Rival { known } if theta.are_near(known, &solution.auxiliary) || theta.is_inflated(&solution.auxiliary));
         if self.is_given_up {
             return None;
         }

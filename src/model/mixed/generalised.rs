@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rand_chacha::ChaCha8Rng;
 
+use super::canonical::CanonicalBasis;
 use super::climb::Climber;
 use super::grouped::GroupedGlm;
 use super::laplace::{Candidate, Laplace};
@@ -26,6 +27,12 @@ use crate::threads::Job;
 
 /// About so many evaluations find a maximum from the parent's.
 const EVALUATIONS: f64 = 4.0;
+/// A binomial sample with fewer trials often has several maxima. So that the order of the terms does not choose
+/// among them, every candidate climbs from the same starts, and none from its parent.
+const FEW_TRIALS: f64 = 100.0;
+/// Effects that vary more put nearly every probability at 0 or 1. A group's integrand is then cut off sharply, and
+/// nothing like the normal curve of Laplace's approximation.
+const LARGEST_TRUSTED_SD: f64 = 10.0;
 
 pub struct GeneralisedMixed {
     pub glm: GroupedGlm,
@@ -65,7 +72,19 @@ impl GeneralisedMixed {
             family.is_canonical() && theta.entries.len() == 1 && z.iter().all(|value| *value == z[0]);
         let layout = Layout::new(fixed.design(), theta.entries.len(), false);
         let total_information = information * total_weight;
-        let glm = GroupedGlm { family, fixed, structure, alpha_unit, total_information, has_one_intercept };
+        let trials = (0..data.n_rows()).map(|i| data.response(i)).map(|row| row.frequency * row.trials);
+        let is_small_binomial =
+            family.distribution == Distribution::Binomial && trials.sum::<f64>() < FEW_TRIALS;
+        theta.largest_trusted_sd = is_small_binomial.then_some(LARGEST_TRUSTED_SD);
+        let glm = GroupedGlm {
+            family,
+            fixed,
+            structure,
+            alpha_unit,
+            total_information,
+            has_one_intercept,
+            is_small_binomial,
+        };
         Ok(Self { glm, layout, random, theta })
     }
 
@@ -84,6 +103,20 @@ struct GeneralisedSolver<'a> {
 }
 
 impl GeneralisedSolver<'_> {
+    /// Finds the maximum with no help from a parent. `cold` has the coefficients without random effects.
+    fn solve_cold(&mut self, x: &[&[f64]], cold: Vec<f64>, solution: &mut Solution) -> bool {
+        let Self { model, laplace, climber, .. } = self;
+        if !model.glm.is_small_binomial {
+            return find_highest(climber, &mut Candidate { laplace, x }, solution, false, || cold);
+        }
+        let Some(basis) = CanonicalBasis::new(x, &laplace.weights) else { return false };
+        // Not even the modes start from the last candidate's.
+        laplace.is_current = false;
+        let mut candidate = Candidate { laplace, x: &basis.columns.all() };
+        find_highest(climber, &mut candidate, solution, false, || basis.coefficients(&cold))
+            && basis.restore(solution)
+    }
+
     /// `solution` starts as the separated fit without random effects. Its flat directions are kept, the rows that
     /// they move lose their weight, and the other coefficients are fitted again.
     fn solve_separated(&mut self, x: &[&[f64]], solution: &mut Solution) -> bool {
@@ -103,10 +136,8 @@ impl GeneralisedSolver<'_> {
         let has_rows = self.laplace.weights.iter().any(|&weight| weight > 0.0);
         let (columns, mut reduced): (Vec<&[f64]>, _) =
             (free.iter().map(|&j| x[j]).collect(), Solution::default());
-        let cold = || free.iter().map(|&j| solution.params[j]).collect();
-        let mut candidate = Candidate { laplace: &mut self.laplace, x: &columns };
-        let converged =
-            !has_rows || find_highest(&mut self.climber, &mut candidate, &mut reduced, false, cold);
+        let cold = free.iter().map(|&j| solution.params[j]).collect();
+        let converged = !has_rows || self.solve_cold(&columns, cold, &mut reduced);
         // With every row fitted perfectly, the supremum is 0 and needs no random effects.
         reduced.auxiliary.resize(self.model.theta.entries.len(), 0.0);
         (self.laplace.offset, self.laplace.weights) = (rows.offset[..].into(), rows.weights[..].into());
@@ -125,6 +156,7 @@ impl GeneralisedSolver<'_> {
 
 impl Solver for GeneralisedSolver<'_> {
     fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
+        let start = if self.model.glm.is_small_binomial { Start::Cold } else { start };
         let mut fit_fixed = || {
             let mut fixed = Solution::default();
             self.fixed.solve(x, Start::Cold, &mut fixed).ok().map(|_| fixed)
@@ -137,10 +169,11 @@ impl Solver for GeneralisedSolver<'_> {
                 *solution = fixed;
                 self.solve_separated(x, solution)
             }
-            _ => {
+            Some(fixed) => self.solve_cold(x, fixed.params, solution),
+            None => {
                 let mut candidate = Candidate { laplace: &mut self.laplace, x };
                 let has_maximum = self.climber.climb_from_parent(&mut candidate, &start, solution);
-                let cold = || fixed.or_else(fit_fixed).map_or(vec![0.0; x.len()], |fixed| fixed.params);
+                let cold = || fit_fixed().map_or(vec![0.0; x.len()], |fixed| fixed.params);
                 find_highest(&mut self.climber, &mut candidate, solution, has_maximum, cold)
             }
         };
@@ -176,7 +209,8 @@ impl Model for GeneralisedMixed {
     fn cost(&self, k: f64) -> f64 {
         // Without a formula, the Hessian takes an evaluation for each parameter.
         let for_hessian = if self.glm.has_one_intercept { 0.0 } else { k + self.theta.entries.len() as f64 };
-        let for_starts = extra_evaluations(&self.theta, likely_models(self.design()));
+        let sharing_starts = if self.glm.is_small_binomial { 1.0 } else { likely_models(self.design()) };
+        let for_starts = extra_evaluations(&self.theta, sharing_starts);
         (EVALUATIONS + for_hessian + for_starts) * self.glm.structure.cost(3.0 + 0.15 * k)
     }
 
@@ -187,6 +221,11 @@ impl Model for GeneralisedMixed {
 
     fn fitters(self: Arc<Self>, plan: &Plan, job: &Job) -> Result<Arc<dyn Fitters>> {
         WarmFitters::prepare(self, plan, job)
+    }
+
+    /// A submodel with only an inflated maximum can score above a model with an ordinary one.
+    fn bounds_submodels(&self) -> bool {
+        !self.glm.is_small_binomial
     }
 
     fn separable(&self) -> Option<Separable<'_>> {

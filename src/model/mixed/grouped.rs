@@ -16,6 +16,8 @@ pub struct GroupedGlm {
     pub total_information: f64,
     /// Whether there is just one random intercept, under a canonical link. The Hessian then has a formula.
     pub has_one_intercept: bool,
+    /// Whether this is a small binomial sample, whose climbs must not depend on the order of rows or terms.
+    pub is_small_binomial: bool,
 }
 
 impl GroupedGlm {

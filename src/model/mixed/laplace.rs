@@ -49,7 +49,7 @@ pub struct Laplace<'a> {
     /// Whether every weight is 0 or 1.
     is_unweighted: bool,
     /// Whether the rows' figures and the system are those of `eta` and `theta`, and so give a start for the next modes.
-    is_current: bool,
+    pub is_current: bool,
     theta: Vec<f64>,
     /// By row: the offset plus X beta.
     fixed: Aligned,
@@ -324,6 +324,8 @@ impl Marginal for Candidate<'_, '_> {
     const IS_PROFILED: bool = false;
 
     fn evaluate(&mut self, solution: &mut Solution, gradient: &mut [f64], tolerance: f64) -> Option<f64> {
+        // At a huge variance, rough modes leave errors in the value that would decide where a climb ends.
+        let tolerance = if self.laplace.model.is_small_binomial { 0.0 } else { tolerance };
         let value = self.laplace.find_modes(self.x, &solution.params, &solution.auxiliary, tolerance)?;
         Some(value + with_simd!(simd => self.laplace.differentiate(simd, self.x, gradient)))
     }

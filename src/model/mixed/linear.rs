@@ -14,9 +14,9 @@ use super::profiled::{Direct, Profiled};
 use super::starts::{extra_evaluations, find_highest, is_highest, likely_models};
 use super::tabulated::Tabulated;
 use super::terms::{RandomTerms, repeat_clusters};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::family::{Constants, Distribution, Family};
-use crate::linalg::{Columns, add_scaled, dot, symmetric};
+use crate::linalg::{Columns, add_scaled, symmetric};
 use crate::model::solution::Solution;
 use crate::model::warm::{Iterative, Solver, Start, WarmFitters};
 use crate::model::{
@@ -35,8 +35,12 @@ const EVALUATIONS: f64 = 4.0;
 const CELLS: f64 = 2.0;
 /// Climbs from other starts cross about so many along each variance.
 const CELLS_CROSSED: f64 = 6.0;
+/// With fewer rows, maxima can lie too close for a parent to tell them apart, so each candidate tries every start.
+const FEW_ROWS: f64 = 30.0;
 /// A residual standard deviation this small beside the response's size is rounding.
 const PERFECT_FIT: f64 = 1e-13;
+/// A perfect fit leaves far less than this share of the response's sum of squares within cells.
+const NEGLIGIBLE_SHARE: f64 = 1e-14;
 /// Beyond this, the residuals are so small beside the groups' effects that rounding decides the gradient.
 const LARGEST_THETA: f64 = 3e5;
 /// For the covariance's derivatives, in standard errors of theta.
@@ -49,6 +53,9 @@ pub struct LinearMixed {
     rows: Reduced,
     constants: Constants,
     n: f64,
+    n_effects: usize,
+    /// Whether all the columns together fit the response within cells, without which no candidate is a perfect fit.
+    fits_within_cells: bool,
     /// Made when a search is planned, if that has enough candidates to repay it.
     table: OnceLock<Table>,
 }
@@ -65,25 +72,37 @@ impl LinearMixed {
         let y: Vec<f64> = all.clone().map(|i| data.y[i] - data.offset(i)).collect();
         let design = Design::new(data, &y, n - 1.0, job)?;
         let (random, groupings) = RandomTerms::new(data, 1.0, n)?;
-        Ok(Self {
-            rows: Reduced::new(data, &y, &design, &groupings, job)?,
+        let rows = Reduced::new(data, &y, &design, &groupings, job)?;
+        let model = Self {
+            n_effects: groupings.iter().map(|grouping| grouping.n_groups * grouping.z.len()).sum(),
+            fits_within_cells: rows.least_share() < NEGLIGIBLE_SHARE,
+            rows,
             layout: Layout::of_working_response(&design, random.theta.entries.len()),
             constants: Constants::new(Distribution::Gaussian, n, all.map(|i| data.response(i))),
             table: OnceLock::new(),
             design,
             random,
             n,
-        })
+        };
+        if model.screen(&[], job) == Err(Skip::NoDegreesOfFreedom) {
+            return Err(Error::Refused(
+                "the random terms together have an effect for every row, which leaves no residual degrees of \
+                 freedom: remove a random term, or a slope from one"
+                    .into(),
+            ));
+        }
+        Ok(model)
     }
 
     /// The nodes in a cell of the table, if there can be one.
     fn table_nodes(&self) -> Option<f64> {
         let (variances, p) = (&self.random.theta.entries, self.design.n_columns);
         let nodes = (NODES as f64).powi(variances.len() as i32);
-        // No model leaves less than the regression on all the columns does within cells.
-        let (y, least) = (&self.rows.y, self.rows.y[self.rows.structure.len + p].powi(2));
-        let is_accurate = dot(y, y) < MOST_TABLED_LOSS * least;
-        (variances.len() <= MOST_VARIANCES && is_accurate && nodes * (p * p) as f64 <= MOST_TABLE_ENTRIES)
+        let is_accurate = MOST_TABLED_LOSS * self.rows.least_share() > 1.0;
+        (self.n >= FEW_ROWS
+            && variances.len() <= MOST_VARIANCES
+            && is_accurate
+            && nodes * (p * p) as f64 <= MOST_TABLE_ENTRIES)
             .then_some(nodes)
     }
 
@@ -96,7 +115,7 @@ impl LinearMixed {
     /// for the climbs from parents, and with a table for all climbs.
     fn costs(&self, k: f64, n_models: f64) -> [f64; 3] {
         let (theta, direct) = (&self.random.theta, self.direct_cost(k));
-        let extra = extra_evaluations(theta, n_models);
+        let extra = extra_evaluations(theta, if self.n < FEW_ROWS { 1.0 } else { n_models });
         let nodes = self.table_nodes().unwrap_or(f64::INFINITY);
         // A node needs no gradient, which halves its cost.
         let cell = 0.5 * nodes * self.direct_cost(self.design.n_columns as f64) / n_models;
@@ -112,18 +131,22 @@ impl LinearMixed {
     /// falls as its inverse square, and otherwise levels off.
     fn fits_perfectly(&self, x: &[&[f64]], job: &Job) -> bool {
         let (mut direct, entries) = (Direct::new(&self.rows, x.len(), job), &self.random.theta.entries);
-        let mut marginal = Profiled { direct: &mut direct, x, n: self.n, is_restricted: false };
-        let (mut solution, mut gradient) =
-            (Solution::at(vec![0.0; x.len()], Vec::new()), vec![0.0; entries.len()]);
-        // The first evaluation only finds coefficients, from which the next two are accurate.
-        let [_, at_tenth, at_largest] = [0.1, 0.1, 1.0].map(|share| {
-            solution.auxiliary =
-                entries.iter().map(|entry| f64::from(entry.is_diagonal()) * share * LARGEST_THETA).collect();
-            marginal.evaluate(&mut solution, &mut gradient, 0.0);
-            solution.dispersion.map_or(f64::NAN, |dispersion| dispersion.value * self.n)
+        let [at_tenth, at_largest] = [0.1 * LARGEST_THETA, LARGEST_THETA].map(|size| {
+            let theta: Vec<f64> = entries.iter().map(|entry| f64::from(entry.is_diagonal()) * size).collect();
+            direct.residual_squares(x, &theta)
         });
         // A tenfold theta divides r by 100 or by 1, and 10 is midway.
         at_largest < 0.1 * at_tenth || at_largest <= self.least_rss()
+    }
+
+    /// Rules out a candidate whose columns and effects fit every row, before a climb can end at a local maximum.
+    /// As in a plain linear model, it lacks degrees of freedom if they are as many as the rows.
+    fn screen(&self, x: &[&[f64]], job: &Job) -> Result<(), Skip> {
+        let width = x.len() + self.n_effects;
+        if self.fits_within_cells && width >= self.rows.n_grouped && self.fits_perfectly(x, job) {
+            return Err(if width as f64 >= self.n { Skip::NoDegreesOfFreedom } else { Skip::PerfectFit });
+        }
+        Ok(())
     }
 
     /// A smaller r is rounding.
@@ -178,6 +201,8 @@ impl LinearSolver<'_> {
 
 impl Solver for LinearSolver<'_> {
     fn solve(&mut self, x: &[&[f64]], start: Start, solution: &mut Solution) -> Result<f64, Skip> {
+        self.model.screen(x, self.job)?;
+        let start = if self.model.n < FEW_ROWS { Start::Cold } else { start };
         let converged = self.solve_directly(x, &start, false, solution);
         self.model.loglik(x, solution, converged, self.job)
     }

@@ -15,9 +15,10 @@
 //! | `envelope`, `structure`, `by_group`, `effects` | the sparse system for the random effects |
 //! | `curvature`, `climb`, `starts` | maximise over theta |
 //! | `cells`, `profiled`, `chebyshev`, `tabulated`, `linear` | linear mixed models |
-//! | `grouped`, `one_intercept`, `laplace`, `generalised` | generalised ones |
+//! | `grouped`, `one_intercept`, `laplace`, `canonical`, `generalised` | generalised ones |
 
 mod by_group;
+mod canonical;
 mod cells;
 mod chebyshev;
 mod climb;

@@ -14,7 +14,8 @@ use super::cells::Reduced;
 use super::climb::Marginal;
 use super::effects::System;
 use crate::linalg::{
-    Columns, PADDING, add_multiple, add_scaled, long_dot, packed_column, symmetric, triangle,
+    Columns, PADDING, add_multiple, add_scaled, long_dot, normalise, packed_column, project_out, symmetric,
+    triangle,
 };
 use crate::model::fit::Dispersion;
 use crate::model::solution::{ROUNDING, Solution};
@@ -109,6 +110,20 @@ impl<'a> Direct<'a> {
     pub fn sums_and_log_determinant(&mut self, x: &[&[f64]], theta: &[f64]) -> Vec<f64> {
         let log_determinant = self.sum(x, (&[], &[]), theta);
         [&self.sums[..], &[log_determinant]].concat()
+    }
+
+    /// r by Gram-Schmidt, which stays accurate where a large theta leaves M nearly singular.
+    pub fn residual_squares(&mut self, x: &[&[f64]], theta: &[f64]) -> f64 {
+        self.sum(x, (&[], &[]), theta);
+        let mut length = 0.0;
+        with_simd!(simd => for j in 0..=x.len() {
+            let (earlier, column) = self.stacked.split(j);
+            for direction in earlier.chunks_exact(column.len()) {
+                project_out(simd, column, direction);
+            }
+            length = normalise(simd, column);
+        });
+        length * length
     }
 
     /// The modes of a fit, by column of Z, and its r.

@@ -7,7 +7,10 @@
 //! climb from the model's maximum ends only a little lower, any higher maximum lies where the model's likelihood
 //! is near its top, which leaves little room for one. The other starts are tried again once the fall passes a
 //! margin, or reaches another maximum that was found. The margin and the starts were chosen on random problems;
-//! `benches/mixed_maxima.py` checks them.
+//! `benches/mixed/maxima.py` checks them.
+//!
+//! In a small binomial sample, Laplace's approximation also has maxima at huge variances, where it is far from the
+//! likelihood. The first such inflated maximum is kept only if no start finds an ordinary one, however much lower.
 
 use std::cell::LazyCell;
 
@@ -153,22 +156,22 @@ pub fn find_highest<M: Marginal>(
     for start in starts(theta, has_maximum).iter().chain(M::IS_PROFILED.then_some(&FAR_START)) {
         other.auxiliary.clear();
         other.auxiliary.extend(theta.entries.iter().map(|entry| start.value(entry)));
-        let origin = if has_maximum {
+        let is_trusted = has_maximum && !theta.is_inflated(&solution.auxiliary);
+        if is_trusted {
             other.params.clone_from(&solution.params);
             if leads_back(theta, marginal, &mut other, solution) {
                 continue;
             }
             other.curvature.clone_from(&solution.curvature);
-            Origin::Rival { known: &solution.auxiliary }
         } else {
             other.params.clone_from(&cold);
             other.curvature.clear();
-            Origin::Cold
-        };
+        }
+        let origin = if has_maximum { Origin::Rival { known: &solution.auxiliary } } else { Origin::Cold };
         if !climber.climb(marginal, &mut other, origin) {
             continue;
         }
-        if !has_maximum || other.value > solution.value + VALUE_ERROR {
+        if !is_trusted || other.value > solution.value + VALUE_ERROR {
             std::mem::swap(solution, &mut other);
         }
         if has_maximum && other.value < solution.value - VALUE_ERROR {

@@ -36,6 +36,8 @@ pub struct Theta {
     pub entries: Vec<Entry>,
     /// Where each row of Lambda is among them.
     rows: Vec<Range<usize>>,
+    /// The standard deviation of eta beyond which the likelihood's approximation is not to be trusted, if any.
+    pub largest_trusted_sd: Option<f64>,
 }
 
 impl Theta {
@@ -48,6 +50,12 @@ impl Theta {
 
     pub fn is_singular(&self, values: &[f64]) -> bool {
         self.rows.iter().any(|row| values[row.end - 1].abs() < SINGULAR)
+    }
+
+    /// Whether the effects together vary by more than is trusted.
+    pub fn is_inflated(&self, values: &[f64]) -> bool {
+        let variances = self.entries.iter().zip(values).map(|(entry, value)| (value / entry.typical).powi(2));
+        self.largest_trusted_sd.is_some_and(|sd| variances.sum::<f64>() > sd * sd)
     }
 
     /// An entry of Lambda Lambda', within one term.
