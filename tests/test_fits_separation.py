@@ -82,3 +82,11 @@ def test_a_level_of_zero_counts():
     both = sm.ZeroInflatedPoisson.from_formula("y ~ f", data, exog_infl=poisson.model.data.orig_exog)
     with pytest.raises(AkaikeError, match="separation leaves both of its parts"):
         akaike.compare([both.fit(disp=0, maxiter=500, gtol=1e-8)]).predict(LEVELS)
+
+
+@pytest.mark.filterwarnings("error::akaike.AkaikeWarning")
+def test_a_missing_value_is_not_blamed_on_separation():
+    data = DATA.assign(y=(DATA["z"] > 0) * (DATA["f"] != "a") * 1)
+    with pytest.warns(AkaikeWarning):
+        fit = akaike.average_fits(BINARY[1], "y ~ x + f", data)
+    assert np.isnan(fit.predict({"x": [np.nan, 0], "f": ["b", "b"]})).tolist() == [True, False]

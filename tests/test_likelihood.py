@@ -260,3 +260,8 @@ def test_more_parameters_than_rows_under_a_size_limit():
     fit = akaike.average_likelihood(lambda b: y @ (x @ b) - np.exp(x @ b).sum(), start, n=30, **options)
     built_in = akaike.average_arrays(x, y, family="poisson", intercept=False, **options)
     assert_allclose(fit.summary_frame(), built_in.summary_frame(), atol=1e-5)
+
+
+def test_a_lambda_cannot_go_to_another_process():
+    with ProcessPoolExecutor(1) as pool, pytest.raises(AkaikeError, match="top level of a module"):
+        akaike.average_likelihood(lambda t: -t @ t, {"a": 1, "b": 1}, n=30, executor=pool)

@@ -165,3 +165,25 @@ def test_intervals_do_not_depend_on_how_the_slopes_are_written(method):
     for formula in ("y ~ center(x) + (x | g)", "y ~ x + (scale(x) | g)"):
         assert_allclose(limits(formula)[1], plain[1], rtol=1e-4)
     assert_allclose(limits("y ~ f + (0 + f | g)"), limits("y ~ f + (f | g)"), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("formula", "n_groups", "name"),
+    [
+        ("y ~ x + treated + (1 | g)", 2, "treated"),
+        ("y ~ x + C(g) + (1 | g)", 8, "C(g)[T.1]"),
+        ("y ~ x + treated + (1 | g/h)", 2, "treated"),
+        ("y ~ x * treated + (0 + x | g)", 2, "x:treated"),
+    ],
+)
+def test_an_effect_that_no_group_replicates_is_never_significant(formula, n_groups, name):
+    for seed in range(10):
+        rng, g = np.random.default_rng(seed), np.arange(80) % n_groups
+        data = pd.DataFrame({"g": g, "h": np.arange(80) // 16, "treated": g % 2, "x": rng.normal(size=80)})
+        data["y"] = rng.normal(size=n_groups)[g] * (data["x"] if "0 +" in formula else 1) + rng.normal(
+            size=80
+        )
+        fit = akaike.average(formula, data)
+        lower, upper = fit.conf_int().loc[name]
+        assert lower < -100 and upper > 100 and fit.pvalues[name] > 0.3
+        assert "0 +" in formula or np.ptp(fit.conf_int().loc["x"]) < 1

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
+from pickle import PicklingError
 from typing import Any, TypeVar
 
 from ._checks import whole
@@ -112,6 +113,14 @@ def map_tasks(
             for done, task in enumerate(tasks):
                 yield function(task) if executor is None else futures[done].result()
                 bar(done + 1)
+    except (PicklingError, AttributeError, TypeError) as error:
+        # `pickle` raises any of these, by the kind of object.
+        if executor is None or "pickle" not in str(error).lower():
+            raise
+        raise AkaikeError(
+            f"the executor cannot send a function or its results to another process ({error}): define each "
+            "function of yours, a Fit's `predict` included, with def at the top level of a module"
+        ) from error
     finally:
         for future in futures:
             future.cancel()

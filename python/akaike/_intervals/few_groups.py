@@ -39,11 +39,12 @@ def widened(source: Source, models: Batch, alpha: float | Floats) -> Batch:
         return models
     alpha = np.clip(alpha, *_ALPHAS)
     ratios, df_resid = np.ones(models.se.shape), models.df_resid[:, None]
-    for n_groups, n_effects, shares in source.between_shares:
-        columns = np.flatnonzero(shares)
-        s = shares[columns]
-        df_between = np.maximum(n_groups - (models.se[:, columns] != 0) @ s / n_effects, _LEAST_DF)[:, None]
-        df = 1 / (s**2 / df_between + (1 - s) ** 2 / df_resid)
+    for grouping in source.between_shares:
+        n_groups, columns = grouping.n_groups, np.flatnonzero(grouping.shares)
+        s = grouping.in_models(models.se != 0)[:, columns]
+        df_between = np.maximum(n_groups - s.sum(axis=1, keepdims=True) / grouping.n_effects, _LEAST_DF)
+        with np.errstate(divide="ignore"):
+            df = 1 / (s**2 / df_between + (1 - s) ** 2 / df_resid)
         inflation = np.sqrt(1 - s + s * n_groups / df_between)
         ratio = inflation * critical_values(alpha, df) / critical_values(alpha, df_resid)
         ratios[:, columns] = np.maximum(ratios[:, columns], ratio)

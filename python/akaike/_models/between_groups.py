@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Floats, Integers
+from .._checks import Bools, Floats, Integers
 from .model import Data
 from .random_terms import covariances, groups_and_columns
 
@@ -17,6 +17,8 @@ from .random_terms import covariances, groups_and_columns
 _LEAST_SHARE = 0.1
 #: A sum of squares this small beside its column's is rounding.
 _ROUNDING = 1e-12
+#: A share above this is 1, but for rounding.
+_WHOLE = 1 - 1e-9
 
 
 class BetweenShares(NamedTuple):
@@ -28,6 +30,15 @@ class BetweenShares(NamedTuple):
     #: The column is regressed on the random columns in each group. W is the residual sum of squares over a
     #: row's variance, and B the explained sum of squares over the variance of a group's estimated effects.
     shares: Floats
+
+    def is_used_up(self, has_column: Bools) -> Bools:
+        """By model, given its columns: whether it has a coefficient for every random effect."""
+        return np.asarray(has_column[:, self.shares > _WHOLE].sum(axis=1) >= self.n_groups * self.n_effects)
+
+    def in_models(self, has_column: Bools) -> Floats:
+        """(models, columns). Coefficients that use up the groups leave the others nothing between them."""
+        is_within = self.is_used_up(has_column)[:, None] & (self.shares <= _WHOLE)
+        return np.where(has_column & ~is_within, self.shares, 0.0)
 
 
 class _Grouping(NamedTuple):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._checks import Floats
 from .._deferred import pd
 from .._design.columns import literal
 from .._design.table import Table, has_named_columns
@@ -89,12 +90,17 @@ def predictions(source: StoredSource, new: Any, offset: Any, *, is_linear: bool)
         estimates.update(curves)
         quantity = OwnScales(source, [estimates[place] for place in range(len(fits))], size)
     separated = [names[place] for place, model in linked.items() if model.divergence.any()]
-    if separated and (count := np.isnan(quantity.estimate).sum()):
+    if separated and (count := _count_unexplained(quantity.estimate.reshape(shape), linear.values())):
         warn(
             f"{count:,} of {size:,} predictions are NaN. Separation leaves some parameters of model "
             f"{separated[0]!r} without finite estimates, and what depends on several may have no limit"
         )
     return Predictions(quantity, _labels(new, first, shape, categories), shape)
+
+
+def _count_unexplained(predicted: Floats, models: Iterable[LinkedRows]) -> int:
+    """The predictions that are NaN although their rows have no missing value."""
+    return int(np.isnan(predicted[np.all([each.is_complete() for each in models], axis=0)]).sum())
 
 
 def focus(source: StoredSource, models: Sequence[tuple[Source, Any]]) -> Quantity:

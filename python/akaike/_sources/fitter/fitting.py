@@ -1,7 +1,6 @@
 """Calls the user's function for each formula, and keeps only what averaging needs of each result."""
 
 import functools
-import pickle
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -51,15 +50,7 @@ def fit_all(
         spans = split(len(others), _NANOSECONDS_PER_MODEL * len(others), 8 * frame.size)
         tasks, unit = [others[start:stop] for start, stop in spans], "batches"
     work = functools.partial(_fit_each, fitter, frame, supermodel)
-    try:
-        batches = list(map_tasks(work, tasks, executor=executor, progress=progress, unit=unit))
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
-        if "pickle" not in str(error).lower():
-            raise
-        raise AkaikeError(
-            f"the executor cannot send the fitter or its results to another process ({error}): define the "
-            "fitter, and any `predict` of a Fit, with def at the top level of a module"
-        ) from error
+    batches = map_tasks(work, tasks, executor=executor, progress=progress, unit=unit)
     outcomes = [outcome for batch in batches for outcome in batch]
     outcomes.insert(widest, first)
     return outcomes

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from ..._checks import Floats
+from ..._checks import Bools, Floats
 from ..._errors import AkaikeError
 from ..aliases import aliased_rows
 from .metadata import Metadata
@@ -202,6 +202,10 @@ class LinkedRows:
     def gradient(self) -> dict[str, Floats]:
         jacobian = self._jacobian()[1]
         return {name: jacobian[:, position] for name, position in self._named.items()}
+
+    def is_complete(self) -> Bools:
+        """The rows with no missing value."""
+        return ~np.isnan(np.hstack(self._matrices()).sum(axis=1) + self._offset)
 
     def _matrices(self) -> list[Floats]:
         """X_j for each index."""

@@ -127,9 +127,10 @@ class SearchedSource(Source):
     @property
     def generating_params(self) -> Floats:
         if isinstance(model := self._full_model, str):
-            raise AkaikeError(
-                f'simulations come from the largest model, which {model}: bootstrap with kind="pairs"'
+            way_out = (
+                "merge or drop the terms at fault" if any(self.divergence) else 'bootstrap with kind="pairs"'
             )
+            raise AkaikeError(f"simulations come from the largest model, which {model}: {way_out}")
         return self.layout.to_user(model.params[0])
 
     @cached_property
@@ -138,7 +139,13 @@ class SearchedSource(Source):
             return RULED_OUT
         if len(self.candidates.terms.parameters) > len(self.problem.data.x) >= self.problem.model.nobs:
             return "has more columns than there are rows"
-        return self._finite(self.scored_terms, for_intervals=True)
+        found = self._finite(self.scored_terms, for_intervals=True)
+        if isinstance(found, str) or found.covariance_slopes is None:
+            return found
+        # REML then says nothing of that variance, and Satterthwaite's rule would take it as known.
+        if any(each.is_used_up(found.model.se != 0)[0] for each in self.between_shares):
+            return found._replace(covariance_slopes=None)
+        return found
 
     @cached_property
     def scored_terms(self) -> Bools:
