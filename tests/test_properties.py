@@ -324,6 +324,21 @@ def test_several_maxima_of_laplaces_approximation(seed):
     check_case(seed, "generalised mixed")
 
 
+@pytest.mark.parametrize(
+    ("seed", "kind"),
+    [
+        (588, "cox"),
+        (1586, "sandwich"),
+        (2702, "sampled"),
+        (2822, "mixed"),
+        *((seed, "generalised mixed") for seed in (1326, 1410, 2122)),
+    ],
+)
+def test_degenerate_cases(seed, kind):
+    """Nothing to explain, a separated sandwich, an impossible term, and groups too few or too small."""
+    check_case(seed, kind)
+
+
 def batches():
     for kind, (*_, percentage) in KINDS.items():
         seeds = range(CASES * percentage // 100)

@@ -110,4 +110,6 @@ def _skipped(problem: Problem, moments: _core.Moments) -> Iterator[str]:
             cause = f"For example: {candidates.label(candidates.row(example))}."
             if reason == reasons[0] and len(problem.data.x) > len(candidates.terms.parameters):
                 cause = _dependencies(problem) or cause
+            if reason == reasons[1] and problem.data.has_random_terms:
+                cause += " The groups' effects use up rows too: use fewer terms, or simpler random terms."
             yield f"{_how_many(problem, count)} candidates {reason}, and were skipped. {cause}"
