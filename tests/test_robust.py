@@ -453,6 +453,24 @@ def test_large_clusters_are_drawn_as_when_given_to_the_bootstrap():
     )
 
 
+def test_a_monotone_cox_models_sandwich_does_not_depend_on_the_order_of_rows():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=60), "rare": np.arange(60) < 4, "site": np.arange(60) % 3})
+    # Tied times keep the rows' order when they are sorted.
+    data["time"] = np.ceil(rng.exponential(np.exp(-data["x"])))
+    data["died"] = (rng.random(60) < 0.2) & ~data["rare"]
+    options = {"family": "cox", "cov_type": "cluster", "groups": "id", "keep": "x", "criterion": "bic"}
+    errors = []
+    for seed in range(8):
+        rows = data.assign(id=data.index).sample(frac=1, random_state=seed)
+        with pytest.warns(AkaikeWarning):
+            fit = akaike.average("Surv(time, died) ~ x + rare + strata(site)", rows, **options)
+        assert fit.params.iloc[-1] == -np.inf
+        errors.append(fit.bse["x"])
+    assert np.isfinite(errors).all()
+    assert_allclose(errors, errors[0], rtol=1e-6)
+
+
 @pytest.mark.parametrize("link", ["logit", "probit"])
 def test_a_separated_models_sandwich_does_not_depend_on_the_coding(link):
     rng = np.random.default_rng(0)

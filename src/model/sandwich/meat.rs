@@ -126,7 +126,7 @@ fn number_clusters(data: &Data) -> Result<(Vec<usize>, usize)> {
 }
 
 /// A matrix of few rows that has the inner products of `x`, once its rows are scaled by `multiples`.
-fn reduce(x: &Columns, multiples: &[f64], job: &Job) -> Result<Columns> {
+pub(super) fn reduce(x: &Columns, multiples: &[f64], job: &Job) -> Result<Columns> {
     let (count, p) = (multiples.len(), x.count());
     let scaled = |rows: Range<usize>| {
         let mut block = Columns::zeros(rows.len(), p);

@@ -30,7 +30,7 @@ pub struct Sandwich {
     root: Columns,
     /// The observed information less the expected, packed, if they differ.
     excess: Option<Vec<f64>>,
-    /// The design's triangle, whose columns have the inner products of the working columns.
+    /// A triangle T, for which the length of T d is how far a change d in the coefficients moves eta.
     design: Columns,
     /// With clusters, the degrees of freedom of every interval.
     pub df: Option<f64>,

@@ -1,7 +1,7 @@
 //! Builds a sandwich from the reference model's fit.
 
 use super::Sandwich;
-use super::meat::Covariance;
+use super::meat::{Covariance, reduce};
 use crate::error::{Error, Result};
 use crate::linalg::cross_product;
 use crate::model::{Data, Estimate, Fit, Model};
@@ -25,6 +25,14 @@ impl Sandwich {
             return Err(Error::OutOfRange);
         }
         let excess = scores.excess.as_ref().map(|excess| cross_product(&scores.x.all(), excess));
-        Ok(Self { root, excess, design: model.design().reduced.clone(), df })
+        // A shift of eta within a Cox model's risk set is no move at all, so its design would be the wrong measure.
+        let design = match &scores.centered {
+            Some(centered) => {
+                let roots: Vec<f64> = scores.weights.iter().map(|weight| weight.max(0.0).sqrt()).collect();
+                reduce(centered, &roots, job)?
+            }
+            None => model.design().reduced.clone(),
+        };
+        Ok(Self { root, excess, design, df })
     }
 }
