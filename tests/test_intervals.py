@@ -288,3 +288,18 @@ def test_bad_focus():
     ]:
         with pytest.raises(AkaikeError, match=message):
             fit.focus(focus)
+
+
+@pytest.mark.parametrize("method", ["asymptotic", "post-aic"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("candidates", ["all", "nested"])
+def test_seeded_intervals_do_not_depend_on_the_order_of_rows(method, family, candidates):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 4)) + rng.normal(size=(60, 1))
+    y = rng.poisson(np.exp(0.3 * x[:, 1]))
+    limits = []
+    for rows in (rng.permutation(60) for _ in range(6)):
+        fit = akaike.average_arrays(x[rows], y[rows], family=family, keep="x0", candidates=candidates)
+        limits.append(fit.conf_int(method=method, n_draws=400, rng=0).loc[["Intercept", "x0", "x1"]])
+    assert np.isfinite(limits).all()
+    assert_allclose(limits[1:], limits[:1] * 5, atol=1e-6)

@@ -54,7 +54,9 @@ class LimitLaw:
             )
         factors = largest_model(source).factors[0][:, self.order]
         sizes = np.linalg.norm(factors, axis=0)
-        self.root = np.ascontiguousarray(np.linalg.qr(np.linalg.inv(factors / sizes).T, mode="r") / sizes)
+        root = np.linalg.qr(np.linalg.inv(factors / sizes).T, mode="r") / sizes
+        # QR leaves each row's sign to rounding. With a positive diagonal, a seed always gives the same draws.
+        self.root = np.ascontiguousarray(root * np.copysign(1.0, np.diag(root))[:, None])
 
     def check_cost(self, n_draws: float, nanoseconds: float = NANOSECONDS_PER_DRAW) -> None:
         refuse_if_endless(
